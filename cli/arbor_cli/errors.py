@@ -1,0 +1,9 @@
+"""What ends a command with a message instead of a traceback."""
+
+
+class BadInput(Exception):
+    """Exit code 2. The message names the file, the field and the remedy."""
+
+
+class Failed(Exception):
+    """Exit code 1."""

@@ -1,0 +1,1 @@
+"""Events, the campaign file, the fold and the voters' arithmetic. No I/O and no clock."""

@@ -1,0 +1,98 @@
+"""The one fold. Every service, the DuckDB replay and the audit read a campaign through it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+
+from pydantic import ValidationError
+from pyrsistent import pmap, pvector
+from pyrsistent.typing import PMap, PVector
+
+from arbor_schemas.events import EVENTS, PROTOCOL, CampaignResumed, CampaignStarted, Event
+from arbor_schemas.rules.base import Speaker, Void, require
+from arbor_schemas.rules.table import RULES
+from arbor_schemas.signing import MAX_EVENT_BYTES, Certificate, Entry, Envelope, subject, verified
+from arbor_schemas.state import Record, State
+
+
+@dataclass(frozen=True)
+class Ledger(Record):
+    """A campaign's state, and what it takes to check the next entry."""
+
+    campaign: str
+    state: State | None = None  # None until a valid start
+    hashes: PVector[str] = field(default_factory=lambda: pvector([""]))  # the running hash at each position
+    members: PMap[str, Certificate] = field(default_factory=pmap)
+    serials: PMap[tuple[str, str], int] = field(default_factory=pmap)
+    voids: PMap[int, str] = field(default_factory=pmap)  # the reason, by position
+
+    @property
+    def position(self) -> int:
+        """Of the last entry; the first is 1."""
+        return len(self.hashes) - 1
+
+
+def fold(ledger: Ledger, entry: Entry) -> Ledger:
+    """An entry that breaks the protocol is void: it joins the running hash, and changes nothing else."""
+    hashes = ledger.hashes.append(entry.chained(ledger.hashes[-1]))
+    try:
+        envelope, event = parse(entry)
+        member = _authenticate(ledger, entry, envelope, event)
+    except Void as reason:
+        return ledger.but(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))
+    # The serial is spent even if the event is out of turn, so that nobody can send it again when it fits.
+    ledger = ledger.but(hashes=hashes, serials=ledger.serials.set((member.name, envelope.process), envelope.serial))
+    speaker = Speaker(member.name, member.role, envelope.process, ledger.position)
+    try:
+        state = _advance(ledger, event, speaker, entry.time)
+    except Void as reason:
+        return ledger.but(voids=ledger.voids.set(ledger.position, str(reason)))
+    return ledger.but(state=state, members=ledger.members.set(member.name, member))
+
+
+def replay(campaign: str, entries: Iterable[Entry]) -> Ledger:
+    return reduce(fold, entries, Ledger(campaign))
+
+
+def parse(entry: Entry) -> tuple[Envelope, Event]:
+    require(len(entry.data) <= MAX_EVENT_BYTES, "oversized")
+    try:
+        envelope = Envelope.model_validate_json(entry.data)
+        require(envelope.type in EVENTS, "unknown event type")
+        return envelope, EVENTS[envelope.type].model_validate(envelope.body)
+    except ValidationError:
+        raise Void("unparsable") from None
+
+
+def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event) -> Certificate:
+    member = ledger.members.get(envelope.author) or _newcomer(ledger, envelope, event)
+    require(verified(member.key, entry.data, entry.signature), "bad signature")
+    require(envelope.campaign == ledger.campaign, "written for another campaign")
+    require(entry.subject == subject(ledger.campaign, member.role, envelope.type), "wrong subject")
+    require(member.role in event.roles, f"the {member.role} may not say {envelope.type}")
+    require(envelope.serial > ledger.serials.get((member.name, envelope.process), 0), "repeat")
+    cited = 0 <= envelope.seen <= ledger.position and ledger.hashes[envelope.seen] == envelope.seen_hash
+    require(cited, "cites another history")
+    return member
+
+
+def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
+    start = ledger.state.started if ledger.state else event
+    if not isinstance(start, CampaignStarted):
+        raise Void("the campaign has not started")
+    certificate = envelope.certificate
+    if not (certificate and certificate.name == envelope.author and certificate.issued_by(start.root_key)):
+        raise Void("not a member")
+    return certificate
+
+
+def _advance(ledger: Ledger, event: Event, speaker: Speaker, time: float) -> State:
+    state = ledger.state
+    if isinstance(event, CampaignStarted):
+        require(state is None, "already started")
+        require(event.protocol == PROTOCOL, f"needs protocol {event.protocol}")
+        return State(ledger.campaign, event, started_at=time, clock=time)
+    assert state is not None  # only a start admits the first member
+    require(state.result is None, "the campaign has ended")
+    elapsed = state.elapsed if isinstance(event, CampaignResumed) else state.spent(time)
+    return RULES[type(event)](state.but(clock=max(time, state.clock), elapsed=elapsed), event, speaker)

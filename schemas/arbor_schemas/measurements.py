@@ -1,0 +1,68 @@
+"""What a profiler reports of one launch: raw observations, and no judgement."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from arbor_schemas.model import Model
+
+
+class Sample(NamedTuple):
+    """One request. Stored as an array, so that thousands fit in an event. Times count from the run's start."""
+
+    sent: float
+    first: float | None  # when the first text arrived
+    done: float
+    asked: int  # output tokens requested
+    tokens: int  # output tokens, by the server's `usage`
+    chars: int  # of the text that arrived
+    prompt_tokens: int
+    cached_tokens: int = 0
+    error: str | None = None
+
+
+class Run(Model):
+    """One timed batch of requests."""
+
+    concurrency: int | None  # None at a fixed rate
+    prompts: str  # digest of the prompts and their lengths, equal within a pair
+    samples: tuple[Sample, ...]
+
+
+class Probe(Model):
+    """Next-token predictions against the original baseline's, at positions where both saw the same text."""
+
+    prefill_kl: tuple[float, ...] = ()  # both are empty where the server has no logprobs
+    decode_kl: tuple[float, ...] = ()
+    compared: int = 0
+    differed: int = 0  # positions with another most likely token
+
+
+class Failure(Model):
+    stage: Literal["prepare", "start", "load", "probe"]
+    # `budget`: cut short by the trial's own time limit. `host`: no fault of the server's.
+    kind: Literal["exit", "timeout", "error", "budget", "host"]
+    message: str
+    exit_code: int | None = None  # negative for a signal
+    log_tail: tuple[str, ...] = ()  # the decisive lines
+
+
+class Command(Model):
+    """A command that the user can paste, from `serve.cwd`. Secrets stay `${NAME}`."""
+
+    words: tuple[str, ...]
+    env: dict[str, str] = Field(default_factory=dict)
+
+
+class Measurement(Model):
+    command: Command | None = None
+    seconds: float = 0  # the whole trial
+    prepare_seconds: float = 0  # of those, on files that later trials reuse
+    probe_seconds: float = 0  # of those, on accuracy
+    devices: int = 1  # in use; throughput is per device
+    context: int | None = None  # tokens that one request may hold
+    runs: tuple[Run, ...] = ()  # the workload first, then the sweep
+    reference: str | None = None  # artifact: the original's predictions, from the trial that recorded them
+    probe: Probe | None = None
+    failure: Failure | None = None
+    log: str | None = None  # artifact: the server's output

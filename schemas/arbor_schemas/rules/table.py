@@ -1,0 +1,47 @@
+"""The rule for each event."""
+
+from collections.abc import Callable
+from typing import Any
+
+from arbor_schemas import events as e
+from arbor_schemas.rules import motions, tree, trials, votes, work
+from arbor_schemas.rules.base import Speaker, require_claim
+from arbor_schemas.state import State
+
+Rule = Callable[[State, Any, Speaker], State]
+
+
+def _seated(rule: Callable[[State, Any], State]) -> Rule:
+    """A voter speaks only from its seat."""
+
+    def checked(state: State, event: e.Event, speaker: Speaker) -> State:
+        if speaker.role in work.SEATS:
+            require_claim(state, speaker.role, speaker)
+        return rule(state, event)
+
+    return checked
+
+
+RULES: dict[type[e.Event], Rule] = {
+    e.StopRequested: work.stop,
+    e.CampaignResumed: work.resume,
+    e.WorkClaimed: work.claim,
+    e.HostSurveyed: work.survey,
+    e.ActionsOffered: _seated(tree.offer),
+    e.NodeOpened: _seated(tree.open_node),
+    e.ChangeBuilt: tree.build,
+    e.NodeClosed: _seated(tree.close_node),
+    e.ComparisonOpened: _seated(trials.compare),
+    e.TrialOrdered: _seated(trials.order),
+    e.TrialCancelled: _seated(trials.cancel),
+    e.TrialFinished: trials.finish,
+    e.TrialReviewed: _seated(trials.review),
+    e.KeepProposed: _seated(votes.propose_keep),
+    e.ResultProposed: _seated(votes.propose_result),
+    e.ProposalApproved: _seated(votes.approve),
+    e.ProposalRefused: _seated(votes.refuse),
+    e.MotionRaised: _seated(motions.move),
+    e.MotionAccepted: _seated(motions.accept),
+    e.MotionDisputed: _seated(motions.dispute),
+    e.MotionWithdrawn: _seated(motions.withdraw),
+}

@@ -1,0 +1,68 @@
+"""How the tree grows. Every open node descends from the baseline through open nodes."""
+
+from arbor_schemas import events as e
+from arbor_schemas.rules.base import Speaker, find, require, require_claim, require_next
+from arbor_schemas.settings import apply
+from arbor_schemas.state import Node, State
+
+
+def offer(state: State, event: e.ActionsOffered) -> State:
+    require(event.epoch == state.epoch, "offered for another baseline")
+    require(all((o.source, o.epoch) != (event.source, event.epoch) for o in state.offers), "already offered")
+    return state.but(offers=state.offers.append(event))
+
+
+def open_node(state: State, event: e.NodeOpened) -> State:
+    require_next(state.nodes, event.node, "node")
+    parent = find(state.nodes, event.parent, "parent")
+    require(parent.id == state.baseline or parent.outcome == "open", "the parent is closed")
+    require(parent.change is not None, "the parent is not built")
+    return state.but(nodes=state.nodes.append(Node(event.node, parent.id, event, settings=parent.settings)))
+
+
+def build(state: State, event: e.ChangeBuilt, speaker: Speaker) -> State:
+    require_claim(state, f"node/{event.node}", speaker)
+    node = state.nodes[event.node]
+    require(node.outcome == "open" and node.change is None, "the node is closed or built")
+    return state.with_node(node.but(change=event.change, settings=apply(node.settings, event.change)))
+
+
+def close_node(state: State, event: e.NodeClosed) -> State:
+    node = find(state.nodes, event.node, "node")
+    require(node.outcome == "open", "the node is not open")
+    require(state.open_proposal is None, "a proposal is open")
+    return prune(state.with_node(node.but(outcome=event.outcome, reason=event.reason)), "its parent was closed")
+
+
+def prune(state: State, reason: str) -> State:
+    """Revert the open nodes that no longer hang from the baseline."""
+    alive = {state.baseline}
+    for node in state.nodes:  # parents come before their children
+        if node.outcome != "open":
+            continue
+        if node.parent in alive:
+            alive.add(node.id)
+        else:
+            state = state.with_node(node.but(outcome="reverted", reason=reason))
+    return state
+
+
+def keep(state: State, node: int, reason: str) -> State:
+    for step in state.path(node, above=state.baseline):
+        state = state.with_node(step.but(outcome="kept", reason=reason))
+    return prune(state.but(keeps=(*state.keeps, node), epoch=state.epoch + 1), "another branch was kept")
+
+
+def roll_back(state: State, node: int, reason: str) -> State:
+    """Return to the keep before `node`. Later keeps reopen on it, since nobody approved them without `node`."""
+    later = state.path(state.baseline, above=node)
+    state = state.but(keeps=state.keeps[: state.keeps.index(node)], epoch=state.epoch + 1)
+    for step in state.path(node, above=state.baseline):
+        state = state.with_node(step.but(outcome="rolled_back", reason=reason))
+    state = prune(state, "its base was rolled back")
+    parent = state.nodes[state.baseline]
+    for step in later:
+        settings = apply(parent.settings, step.change or {})
+        parent = step.but(parent=parent.id, settings=settings, outcome="open", reason="")
+        state = state.with_node(parent)
+    return state

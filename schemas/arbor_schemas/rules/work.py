@@ -1,0 +1,60 @@
+"""The operator's controls, and claims on work."""
+
+from arbor_schemas import events as e
+from arbor_schemas.rules.base import Speaker, require, require_claim
+from arbor_schemas.state import Claim, State
+
+SEATS = ("orchestrator", "critic")
+
+
+def unfinished(state: State, role: e.Role) -> list[str]:
+    """The work that this role could claim, whether or not someone holds it."""
+    if state.result:
+        return []
+    if role in SEATS:
+        return [role]
+    if role == "specialist":
+        return [f"node/{n.id}" for n in state.nodes if n.outcome == "open" and n.change is None]
+    if state.surveyed is None:
+        return ["survey"]
+    return [f"trial/{trial.id}" for trial in state.trials if _available(state, role, f"trial/{trial.id}")]
+
+
+def _available(state: State, role: e.Role, work: str) -> bool:
+    kind, _, digits = work.partition("/")
+    number = int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 10 else None
+    if number is None or work != f"{kind}/{number}":
+        return work == role if role in SEATS else (work, role, state.surveyed) == ("survey", "profiler", None)
+    if (kind, role) == ("node", "specialist") and number < len(state.nodes):
+        return state.nodes[number].outcome == "open" and state.nodes[number].change is None
+    if (kind, role) == ("trial", "profiler") and number < len(state.trials):
+        trial = state.trials[number]
+        return trial.measurement is None and not trial.dropped
+    return False
+
+
+def claim(state: State, event: e.WorkClaimed, speaker: Speaker) -> State:
+    require(_available(state, speaker.role, event.work), "no such work for this role")
+    held = state.claims.get(event.work)
+    require(event.replaces == (held.position if held else None), "already claimed")
+    if event.work.startswith("trial/"):
+        # Every claim is a launch, a takeover too: the lost one has used the device all the same.
+        require(state.launches < state.spec.budget.launches, "no launches left")
+        require(not state.forbids(state.trials[int(event.work[6:])].settings), "inside a forbidden region")
+        state = state.but(launches=state.launches + 1)
+    return state.but(claims=state.claims.set(event.work, Claim(speaker.position, speaker.name, speaker.process)))
+
+
+def survey(state: State, event: e.HostSurveyed, speaker: Speaker) -> State:
+    require_claim(state, "survey", speaker)
+    require(state.surveyed is None, "already surveyed")
+    return state.but(surveyed=event)
+
+
+def stop(state: State, event: e.StopRequested, _: Speaker) -> State:
+    require(state.stop is None or (event.now and not state.stop.now), "already stopping")
+    return state.but(stop=event)
+
+
+def resume(state: State, _: e.CampaignResumed, __: Speaker) -> State:
+    return state

@@ -1,0 +1,76 @@
+"""Configurations, as values under canonical names, and the regions that they can lie in.
+
+A name is a flag's long form (`--parallel`), `env:NAME`, or `prepare:STEP` for a prepared file.
+"""
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from arbor_schemas.model import Model
+
+ENV = "env:"
+PREPARE = "prepare:"
+
+Value = str | bool  # a boolean turns a flag that takes no value on or off
+Settings = dict[str, Value]
+Change = dict[str, Value | None]  # None returns a setting to what the user's command says
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def apply(settings: Mapping[str, Value], change: Mapping[str, Value | None]) -> Settings:
+    return {key: value for key, value in {**settings, **change}.items() if value is not None}
+
+
+def difference(old: Mapping[str, Value], new: Mapping[str, Value]) -> Change:
+    """The change that turns `old` into `new`."""
+    return {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}
+
+
+def number(value: Value | None) -> float | None:
+    try:
+        return float(value) if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
+def describe(change: Mapping[str, Value | None]) -> str:
+    return ", ".join(_describe(key, value) for key, value in change.items())
+
+
+def _describe(key: str, value: Value | None) -> str:
+    name = key.removeprefix(ENV).removeprefix(PREPARE)
+    if value is None:
+        return f"undo {name}"
+    if isinstance(value, bool):
+        return name if value else f"without {name}"
+    return f"{name}={value}" if key.startswith(ENV) else f"{name} {value}"
+
+
+class Condition(Model):
+    key: str
+    operator: Literal["=", "!=", "<", "<=", ">", ">="]
+    value: Value
+
+    def holds(self, settings: Mapping[str, Value]) -> bool:
+        actual = settings.get(self.key)
+        if self.operator in ("=", "!="):
+            return (actual == self.value) == (self.operator == "=")
+        left, right = number(actual), number(self.value)
+        return left is not None and right is not None and _ORDERINGS[self.operator](left, right)
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.operator} {self.value}"
+
+
+Region = tuple[Condition, ...]
+
+
+def inside(region: Region, settings: Mapping[str, Value]) -> bool:
+    """A region is a conjunction; the empty one holds nothing."""
+    return bool(region) and all(condition.holds(settings) for condition in region)
+
+
+def describe_region(region: Iterable[Condition]) -> str:
+    return " and ".join(map(str, region))

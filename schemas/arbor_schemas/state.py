@@ -1,0 +1,190 @@
+"""What a campaign's log amounts to. Only the fold makes these."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from pyrsistent import pmap, pvector
+from pyrsistent.typing import PMap, PVector
+
+from arbor_schemas import events as e
+from arbor_schemas.actions import Action
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.settings import Change, Settings, describe, inside
+from arbor_schemas.spec import Spec
+from arbor_schemas.survey import Survey
+
+ROOT = 0
+Outcome = Literal["baseline", "open", "kept", "reverted", "crashed", "rolled_back"]
+
+
+class Record:
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)  # type: ignore[type-var]
+
+
+@dataclass(frozen=True)
+class Claim:
+    position: int
+    author: str
+    process: str
+
+
+@dataclass(frozen=True)
+class Node(Record):
+    id: int
+    parent: int | None
+    opened: e.NodeOpened | None = None
+    change: Change | None = None  # None until a specialist has built it
+    settings: Settings = field(default_factory=dict)  # all the changes on its path
+    outcome: Outcome = "open"
+    reason: str = ""
+
+    @property
+    def title(self) -> str:
+        if self.opened is None:
+            return "original"
+        if self.change is None:
+            return ", ".join(action.name for action in self.opened.brief.actions)
+        return describe(self.change)
+
+
+@dataclass(frozen=True)
+class Trial(Record):
+    order: e.TrialOrdered
+    settings: Settings
+    epoch: int
+    ordered_at: float  # seconds into the campaign
+    measurement: Measurement | None = None
+    review: e.TrialReviewed | None = None
+    dropped: str = ""  # why it was cancelled, or struck for a re-test
+
+    @property
+    def id(self) -> int:
+        return self.order.trial
+
+    @property
+    def pending(self) -> bool:
+        """Still to be measured or reviewed."""
+        return not self.dropped and self.review is None
+
+    @property
+    def verdict(self) -> str | None:
+        if self.dropped:
+            return "faulty"
+        return self.review.verdict if self.review else None
+
+    @property
+    def stands(self) -> bool:
+        return self.verdict in ("sound", "harmful", "crashed")
+
+
+@dataclass(frozen=True)
+class Comparison(Record):
+    id: int
+    purpose: Literal["confirm", "final"]
+    node: int
+    against: int
+    pairs: int
+    epoch: int
+    trials: tuple[int, ...] = ()
+    retests: int = 0
+    refused: bool = False
+
+
+@dataclass(frozen=True)
+class Proposal(Record):
+    event: e.KeepProposed | e.ResultProposed
+    status: Literal["open", "approved", "refused", "retest", "lapsed"] = "open"
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Motion(Record):
+    event: e.MotionRaised
+    status: Literal["open", "disputed", "accepted", "lapsed", "withdrawn"] = "open"
+    lapsed_by: int = -1  # the clean reproduction
+
+    @property
+    def undecided(self) -> bool:
+        return self.status in ("open", "disputed")
+
+
+@dataclass(frozen=True)
+class State(Record):
+    id: str
+    started: e.CampaignStarted
+    started_at: float
+    clock: float  # the broker's time at the last event
+    elapsed: float = 0  # seconds charged to the budget until then
+    launches: int = 0
+    stop: e.StopRequested | None = None
+    claims: PMap[str, Claim] = field(default_factory=pmap)
+    surveyed: e.HostSurveyed | None = None
+    offers: PVector[e.ActionsOffered] = field(default_factory=pvector)
+    nodes: PVector[Node] = field(default_factory=lambda: pvector([Node(ROOT, None, None, {}, {}, "baseline")]))
+    trials: PVector[Trial] = field(default_factory=pvector)
+    comparisons: PVector[Comparison] = field(default_factory=pvector)
+    proposals: PVector[Proposal] = field(default_factory=pvector)
+    motions: PVector[Motion] = field(default_factory=pvector)
+    keeps: tuple[int, ...] = ()  # the last node of each kept path
+    epoch: int = 0  # rises whenever the baseline moves, forwards or back
+    reference: str | None = None  # artifact that accuracy is judged against
+    result: e.ResultProposed | None = None  # once both voters have sealed it
+
+    @property
+    def spec(self) -> Spec:
+        return self.started.spec
+
+    @property
+    def survey(self) -> Survey | None:
+        return self.surveyed.survey if self.surveyed else None
+
+    @property
+    def baseline(self) -> int:
+        return self.keeps[-1] if self.keeps else ROOT
+
+    @property
+    def actions(self) -> list[Action]:
+        """Everything on offer. A later offer of the same action replaces the earlier."""
+        return list({action.name: action for offer in self.offers for action in offer.actions}.values())
+
+    @property
+    def open_proposal(self) -> Proposal | None:
+        return self.proposals[-1] if self.proposals and self.proposals[-1].status == "open" else None
+
+    def spent(self, now: float) -> float:
+        return self.elapsed + (0 if self.result else max(0, now - self.clock))
+
+    def path(self, node: int, above: int = ROOT) -> list[Node]:
+        """The nodes that lead from `above`, excluded, down to `node`."""
+        path = []
+        while node != above and (parent := self.nodes[node].parent) is not None:
+            path.append(self.nodes[node])
+            node = parent
+        return path[::-1]
+
+    def effective(self, settings: Settings) -> Settings:
+        return {**self.survey.settings, **settings} if self.survey else settings
+
+    def forbids(self, settings: Settings) -> Motion | None:
+        effective = self.effective(settings)
+        binding = (motion for motion in self.motions if motion.status == "accepted")
+        return next((motion for motion in binding if inside(motion.event.region, effective)), None)
+
+    def standing(self, comparison: Comparison) -> tuple[int, ...]:
+        return tuple(trial for trial in comparison.trials if self.trials[trial].stands)
+
+    def holds(self, work: str, process: str) -> bool:
+        return (claim := self.claims.get(work)) is not None and claim.process == process
+
+    def with_node(self, node: Node) -> "State":
+        return self.but(nodes=self.nodes.set(node.id, node))
+
+    def with_trial(self, trial: Trial) -> "State":
+        return self.but(trials=self.trials.set(trial.id, trial))
+
+    def with_comparison(self, comparison: Comparison) -> "State":
+        return self.but(comparisons=self.comparisons.set(comparison.id, comparison))
+
+    def with_motion(self, motion: Motion) -> "State":
+        return self.but(motions=self.motions.set(motion.event.motion, motion))

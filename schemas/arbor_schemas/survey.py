@@ -1,0 +1,44 @@
+"""What a profiler finds on its host before the first launch."""
+
+from pydantic import Field
+
+from arbor_schemas.model import Model
+from arbor_schemas.settings import ENV, Settings
+
+
+class Hardware(Model):
+    kind: str = "cpu"  # cpu, cuda or rocm
+    name: str = ""  # of the GPU, else of the processor
+    devices: int = 1  # GPUs that the campaign may use; a CPU counts as one
+    cores: int = 1
+    memory: int = 0  # bytes, of one device
+    features: tuple[str, ...] = ()  # such as avx512f or sm90
+
+
+class Flag(Model):
+    """One option of the installed engine. The first name is the canonical one."""
+
+    names: tuple[str, ...]
+    negations: tuple[str, ...] = ()  # spellings that turn a switch off
+    takes_value: bool = True
+    choices: tuple[str, ...] = ()
+
+
+class Survey(Model):
+    engine: str
+    version: str = ""
+    model: str = ""
+    hardware: Hardware = Hardware()
+    flags: tuple[Flag, ...] = ()
+    # What is in force without any change: the user's command and environment, over the known defaults.
+    settings: Settings = Field(default_factory=dict)
+    facts: Settings = Field(default_factory=dict)  # about the model and the build, for playbooks to test
+
+    def flag(self, name: str) -> Flag | None:
+        return next((flag for flag in self.flags if name in flag.names + flag.negations), None)
+
+    def canonical(self, name: str) -> str:
+        """The one name of a setting: `-np` is `--parallel`, and a bare `NAME` is `env:NAME`."""
+        if flag := self.flag(name):
+            return flag.names[0]
+        return name if name.startswith("-") or ":" in name else ENV + name

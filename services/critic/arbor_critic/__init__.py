@@ -1,0 +1,1 @@
+"""The Critic: whether to believe it, why it failed, and what to avoid."""

@@ -1,0 +1,1 @@
+"""The Orchestrator: what to try, and whether it is a gain."""

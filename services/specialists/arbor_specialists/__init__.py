@@ -1,0 +1,1 @@
+"""Specialists: ideas, and their implementation."""
