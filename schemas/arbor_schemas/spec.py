@@ -1,9 +1,15 @@
-"""The campaign file, once read: times in seconds, shares as fractions, commands as words."""
+"""The campaign file, once read: times in seconds, shares as fractions, commands as words.
 
-from typing import Literal
+A quantity given as a number is in that stored form; one given as text is read as a person wrote it.
+"""
 
-from pydantic import ConfigDict, Field
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from arbor_schemas import units
 from arbor_schemas.model import Model
 from arbor_schemas.settings import ENV, Value
 
@@ -12,7 +18,45 @@ Latency = Literal[
     "tpot_mean", "tpot_p50", "tpot_p90", "tpot_p95", "tpot_p99",
     "e2e_mean", "e2e_p50", "e2e_p90", "e2e_p95", "e2e_p99",
 ]  # fmt: skip
-Metric = Literal["throughput", "goodput"] | Latency
+Metric = Literal["throughput", "goodput", Latency]
+
+YEAR = 365 * 86400
+T = TypeVar("T")
+
+
+def _written(parse: Callable[[str], object]) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
+
+
+def _must(holds: Callable[[Any], object], remedy: str) -> AfterValidator:
+    def check(value: T) -> T:
+        if not holds(value):
+            raise ValueError(remedy)
+        return value
+
+    return AfterValidator(check)
+
+
+Count = Annotated[int, Field(ge=0, le=10**12), _written(units.parse_count)]
+Positive = Annotated[int, Field(ge=1, le=10**9), _written(units.parse_count)]
+Seconds = Annotated[
+    float, _written(units.parse_duration), _must(lambda s: 0 < s <= YEAR, "must be above 0s and at most 365d")
+]
+Share = Annotated[float, Field(ge=0), _written(units.parse_share)]
+Range = Annotated[
+    tuple[Positive, Positive],
+    _written(units.parse_range),
+    _must(lambda ends: ends[0] <= ends[1], "write the smaller number first, as in 64-256"),
+]
+Several = Annotated[
+    tuple[T, ...],
+    _written(lambda text: text.replace(",", " ").split()),
+    _must(lambda items: len(set(items)) == len(items), "holds an item twice; remove one"),
+]
+Words = Annotated[tuple[str, ...], _must(len, "is empty; give a program and its arguments")]
+Flag = Annotated[str, _must(re.compile(r"--?\w[\w.:-]*").fullmatch, "expected a flag alone, such as --batch-size")]
+Variable = Annotated[str, _must(re.compile(r"[A-Za-z_][\w.-]*").fullmatch, "expected a name such as OMP_NUM_THREADS")]
+Name = Annotated[str, _must(lambda s: 0 < len(s) <= 255 and s.isprintable(), "use one line of 1 to 255 characters")]
 
 
 class Section(Model):
@@ -20,54 +64,77 @@ class Section(Model):
 
 
 class Serve(Section):
-    command: tuple[str, ...]  # may hold {port}, and ${NAME} for a secret
+    command: Words  # may hold {port}, and ${NAME} for a secret
     engine: str = "auto"
-    env: dict[str, str] = Field(default_factory=dict)
+    env: dict[Variable, str] = Field(default_factory=dict)
     cwd: str = "."  # where commands run, and relative paths start
-    devices: tuple[int, ...] | None = None
-    ready_timeout: float = 900
-    stop: tuple[str, ...] | None = None
+    devices: Annotated[Several[Count], _must(len, "is empty; leave it out to use those visible")] | None = None
+    ready_timeout: Seconds = 900
+    stop: Words | None = None
 
 
 class Workload(Section):
     api: Literal["completions", "chat"] = "completions"
-    input_tokens: tuple[int, int] = (32, 32)  # both ends included
-    output_tokens: tuple[int, int] = (16, 16)
-    shared_prefix: int = 0
-    concurrency: int | None = 8  # None when `rate` is set
-    rate: float | None = None
-    requests: int = 16  # in each timed run
-    sweep: tuple[int, ...] = ()
+    input_tokens: Range = (32, 32)  # both ends included
+    output_tokens: Range = (16, 16)
+    shared_prefix: Count = 0
+    concurrency: Positive | None = 8  # None when `rate` is set
+    rate: Annotated[float, Field(gt=0, le=10**6)] | None = None
+    requests: Positive = 16  # in each timed run
+    sweep: Several[Positive] = ()
     dataset: str | None = None
-    request_timeout: float = 300
+    request_timeout: Seconds = 300
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_replaces_concurrency(cls, data: object) -> object:
+        return {"concurrency": None, **data} if isinstance(data, dict) and data.get("rate") is not None else data
+
+    @model_validator(mode="after")
+    def _paced_one_way(self) -> Self:
+        if (self.rate is None) == (self.concurrency is None):
+            raise ValueError("give either rate or concurrency, not both")
+        return self
 
 
 class Accuracy(Section):
-    max_kl: float = 0.01
+    max_kl: float = Field(default=0.01, ge=0)
     dataset: str | None = None
-    command: tuple[str, ...] | None = None
-    max_drop: float = 0.01
+    command: Words | None = None
+    max_drop: Annotated[Share, _must(lambda share: share <= 1, "must be at most 100%")] = 0.01
 
 
 class Goal(Section):
     metric: Metric = "throughput"
-    target_gain: float | None = None
-    limits: dict[Latency, float] = Field(default_factory=dict)
+    target_gain: Annotated[Share, _must(bool, "must be above 0%; leave it out to have no target")] | None = None
+    limits: dict[Latency, Seconds] = Field(default_factory=dict)
     accuracy: Accuracy = Accuracy()
-    frozen: tuple[str, ...] = ()
+    frozen: Several[str] = ()
+
+    @model_validator(mode="after")
+    def _goodput_has_limits(self) -> Self:
+        if self.metric == "goodput" and not self.limits:
+            raise ValueError("goodput counts the requests within limits; add some, as in limits: {ttft_p95: 2s}")
+        return self
 
 
 class Budget(Section):
-    time: float = 7200
-    launches: int = 80
-    llm_tokens: int = 2_000_000
+    time: Seconds = 7200
+    launches: Positive = 80
+    llm_tokens: Count = 2_000_000
 
 
 class Knob(Section):
-    flag: str | None = None
-    env: str | None = None
+    flag: Flag | None = None
+    env: Variable | None = None
     default: Value | None = None
-    values: tuple[Value, ...] = (True, False)
+    values: Annotated[Several[Value], _must(len, "is empty; list the values to try")] = (True, False)
+
+    @model_validator(mode="after")
+    def _sets_one_thing(self) -> Self:
+        if (self.flag is None) == (self.env is None):
+            raise ValueError("give exactly one of flag and env")
+        return self
 
     @property
     def key(self) -> str:
@@ -75,7 +142,7 @@ class Knob(Section):
 
 
 class Spec(Section):
-    name: str = "campaign"
+    name: Name = "campaign"
     serve: Serve
     workload: Workload = Workload()
     goal: Goal = Goal()

@@ -1,0 +1,108 @@
+"""What a campaign needs of this machine, checked before anything is launched."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from arbor_cli.campaign_file.commands import REFERENCE, leading_variables, option
+from arbor_cli.campaign_file.problems import Problem, choose_from
+from arbor_cli.campaign_file.secret_shapes import is_secret
+from arbor_cli.campaign_file.secrets import texts
+from arbor_schemas.spec import Serve, Spec
+
+FETCHED = "llama-server"
+ELSEWHERE = {"docker", "podman", "nerdctl", "apptainer", "singularity", "kubectl", "ssh"}  # their paths are not ours
+DOWNLOADS = ("-mu", "--model-url", "-hf", "-hfr", "--hf-repo")  # with these, -m says where the model is saved
+
+
+def check_references(spec: Spec) -> None:
+    for place, owner, text in texts(spec):
+        for name in REFERENCE.findall(text):
+            if name not in os.environ:
+                # In a password with a dollar in it, the "name" is part of the password.
+                whole = f"${{{name}}}" in (text, text.partition("=")[2])
+                hidden = not whole and (is_secret(owner, text) or is_secret(*text.partition("=")[::2]))
+                what = "a variable in it" if hidden else f"${{{name}}}"
+                raise Problem(place, f"{what} is not set; export it, or write \\$ for a dollar sign")
+
+
+def engine(serve: Serve) -> str:
+    from arbor_profiler import engines
+
+    if serve.engine == "auto":
+        return engines.detect(serve)
+    if serve.engine not in engines.NAMES:
+        raise Problem("serve.engine", f"not known; {choose_from(serve.engine, ['auto', *engines.NAMES])}")
+    return serve.engine
+
+
+def has_gpu(serve: Serve) -> bool:
+    from arbor_profiler import hardware
+
+    hidden = serve.env.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return serve.devices is not None or (not hidden and hardware.gpu_count() > 0)
+
+
+def existing(path: str, folder: Path, field: str, kind: str = "file") -> str:
+    """The absolute path. os.path answers False where pathlib raises, as for a name that is too long."""
+    full = os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111
+    if not (os.path.isdir if kind == "folder" else os.path.isfile)(full):
+        raise Problem(field, f"there is no {kind} {full}; correct the path (a relative one starts at {folder})")
+    return full
+
+
+def check_commands(spec: Spec) -> None:
+    serve = spec.serve
+    if serve.command[0] != FETCHED:
+        _check_program(serve.command, serve, "serve.command")
+    for field, words in {"serve.stop": serve.stop, "goal.accuracy.command": spec.goal.accuracy.command}.items():
+        if words:
+            _check_program(words, serve, field)
+    if serve.engine == "llama.cpp":
+        _check_model(serve)
+    if serve.engine == "custom":
+        _check_port(serve)
+
+
+def _check_program(command: Sequence[str], serve: Serve, field: str) -> None:
+    variables, words = leading_variables(command)
+    program = _resolved(words[0])
+    if "/" in program:
+        path = existing(program, Path(serve.cwd), field)
+        if not os.access(path, os.X_OK):
+            raise Problem(field, f"{path} is not executable; run chmod +x on it, or put its interpreter first")
+    elif not shutil.which(program, path=_search_path({**serve.env, **variables}, serve.cwd)):
+        beside = os.access(Path(serve.cwd, program), os.F_OK) and program
+        remedy = f"write ./{program} for the one in {serve.cwd}" if beside else "install it, or give its path"
+        raise Problem(field, f"the program {words[0]!r} is not on PATH; {remedy}")
+
+
+def _search_path(env: Mapping[str, str], cwd: str) -> str:
+    folders = _resolved(env["PATH"]).split(os.pathsep) if "PATH" in env else os.get_exec_path()
+    return os.pathsep.join(str(Path(cwd, folder)) for folder in folders)
+
+
+def _check_model(serve: Serve) -> None:
+    names = [Path(word).name for word in serve.command]
+    start = next((index for index, name in enumerate(names) if name.startswith(FETCHED)), 0)
+    words = serve.command[start:]
+    if ELSEWHERE.isdisjoint(names[: start + 1]) and not option(words, *DOWNLOADS):
+        model = option(words, "-m", "--model")
+        if model is not None:
+            existing(_resolved(model), Path(serve.cwd), "serve.command", "model file")
+
+
+def _check_port(serve: Serve) -> None:
+    placed = any("{port}" in text for text in (*serve.command, *serve.env.values()))
+    if not placed and not option(serve.command, "--port"):
+        raise Problem(
+            "serve.command",
+            "does not say where the server's port goes; write {port} there, as in --port {port}, "
+            "or set serve.engine if it wraps a known engine",
+        )
+
+
+def _resolved(text: str) -> str:
+    """With the user's own variables filled in. A lifted secret's name stays, as messages repeat the result."""
+    return REFERENCE.sub(lambda match: match[0] if is_secret(match[1], "?") else os.getenv(match[1], match[0]), text)

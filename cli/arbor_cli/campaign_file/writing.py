@@ -1,0 +1,68 @@
+"""A spec as the campaign file that reads back to it, with every default filled in."""
+
+import io
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from arbor_cli.campaign_file.commands import escape, join
+from arbor_schemas.settings import Value
+from arbor_schemas.spec import Goal, Knob, Serve, Spec, Workload
+from arbor_schemas.units import format_duration, format_range, format_share
+
+
+def as_file(spec: Spec) -> dict[str, Any]:
+    return {
+        "name": spec.name,
+        "serve": _serve(spec.serve),
+        "workload": _workload(spec.workload),
+        "goal": _goal(spec.goal),
+        "budget": {**spec.budget.model_dump(), "time": format_duration(spec.budget.time)},
+        "knobs": [_knob(knob) for knob in spec.knobs],
+    }
+
+
+def as_yaml(spec: Spec) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 10**6  # a command stays on one line
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump(as_file(spec), text)
+    return text.getvalue()
+
+
+def _serve(serve: Serve) -> dict[str, Any]:
+    return serve.model_dump(mode="json") | {
+        "command": join(serve.command),
+        "env": {name: escape(value) for name, value in serve.env.items()},
+        "ready_timeout": format_duration(serve.ready_timeout),
+        "stop": serve.stop and join(serve.stop),
+    }
+
+
+def _workload(workload: Workload) -> dict[str, Any]:
+    return workload.model_dump(mode="json") | {
+        "input_tokens": format_range(workload.input_tokens),
+        "output_tokens": format_range(workload.output_tokens),
+        "request_timeout": format_duration(workload.request_timeout),
+    }
+
+
+def _goal(goal: Goal) -> dict[str, Any]:
+    accuracy = goal.accuracy.model_dump(mode="json") | {
+        "command": goal.accuracy.command and join(goal.accuracy.command),
+        "max_drop": format_share(goal.accuracy.max_drop),
+    }
+    return goal.model_dump(mode="json") | {
+        "target_gain": goal.target_gain and format_share(goal.target_gain),
+        "limits": {name: format_duration(seconds) for name, seconds in goal.limits.items()},
+        "accuracy": accuracy,
+    }
+
+
+def _knob(knob: Knob) -> dict[str, Any]:
+    target = {"flag": knob.flag} if knob.flag else {"env": knob.env}
+    return {**target, "default": _setting(knob.default), "values": [_setting(value) for value in knob.values]}
+
+
+def _setting(value: Value | None) -> Value | None:
+    return escape(value) if isinstance(value, str) else value
