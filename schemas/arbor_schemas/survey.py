@@ -22,6 +22,7 @@ class Flag(Model):
     negations: tuple[str, ...] = ()  # spellings that turn a switch off
     takes_value: bool = True
     choices: tuple[str, ...] = ()
+    variable: str = ""  # in the environment, that also sets it
 
 
 class Survey(Model):

@@ -1,0 +1,37 @@
+"""Any OpenAI-compatible server. An adapter overrides what its engine knows better."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from arbor_profiler.errors import Fault
+from arbor_profiler.process import Launcher
+from arbor_schemas.settings import Settings, Value
+from arbor_schemas.survey import Survey
+
+
+class Engine:
+    name = "custom"
+    takes_address = False  # whether --host and --port can be added to any command
+    key_variable = "API_KEY"  # that may hold the key which the server asks of clients
+    variables: tuple[str, ...] = ()  # prefixes of the variables that tune it
+
+    def recognises(self, command: Sequence[str]) -> bool:
+        return False
+
+    def options_start(self, command: Sequence[str]) -> int:
+        """The index of the first word that is addressed to the server."""
+        return 1
+
+    async def ask(self, command: Sequence[str], launcher: Launcher) -> Survey:
+        """What the installed program says of itself: its version, flags and defaults."""
+        return Survey(engine=self.name)
+
+    def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
+        """Add what follows from the user's settings, such as facts about the model."""
+        return survey
+
+    async def prepare(
+        self, step: str, value: Value, survey: Survey, command: Sequence[str], launcher: Launcher, folder: Path
+    ) -> Settings:
+        """Make the files of `prepare:STEP` in `folder`, and return the settings that use them."""
+        raise Fault("error", f"a {self.name} engine has no step called {step}")

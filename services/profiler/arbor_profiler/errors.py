@@ -1,0 +1,14 @@
+"""What ends a survey or a trial early."""
+
+from typing import Literal
+
+
+class Fault(Exception):
+    """Its message is written for the user. The trial adds the stage and the log."""
+
+    def __init__(
+        self, kind: Literal["exit", "timeout", "error", "budget", "host"], message: str, exit_code: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.exit_code = exit_code
