@@ -19,7 +19,7 @@ PROTOCOL = 1
 
 Role = Literal["operator", "orchestrator", "critic", "profiler", "specialist"]
 Purpose = Literal["calibrate", "screen", "confirm", "final", "reproduce"]
-StopReason = Literal["converged", "target", "time", "launches", "stopped", "failed"]
+StopReason = Literal["converged", "time", "launches", "stopped", "failed"]
 Id = Annotated[int, Field(ge=0)]
 
 
@@ -131,6 +131,7 @@ class ComparisonOpened(Event):
     purpose: Literal["confirm", "final"]
     node: Id
     pairs: int = Field(ge=1)  # at most, and fixed before any of them is seen
+    stop_reason: StopReason | None = None  # why the search ended, for a final comparison
 
 
 class TrialOrdered(Event):

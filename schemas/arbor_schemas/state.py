@@ -9,7 +9,7 @@ from pyrsistent.typing import PMap, PVector
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.measurements import Measurement
-from arbor_schemas.settings import Change, Settings, describe, inside
+from arbor_schemas.settings import PREPARE, Change, Settings, describe, inside
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
@@ -86,6 +86,7 @@ class Comparison(Record):
     against: int
     pairs: int
     epoch: int
+    stop_reason: e.StopReason | None
     trials: tuple[int, ...] = ()
     retests: int = 0
     refused: bool = False
@@ -165,6 +166,11 @@ class State(Record):
 
     def effective(self, settings: Settings) -> Settings:
         return {**self.survey.settings, **settings} if self.survey else settings
+
+    def frozen(self, key: str) -> bool:
+        """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""
+        names = {self.survey.canonical(name) if self.survey else name for name in self.spec.goal.frozen}
+        return key in names or (key.startswith(PREPARE) and "--model" in names)
 
     def forbids(self, settings: Settings) -> Motion | None:
         effective = self.effective(settings)

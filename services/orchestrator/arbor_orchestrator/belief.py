@@ -1,0 +1,61 @@
+"""What the launches so far suggest: each configuration's gain and risks. It steers the search and proves nothing."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from arbor_orchestrator.planning import Outlook
+from arbor_orchestrator.risk import Risk
+from arbor_orchestrator.space import Space
+from arbor_orchestrator.surrogate import Floats, Surrogate
+from arbor_schemas.evidence import log_score, measured
+from arbor_schemas.settings import Settings
+from arbor_schemas.state import State, Trial
+
+TRIFLE = 0.01  # a log gain that is not worth a launch to find, nor a setting to have
+_MEMORY = 150  # launches; the fit is cubic in them
+_ABYSS = 3.0  # in logs under the best: how much worse than that says nothing more
+
+
+class Belief:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.space = Space(state)
+        trials = [trial for trial in state.trials if measured(trial)][-_MEMORY:]
+        logs = np.array([log_score(state, trial) for trial in trials])
+        levels = self.space.levels([trial.settings for trial in trials])
+        self._surrogate = Surrogate(self.space.dimensions(), levels, np.maximum(logs, logs.max() - _ABYSS))
+        self.noise = self._surrogate.noise
+
+    def gain(self, configurations: Sequence[Settings], over: Settings) -> tuple[Floats, Floats]:
+        """Mean and variance of each one's log gain."""
+        return self._surrogate.gain(self.space.levels(configurations), self.space.levels([over]))
+
+    def outlook(self, node: int) -> Outlook:
+        nodes = self.state.nodes
+        own, baseline = self.gain([nodes[node].settings, nodes[self.state.baseline].settings], over={})[0]
+        return Outlook(node, float(own - baseline), float(own), self.noise)
+
+    @cached_property
+    def crashes(self) -> Risk:
+        ran = [trial.settings for trial in self.state.trials if trial.verdict in ("sound", "harmful")]
+        lost = [
+            trial.settings for trial in self.state.trials if trial.verdict == "crashed" or self._unmeasurable(trial)
+        ]
+        return Risk(self.space, lambda action: action.crash_risk, ran, lost)
+
+    @cached_property
+    def refusals(self) -> Risk:
+        state = self.state
+        refused = [trial.settings for trial in state.trials if trial.verdict == "harmful"]
+        refused += [state.nodes[comparison.node].settings for comparison in state.comparisons if comparison.refused]
+        probed = (t.settings for t in state.trials if measured(t) and t.measurement and t.measurement.probe)
+        passed = [settings for settings in probed if settings not in refused]
+        return Risk(self.space, lambda action: action.accuracy_risk, passed, refused)
+
+    def _unmeasurable(self, trial: Trial) -> bool:
+        """The search gave up on it; that must not be forgotten, or it would be chosen again."""
+        if trial.verdict != "faulty" or self.state.nodes[trial.order.node].outcome != "reverted":
+            return False
+        return not any(other.stands and other.order.node == trial.order.node for other in self.state.trials)

@@ -1,0 +1,49 @@
+"""Before the search: measure the original against itself."""
+
+from arbor_orchestrator.ending import give_up
+from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.events import StopReason
+from arbor_schemas.evidence import calibrations
+from arbor_schemas.state import ROOT, Trial
+
+_TRIES = 3  # failures in a row that end the campaign
+_SHARE = 0.15  # of the budget, beyond which two launches must do
+
+
+def calibrate(turn: Turn) -> Decision | None:
+    state = turn.state
+    if state.surveyed and not state.survey:
+        return [give_up(turn, "failed", f"The host could not be surveyed: {state.surveyed.error}")]
+    sound = calibrations(state)
+    if len(sound) >= _wanted(turn):
+        return None
+    tried = [trial for trial in state.trials if trial.order.purpose == "calibrate"]
+    if state.stop:
+        return [give_up(turn, "stopped", "Stopped before the original had been measured.")]
+    if _hopeless(tried, sound):
+        return [give_up(turn, "failed", f"The original command could not be measured: {_why(tried[-1])}")]
+    if not turn.affords(1, turn.launch_seconds(ROOT)):
+        short: StopReason = "launches" if turn.launches_left <= 0 else "time"
+        return [give_up(turn, short, "The budget ended before the original had been measured; give it more.")]
+    if not state.survey:
+        return WAIT
+    # The first launch records the reference; the second shows how far the original strays from itself.
+    return [turn.order(ROOT, "calibrate", probe=len(sound) < 2, thorough=not sound)]
+
+
+def _wanted(turn: Turn) -> int:
+    state = turn.state
+    if any(trial.order.purpose != "calibrate" for trial in state.trials):
+        return 0
+    budget = state.spec.budget
+    return 3 if _SHARE * budget.launches >= 3 and 3 * turn.launch_seconds(ROOT) <= _SHARE * budget.time else 2
+
+
+def _hopeless(tried: list[Trial], sound: list[Trial]) -> bool:
+    if tried and not sound and tried[-1].verdict in ("crashed", "harmful"):
+        return True
+    return len(tried) >= _TRIES and all(trial.verdict != "sound" for trial in tried[-_TRIES:])
+
+
+def _why(trial: Trial) -> str:
+    return "; ".join(finding.detail for finding in trial.review.findings) if trial.review else trial.dropped

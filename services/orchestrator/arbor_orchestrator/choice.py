@@ -1,0 +1,116 @@
+"""The choice of what to try next: h(a) for every action, and the launch that they add up to."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from arbor_orchestrator.belief import TRIFLE, Belief
+from arbor_orchestrator.surrogate import Floats
+from arbor_orchestrator.turn import Turn
+from arbor_schemas.actions import Action, Brief, Score
+from arbor_schemas.settings import Settings, describe
+from arbor_schemas.state import ROOT, Node
+
+# h(a) is in log gain for each launch of the original: 0.01 is one per cent.
+EXPLORATION = 0.001  # C
+THRESHOLD = 0.002  # the search ends when no launch promises more
+_WORTH_ADDING = 1.03  # what one more action must multiply a launch's promise by
+_RIVALS = 5
+
+
+class Move(NamedTuple):
+    key: str
+    action: Action | None  # None undoes the setting
+
+    @property
+    def name(self) -> str:
+        return self.action.name if self.action else describe({self.key: None})
+
+    def on(self, settings: Settings) -> Settings:
+        if self.action:
+            return {**settings, **self.action.settings}
+        return {key: value for key, value in settings.items() if key != self.key}
+
+
+@dataclass(frozen=True)
+class Choice:
+    moves: tuple[Move, ...]
+    scores: tuple[Score, ...]  # of the launch as it stood after each move
+    rivals: tuple[Score, ...]  # of the first move
+
+    @property
+    def brief(self) -> Brief:
+        actions = tuple(move.action for move in self.moves if move.action)
+        undo = tuple(move.key for move in self.moves if move.action is None)
+        return Brief(domain=actions[0].domain if actions else "framework", actions=actions, undo=undo)
+
+
+class Chooser:
+    def __init__(self, turn: Turn, belief: Belief, head: Node) -> None:
+        state, self._belief, self._head = turn.state, belief, belief.space.plain(head.settings)
+        self._unit = max(turn.launch_seconds(ROOT) + turn.probe_seconds(ROOT), 1e-3)
+        self._cost = max((turn.launch_seconds(head.id) + turn.probe_seconds(head.id)) / self._unit, 0.05)
+        tried = [action for node in state.nodes if node.opened for action in node.opened.brief.actions]
+        self._prepared = {action.name for action in tried}
+        self._tried = Counter(action.category for action in tried)
+        target = state.spec.goal.target_gain
+        reached = belief.outlook(head.id).over_original / math.log1p(target) if target else 1
+        self._gap = 2 - min(max(reached, 0), 1)
+
+    def choose(self) -> Choice | None:
+        """Take the best action, then add others to the same launch for as long as that promises more."""
+        ranked = self._rank(self._head, [])
+        rivals = tuple(score for score, _ in ranked[1 : 1 + _RIVALS])
+        settings, moves, scores = self._head, list[Move](), list[Score]()
+        while ranked:
+            bar = scores[-1].promise * _WORTH_ADDING if scores else -1
+            best = next(((score, move) for score, move in ranked if score.promise > bar), None)
+            if best is None:
+                break
+            scores.append(best[0])
+            moves.append(best[1])
+            settings = self._belief.space.plain(best[1].on(settings))
+            ranked = self._rank(settings, moves)
+        if not scores or scores[-1].promise < THRESHOLD:
+            return None
+        return Choice(tuple(moves), tuple(scores), rivals)
+
+    def _rank(self, settings: Settings, made: list[Move]) -> list[tuple[Score, Move]]:
+        space, taken = self._belief.space, {move.key for move in made}
+        moves = [Move(action.key, action) for action in space.actions] + [Move(key, None) for key in settings]
+        reached = ((move, space.plain(move.on(settings))) for move in moves if move.key not in taken)
+        options = [(move, new) for move, new in reached if new != settings and space.allows(new)]
+        mean, variance = self._belief.gain([new for _, new in options], over=self._head)
+        gains = _expected_improvement(mean - TRIFLE, variance, self._belief.noise)
+        scored = [
+            (self._score([*made, move], new, float(gain)), move)
+            for (move, new), gain in zip(options, gains, strict=True)
+        ]
+        return sorted(scored, key=lambda pair: -pair[0].h)
+
+    def _score(self, moves: list[Move], settings: Settings, gain: float) -> Score:
+        actions = [move.action for move in moves if move.action and move.action.prepare_seconds]
+        preparing = sum(action.prepare_seconds for action in actions if action.name not in self._prepared)
+        last, total = moves[-1], self._tried.total()
+        in_category = self._tried[last.action.category] if last.action else total
+        return Score(
+            action=last.name,
+            gain=gain,
+            cost=self._cost + preparing / self._unit,
+            accuracy_risk=self._belief.refusals.of(settings),
+            crash_risk=self._belief.crashes.of(settings),
+            gap=self._gap,
+            exploration=EXPLORATION * math.sqrt(math.log(max(total, 2)) / (1 + in_category)),
+        )
+
+
+def _expected_improvement(mean: Floats, variance: Floats, noise: float) -> Floats:
+    """g: how much better the best known configuration should be after one more noisy launch."""
+    learnable = variance / np.sqrt(variance + noise**2)
+    z = mean / learnable
+    gain: Floats = mean * ndtr(z) + learnable * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+    return gain

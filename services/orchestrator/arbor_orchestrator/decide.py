@@ -1,0 +1,48 @@
+"""The Orchestrator's whole policy: the first step that has something to say, or to wait for, wins."""
+
+from collections.abc import Callable
+
+from arbor_orchestrator import calibration, comparisons, ending, motions, search
+from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.events import Event, TrialCancelled
+from arbor_schemas.state import State, Trial
+
+
+def decide(state: State, now: float) -> list[Event]:
+    if state.result or state.open_proposal:
+        return []
+    turn = Turn(state, now)
+    return next(decision for step in _STEPS if (decision := step(turn)) is not None)
+
+
+def _await_trials(turn: Turn) -> Decision | None:
+    pending = [trial for trial in turn.state.trials if trial.pending]
+    for trial in pending:
+        if trial.measurement is None and (reason := _abandon(turn, trial)):
+            return [TrialCancelled(trial=trial.id, reason=reason)]
+    return WAIT if pending else None
+
+
+def _abandon(turn: Turn, trial: Trial) -> str | None:
+    state = turn.state
+    if turn.aborted:
+        return "the campaign was stopped" if state.stop else "the time ran out"
+    if state.stop and trial.order.purpose in ("screen", "calibrate"):
+        return "the campaign was stopped"
+    if state.forbids(trial.settings):
+        return "it lies in a forbidden region"
+    # With no launch left, nobody can take over from a profiler that has died.
+    overdue = turn.spent > trial.ordered_at + trial.order.seconds
+    if turn.launches_left <= 0 and (overdue or f"trial/{trial.id}" not in state.claims):
+        return "the launches ran out"
+    return None
+
+
+_STEPS: tuple[Callable[[Turn], Decision | None], ...] = (
+    _await_trials,
+    motions.answer,
+    calibration.calibrate,
+    comparisons.carry_on,
+    ending.carry_on,
+    search.advance,
+)

@@ -1,0 +1,50 @@
+"""The Orchestrator's answer to the Critic's motions."""
+
+from arbor_orchestrator.turn import Decision, Turn
+from arbor_schemas.events import Event, MotionAccepted, MotionDisputed
+from arbor_schemas.evidence import measured
+from arbor_schemas.settings import inside
+from arbor_schemas.state import Motion
+
+_TRIES = 2  # at a reproduction that can be believed
+
+
+def answer(turn: Turn) -> Decision | None:
+    motion = next((motion for motion in turn.state.motions if motion.undecided), None)
+    if motion is None:
+        return None
+    return [_answer_open(turn, motion) if motion.status == "open" else _reproduce(turn, motion)]
+
+
+def _answer_open(turn: Turn, motion: Motion) -> Event:
+    """Dispute only what would cost something that has been seen to work."""
+    state, moved = turn.state, motion.event
+    clean = (trial for trial in state.trials if measured(trial) and trial.measurement and trial.measurement.probe)
+    costly = moved.rollback is not None or any(inside(moved.region, state.effective(t.settings)) for t in clean)
+    if costly and _affordable(turn, motion):
+        return MotionDisputed(motion=moved.motion, reason="it has run cleanly before")
+    return MotionAccepted(motion=moved.motion)
+
+
+def _reproduce(turn: Turn, motion: Motion) -> Event:
+    """A clean reproduction would have lapsed the motion already."""
+    state, number = turn.state, motion.event.motion
+    tries = [trial for trial in state.trials if trial.order.motion == number]
+    if any(trial.stands for trial in tries) or len(tries) >= _TRIES or not _affordable(turn, motion):
+        return MotionAccepted(motion=number)
+    fault = state.trials[motion.event.reproduce].order
+    return turn.order(
+        fault.node,
+        "reproduce",
+        fault.seconds,
+        motion=number,
+        seed=fault.seed,
+        probe=fault.probe,
+        thorough=fault.thorough,
+        sweep=fault.sweep,
+    )
+
+
+def _affordable(turn: Turn, motion: Motion) -> bool:
+    fault = turn.state.trials[motion.event.reproduce]
+    return turn.affords(1, turn.launch_seconds(fault.order.node)) and not turn.state.forbids(fault.settings)

@@ -1,0 +1,114 @@
+"""The search, depth first. The open nodes form one path below the baseline, and its end is the head."""
+
+import math
+
+from arbor_orchestrator import comparisons, planning, recipe
+from arbor_orchestrator.belief import Belief
+from arbor_orchestrator.choice import Chooser
+from arbor_orchestrator.ending import begin_final
+from arbor_orchestrator.planning import Cost
+from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.events import Event, NodeClosed, NodeOpened, StopReason
+from arbor_schemas.evidence import log_score, measured
+from arbor_schemas.state import Node
+
+_TRIES = 3  # at a screen that can be believed
+_SILENCE = 60  # seconds to wait for a specialist
+_CLEAR_LOSS = 2.5  # launch noises under the parent
+_LOSSY = 0.2  # accuracy risk from which a screen is probed even if it loses, so that the risk is settled
+
+
+def advance(turn: Turn) -> Decision:
+    state = turn.state
+    if not state.stop and not turn.aborted and _awaiting_specialist(turn):
+        return WAIT
+    belief = Belief(state)
+    path = [node for node in state.nodes if node.outcome == "open"]
+    if event := _settle(turn, belief, path) or _backtrack(belief, path):
+        return [event]
+    head = path[-1] if path else state.nodes[state.baseline]
+    choice = None if state.stop or recipe.is_recipe(head) else Chooser(turn, belief, head).choose()
+    shortage = _shortage(turn, belief, head)
+    if choice and not shortage:
+        scores, rivals = choice.scores, choice.rivals
+        return [NodeOpened(node=len(state.nodes), parent=head.id, brief=choice.brief, scores=scores, rivals=rivals)]
+    if path:
+        return [_put_forward(turn, belief, head)]
+    reason = "stopped" if state.stop else (choice and shortage) or "converged"
+    return [begin_final(turn, belief.outlook(head.id), reason)]
+
+
+def _awaiting_specialist(turn: Turn) -> bool:
+    state = turn.state
+    unbuilt = any(node.outcome == "open" and node.change is None for node in state.nodes)
+    unheard = not any(offer.epoch == state.epoch and offer.source == "playbook" for offer in state.offers)
+    return (unbuilt or unheard) and (not state.offers or turn.now - state.clock < _SILENCE)
+
+
+def _settle(turn: Turn, belief: Belief, path: list[Node]) -> Event | None:
+    """Screen the open node that lacks a sound launch, or close the one that cannot have one."""
+    state = turn.state
+    for node in path:
+        trials = [t for t in state.trials if t.order.node == node.id and t.settings == node.settings]
+        if node.change is None:
+            return _revert(node, "no specialist built it")
+        if blamed := next((trial for trial in trials if trial.verdict in ("crashed", "harmful")), None):
+            return comparisons.close_for(blamed)
+        if motion := state.forbids(node.settings):
+            return _revert(node, f"forbidden: {motion.event.reason}")
+        if any(map(measured, trials)) or recipe.is_recipe(node):
+            continue
+        if len(trials) >= _TRIES:
+            return _revert(node, "no launch of it could be believed")
+        return _screen(turn, belief, node)
+    return None
+
+
+def _screen(turn: Turn, belief: Belief, node: Node) -> Event:
+    state = turn.state
+    assert node.parent is not None and node.opened is not None
+    parent = state.nodes[node.parent]
+    if state.stop or _shortage(turn, belief, parent, grace=True):
+        return _revert(node, "the search ended before it was measured")
+    actions = node.opened.brief.actions
+    spare = turn.seconds_left - planning.reserve(turn, belief.outlook(parent.id)).seconds
+    seconds = min(turn.patience(sum(action.prepare_seconds for action in actions)), spare)
+    seen = [log_score(state, trial) for trial in state.trials if trial.order.node == parent.id and measured(trial)]
+    lossy = any(action.accuracy_risk >= _LOSSY for action in actions)
+    floor = math.exp(min(seen) - _CLEAR_LOSS * belief.noise) if seen and not lossy else None
+    return turn.order(node.id, "screen", seconds, probe=True, floor=floor)
+
+
+def _backtrack(belief: Belief, path: list[Node]) -> NodeClosed | None:
+    """Return to the best node on the path; the rest of it is reverted."""
+    if not path or recipe.is_recipe(path[-1]):
+        return None
+    state = belief.state
+    line = [state.nodes[state.baseline], *path]
+    gains = belief.gain([node.settings for node in line], over=line[0].settings)[0]
+    best = int(gains.argmax())
+    if best == len(path):
+        return None
+    ratio = math.exp(gains[best + 1] - gains[best])
+    return _revert(line[best + 1], f"no gain: about {ratio:.2f}x its parent")
+
+
+def _shortage(turn: Turn, belief: Belief, head: Node, grace: bool = False) -> StopReason | None:
+    """Which budget has no room for one more screen. With `grace`, for one that is already chosen."""
+    screen = 0 if grace else 1.5 * (turn.launch_seconds(head.id) + turn.probe_seconds(head.id))
+    needed = planning.reserve(turn, belief.outlook(head.id)).plus(Cost(1, screen))
+    if turn.affords(*needed):
+        return None
+    return "launches" if needed.launches > turn.launches_left else "time"
+
+
+def _put_forward(turn: Turn, belief: Belief, head: Node) -> Event:
+    """The search has gone as far as it can: prune the head of what does not help, and confirm it."""
+    if comparison := comparisons.begin(turn, belief.outlook(head.id)):
+        return recipe.prune(belief, head) or comparison
+    ratio = math.exp(belief.outlook(head.id).over_baseline)
+    return _revert(head, f"about {ratio:.2f}x the baseline: too little to confirm with what is left of the budget")
+
+
+def _revert(node: Node, reason: str) -> NodeClosed:
+    return NodeClosed(node=node.id, outcome="reverted", reason=reason)

@@ -1,0 +1,70 @@
+"""One look at a campaign: its state, what is left of its budget, and how to order a launch."""
+
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from arbor_schemas.events import Event, Purpose, TrialOrdered
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.state import ROOT, State
+
+Decision = list[Event]
+WAIT: Decision = []
+
+_CLOSING = 0.01  # share of the time kept back to stop a server and seal the log,
+_CLOSING_SECONDS = (2.0, 60.0)  # within these bounds
+_PATIENCE = 5  # a launch that takes this many times the original's is given up,
+_PATIENCE_SECONDS = 30  # but never sooner than this
+
+
+@dataclass(frozen=True)
+class Turn:
+    state: State
+    now: float
+
+    @property
+    def spent(self) -> float:
+        return self.state.spent(self.now)
+
+    @property
+    def seconds_left(self) -> float:
+        total = self.state.spec.budget.time
+        return total - self.spent - min(max(total * _CLOSING, _CLOSING_SECONDS[0]), _CLOSING_SECONDS[1])
+
+    @property
+    def launches_left(self) -> int:
+        return self.state.spec.budget.launches - self.state.launches
+
+    @property
+    def aborted(self) -> bool:
+        """Nothing more may be launched."""
+        return self.seconds_left <= 0 or bool(self.state.stop and self.state.stop.now)
+
+    def affords(self, launches: int, seconds: float) -> bool:
+        return not self.aborted and launches <= self.launches_left and seconds <= self.seconds_left
+
+    def launch_seconds(self, node: int) -> float:
+        """What launching and loading this node should take, going by its nearest measured ancestor."""
+        return median(m.seconds - m.prepare_seconds - m.probe_seconds for m in self._nearest(node))
+
+    def probe_seconds(self, node: int) -> float:
+        return max(m.probe_seconds for m in self._nearest(node))
+
+    def _nearest(self, node: int) -> list[Measurement]:
+        sound = [(t.order.node, t.measurement) for t in self.state.trials if t.measurement and t.verdict == "sound"]
+        for ancestor in [step.id for step in reversed(self.state.path(node))] + [ROOT]:
+            if found := [measurement for owner, measurement in sound if owner == ancestor]:
+                return found
+        return [Measurement()]
+
+    def patience(self, extra: float = 0) -> float:
+        """How long to let a launch run before calling it stuck."""
+        usual = self.launch_seconds(ROOT) + self.probe_seconds(ROOT)
+        return max(_PATIENCE * (usual + extra), _PATIENCE_SECONDS)
+
+    def order(self, node: int, purpose: Purpose, seconds: float | None = None, **options: Any) -> TrialOrdered:
+        """The next trial. Its prompts are fresh, unless `seed` pairs it with another."""
+        number = len(self.state.trials)
+        seconds = self.seconds_left if seconds is None else min(seconds, self.seconds_left)
+        options = {"seed": self.state.started.seed + number} | options
+        return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)

@@ -1,0 +1,44 @@
+"""What the playbook specialist says: the actions for each baseline, and the change for each brief."""
+
+from arbor_schemas.actions import Action
+from arbor_schemas.events import ActionsOffered, ChangeBuilt
+from arbor_schemas.settings import Change, difference
+from arbor_schemas.state import State
+from arbor_schemas.survey import Survey
+from arbor_specialists import playbook
+
+SOURCE = "playbook"
+
+
+def offers(state: State) -> list[ActionsOffered]:
+    survey = state.survey
+    if survey is None or any((offer.source, offer.epoch) == (SOURCE, state.epoch) for offer in state.offers):
+        return []
+    booked = playbook.actions(playbook.load(survey.engine), survey, state.spec.workload)
+    known = {(action.key, action.value) for action in booked}
+    own = [action for action in _knobs(state, survey) if (action.key, action.value) not in known]
+    actions = tuple(action for action in booked + own if _possible(state, survey, action))
+    notes = () if actions else ("There is nothing to try: list this server's options under `knobs`.",)
+    return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=notes)]
+
+
+def _knobs(state: State, survey: Survey) -> list[Action]:
+    """The user's own knobs. Nothing is known of them, so each is its own category."""
+    keys = ((survey.canonical(knob.key), knob) for knob in state.spec.knobs)
+    return [Action(key=key, value=value, category=key) for key, knob in keys for value in knob.values]
+
+
+def _possible(state: State, survey: Survey, action: Action) -> bool:
+    changes = [key for key, value in action.settings.items() if survey.settings.get(key, False) != value]
+    return action.key in changes and not any(map(state.frozen, changes))
+
+
+def build(state: State, work: str) -> ChangeBuilt:
+    node = state.nodes[int(work.removeprefix("node/"))]
+    assert node.opened is not None
+    brief, original = node.opened.brief, state.effective({})
+    wanted = {key: value for key, value in node.settings.items() if key not in brief.undo}
+    for action in brief.actions:
+        wanted |= action.settings
+    change: Change = difference(node.settings, {k: v for k, v in wanted.items() if original.get(k, False) != v})
+    return ChangeBuilt(node=node.id, change=change)

@@ -1,0 +1,102 @@
+# The format is described in docs/playbooks.md.
+
+- key: --parallel
+  category: slots
+  why: A request without a slot waits, and misses the batch.
+  needs: {--kv-unified: true} # separate caches would divide the context among the slots
+  when: [streams > 1]
+  values:
+    - {value: $streams, speedup: 0.15}
+    - {value: $twice_streams, speedup: 0.05}
+
+- key: --threads
+  category: threads
+  why: Decoding waits on memory, so fewer threads can be faster; the default can also miss a CPU quota.
+  when: [cores > 1]
+  values: [$cores, {value: $half_cores, when: [cores > 2]}]
+
+- key: --threads-batch
+  category: threads
+  why: Prefill waits on arithmetic, and wants every core.
+  when: [cores > 2]
+  values: [$cores, $half_cores]
+
+- key: --poll
+  category: threads
+  why: Spinning threads wake sooner, but take time from the HTTP threads.
+  values: [0, 100]
+
+- key: --batch-size
+  category: batching
+  why: It bounds how much prefill runs between two decoding steps.
+  values: [512, {value: 4096, when: [input_tokens > 256]}]
+
+- key: --ubatch-size
+  category: batching
+  why: Small batches stay in cache; large ones fill a GPU.
+  values: [128, 256, {value: 1024, when: [input_tokens > 64]}, {value: 2048, when: [gpu_offload = true]}]
+
+- key: --flash-attn
+  category: attention
+  domain: kernel
+  why: The fused kernel usually wins on a GPU, and may lose on a CPU.
+  values: ["on", "off"]
+
+- key: --cache-type-k
+  category: kv-cache
+  why: A smaller cache is quicker to read, and some builds are slow to convert F16.
+  values:
+    - {value: q8_0, speedup: 0.03, accuracy_risk: 0.1}
+    - {value: f32, when: [gpu_offload = false]}
+    - {value: q4_0, accuracy_risk: 0.8}
+
+- key: --cache-type-v
+  category: kv-cache
+  why: As for the keys; a quantized one works only with flash attention.
+  needs: {--flash-attn: "on"}
+  values:
+    - {value: q8_0, speedup: 0.03, accuracy_risk: 0.1}
+    - {value: q4_0, accuracy_risk: 0.7}
+
+- key: prepare:quantize
+  category: quantization
+  domain: kernel
+  why: Each weight type has its own kernels, and which is fastest depends on the build.
+  when: [can_quantize = true, model_type = F16|BF16|F32] # what is quantized already would lose twice
+  prepare_seconds: 10
+  values:
+    - {value: Q8_0, speedup: 0.3, accuracy_risk: 0.1}
+    - {value: BF16, speedup: 0.1}
+    - {value: F16}
+    - {value: Q6_K, speedup: 0.25, accuracy_risk: 0.4}
+    - {value: Q5_K_M, speedup: 0.25, accuracy_risk: 0.5}
+    - {value: Q4_K_M, speedup: 0.35, accuracy_risk: 0.6}
+    - {value: Q4_0, speedup: 0.45, accuracy_risk: 0.7}
+
+- key: env:OMP_WAIT_POLICY
+  category: openmp
+  domain: dispatch
+  why: Every operator ends in a barrier, at which threads either spin or sleep.
+  when: [gpu_offload = false, cores > 1]
+  values: [active, {value: passive, speedup: -0.05}]
+
+- key: env:OMP_PROC_BIND
+  category: openmp
+  domain: dispatch
+  why: A thread that stays on its core keeps its cache.
+  when: [gpu_offload = false, cores > 1]
+  values: [close, {value: spread, when: [cores > 4]}]
+
+- key: --n-gpu-layers
+  category: offload
+  why: Any layer left on the CPU sets the pace.
+  when: [gpu_offload = true]
+  values: [{value: 999, speedup: 0.5, crash_risk: 0.2}]
+
+- key: --split-mode
+  category: offload
+  domain: communication
+  why: Splitting rows keeps every GPU busy, at the price of traffic between them.
+  when: [gpu_offload = true, devices > 1]
+  crash_risk: 0.15
+  values: [layer, row, tensor]
