@@ -1,0 +1,104 @@
+"""Whole campaigns through the real deciders, under a simulated clock."""
+
+import pytest
+
+from arbor_schemas import events as e
+from arbor_schemas.spec import Budget, Goal
+from tests.support.script import compare, grow
+from tests.support.sim import Campaign, everyday, simulate
+from tests.support.world import World, crash
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_real_gains_are_kept_beside_a_cheat_and_a_crash(seed):
+    campaign = simulate(seed=seed)
+    assert campaign.handed_back.items() >= {"--batch": "32", "--fused": "on"}.items()
+    assert not campaign.handed_back.keys() & {"--precision", "--graphs"}
+    assert {node.outcome for node in campaign.state.nodes} == {"baseline", "kept", "reverted", "crashed"}
+    assert campaign.state.result.gain.low > 1.3
+
+
+@pytest.mark.parametrize("launches", [1, 2, 3, 7, 11, 12, 17, 25])
+def test_the_launch_budget_is_hard(launches):
+    state = simulate(launches=launches).state
+    assert state.launches <= launches
+    assert state.result.stop_reason in ("launches", "converged")
+
+
+@pytest.mark.parametrize("minutes", [0.5, 1.5, 8, 20])
+def test_the_time_budget_is_hard(minutes):
+    world = everyday()
+    world.options["budget"] = Budget(time=60 * minutes, launches=999)
+    state = simulate(world).state
+    assert state.elapsed <= 60 * minutes
+    assert state.result.stop_reason == "time"
+    assert (state.result.node != 0) == (minutes == 20)
+
+
+def test_an_original_that_cannot_start_fails_the_campaign_at_once():
+    state = simulate(World({}, fault=lambda *_: crash("error: no such model"))).state
+    assert (state.result.stop_reason, state.launches) == ("failed", 1)
+    assert "no such model" in state.result.message
+
+
+def test_with_nothing_to_try_the_original_comes_back():
+    state = simulate(World({})).state
+    assert (state.result.node, state.result.gain, state.result.stop_reason) == (0, None, "converged")
+
+
+def test_a_frozen_setting_is_never_tried():
+    world = everyday()
+    world.options["goal"] = Goal(frozen=("--batch",))
+    assert not any("--batch" in trial.settings for trial in simulate(world).state.trials)
+
+
+def found_something(state):
+    return any(trial.verdict == "sound" and trial.settings.get("--batch") == "32" for trial in state.trials)
+
+
+def test_a_stop_proves_and_hands_back_the_best_so_far():
+    campaign = Campaign(everyday(), launches=80).run(until=found_something)
+    screens = len(campaign.state.trials)
+    campaign.must("operator", e.StopRequested())
+    state = campaign.run().state
+    assert (state.result.stop_reason, campaign.handed_back["--batch"]) == ("stopped", "32")
+    assert {trial.order.purpose for trial in state.trials[screens:]} == {"confirm", "final"}
+
+
+def test_a_stop_now_launches_nothing_more_and_claims_nothing():
+    campaign = Campaign(everyday(), launches=80).run(until=found_something)
+    launches = campaign.state.launches
+    campaign.must("operator", e.StopRequested(now=True))
+    state = campaign.run().state
+    assert (state.result.node, state.result.gain, state.launches) == (0, None, launches)
+
+
+def test_a_gain_that_vanishes_by_the_final_comparison_is_not_handed_back():
+    world = everyday()
+    campaign = Campaign(world).run(until=lambda state: any(c.purpose == "final" for c in state.comparisons))
+    world.speed = lambda settings: 1
+    result = campaign.run().state.result
+    assert result.node == 0
+    assert result.gain.low < 1 < result.gain.high
+
+
+def test_the_arms_of_a_pair_share_fresh_prompts_and_take_turns():
+    state = simulate().state
+    orders = [state.trials[number].order for number in state.comparisons[-1].trials]
+    assert [order.node == 0 for order in orders[:4]] == [False, True, True, False]
+    assert [order.seed for order in orders[::2]] == [order.seed for order in orders[1::2]]
+    seeds = [trial.order.seed for trial in state.trials]
+    assert all(seeds.count(order.seed) == 2 for order in orders)
+
+
+def test_the_critic_refuses_a_gain_that_the_samples_do_not_give():
+    campaign = Campaign(World({})).run(until=lambda state: state.reference)
+    campaign.must("orchestrator", compare(campaign, grow(campaign, {"--a": "1"})))
+    campaign.critic()
+    assert (campaign.state.proposals[0].status, campaign.state.baseline) == ("refused", 0)
+
+
+def test_every_choice_records_its_terms():
+    first = simulate().state.nodes[1].opened
+    assert len(first.scores) == len(first.brief.actions)
+    assert first.scores[0].h >= max(rival.h for rival in first.rivals)

@@ -1,0 +1,56 @@
+"""Steps for tests that play the voters' parts by hand."""
+
+from arbor_schemas import events as e
+from arbor_schemas.actions import Brief
+from arbor_schemas.settings import Condition
+
+GAIN = e.Gain(ratio=2, low=1.5, high=2.5)
+
+
+def grow(campaign, change, parent=None):
+    node = len(campaign.state.nodes)
+    parent = campaign.state.baseline if parent is None else parent
+    campaign.must("orchestrator", e.NodeOpened(node=node, parent=parent, brief=Brief()))
+    campaign.must("specialist", e.WorkClaimed(work=f"node/{node}"), e.ChangeBuilt(node=node, change=change))
+    return node
+
+
+def launch(campaign, node, purpose="screen", verdict="sound", **options):
+    """Order and measure a trial. With no verdict, the review is left to the real Critic."""
+    trial = len(campaign.state.trials)
+    order = {"seed": trial, "seconds": 600, "probe": True} | options
+    campaign.must("orchestrator", e.TrialOrdered(trial=trial, node=node, purpose=purpose, **order))
+    campaign.profiler()
+    if verdict:
+        findings = (e.Finding(rule="test", detail=verdict),) if verdict != "sound" else ()
+        campaign.must("critic", e.TrialReviewed(trial=trial, verdict=verdict, findings=findings))
+    return trial
+
+
+def compare(campaign, node, pairs=2):
+    """Returns the proposal that the comparison would support."""
+    state, number = campaign.state, len(campaign.state.comparisons)
+    campaign.must("orchestrator", e.ComparisonOpened(comparison=number, purpose="confirm", node=node, pairs=pairs))
+    arms = [(arm, seed) for seed in range(pairs) for arm in (node, state.baseline)]
+    trials = tuple(launch(campaign, arm, "confirm", comparison=number, seed=seed) for arm, seed in arms)
+    return e.KeepProposed(proposal=len(state.proposals), comparison=number, trials=trials, gain=GAIN)
+
+
+def approval(proposal):
+    return e.ProposalApproved(proposal=proposal.proposal, trials=proposal.trials)
+
+
+def keep(campaign, change):
+    node = grow(campaign, change)
+    proposal = compare(campaign, node)
+    campaign.must("orchestrator", proposal)
+    campaign.must("critic", approval(proposal))
+    return node
+
+
+def motion(campaign, trial, forbid=None, rollback=None):
+    region = tuple(Condition(key=key, operator="=", value=value) for key, value in (forbid or {}).items())
+    number = len(campaign.state.motions)
+    return e.MotionRaised(
+        motion=number, region=region, rollback=rollback, evidence=(trial,), reproduce=trial, reason="x"
+    )
