@@ -1,0 +1,114 @@
+"""Timed streaming requests, observed and not judged."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from arbor_profiler import prompts
+from arbor_profiler.client import Client, Json, RequestFailed, TimedOut, pooled, together
+from arbor_profiler.errors import Fault
+from arbor_profiler.prompts import Prompt
+from arbor_schemas.measurements import Run, Sample
+from arbor_schemas.spec import Workload
+
+DYING = 0.5  # seconds in which a server that dropped a request is seen to have exited
+_PATHS = {"completions": "/v1/completions", "chat": "/v1/chat/completions"}
+_DIGITS = 5  # of a time, so that thousands of samples fit in an event
+_DETAILED = 16  # errors in a run that keep their detail, for the same reason
+
+
+@dataclass
+class Answer:
+    """What has arrived for one request."""
+
+    first: float | None = None
+    chars: int = 0
+    finished: bool = False
+    counts: tuple[int, int, int] | None = None  # generated, prompt and cached tokens
+
+    async def fetch(self, client: Client, api: str, prompt: Prompt) -> None:
+        text = {"messages": [{"role": "user", "content": prompt.text}]} if api == "chat" else {"prompt": prompt.text}
+        body = {**text, "max_tokens": prompt.tokens, "stream": True, "stream_options": {"include_usage": True}}
+        if not (await client.post(_PATHS[api], body, self._receive) or self.finished):
+            raise RequestFailed("ended early")
+        if self.counts is None:
+            raise RequestFailed("no usage")
+
+    def _receive(self, event: Json) -> None:
+        for choice in event.get("choices") or ():
+            delta = choice.get("delta") or {}
+            text = (
+                choice.get("text") or delta.get("content") or delta.get("reasoning_content") or delta.get("reasoning")
+            )
+            if text:
+                self.first = self.first or time.monotonic()
+                self.chars += len(text)
+            if (reason := choice.get("finish_reason")) in ("abort", "error"):
+                raise RequestFailed(f"stream error: finished with {reason}")
+            self.finished |= bool(reason)
+        if usage := event.get("usage"):
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            self.counts = int(usage["completion_tokens"]), int(usage.get("prompt_tokens") or 0), int(cached or 0)
+
+
+@dataclass
+class Load:
+    """One timed run. Its samples outlast a cancellation, so a failure can be reported with them."""
+
+    client: Client
+    api: str
+    prompts: list[Prompt]
+    concurrency: int | None
+    redact: Callable[[str], str]
+    samples: list[Sample] = field(default_factory=list)
+    errors: int = 0
+    start: float = 0
+
+    @property
+    def run(self) -> Run:
+        samples = tuple(sorted(self.samples, key=lambda sample: sample.sent))
+        return Run(concurrency=self.concurrency, prompts=prompts.digest(self.prompts), samples=samples)
+
+    async def drive(self) -> None:
+        self.start = time.monotonic()
+        if self.concurrency:
+            await pooled(self._send, self.prompts, self.concurrency)
+        else:
+            await together(self._send_on_time(prompt) for prompt in self.prompts)
+
+    async def _send_on_time(self, prompt: Prompt) -> None:
+        await asyncio.sleep(self.start + prompt.arrival - time.monotonic())
+        await self._send(prompt)
+
+    async def _send(self, prompt: Prompt) -> None:
+        answer, sent = Answer(), time.monotonic()
+        error: str | None = "cut short"
+        try:
+            await answer.fetch(self.client, self.api, prompt)
+            error = None
+        except RequestFailed as failure:
+            error, silence = str(failure), time.monotonic() - self.client.heard
+            if isinstance(failure, TimedOut) and silence > self.client.timeout / 2:  # hung, and not merely slow
+                raise Fault("timeout", f"the server sent nothing for {silence:.1f} s under load") from failure
+        finally:
+            self._record(prompt, answer, sent, error)
+
+    def _record(self, prompt: Prompt, answer: Answer, sent: float, error: str | None) -> None:
+        if error:
+            self.errors += 1
+            error = self.redact(error)[:200] if self.errors <= _DETAILED else error.partition(":")[0]
+        tokens, prompt_tokens, cached = answer.counts or (0, 0, 0)
+        first = None if answer.first is None else self._since(answer.first)
+        times = self._since(sent), first, self._since(time.monotonic())
+        self.samples.append(Sample(*times, prompt.tokens, tokens, answer.chars, prompt_tokens, cached, error))
+
+    def _since(self, moment: float) -> float:
+        return round(moment - self.start, _DIGITS)
+
+
+def plan(workload: Workload, seed: int, sweep: bool) -> list[tuple[list[Prompt], int | None]]:
+    """The prompts and the concurrency of each run."""
+    runs = [(workload.requests, None if workload.rate else workload.concurrency or 1)]
+    runs += [(max(8, 2 * concurrency), concurrency) for concurrency in workload.sweep if sweep]
+    return [(prompts.generate(workload, seed, n, count), concurrency) for n, (count, concurrency) in enumerate(runs)]

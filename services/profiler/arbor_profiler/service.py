@@ -1,0 +1,99 @@
+"""The profiler as a service: it surveys its host and runs each campaign's trials, one at a time on a device."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import structlog
+
+from arbor_eventstore.log import Log
+from arbor_eventstore.service import serve, work
+from arbor_profiler import hardware, locks
+from arbor_profiler.errors import Fault
+from arbor_profiler.survey import survey
+from arbor_profiler.trial import Job, measure
+from arbor_schemas.events import HostSurveyed, TrialFinished
+from arbor_schemas.measurements import Failure, Measurement
+from arbor_schemas.rules.work import unfinished
+from arbor_schemas.signing import MAX_EVENT_BYTES
+from arbor_schemas.state import State
+
+_ROOM = MAX_EVENT_BYTES - 2048  # less the envelope
+
+logger = structlog.get_logger()
+
+
+async def run(log: Log, folder: Path) -> None:
+    """Serve until cancelled. Prepared files are kept in `folder`, since the commands handed back name them."""
+
+    async def step(campaign: str) -> None:
+        if (name := owed(log.states[campaign])) == "survey":
+            await work(log, campaign, name, _survey)
+        elif name:
+            await _trial(log, campaign, name, folder)
+
+    await serve(log, step)
+
+
+def owed(state: State) -> str | None:
+    """The first piece of work that the fold would let a profiler claim."""
+    for name in unfinished(state, "profiler"):
+        if name == "survey":
+            return name
+        if state.launches < state.spec.budget.launches and not state.forbids(state.trials[_number(name)].settings):
+            return name
+    return None
+
+
+async def _survey(state: State) -> HostSurveyed:
+    try:
+        return HostSurveyed(survey=await survey(state.spec))
+    except Exception as error:
+        return HostSurveyed(error=_explain(error))
+
+
+async def _trial(log: Log, campaign: str, name: str, folder: Path) -> None:
+    async with AsyncExitStack() as stack:
+        try:
+            held = await _devices(log, campaign, name, stack)
+        except Exception as error:
+            problem = _failed(f"the devices could not be locked: {_explain(error)}")
+            failed = TrialFinished(trial=_number(name), measurement=problem)
+            return await work(log, campaign, name, lambda _: asyncio.sleep(0, failed))
+        if held is not None:
+            await work(log, campaign, name, lambda state: _measure(log, state, _number(name), folder, held))
+
+
+async def _devices(log: Log, campaign: str, name: str, stack: AsyncExitStack) -> tuple[int, ...] | None:
+    """Wait for the campaign's devices. None if the work went away meanwhile."""
+    state = log.states[campaign]
+    gpus = hardware.gpus(state.spec.serve) if state.survey and state.survey.hardware.kind != "cpu" else []
+    held = await stack.enter_async_context(locks.hold([gpu.uuid for gpu in gpus] or ["cpu"]))
+    return held if owed(log.states[campaign]) == name else None
+
+
+async def _measure(log: Log, state: State, number: int, folder: Path, held: tuple[int, ...]) -> TrialFinished:
+    assert state.survey  # no trial is ordered without one
+    trial = state.trials[number]
+    job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference)
+    try:
+        measurement = await measure(job, log.artifacts, folder, held)
+    except Exception as error:
+        measurement = _failed(_explain(error))
+    if len(measurement.model_dump_json().encode()) > _ROOM:
+        measurement = _failed("the samples do not fit in an event: lower workload.requests or workload.sweep")
+    return TrialFinished(trial=number, measurement=measurement)
+
+
+def _failed(message: str) -> Measurement:
+    return Measurement(failure=Failure(stage="prepare", kind="host", message=message))
+
+
+def _explain(error: Exception) -> str:
+    if not isinstance(error, Fault | OSError):
+        logger.error("unexpected failure", exc_info=error)
+    return (str(error) or type(error).__name__)[:8000]
+
+
+def _number(name: str) -> int:
+    return int(name.removeprefix("trial/"))

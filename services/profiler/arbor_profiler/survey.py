@@ -1,0 +1,55 @@
+"""What this host offers a campaign, and which settings are in force before any change."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from arbor_profiler import hardware, options
+from arbor_profiler.engines import ENGINES, NAMES, detect
+from arbor_profiler.engines.custom import Engine
+from arbor_profiler.errors import Fault
+from arbor_profiler.output import Output
+from arbor_profiler.process import Launcher
+from arbor_profiler.secrets import Secrets
+from arbor_schemas.settings import ENV, Settings
+from arbor_schemas.spec import Spec
+from arbor_schemas.survey import Survey
+
+_TUNING = ("OMP_", "GOMP_", "KMP_")
+
+
+async def survey(spec: Spec) -> Survey:
+    serve, secrets = spec.serve, Secrets(os.environ)
+    if (engine := ENGINES.get(detect(serve))) is None:
+        raise Fault("host", f"this profiler knows no engine called {serve.engine}; it knows {', '.join(NAMES)}")
+    for text in (*serve.command, *serve.env.values(), *(serve.stop or ())):
+        secrets.resolve(text)  # a missing one is found before it costs a launch
+    launcher = Launcher(Path(serve.cwd).absolute(), secrets, Output(secrets), serve.env)
+    found = await engine.ask(serve.command, launcher)
+    gpus = hardware.gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build leaves them idle
+    inherited = {name: secrets.redact(value) for name, value in os.environ.items()}
+    update = {"hardware": hardware.describe(gpus), "settings": in_force(spec, engine, found, inherited)}
+    return await asyncio.to_thread(engine.examine, found.model_copy(update=update), serve.command, launcher)
+
+
+def in_force(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
+    """The engine's defaults, then the knobs', then the environment, then the command."""
+    command = spec.serve.command
+    defaults = {found.canonical(knob.key): knob.default for knob in spec.knobs if knob.default is not None}
+    switches = [knob.key for knob in spec.knobs if all(isinstance(value, bool) for value in knob.values)]
+    given = options.read(command[engine.options_start(command) :], found, switches)
+    return {**found.settings, **defaults, **_variables(spec, engine, found, inherited), **given}
+
+
+def _variables(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
+    """Only those that tune the server: the rest of the environment is nobody's business."""
+    knobs, prefixes = {knob.env for knob in spec.knobs}, _TUNING + engine.variables
+    tuning = {name: value for name, value in inherited.items() if name in knobs or name.startswith(prefixes)}
+    flags, settings = {flag.variable: flag for flag in found.flags}, Settings()
+    for name, value in {**tuning, **spec.serve.env}.items():
+        if flag := flags.get(name):
+            settings[flag.names[0]] = value if flag.takes_value else options.enabled(value)
+        if not flag or name in knobs:
+            settings[ENV + name] = value
+    return settings

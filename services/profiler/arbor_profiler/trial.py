@@ -1,0 +1,160 @@
+"""One launch from start to end: prepare, start, load, probe, stop. Whatever happens becomes a measurement."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from arbor_profiler import hardware, load, probe, render, server
+from arbor_profiler.client import RequestFailed, TimedOut
+from arbor_profiler.engines import ENGINES
+from arbor_profiler.errors import Fault
+from arbor_profiler.output import Output, decisive
+from arbor_profiler.process import Launcher
+from arbor_profiler.secrets import Secrets
+from arbor_schemas import metrics
+from arbor_schemas.events import TrialOrdered
+from arbor_schemas.measurements import Command, Failure, Measurement, Run
+from arbor_schemas.settings import PREPARE, Settings
+from arbor_schemas.spec import Spec
+from arbor_schemas.survey import Survey
+
+
+class Store(Protocol):
+    async def put(self, data: bytes) -> str: ...
+    async def get(self, digest: str) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: Spec
+    survey: Survey
+    order: TrialOrdered
+    settings: Settings
+    reference: str | None = None
+
+
+async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
+    """Returns, or is cancelled, only once the server has exited."""
+    return await _Trial(job, store, folder, locks).run()
+
+
+class _Trial:
+    def __init__(self, job: Job, store: Store, folder: Path, locks: tuple[int, ...]) -> None:
+        self.job, self.store, self.folder, self.locks = job, store, folder, locks
+        self.secrets = Secrets(os.environ)
+        self.output = Output(self.secrets)
+        self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
+        self.stage: Literal["prepare", "start", "load", "probe"] = "prepare"
+        self.result = Measurement(devices=job.survey.hardware.devices)
+
+    def note(self, **findings: Any) -> None:
+        self.result = self.result.model_copy(update=findings)
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self.note(**{name: round(time.monotonic() - start, 3)})
+
+    async def run(self) -> Measurement:
+        with self.timing("seconds"):
+            await self._report(await self._attempt())
+        return self.result
+
+    async def _attempt(self) -> Fault | None:
+        limit = asyncio.timeout(self.job.order.seconds - 2 * self.grace)
+        try:
+            async with limit:
+                await self._launch()
+        except Exception as error:
+            if limit.expired():
+                return Fault("budget", f"the trial's {self.job.order.seconds:.3g} s ran out")
+            return error if isinstance(error, Fault) else Fault("host", f"{type(error).__name__}: {error}")
+        return None
+
+    async def _report(self, fault: Fault | None) -> None:
+        log = await asyncio.to_thread(self.output.text)
+        try:
+            self.note(log=await self.store.put(log.encode()) if log else None)
+        except Exception as error:
+            fault = fault or Fault("host", f"the server's log could not be stored: {error!r}")
+        if fault:
+            message, tail = self.secrets.redact(str(fault))[:1000], await asyncio.to_thread(decisive, log)
+            failure = Failure(
+                stage=self.stage, kind=fault.kind, message=message, exit_code=fault.exit_code, log_tail=tail
+            )
+            self.note(failure=failure)
+
+    async def _launch(self) -> None:
+        spec, survey, order = self.job.spec, self.job.survey, self.job.order
+        confined = spec.serve.devices and survey.hardware.kind != "cpu"
+        env = hardware.confine(hardware.gpus(spec.serve)) if confined else {}
+        cwd = Path(spec.serve.cwd).absolute()
+        launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
+        command = await self._prepare(launcher)
+        command = Command(words=command.words, env={**command.env, **env})
+        self.note(command=render.pasted(command))
+        self.stage = "start"
+        async with server.start(command, spec, survey, launcher, order.seed) as running:
+            self.note(context=running.context)
+            if await self._load(running) and order.probe:
+                await self._probe(running)
+
+    async def _prepare(self, launcher: Launcher) -> Command:
+        serve, survey, settings = self.job.spec.serve, self.job.survey, Settings()
+        with self.timing("prepare_seconds"):
+            for key, value in self.job.settings.items():
+                if not key.startswith(PREPARE):
+                    settings[key] = value
+                elif value != survey.settings.get(key):
+                    engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
+                    settings |= await engine.prepare(step, value, survey, serve.command, launcher, self.folder)
+        return render.configure(serve, survey, settings)
+
+    async def _load(self, running: server.Server) -> bool:
+        """False if the first run is a clear loss."""
+        self.stage, spec, order = "load", self.job.spec, self.job.order
+        for prompts, concurrency in load.plan(spec.workload, order.seed, order.sweep):
+            await self._time(
+                running, load.Load(running.client, spec.workload.api, prompts, concurrency, self.secrets.redact)
+            )
+            if order.floor is not None and metrics.score(self.result, spec.goal) < order.floor:
+                return False
+        return True
+
+    async def _time(self, running: server.Server, timed: load.Load) -> None:
+        try:
+            await running.process.outlives(timed.drive())
+        finally:
+            self.note(runs=(*self.result.runs, timed.run))
+        if timed.errors:
+            await running.process.check(load.DYING)
+        if timed.errors == len(timed.samples):
+            raise Fault("error", f"every request failed, the first with {timed.samples[0].error}")
+
+    async def _probe(self, running: server.Server) -> None:
+        self.stage, concurrency = "probe", _concurrency(self.result.runs[0])
+        outlives = running.process.outlives
+        try:
+            with self.timing("probe_seconds"):
+                if self.job.reference:
+                    recorded = await self.store.get(self.job.reference)
+                    self.note(probe=await outlives(probe.compare(running.client, concurrency, recorded)))
+                elif self.job.order.purpose == "calibrate":
+                    self.note(reference=await self.store.put(await outlives(probe.record(running.client, concurrency))))
+        except RequestFailed as error:
+            await running.process.check(load.DYING)
+            raise Fault("timeout" if isinstance(error, TimedOut) else "error", f"a probe gave {error}") from error
+
+
+def _concurrency(run: Run) -> int:
+    """At a fixed rate, the mean number of requests in flight."""
+    return run.concurrency or math.ceil(sum(s.done - s.sent for s in run.samples) / metrics.duration(run)) or 1
