@@ -17,7 +17,7 @@ _UNIT = re.compile(r"\s*(?:\w{1,8}|\S)|\s+")  # about a token
 
 class Position(Model):
     token: str  # the one chosen
-    top: dict[str, float] = {}  # probabilities of the likeliest
+    top: dict[str, float]  # probabilities of the likeliest
 
 
 class Continuation(Model):
@@ -32,7 +32,7 @@ class Continuation(Model):
 
     def units(self) -> list[Position]:
         pieces = [self.text] if self.asked == 1 else _UNIT.findall(self.text)
-        return [Position(token=piece) for piece in pieces]
+        return [Position(token=piece, top={}) for piece in pieces]
 
 
 def _positions(logprobs: Json) -> tuple[Position, ...]:

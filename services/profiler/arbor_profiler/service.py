@@ -53,23 +53,22 @@ async def _survey(state: State) -> HostSurveyed:
 
 
 async def _trial(log: Log, campaign: str, name: str, folder: Path) -> None:
+    """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
     async with AsyncExitStack() as stack:
         try:
-            held = await _devices(log, campaign, name, stack)
+            held = await stack.enter_async_context(locks.hold(_devices(log.states[campaign])))
         except Exception as error:
             problem = _failed(f"the devices could not be locked: {_explain(error)}")
             failed = TrialFinished(trial=_number(name), measurement=problem)
-            return await work(log, campaign, name, lambda _: asyncio.sleep(0, failed))
-        if held is not None:
+            await work(log, campaign, name, lambda _: asyncio.sleep(0, failed))
+            return
+        if owed(log.states[campaign]) == name:
             await work(log, campaign, name, lambda state: _measure(log, state, _number(name), folder, held))
 
 
-async def _devices(log: Log, campaign: str, name: str, stack: AsyncExitStack) -> tuple[int, ...] | None:
-    """Wait for the campaign's devices. None if the work went away meanwhile."""
-    state = log.states[campaign]
+def _devices(state: State) -> list[str]:
     gpus = hardware.gpus(state.spec.serve) if state.survey and state.survey.hardware.kind != "cpu" else []
-    held = await stack.enter_async_context(locks.hold([gpu.uuid for gpu in gpus] or ["cpu"]))
-    return held if owed(log.states[campaign]) == name else None
+    return [gpu.uuid for gpu in gpus] or ["cpu"]
 
 
 async def _measure(log: Log, state: State, number: int, folder: Path, held: tuple[int, ...]) -> TrialFinished:

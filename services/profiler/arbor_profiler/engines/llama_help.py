@@ -6,7 +6,7 @@ from arbor_schemas.settings import Settings, Value
 from arbor_schemas.survey import Flag
 
 _ENTRY = re.compile(r"^((?:--?\w[\w.-]*, +)*--?\w[\w.-]*)(?: (\S+(?: \S+)*))?(.*(?:\n .*)*)", re.MULTILINE)
-_DEFAULT = re.compile(r"default: '?([\w.+-]+)'?(?:[,)]|$)")
+_DEFAULT = re.compile(r"default: '?(-?\w[\w.+-]*)'?(?:[,)]|$)")
 _SWITCH = {"true": True, "enabled": True, "false": False, "disabled": False}
 
 
