@@ -7,3 +7,7 @@ class BadInput(Exception):
 
 class Failed(Exception):
     """Exit code 1."""
+
+
+class Interrupted(Exception):
+    """Exit code 130. The message says how to carry on."""

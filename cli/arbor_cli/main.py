@@ -1,0 +1,155 @@
+"""The `arbor` command. Each subcommand imports what it needs, so that `--help` answers at once."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+
+from arbor_cli.errors import BadInput, Failed, Interrupted
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+Id = Annotated[str | None, typer.Argument(metavar="[ID]", help="A campaign, or its prefix. Default: the latest.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else, on standard output.")]
+Budget = Annotated[str | None, typer.Option(metavar="TIME", help="Override the time budget, as in 30m.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("arbor", version("arbor-inference"))
+        raise typer.Exit
+
+
+@app.callback()
+def arbor(_: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False) -> None:
+    """Give Arbor the command that serves your model; get back a faster one, with evidence."""
+
+
+@app.command()
+def demo(budget: Budget = None, json: Json = False) -> None:
+    """Fetch llama.cpp and a small model, and run a real campaign."""
+    from arbor_cli import campaign_file, campaigns
+    from arbor_cli.demo import campaign
+
+    campaigns.start(campaign_file.load(campaign(), budget), json)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # so that a forgotten -- gets its remedy
+def run(
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...")] = None,
+    budget: Budget = None,
+    json: Json = False,
+) -> None:
+    """Run a campaign, from a campaign file or from the command that starts your server."""
+    from arbor_cli import campaign_file, campaigns
+
+    command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    if command and words == command:
+        campaigns.start(campaign_file.from_command(command, budget), json)
+    elif words and len(words) == 1:
+        campaigns.start(campaign_file.load(Path(words[0]), budget), json)
+    else:
+        raise BadInput(
+            "run takes one campaign file, or a server's command after --; its options are --budget and --json:\n"
+            "  arbor run campaign.yaml\n"
+            "  arbor run --budget 30m -- llama-server -m model.gguf"
+        )
+
+
+@app.command()
+def check(file: Path, budget: Budget = None, json: Json = False) -> None:
+    """Validate a campaign file, and print it with its defaults filled in. Launches nothing."""
+    from arbor_cli import campaign_file
+    from arbor_cli.view import text
+
+    spec = campaign_file.load(file, budget).spec
+    if json:
+        text.print_json(campaign_file.as_file(spec))
+    else:
+        text.print_lines(campaign_file.as_yaml(spec).splitlines())
+
+
+@app.command()
+def resume(campaign: Id = None, json: Json = False) -> None:
+    """Continue an interrupted campaign, with the rest of its budget."""
+    from arbor_cli import campaigns
+
+    campaigns.resume(campaign, json)
+
+
+@app.command()
+def stop(
+    campaign: Id = None,
+    now: Annotated[bool, typer.Option("--now", help="Measure nothing more, and hand back the original.")] = False,
+    json: Json = False,
+) -> None:
+    """End a campaign: confirm what it has found, compare that with the original, and print the result."""
+    from arbor_cli import campaigns
+
+    campaigns.stop(campaign, now, json)
+
+
+@app.command("list")
+def list_(json: Json = False) -> None:
+    """List the campaigns, oldest first."""
+    from arbor_cli import queries
+
+    queries.campaigns(json)
+
+
+@app.command()
+def status(campaign: Id = None, json: Json = False) -> None:
+    """Show a campaign's progress, or its result."""
+    from arbor_cli import queries
+
+    queries.status(campaign, json)
+
+
+@app.command()
+def tree(campaign: Id = None, json: Json = False) -> None:
+    """Show a campaign's search tree."""
+    from arbor_cli import queries
+
+    queries.tree(campaign, json)
+
+
+@app.command()
+def sql(query: str, json: Json = False) -> None:
+    """Query all campaigns with DuckDB. The tables are events, campaigns, nodes and trials."""
+    from arbor_cli import queries
+
+    queries.sql(query, json)
+
+
+@app.command()
+def serve(
+    role: Literal["orchestrator", "critic", "profiler", "specialist"],
+    campaign: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Run one service for every campaign in the home, until it is stopped."""
+    from arbor_cli import serving
+
+    serving.serve(role, campaign)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="arbor")
+    except BadInput as error:
+        _leave(error, 2)
+    except (Failed, OSError) as error:
+        _leave(error, 1)
+    except Interrupted as error:
+        _leave(error, 130)
+
+
+def _leave(error: Exception, code: int) -> NoReturn:
+    from arbor_cli.view import text
+
+    text.say(*f"arbor: {error}".split("\n"))
+    sys.exit(code)

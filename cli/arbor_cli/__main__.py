@@ -1,0 +1,3 @@
+from arbor_cli.main import main
+
+main()

@@ -1,0 +1,113 @@
+"""A command's share in the home's one nats-server. The first to come starts it; the last to go sees it end."""
+
+import fcntl
+import re
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from arbor_cli import programs
+from arbor_cli.embedded import keeper, locks
+from arbor_cli.embedded.home import Home, write_private
+from arbor_cli.errors import Failed
+from arbor_eventstore.credentials import Credentials
+from arbor_eventstore.log import Log, LogUnavailable, connect
+from arbor_schemas.events import Role
+from arbor_schemas.signing import Entry
+
+PYTHON = (sys.executable, "-P", "-m")  # -P: files in the user's folder must not shadow modules
+_LONGEST_STOP = 15
+
+_CONFIG = """\
+host: 127.0.0.1
+ports_file_dir: "."
+authorization {{ token: "{token}", timeout: 30 }}
+jetstream {{
+  store_dir: "store"
+  {sync}
+}}"""
+
+
+class Broker:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._folder = home.folder("broker")
+        self._keeper: subprocess.Popen[str] | None = None
+
+    def credentials(self, role: Role) -> Credentials:
+        port = (self._folder / keeper.PORT).read_text()
+        return Credentials(servers=(f"nats://{self.home.token}@127.0.0.1:{port}",), identity=self.home.enrol(role))
+
+    @asynccontextmanager
+    async def log(
+        self, role: Role = "operator", campaign: str | None = None, on_entry: Callable[[Entry], None] | None = None
+    ) -> AsyncIterator[Log]:
+        try:
+            async with connect(self.credentials(role), campaign, on_entry) as log:
+                yield log
+        except LogUnavailable as error:
+            raise Failed(f"{error}; its log is {self._folder / 'nats.log'}") from None
+
+    @contextmanager
+    def joined(self) -> Iterator["Broker"]:
+        with self._door():
+            share = locks.take(self._folder / keeper.CLIENTS, fcntl.LOCK_SH)
+        try:
+            self.ensure()
+            yield self
+        finally:
+            share.close()
+            self._see_out()
+
+    def ensure(self) -> None:
+        """Start a keeper, if there is none yet or it has been killed."""
+        with self._door():
+            if lock := locks.attempt(self._folder / keeper.KEEPER):
+                with lock:
+                    self._start(programs.find("nats-server"), lock.fileno())
+
+    def _start(self, program: Path, lock: int) -> None:
+        sync = "sync_interval: always" if _version(program) >= (2, 10) else ""  # 2.9 refuses to start with it
+        write_private(self._folder / keeper.CONFIG, _CONFIG.format(token=self.home.token, sync=sync))
+        with (log := self._folder / "nats.log").open("wb") as output:
+            self._keeper = subprocess.Popen(
+                [*PYTHON, keeper.__name__, program, str(lock)],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                pass_fds=[lock],
+                start_new_session=True,
+                text=True,
+            )
+        assert self._keeper.stdout
+        with self._keeper.stdout as answer:
+            if answer.readline().strip() != keeper.READY:
+                raise Failed(
+                    "\n  ".join([f"{program} did not start:", *log.read_text(errors="replace").splitlines()[-5:]])
+                )
+
+    def _see_out(self) -> None:
+        deadline = time.monotonic() + _LONGEST_STOP
+        while time.monotonic() < deadline:
+            with self._door():
+                if not locks.free(self._folder / keeper.CLIENTS):
+                    return
+                if locks.free(self._folder / keeper.KEEPER):
+                    if self._keeper:
+                        self._keeper.wait()
+                    return
+            time.sleep(0.02)
+
+    def _door(self) -> BinaryIO:
+        return locks.take(self._folder / keeper.DOOR)
+
+
+def _version(program: Path) -> tuple[int, ...]:
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=False)
+    match = re.search(r"(\d+)\.(\d+)\.\d+", said.stdout)
+    return tuple(map(int, match.groups())) if match else ()

@@ -1,0 +1,123 @@
+"""The commands that only read."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from arbor_cli.embedded.broker import Broker
+from arbor_cli.embedded.home import Home
+from arbor_cli.errors import BadInput
+from arbor_cli.view import progress, result, text
+from arbor_cli.view.tree import branches
+from arbor_schemas import summary
+from arbor_schemas.fold import Ledger
+from arbor_schemas.signing import Entry
+from arbor_schemas.state import State
+
+if TYPE_CHECKING:
+    from arbor_eventstore.database import Database
+
+_EMPTY = "no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
+
+
+class Snapshot(NamedTuple):
+    entries: list[Entry]
+    ledgers: dict[str, Ledger]
+    states: dict[str, State]
+    running: set[str]
+
+    def now(self, state: State) -> float | None:
+        return time.time() if state.id in self.running else None
+
+    def database(self) -> "Database":
+        from arbor_eventstore.database import Database
+
+        return Database(self.entries, self.ledgers, self.running)
+
+
+def snapshot(home: Home) -> Snapshot:
+    async def read(broker: Broker) -> Snapshot:
+        entries: list[Entry] = []
+        async with broker.log(on_entry=entries.append) as log:
+            running = {name for name, state in log.states.items() if not state.result and home.running(name)}
+            return Snapshot(list(entries), dict(log.ledgers), log.states, running)
+
+    if not home.exists:
+        return Snapshot([], {}, {}, set())
+    with Broker(home).joined() as broker:
+        return asyncio.run(read(broker))
+
+
+def used_home() -> Home:
+    if not (home := Home.locate()).exists:
+        raise BadInput(_EMPTY)
+    return home
+
+
+def choose(states: Mapping[str, State], prefix: str | None) -> State:
+    if not states:
+        raise BadInput(_EMPTY)
+    if prefix is None:
+        return list(states.values())[-1]
+    matches = [prefix] if prefix in states else [name for name in states if name.startswith(prefix)]
+    if not matches:
+        raise BadInput(f"no campaign's ID starts with {prefix!r}; arbor list shows them")
+    if len(matches) > 1:
+        raise BadInput(f"{prefix!r} could be {' or '.join(matches)}; give more of the ID")
+    return states[matches[0]]
+
+
+def campaigns(json: bool) -> None:
+    seen = _snapshot_or_notice()
+    if json:
+        text.print_json([summary.summary(state, seen.now(state)) for state in seen.states.values()])
+    elif seen.states:
+        rows = [_listed(state, state.id in seen.running) for state in seen.states.values()]
+        text.print_table(["ID", "name", "started", "status", "launches", "outcome"], rows)
+
+
+def _listed(state: State, running: bool) -> list[object]:
+    started = datetime.fromtimestamp(state.started_at).strftime("%Y-%m-%d %H:%M")
+    waiting = f"waiting for {summary.waiting_for(state)}" if running else ""
+    outcome = result.in_brief(state.result) if state.result else waiting
+    return [state.id, state.spec.name, started, summary.status(state, running), state.launches, outcome]
+
+
+def status(prefix: str | None, json: bool) -> None:
+    seen = snapshot(Home.locate())
+    state = choose(seen.states, prefix)
+    if json:
+        text.print_json(summary.summary(state, seen.now(state)))
+    else:
+        text.print_lines(result.report(state) if state.result else progress.overview(state, seen.now(state)))
+
+
+def tree(prefix: str | None, json: bool) -> None:
+    seen = snapshot(Home.locate())
+    campaign = choose(seen.states, prefix).id
+    nodes = cast(list[summary.NodeRow], seen.database().tree(campaign))
+    if json:
+        text.print_json({"campaign": campaign, "nodes": nodes})
+    else:
+        text.print_styled(branches(nodes))
+
+
+def sql(query: str, json: bool) -> None:
+    from arbor_eventstore.database import BadQuery
+
+    try:
+        answer = _snapshot_or_notice().database().query(query)
+    except BadQuery as error:
+        raise BadInput(f"{error}\nThe tables are events, campaigns, nodes and trials; try DESCRIBE trials.") from None
+    if json:
+        text.print_json(answer.rows)
+    else:
+        text.print_table(answer.columns, [list(row.values()) for row in answer.rows])
+
+
+def _snapshot_or_notice() -> Snapshot:
+    if not (seen := snapshot(Home.locate())).states:
+        text.say(f"There are {_EMPTY}")
+    return seen

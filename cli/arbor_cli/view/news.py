@@ -1,0 +1,102 @@
+"""What happened between two states of a campaign, a line for each thing."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from arbor_cli.view import progress
+from arbor_cli.view.result import interval
+from arbor_schemas import evidence, metrics, summary
+from arbor_schemas.events import KeepProposed
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.settings import describe_region
+from arbor_schemas.state import Motion, State, Trial
+
+T = TypeVar("T")
+
+
+def news(old: State, new: State) -> list[str]:
+    return [line for topic in (_host, _trials, _calibration, _votes, _nodes, _plans) for line in topic(old, new)]
+
+
+def _changed(old: Sequence[T], new: Sequence[T]) -> Iterator[tuple[T | None, T]]:
+    """The fold replaces only the items that an event touches."""
+    for index, item in enumerate(new if new is not old else ()):
+        if (before := old[index] if index < len(old) else None) is not item:
+            yield before, item
+
+
+def _host(old: State, new: State) -> Iterator[str]:
+    if (survey := new.survey) and not old.survey:
+        served = " ".join(filter(None, (survey.engine, survey.version, survey.model)))
+        yield f"Found {served} on {survey.hardware.name or survey.hardware.kind}, with {survey.hardware.cores} cores"
+    for offer in new.offers[len(old.offers) :]:
+        told = {note for earlier in old.offers for note in earlier.notes}
+        yield f"The {offer.source} offers {len(offer.actions)} actions"
+        yield from (f"  {note}" for note in offer.notes if note not in told)
+
+
+def _trials(old: State, new: State) -> Iterator[str]:
+    for before, trial in _changed(old.trials, new.trials):
+        if trial.verdict != (before.verdict if before else None) or (before and trial.dropped != before.dropped):
+            yield from _trial(new, trial)
+
+
+def _trial(state: State, trial: Trial) -> Iterator[str]:
+    caption = "T" + summary.caption(state, trial)[1:]
+    if trial.dropped or not (trial.measurement and trial.review):
+        yield f"{caption} was dropped: {trial.dropped}"
+        return
+    yield f"{caption}: {', '.join([*_figures(state, trial.measurement), trial.review.verdict])}"
+    yield from (f"  {finding.rule}: {finding.detail}" for finding in trial.review.findings)
+
+
+def _figures(state: State, measurement: Measurement) -> Iterator[str]:
+    goal = state.spec.goal
+    for run in measurement.runs[:1]:
+        score = metrics.score(measurement, goal)
+        rate = goal.metric in ("throughput", "goodput")
+        yield f"{score:.1f} tokens/s" if rate else f"{goal.metric} {1000 / score:.1f} ms"
+        for name in ("ttft", "tpot"):
+            if (seconds := metrics.latency(run, f"{name}_p50")) is not None:
+                yield f"{name.upper()} {1000 * seconds:.1f} ms"
+    if measurement.probe and (divergence := metrics.divergence(measurement.probe)) is not None:
+        yield f"KL {divergence:.2g}"
+
+
+def _calibration(old: State, new: State) -> Iterator[str]:
+    if not evidence.calibrations(old) and (buys := progress.buys(new)):
+        yield buys
+    if len(old.nodes) == 1 < len(new.nodes) or (len(new.nodes) == 1 and new.result and not old.result):
+        yield from filter(None, [progress.noise(new)])
+
+
+def _votes(old: State, new: State) -> Iterator[str]:
+    for _, proposal in _changed(old.proposals, new.proposals):
+        event = proposal.event
+        if isinstance(event, KeepProposed) and proposal.status != "open":
+            what = f"Keeping #{new.comparisons[event.comparison].node} at {interval(event.gain)}"
+            yield ": ".join(filter(None, (what, proposal.status, proposal.reason)))
+    for _, motion in _changed(old.motions, new.motions):
+        yield f"The Critic's motion to {_aim(motion)} is {motion.status}: {motion.event.reason}"
+
+
+def _aim(motion: Motion) -> str:
+    region, rollback = motion.event.region, motion.event.rollback
+    aims = [f"forbid {describe_region(region)}"] if region else []
+    return " and ".join(aims if rollback is None else [*aims, f"roll back #{rollback}"])
+
+
+def _nodes(old: State, new: State) -> Iterator[str]:
+    for before, node in _changed(old.nodes, new.nodes):
+        if node.outcome != "open":
+            yield f"#{node.id} {node.title}: {node.outcome.replace('_', ' ')}, {node.reason}"
+        elif before is None or before.parent != node.parent or before.outcome != "open":
+            yield f"Trying #{node.id} {node.title}, on top of #{node.parent}"
+
+
+def _plans(old: State, new: State) -> Iterator[str]:
+    if new.stop != old.stop:
+        yield "Stopping now" if new.stop and new.stop.now else "Stopping, once what was found has been measured"
+    for comparison in new.comparisons[len(old.comparisons) :]:
+        what = "Confirming" if comparison.purpose == "confirm" else "Final comparison:"
+        yield f"{what} #{comparison.node} against #{comparison.against}, in up to {comparison.pairs} pairs of launches"

@@ -1,0 +1,46 @@
+"""Where a campaign stands."""
+
+import math
+
+from arbor_cli.view.text import duration
+from arbor_schemas import evidence, summary
+from arbor_schemas.state import State
+
+
+def overview(state: State, now: float | None) -> list[str]:
+    """`now` is None while nothing runs the campaign."""
+    lines = [heading(state, running=now is not None), _left(state, now), *filter(None, (buys(state), noise(state)))]
+    if state.keeps:
+        lines.append(f"Gain so far: {summary.gain_so_far(state):.2f}x, by the confirmations of what is kept")
+    if now is None:
+        return [*lines, f"Continue with: arbor resume {state.id}"]
+    waiting = summary.waiting_for(state)
+    return [*lines, f"Waiting for {waiting}"] if waiting else lines
+
+
+def heading(state: State, running: bool) -> str:
+    stopping = ", stopping" if state.stop and not state.result else ""
+    return f"Campaign {state.id} ({state.spec.name}): {summary.status(state, running)}{stopping}"
+
+
+def _left(state: State, now: float | None) -> str:
+    budget, spent = state.spec.budget, state.elapsed if now is None else state.spent(now)
+    time = f"{duration(budget.time - spent)} of {duration(budget.time)}"
+    return f"Left: {time}, and {budget.launches - state.launches} of {budget.launches} launches"
+
+
+def buys(state: State) -> str | None:
+    """By the first launch, without the work that later ones skip."""
+    first = next((trial.measurement for trial in evidence.calibrations(state)), None)
+    if first is None:
+        return None
+    budget, seconds = state.spec.budget, max(0.1, first.seconds - first.prepare_seconds - first.probe_seconds)
+    launches = min(budget.launches, math.floor(budget.time / seconds))
+    return f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {launches} such launches"
+
+
+def noise(state: State) -> str | None:
+    if (smallest := evidence.detectable(state)) is None:
+        return None
+    spread = math.expm1(evidence.noise(state).deviation)
+    return f"Noise is {spread:.1%} between launches: gains from about {smallest:.1%} can be confirmed"

@@ -1,0 +1,83 @@
+"""The end of a campaign, in words."""
+
+from collections.abc import Iterator
+
+from arbor_cli.view.paste import shell_line
+from arbor_cli.view.text import duration
+from arbor_schemas import summary
+from arbor_schemas.events import Gain, ResultProposed
+from arbor_schemas.settings import describe
+from arbor_schemas.state import ROOT, Node, State
+
+_ENDINGS = {
+    "converged": "nothing promising was left to try",
+    "time": "its time ran out",
+    "launches": "its launches ran out",
+    "stopped": "it was stopped",
+}
+_MOST_LOSERS = 5
+
+
+def interval(gain: Gain) -> str:
+    return f"{gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})"
+
+
+def in_brief(result: ResultProposed) -> str:
+    if result.stop_reason == "failed":
+        return ""
+    return interval(result.gain) if result.gain and result.node != ROOT else "no gain shown"
+
+
+def failure(state: State) -> list[str]:
+    assert state.result
+    failures = [t.measurement.failure for t in state.trials if t.measurement and t.measurement.failure]
+    lines = failures[-1].log_tail if failures else ()
+    tail = ["The server's log says:", *(f"  {line}" for line in lines)] if lines else []
+    return [f"Campaign {state.id} ({state.spec.name}) failed. {state.result.message}", *tail]
+
+
+def report(state: State) -> list[str]:
+    result = state.result
+    assert result
+    if result.stop_reason == "failed":
+        return failure(state)
+    spent = f"{duration(state.elapsed)} and {state.launches} launches"
+    ending = f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_ENDINGS[result.stop_reason]}."
+    label = "Your command is unchanged:" if result.node == ROOT else "Serve with:"
+    command = [label, f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"]
+    sections = [list(_kept(state, result)), list(_refused(state)), list(_verdict(state, result)), command]
+    return [ending, *(line for section in sections if section for line in ("", *section))]
+
+
+def _verdict(state: State, result: ResultProposed) -> Iterator[str]:
+    if result.node == ROOT:
+        yield f"No gain was shown, so the original is handed back. {result.message}".strip()
+    if gain := result.gain:
+        label, pairs = "Measured" if result.node == ROOT else "Gain", f"{len(result.trials)} fresh launches"
+        bounds = f"95% interval {gain.low:.2f} to {gain.high:.2f}"
+        yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({bounds}, from {pairs})"
+
+
+def _kept(state: State, result: ResultProposed) -> Iterator[str]:
+    if settings := state.nodes[state.baseline].settings:
+        yield "Kept:" if result.node != ROOT else "Kept during the search, but not handed back:"
+        yield from (f"  {describe({key: value})}" for key, value in settings.items())
+
+
+def _refused(state: State) -> Iterator[str]:
+    """Everything that did harm, and the first few that merely did not pay."""
+    blamed = {trial.order.node for trial in state.trials if trial.verdict in ("harmful", "crashed")}
+    vetoed = {comparison.node for comparison in state.comparisons if comparison.refused}
+    closed = [node for node in state.nodes if node.outcome in ("reverted", "crashed", "rolled_back")]
+    losers = [node for node in closed if node.outcome == "reverted" and node.id not in blamed | vetoed]
+    quiet = {node.id for node in losers}
+    if refused := [node for node in closed if node.id not in quiet]:
+        yield from ("Refused:", *map(_why, refused))
+    if losers:
+        yield from ("Tried and left out:", *map(_why, losers[:_MOST_LOSERS]))
+    if len(losers) > _MOST_LOSERS:
+        yield f"  and {len(losers) - _MOST_LOSERS} more; see: arbor tree {state.id}"
+
+
+def _why(node: Node) -> str:
+    return f"  {node.title}: {node.reason}"

@@ -1,0 +1,129 @@
+"""A state in plain values, for `--json`, the terminal and the SQL tables."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, Literal, TypedDict
+
+from arbor_schemas.events import KeepProposed
+from arbor_schemas.evidence import calibrations, log_score
+from arbor_schemas.measurements import Command
+from arbor_schemas.settings import Change, Settings
+from arbor_schemas.state import ROOT, Outcome, State, Trial
+
+Status = Literal["running", "interrupted", "finished", "failed"]
+
+
+class NodeRow(TypedDict):
+    id: int
+    parent: int | None
+    outcome: Outcome
+    title: str
+    reason: str
+    ratio: float | None  # against the original, by screening: a hint, not evidence
+    launches: int
+    change: Change | None
+    settings: Settings
+
+
+def summary(state: State, now: float | None) -> dict[str, Any]:
+    """`now` is None while nothing runs the campaign: its clock then stands still."""
+    result, command = state.result, best(state)
+    outcomes = Counter(node.outcome for node in state.nodes)
+    return {
+        "campaign": state.id,
+        "name": state.spec.name,
+        "status": status(state, running=now is not None),
+        "waiting_for": None if now is None else waiting_for(state),
+        "stop_reason": result and result.stop_reason,
+        "message": result.message if result else "",
+        "seconds": state.elapsed if now is None else state.spent(now),
+        "launches": state.launches,
+        "gain": result.gain.model_dump() if result and result.gain else None,
+        "best": {
+            "node": best_node(state),
+            "command": list(command.words),
+            "env": command.env,
+            "cwd": state.spec.serve.cwd,
+            "patch": None,
+        },
+        "counts": {outcome: outcomes[outcome] for outcome in ("kept", "reverted", "crashed", "rolled_back", "open")},
+    }
+
+
+def status(state: State, running: bool) -> Status:
+    if state.result:
+        return "failed" if state.result.stop_reason == "failed" else "finished"
+    return "running" if running else "interrupted"
+
+
+def best_node(state: State) -> int:
+    return state.result.node if state.result else state.baseline
+
+
+def best(state: State) -> Command:
+    """The command that was measured, where there is one: only a profiler knows how settings are spelt."""
+    node = state.nodes[best_node(state)]
+    own = (t.measurement for t in state.trials[::-1] if (t.order.node, t.settings) == (node.id, node.settings))
+    given = Command(words=state.spec.serve.command, env=state.spec.serve.env)
+    return next((measurement.command for measurement in own if measurement and measurement.command), given)
+
+
+def gain_so_far(state: State) -> float:
+    """The confirmations of the standing keeps, multiplied. Only the final comparison is a headline."""
+    approved = (proposal.event for proposal in state.proposals if proposal.status == "approved")
+    gains = {state.comparisons[e.comparison].node: e.gain.ratio for e in approved if isinstance(e, KeepProposed)}
+    return math.prod(gains[node] for node in state.keeps)
+
+
+def waiting_for(state: State) -> str | None:
+    if state.result:
+        return None
+    if state.surveyed is None:
+        return "a profiler to survey the host"
+    if state.open_proposal:
+        return "the Critic to vote"
+    if trial := next((trial for trial in state.trials if trial.pending), None):
+        verb = "the profiler to measure" if f"trial/{trial.id}" in state.claims else "a profiler to take"
+        return f"{'the Critic to review' if trial.measurement else verb} {caption(state, trial)}"
+    if node := next((node for node in state.nodes if node.outcome == "open" and node.change is None), None):
+        return f"a specialist to build #{node.id} {node.title}"
+    return "the Orchestrator to decide" if state.offers else "a specialist to offer actions"
+
+
+def caption(state: State, trial: Trial) -> str:
+    node = state.nodes[trial.order.node]
+    return f"trial {trial.id} ({trial.order.purpose} #{node.id} {node.title})"
+
+
+def node_rows(state: State) -> list[NodeRow]:
+    trials, original = defaultdict[int, list[Trial]](list), calibrations(state)
+    for trial in state.trials:
+        trials[trial.order.node].append(trial)
+    return [
+        NodeRow(
+            id=node.id,
+            parent=node.parent,
+            outcome=node.outcome,
+            title=node.title,
+            reason=node.reason,
+            ratio=ratio(state, original if node.id == ROOT else _screens(trials[node.id]), original),
+            launches=sum(trial.measurement is not None for trial in trials[node.id]),
+            change=node.change,
+            settings=node.settings,
+        )
+        for node in state.nodes
+    ]
+
+
+def _screens(trials: Sequence[Trial]) -> list[Trial]:
+    """A harmful change has a speed too: it shows what was given up."""
+    timed = (trial for trial in trials if trial.measurement and trial.measurement.runs)
+    return [trial for trial in timed if trial.order.purpose == "screen" and trial.verdict in ("sound", "harmful")]
+
+
+def ratio(state: State, trials: Sequence[Trial], against: Sequence[Trial]) -> float | None:
+    if not trials or not against:
+        return None
+    return math.exp(fmean(log_score(state, t) for t in trials) - fmean(log_score(state, t) for t in against))
