@@ -40,7 +40,7 @@ class Database:
     def query(self, sql: str, *parameters: object) -> Answer:
         """The last statement's rows, with JSON columns decoded."""
         try:
-            if not self._duck.extract_statements(sql):
+            if not self._duck.extract_statements(sql.encode().decode()):  # arguments need not be UTF-8
                 raise BadQuery("the query is empty")
             found = self._duck.execute(sql, parameters).fetchall()
         except (duckdb.Error, UnicodeError) as error:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import structlog
@@ -24,18 +25,28 @@ logger = structlog.get_logger()
 
 async def serve(log: Log, step: Step) -> None:
     """Call `step` for each running campaign whenever its log moves, and every tick. Runs until cancelled."""
-
-    async def answer(message: Msg) -> None:
-        await message.respond(b"")
-
-    await log.client.subscribe(f"{ALIVE}.{log.author.process}", cb=answer)
     followed: set[str] = set()
-    async with asyncio.TaskGroup() as group:
+    async with _answering(log), asyncio.TaskGroup() as group:
         while True:
             await log.until(lambda: log.states.keys() - followed)
             for campaign in log.states.keys() - followed:
                 followed.add(campaign)
                 group.create_task(_follow(log, campaign, step))
+
+
+@asynccontextmanager
+async def _answering(log: Log) -> AsyncIterator[None]:
+    """A process keeps its claims for as long as it answers for them."""
+
+    async def answer(message: Msg) -> None:
+        await message.respond(b"")
+
+    subscription = await log.client.subscribe(f"{ALIVE}.{log.author.process}", cb=answer)
+    try:
+        yield
+    finally:
+        with suppress(NatsError):
+            await subscription.unsubscribe()
 
 
 async def _follow(log: Log, campaign: str, step: Step) -> None:

@@ -17,5 +17,8 @@ async def test_real_llama_server_is_surveyed_requantized_loaded_and_probed(bench
     assert all(s.tokens == 4 and 32 <= s.prompt_tokens <= 34 for s in first.runs[0].samples)
     assert list((bench.folder / "prepared").iterdir()) == [Path(first.command.words[2])]
 
-    damaged = await bench.run(spec, {"prepare:quantize": "Q4_0"}, first.reference, probe=True)
-    assert metrics.divergence(damaged.probe) > 0.03 and damaged.probe.decode_kl
+    made = Path(first.command.words[2]).stat().st_mtime_ns
+    settings = {"prepare:quantize": "Q8_0", "--cache-type-k": "q4_0", "--cache-type-v": "q4_0"}
+    damaged = await bench.run(spec, settings, first.reference, probe=True)
+    assert metrics.divergence(damaged.probe) > 0.01 and damaged.probe.decode_kl
+    assert Path(damaged.command.words[2]).stat().st_mtime_ns == made

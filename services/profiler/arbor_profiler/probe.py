@@ -13,8 +13,8 @@ from arbor_schemas.model import Model
 
 PASSAGES = (files(__package__) / "data/passages.txt").read_text(encoding="utf-8").strip().split("\n\n")
 _FEWEST = 12  # passages; more where the workload's concurrency runs them at no extra cost
-_CUTS = 7  # prefixes of each
-_GENERATED = 12  # tokens after the last; one-token requests never run the decode kernels
+_CUTS = 6  # prefixes of each, a word apart at its end: the bulk is then read once, in a large and cheap batch
+_GENERATED = 10  # tokens after the last; one-token requests never run the decode kernels
 _LOGPROBS = (20, 10, 5)  # fewer say too little about the distribution
 
 Chain = tuple[Continuation, ...]  # of one passage, asked in turn so that a prefix cache can spare the server work
@@ -43,8 +43,7 @@ async def compare(client: Client, concurrency: int, recorded: bytes) -> Probe:
 
 def _questions(passage: str) -> Chain:
     ends = [word.end() for word in re.finditer(r"\S+", passage)]
-    cuts = [ends[len(ends) * step // _CUTS - 1] for step in range(1, _CUTS)]
-    prefixes = (Continuation(prompt=passage[:cut], asked=1) for cut in cuts)
+    prefixes = (Continuation(prompt=passage[:cut], asked=1) for cut in ends[-_CUTS:-1])
     return (*prefixes, Continuation(prompt=passage, asked=_GENERATED))
 
 
