@@ -76,7 +76,7 @@ def option(words: Sequence[str], *flags: str) -> str | None:
 def _words(text: str) -> list[str]:
     words, at = [], 0
     while (gap := _GAP.match(text, at)) and (at := gap.end()) < len(text):
-        pieces = []
+        pieces: list[str] = []
         while piece := _PIECE.match(text, at):
             pieces.append(_unquoted(piece, first=not pieces))
             at = piece.end()
