@@ -56,7 +56,7 @@ Several = Annotated[
 Words = Annotated[tuple[str, ...], _must(len, "is empty; give a program and its arguments")]
 Flag = Annotated[str, _must(re.compile(r"--?\w[\w.:-]*").fullmatch, "expected a flag alone, such as --batch-size")]
 Variable = Annotated[str, _must(re.compile(r"[A-Za-z_][\w.-]*").fullmatch, "expected a name such as OMP_NUM_THREADS")]
-Name = Annotated[str, _must(lambda s: 0 < len(s) <= 255 and s.isprintable(), "use one line of 1 to 255 characters")]
+Name = Annotated[str, _must(re.compile(r"[^\x00-\x1f\x7f]{1,255}").fullmatch, "use one line of 1 to 255 characters")]
 
 
 class Section(Model):

@@ -44,7 +44,10 @@ class Node(Record):
         if self.opened is None:
             return "original"
         if self.change is None:
-            return ", ".join(action.name for action in self.opened.brief.actions)
+            brief = self.opened.brief
+            return describe(
+                {**dict.fromkeys(brief.undo), **{k: v for a in brief.actions for k, v in a.settings.items()}}
+            )
         return describe(self.change)
 
 

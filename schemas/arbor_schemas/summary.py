@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.evidence import calibrations, log_score
 from arbor_schemas.measurements import Command
-from arbor_schemas.settings import Change, Settings
+from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.state import ROOT, Outcome, State, Trial
 
 Status = Literal["running", "interrupted", "finished", "failed"]
@@ -94,7 +94,8 @@ def waiting_for(state: State) -> str | None:
 
 def caption(state: State, trial: Trial) -> str:
     node = state.nodes[trial.order.node]
-    return f"trial {trial.id} ({trial.order.purpose} #{node.id} {node.title})"
+    what = node.title if trial.order.purpose == "screen" else describe(trial.settings) or "original"
+    return f"trial {trial.id} ({trial.order.purpose} #{node.id} {what})"
 
 
 def node_rows(state: State) -> list[NodeRow]:

@@ -47,7 +47,7 @@ def _trial(state: State, trial: Trial) -> Iterator[str]:
         yield f"{caption} was dropped: {trial.dropped}"
         return
     yield f"{caption}: {', '.join([*_figures(state, trial.measurement), trial.review.verdict])}"
-    yield from (f"  {finding.rule}: {finding.detail}" for finding in trial.review.findings)
+    yield from (f"  {finding.detail}" for finding in trial.review.findings)
 
 
 def _figures(state: State, measurement: Measurement) -> Iterator[str]:
@@ -77,7 +77,8 @@ def _votes(old: State, new: State) -> Iterator[str]:
             what = f"Keeping #{new.comparisons[event.comparison].node} at {interval(event.gain)}"
             yield ": ".join(filter(None, (what, proposal.status, proposal.reason)))
     for _, motion in _changed(old.motions, new.motions):
-        yield f"The Critic's motion to {_aim(motion)} is {motion.status}: {motion.event.reason}"
+        if motion.status != "open":
+            yield f"The Critic's motion to {_aim(motion)} is {motion.status}: {motion.event.reason}"
 
 
 def _aim(motion: Motion) -> str:
