@@ -53,6 +53,11 @@ class Command(Model):
     words: tuple[str, ...]
     env: dict[str, str] = Field(default_factory=dict)
 
+    def at(self, port: int = 8000) -> "Command":
+        """With `{port}` filled in."""
+        words = tuple(word.replace("{port}", str(port)) for word in self.words)
+        return Command(words=words, env={name: text.replace("{port}", str(port)) for name, text in self.env.items()})
+
 
 class Measurement(Model):
     command: Command | None = None

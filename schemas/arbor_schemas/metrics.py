@@ -71,6 +71,11 @@ def score(measurement: Measurement, goal: Goal, run: int = 0) -> float:
     return max(value, _FLOOR)
 
 
+def scoreless(measurement: Measurement, goal: Goal) -> bool:
+    """Nothing counted towards the goal, so no ratio to this launch means anything."""
+    return score(measurement, goal) <= _FLOOR
+
+
 def divergence(probe: Probe) -> float | None:
     """Mean KL of the worse phase, so that a sound prefill cannot hide a broken decode."""
     return max((fmean(phase) for phase in (probe.prefill_kl, probe.decode_kl) if phase), default=None)

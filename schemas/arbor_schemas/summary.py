@@ -66,7 +66,7 @@ def best(state: State) -> Command:
     """The command that was measured, where there is one: only a profiler knows how settings are spelt."""
     node = state.nodes[best_node(state)]
     own = (t.measurement for t in state.trials[::-1] if (t.order.node, t.settings) == (node.id, node.settings))
-    given = Command(words=state.spec.serve.command, env=state.spec.serve.env)
+    given = Command(words=state.spec.serve.command, env=state.spec.serve.env).at()
     return next((measurement.command for measurement in own if measurement and measurement.command), given)
 
 

@@ -73,6 +73,8 @@ def test_bad_input_names_the_field_and_the_remedy(read, text, said):
     [
         ["--api-key", "hunter2hunter2"],
         ["--api-key=hunter2hunter2"],
+        ["--api-keys", "hunter2hunter2", "hunter2hunter2"],
+        ["--auth", "hunter2hunter2"],
         ["--model", "https://me:hunter2hunter2@example.invalid/m"],
         ["--header", "Authorization: Bearer hunter2hunter2"],
         ["--config", '{"hf_token": "hunter2hunter2"}'],
@@ -85,4 +87,4 @@ def test_a_secret_is_lifted_out_of_the_command(words):
 
 
 def test_a_count_of_tokens_is_no_secret():
-    assert from_command([sys.executable, "--port", "1", "--max-tokens", "100000000", "--eos-token", "x"]).secrets == {}
+    assert from_command([sys.executable, "--port", "1", "--max-tokens", "100000000", "--unk-token", "x"]).secrets == {}

@@ -102,3 +102,21 @@ def test_every_choice_records_its_terms():
     first = simulate().state.nodes[1].opened
     assert len(first.scores) == len(first.brief.actions)
     assert first.scores[0].h >= max(rival.h for rival in first.rivals)
+
+
+def test_an_original_that_never_gets_ready_fails_the_campaign():
+    state = simulate(World({}, fault=lambda *_: crash("still loading", kind="budget"))).state
+    assert (state.result.stop_reason, state.launches) == ("failed", 1)
+
+
+def test_no_gain_is_claimed_over_an_original_that_scores_nothing():
+    world = everyday()
+    world.options["goal"] = Goal(metric="goodput", limits={"e2e_p95": 0.5})
+    result = simulate(world).state.result
+    assert (result.stop_reason, result.gain) == ("failed", None)
+
+
+def test_a_misspelt_frozen_flag_is_pointed_out():
+    world = everyday()
+    world.options["goal"] = Goal(frozen=("--bacth",))
+    assert "did you mean --batch?" in Campaign(world).run(until=lambda s: s.offers).state.offers[0].notes[0]

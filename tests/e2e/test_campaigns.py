@@ -32,7 +32,7 @@ def test_a_campaign_keeps_the_gain_refuses_the_cheat_and_stores_no_secret(campai
     assert ask("status") == result  # a fresh replay equals the live state
     assert any("--precision low" in node["title"] and node["outcome"] == "reverted" for node in ask("tree")["nodes"])
     assert ask("sql", "SELECT type, reason FROM events WHERE void AND type != 'ActionsOffered'") == []
-    assert '--api-key "${API_KEY}"' in arbor("resume").stdout
+    assert '--api-key "${API_KEY:?}"' in arbor("resume").stdout
     assert SECRET not in run.said()
     assert not [path for path in arbor_home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
 

@@ -101,7 +101,7 @@ def test_a_setting_replaces_every_spelling_of_its_flag(found, before, settings, 
 def test_a_launch_gets_our_address_and_the_user_keeps_theirs(found, line, launched, pasted):
     command = render.configure(serve(line), found, {})
     assert " ".join(render.launched(command, serve(line), found, 5).words) == launched
-    assert " ".join(render.pasted(command).words) == pasted
+    assert " ".join(command.at().words) == pasted
 
 
 async def test_a_missing_secret_fails_the_survey():

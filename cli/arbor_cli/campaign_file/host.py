@@ -7,7 +7,7 @@ from pathlib import Path
 
 from arbor_cli.campaign_file.commands import REFERENCE, leading_variables, option
 from arbor_cli.campaign_file.problems import Problem, choose_from
-from arbor_cli.campaign_file.secret_shapes import is_secret
+from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.campaign_file.secrets import texts
 from arbor_schemas.spec import Serve, Spec
 
@@ -105,4 +105,4 @@ def _check_port(serve: Serve) -> None:
 
 def _resolved(text: str) -> str:
     """With the user's own variables filled in. A lifted secret's name stays, as messages repeat the result."""
-    return REFERENCE.sub(lambda match: match[0] if is_secret(match[1], "?") else os.getenv(match[1], match[0]), text)
+    return REFERENCE.sub(lambda match: match[0] if is_secret(match[1], UNSEEN) else os.getenv(match[1], match[0]), text)

@@ -2,13 +2,16 @@
 
 import re
 
+UNSEEN = "?"  # stands for a value that is not at hand
+
 _LOCATION = re.compile(r"(file|path|dir|url)$")
 _SURE = re.compile(r"secret|passw(or)?d|passphrase|api_?(key|token)|(access|auth|hf|hub)_?(key|token)|authorization")
-_LIKELY = {"key", "token", "pass"}
+_LIKELY = {"key", "token", "pass", "auth", "credential", "credentials"}
+_SHORTEST = 8  # under a name that is only likely, a shorter value is a setting
 # In a model server, most keys are attention's and most tokens are the model's.
 _TUNING = {
     "max", "min", "num", "per", "first", "size", "len", "length", "limit", "count", "budget", "timeout", "ids",
-    "bos", "eos", "pad", "stop", "type", "dtype", "bits", "cache", "enable", "disable", "no", "use", "config",
+    "bos", "eos", "pad", "stop", "type", "dtype", "bits", "enable", "disable", "no", "use",
 }  # fmt: skip
 _SETTING = re.compile(r"\d{1,6}|on|off|true|false|auto", re.IGNORECASE)
 
@@ -43,4 +46,5 @@ def is_secret(name: str, value: str) -> bool:
         return False
     if _SETTING.fullmatch(value) and not name.endswith(("key", "token", "secret", "password")):
         return False
-    return bool(_SURE.search(name)) or (not _LIKELY.isdisjoint(parts) and _TUNING.isdisjoint(parts))
+    likely = not _LIKELY.isdisjoint(parts) and _TUNING.isdisjoint(parts)
+    return bool(_SURE.search(name)) or (likely and (len(value) >= _SHORTEST or value == UNSEEN))

@@ -49,15 +49,15 @@ def redact(message: str) -> str:
 
 
 def _with_flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each word, after the flag whose value it is. Only vLLM's --api-key takes several."""
-    flag, vllm = "", any("vllm" in word for word in words)
+    """Each word, after the flag whose value it is. Only a list of keys takes several."""
+    flag = ""
     for word in words:
         if _FLAG.fullmatch(word):
             yield "", word
             flag = "" if "=" in word else word
         else:
             yield flag, word
-            flag = flag if vllm and canonical(flag) == "API_KEY" else ""
+            flag = flag if canonical(flag) in ("API_KEY", "API_KEYS") else ""
 
 
 def _rewritten(spec: Spec, rewrite: Callable[[str, str], str]) -> Spec:

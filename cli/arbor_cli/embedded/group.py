@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from arbor_cli.campaign_file import required_secrets
-from arbor_cli.campaign_file.secret_shapes import is_secret
+from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.embedded.broker import PYTHON, Broker
 from arbor_cli.errors import Failed
 from arbor_cli.view import text
@@ -88,7 +88,7 @@ def started(broker: Broker, state: State, secrets: Mapping[str, str]) -> Iterato
 def environment(role: str, spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
     if role == "profiler":
         return {**os.environ, **secrets}  # servers inherit it, so nothing in it may bear on their speed
-    hidden = {*secrets, *(name for name in required_secrets(spec) if is_secret(name, "?"))}
+    hidden = {*secrets, *(name for name in required_secrets(spec) if is_secret(name, UNSEEN))}
     return {name: value for name, value in os.environ.items() if name not in hidden} | {"OPENBLAS_NUM_THREADS": "1"}
 
 

@@ -24,9 +24,9 @@ def shell_line(command: Command, cwd: str) -> str:
 
 
 def _word(word: str) -> str:
-    """Quoted, but for each ${NAME}, which the shell is to fill in."""
+    """Quoted, but for each ${NAME}. The shell must refuse an unset one: an empty key turns authentication off."""
     parts = enumerate(_REFERENCE.split(word))
-    return "".join(f'"{part}"' if index % 2 else _literal(part) for index, part in parts if part) or "''"
+    return "".join(f'"{part[:-1]}:?}}"' if index % 2 else _literal(part) for index, part in parts if part) or "''"
 
 
 def _literal(text: str) -> str:

@@ -6,6 +6,8 @@ from arbor_cli.view.text import duration
 from arbor_schemas import evidence, summary
 from arbor_schemas.state import State
 
+_FEWEST = 11  # two to calibrate, one to screen, and two pairs each to confirm and to compare
+
 
 def overview(state: State, now: float | None) -> list[str]:
     """`now` is None while nothing runs the campaign."""
@@ -36,7 +38,8 @@ def buys(state: State) -> str | None:
         return None
     budget, seconds = state.spec.budget, max(0.1, first.seconds - first.prepare_seconds - first.probe_seconds)
     launches = min(budget.launches, math.floor(budget.time / seconds))
-    return f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {launches} such launches"
+    said = f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {launches} such launches"
+    return said if launches >= _FEWEST else f"{said}; it takes {_FEWEST} to find and prove a gain, so give it more"
 
 
 def noise(state: State) -> str | None:

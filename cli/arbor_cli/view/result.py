@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from arbor_cli.campaign_file import required_secrets
 from arbor_cli.view.paste import shell_line
 from arbor_cli.view.text import duration
 from arbor_schemas import summary
@@ -11,8 +12,8 @@ from arbor_schemas.state import ROOT, Node, State
 
 _ENDINGS = {
     "converged": "nothing promising was left to try",
-    "time": "its time ran out",
-    "launches": "its launches ran out",
+    "time": "too little time was left to try and confirm more",
+    "launches": "too few launches were left to try and confirm more",
     "stopped": "it was stopped",
 }
 _MOST_LOSERS = 5
@@ -45,6 +46,8 @@ def report(state: State) -> list[str]:
     ending = f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_ENDINGS[result.stop_reason]}."
     label = "Your command is unchanged:" if result.node == ROOT else "Serve with:"
     command = [label, f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"]
+    if names := sorted(required_secrets(state.spec)):
+        command.insert(0, f"Export {', '.join(names)} first: Arbor stores no such values.")
     sections = [list(_kept(state, result)), list(_refused(state)), list(_verdict(state, result)), command]
     return [ending, *(line for section in sections if section for line in ("", *section))]
 

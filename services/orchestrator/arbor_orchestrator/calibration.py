@@ -4,10 +4,12 @@ from arbor_orchestrator.ending import give_up
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import StopReason
 from arbor_schemas.evidence import calibrations
+from arbor_schemas.metrics import scoreless
 from arbor_schemas.state import ROOT, Trial
 
 _TRIES = 3  # failures in a row that end the campaign
 _SHARE = 0.15  # of the budget, beyond which two launches must do
+_SCORELESS = "The original has no {} to improve on: relax goal.limits, or ask for more output tokens."
 
 
 def calibrate(turn: Turn) -> Decision | None:
@@ -15,6 +17,8 @@ def calibrate(turn: Turn) -> Decision | None:
     if state.surveyed and not state.survey:
         return [give_up(turn, "failed", f"The host could not be surveyed: {state.surveyed.error}")]
     sound = calibrations(state)
+    if any(trial.measurement and scoreless(trial.measurement, state.spec.goal) for trial in sound):
+        return [give_up(turn, "failed", _SCORELESS.format(state.spec.goal.metric))]
     if len(sound) >= _wanted(turn):
         return None
     tried = [trial for trial in state.trials if trial.order.purpose == "calibrate"]
@@ -40,8 +44,11 @@ def _wanted(turn: Turn) -> int:
 
 
 def _hopeless(tried: list[Trial], sound: list[Trial]) -> bool:
-    if tried and not sound and tried[-1].verdict in ("crashed", "harmful"):
-        return True
+    if tried and not sound:
+        failure = tried[-1].measurement and tried[-1].measurement.failure
+        never_ready = failure and (failure.stage, failure.kind) == ("start", "budget")
+        if never_ready or tried[-1].verdict in ("crashed", "harmful"):
+            return True
     return len(tried) >= _TRIES and all(trial.verdict != "sound" for trial in tried[-_TRIES:])
 
 

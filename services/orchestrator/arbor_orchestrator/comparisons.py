@@ -12,6 +12,7 @@ from arbor_schemas.evidence import LOOKS
 from arbor_schemas.state import ROOT, Comparison, State, Trial
 
 _SPOILED = 4  # launches that may go wrong, through no fault of the candidate, before a comparison is dropped
+_HOPE = 1.5  # standard errors of luck that a confirmation may need, and still be begun
 
 
 def begin(turn: Turn, outlook: Outlook) -> ComparisonOpened | None:
@@ -21,7 +22,7 @@ def begin(turn: Turn, outlook: Outlook) -> ComparisonOpened | None:
     if not looks:
         return None
     bar = planning.confirm_bar(turn, outlook.noise, looks[-1], evidence.attempt(state))
-    if outlook.over_baseline + planning.error(outlook.noise, looks[-1]) < bar:
+    if outlook.over_baseline + _HOPE * planning.error(outlook.noise, looks[-1]) < bar:
         return None
     return ComparisonOpened(comparison=len(state.comparisons), purpose="confirm", node=outlook.node, pairs=looks[-1])
 

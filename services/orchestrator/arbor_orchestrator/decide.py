@@ -25,7 +25,7 @@ def _await_trials(turn: Turn) -> Decision | None:
 
 def _abandon(turn: Turn, trial: Trial) -> str | None:
     state = turn.state
-    if turn.aborted:
+    if turn.aborted and (state.stop or turn.overtime):
         return "the campaign was stopped" if state.stop else "the time ran out"
     if state.stop and trial.order.purpose in ("screen", "calibrate"):
         return "the campaign was stopped"

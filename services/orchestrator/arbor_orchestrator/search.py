@@ -16,6 +16,7 @@ _TRIES = 3  # at a screen that can be believed
 _SILENCE = 60  # seconds to wait for a specialist
 _CLEAR_LOSS = 2.5  # launch noises under the parent
 _LOSSY = 0.2  # accuracy risk from which a screen is probed even if it loses, so that the risk is settled
+_UNPROVABLE = "too little to confirm with what is left"  # this ends the search, which would only find it again
 
 
 def advance(turn: Turn) -> Decision:
@@ -27,14 +28,15 @@ def advance(turn: Turn) -> Decision:
     if event := _settle(turn, belief, path) or _backtrack(belief, path):
         return [event]
     head = path[-1] if path else state.nodes[state.baseline]
-    choice = None if state.stop or recipe.is_recipe(head) else Chooser(turn, belief, head).choose()
+    over = state.stop or any(node.reason.startswith(_UNPROVABLE) for node in state.nodes)
+    choice = None if over or recipe.is_recipe(head) else Chooser(turn, belief, head).choose()
     shortage = _shortage(turn, belief, head)
     if choice and not shortage:
         scores, rivals = choice.scores, choice.rivals
         return [NodeOpened(node=len(state.nodes), parent=head.id, brief=choice.brief, scores=scores, rivals=rivals)]
     if path:
         return [_put_forward(turn, belief, head)]
-    reason = "stopped" if state.stop else (choice and shortage) or "converged"
+    reason = "stopped" if state.stop else ((choice or over) and shortage) or "converged"
     return [begin_final(turn, belief.outlook(head.id), reason)]
 
 
@@ -107,7 +109,7 @@ def _put_forward(turn: Turn, belief: Belief, head: Node) -> Event:
     if comparison := comparisons.begin(turn, belief.outlook(head.id)):
         return recipe.prune(belief, head) or comparison
     ratio = math.exp(belief.outlook(head.id).over_baseline)
-    return _revert(head, f"about {ratio:.2f}x the baseline: too little to confirm with what is left of the budget")
+    return _revert(head, f"{_UNPROVABLE}: about {ratio:.2f}x the baseline")
 
 
 def _revert(node: Node, reason: str) -> NodeClosed:

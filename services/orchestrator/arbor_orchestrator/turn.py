@@ -40,6 +40,11 @@ class Turn:
         """Nothing more may be launched."""
         return self.seconds_left <= 0 or bool(self.state.stop and self.state.stop.now)
 
+    @property
+    def overtime(self) -> bool:
+        """A trial that was given all the time left has had its chance to report why that was not enough."""
+        return self.seconds_left <= -_CLOSING_SECONDS[0] / 2
+
     def affords(self, launches: int, seconds: float) -> bool:
         return not self.aborted and launches <= self.launches_left and seconds <= self.seconds_left
 

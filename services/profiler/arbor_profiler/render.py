@@ -11,7 +11,6 @@ from arbor_schemas.survey import Survey
 
 LOOPBACK = "127.0.0.1"
 PORT = "{port}"
-_PASTED_PORT = 8000
 
 
 def configure(serve: Serve, survey: Survey, settings: Settings) -> Command:
@@ -19,10 +18,6 @@ def configure(serve: Serve, survey: Survey, settings: Settings) -> Command:
     flags = {key: value for key, value in settings.items() if not key.startswith(ENV)}
     env = {key.removeprefix(ENV): _text(value) for key, value in settings.items() if key.startswith(ENV)}
     return Command(words=_write(serve.command, survey, flags), env={**serve.env, **env})
-
-
-def pasted(command: Command) -> Command:
-    return _filled(command, _PASTED_PORT)
 
 
 def launched(command: Command, serve: Serve, survey: Survey, port: int) -> Command:
@@ -33,16 +28,7 @@ def launched(command: Command, serve: Serve, survey: Survey, port: int) -> Comma
         address["--port"] = PORT
     if engine.takes_address and not serve.stop:  # nothing outside a container can reach its loopback
         address["--host"] = LOOPBACK
-    return _filled(Command(words=_write(command.words, survey, address), env=command.env), port)
-
-
-def fill(words: Sequence[str], port: int) -> tuple[str, ...]:
-    return tuple(word.replace(PORT, str(port)) for word in words)
-
-
-def _filled(command: Command, port: int) -> Command:
-    env = dict(zip(command.env, fill(list(command.env.values()), port), strict=True))
-    return Command(words=fill(command.words, port), env=env)
+    return Command(words=_write(command.words, survey, address), env=command.env).at(port)
 
 
 def _write(words: Sequence[str], survey: Survey, flags: Settings) -> tuple[str, ...]:

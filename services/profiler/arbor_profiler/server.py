@@ -12,6 +12,7 @@ from arbor_profiler import load, prompts, render
 from arbor_profiler.client import Client, Refused, RequestFailed, TimedOut, connect
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
+from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher, Process
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Spec
@@ -34,11 +35,12 @@ async def start(command: Command, spec: Spec, survey: Survey, launcher: Launcher
     port = _free_port()
     command = render.launched(command, spec.serve, survey, port)
     launcher = replace(launcher, env=command.env)
-    key, stop = _key(survey, launcher), render.fill(spec.serve.stop or (), port)
+    key, stop = _key(survey, launcher), Command(words=spec.serve.stop or ()).at(port).words
+    prefix = str(survey.settings.get("--api-prefix", ""))
     async with AsyncExitStack() as stack:
         process = await stack.enter_async_context(launcher.start("the server", command.words, stop))
         client = await stack.enter_async_context(connect("", key, spec.workload.request_timeout))
-        readiness = _Readiness(process, client, spec, port, str(survey.settings.get("--api-prefix", "")))
+        readiness = _Readiness(process, client, launcher.output, spec, port, prefix)
         yield Server(process, client, await process.outlives(readiness.reach(seed)))
 
 
@@ -66,6 +68,7 @@ def _key(survey: Survey, launcher: Launcher) -> str | None:
 class _Readiness:
     process: Process
     client: Client
+    output: Output
     spec: Spec
     port: int
     prefix: str
@@ -83,6 +86,9 @@ class _Readiness:
         except TimeoutError:
             limit = self.spec.serve.ready_timeout
             raise Fault("timeout", f"the server was not ready after {limit:g} s: {self.obstacle}") from None
+        except asyncio.CancelledError:
+            self.output.write(f"arbor: the server was not ready: {self.obstacle}\n".encode())
+            raise
 
     async def _host(self) -> str:
         if self.spec.serve.stop:  # a container is outside our process tree; its port was free a moment ago

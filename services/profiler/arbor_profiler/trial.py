@@ -101,7 +101,7 @@ class _Trial:
         launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
         command = await self._prepare(launcher)
         command = Command(words=command.words, env={**command.env, **env})
-        self.note(command=render.pasted(command))
+        self.note(command=command.at())
         self.stage = "start"
         async with server.start(command, spec, survey, launcher, order.seed) as running:
             self.note(context=running.context)

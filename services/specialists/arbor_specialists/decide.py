@@ -1,5 +1,8 @@
 """What the playbook specialist says: the actions for each baseline, and the change for each brief."""
 
+from collections.abc import Iterator
+from difflib import get_close_matches
+
 from arbor_schemas.actions import Action
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
 from arbor_schemas.settings import Change, difference
@@ -19,7 +22,20 @@ def offers(state: State) -> list[ActionsOffered]:
     own = [action for action in _knobs(state, survey) if (action.key, action.value) not in known]
     actions = tuple(action for action in booked + own if _possible(state, survey, action))
     notes = () if actions else ("There is nothing to try: list this server's options under `knobs`.",)
-    return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=notes)]
+    return [
+        ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=(*notes, *_strays(state, booked + own)))
+    ]
+
+
+def _strays(state: State, actions: list[Action]) -> Iterator[str]:
+    """A misspelt name in `goal.frozen` would leave the setting that was meant free to change."""
+    assert state.survey
+    known = {name for flag in state.survey.flags for name in flag.names}
+    known |= {*state.survey.settings, *(key for action in actions for key in action.settings)}
+    for name in state.spec.goal.frozen:
+        if state.survey.canonical(name) not in known:
+            guess = "".join(f"; did you mean {near}?" for near in get_close_matches(name, sorted(known), n=1))
+            yield f"goal.frozen names {name}, which matches no flag, knob or variable{guess}"
 
 
 def _knobs(state: State, survey: Survey) -> list[Action]:
