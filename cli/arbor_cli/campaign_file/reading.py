@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from arbor_cli.campaign_file import host, secrets, workload
+from arbor_cli.campaign_file import datasets, host, secrets, workload
 from arbor_cli.campaign_file.commands import option
 from arbor_cli.campaign_file.document import Document
 from arbor_cli.campaign_file.fields import explained, to_spec
@@ -26,6 +26,7 @@ HasDataset = TypeVar("HasDataset", Workload, Accuracy)
 class Campaign:
     spec: Spec
     secrets: dict[str, str] = field(repr=False)  # by the NAME that stands for each as ${NAME}
+    inputs: dict[str, bytes] = field(default_factory=dict, repr=False)  # "prompts" and "questions", as JSON
 
 
 def load(path: Path, budget: str | None = None) -> Campaign:
@@ -47,7 +48,7 @@ def from_command(words: Sequence[str], budget: str | None = None) -> Campaign:
     except Problem as problem:
         raise _bad_input("the command after --", problem) from None
     name = _printable(_served(campaign.spec.serve.command))
-    return Campaign(campaign.spec.model_copy(update={"name": name}), campaign.secrets)
+    return replace(campaign, spec=campaign.spec.model_copy(update={"name": name}))
 
 
 def _campaign(spec: Spec, folder: Path, budget: str | None) -> Campaign:
@@ -57,7 +58,7 @@ def _campaign(spec: Spec, folder: Path, budget: str | None) -> Campaign:
     spec, values = secrets.lift(spec)
     spec = _on_this_host(spec, folder)
     host.check_commands(spec)
-    return Campaign(spec if budget is None else _with_time(spec, budget), values)
+    return Campaign(spec if budget is None else _with_time(spec, budget), values, datasets.inputs(spec))
 
 
 def _on_this_host(spec: Spec, folder: Path) -> Spec:
