@@ -126,6 +126,18 @@ def sql(query: str, json: Json = False) -> None:
 
 
 @app.command()
+def diagnose(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A server's log, plain or gzipped; - is standard input.")],
+    exit_code: Annotated[int | None, typer.Option(metavar="N", help="The server's; -N or 128+N for a signal.")] = None,
+    json: Json = False,
+) -> None:
+    """Find the root cause in a server's log."""
+    from arbor_cli import diagnosing
+
+    diagnosing.show(file, exit_code, json)
+
+
+@app.command()
 def serve(
     role: Literal["orchestrator", "critic", "profiler", "specialist"],
     campaign: Annotated[str | None, typer.Option(hidden=True)] = None,
