@@ -22,14 +22,15 @@ def prompt(question: Question, api: Literal["completions", "chat"]) -> Conversat
 # Replies
 
 _NUMBER = re.compile(
-    r"(?P<minus>(?<![\w)])-)?(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,99})(?:\.\d{1,99})?|(?<![\w.])\.\d{1,99})"
+    r"(?P<minus>(?<![\w)])-)?(?<!\d)"
+    r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,33}|\d{1,99})(?:\.\d{1,99})?|(?<![\w.])\.\d{1,99})(?!\d)"
     r"(?:/(?P<below>[1-9]\d{0,99}))?"
 )
 # The surest first. Chat models also start headings with ####, so it counts only on the last line or before a number.
 _MARKS = (
     re.compile(r"####[ \t]*(.+(?=\s*\Z)|-?[\d,.]*\d(?=[ \t]*\n))"),
     re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}"),
-    re.compile(r"\banswer(?: is\b|:)[\s:]*(.+)", re.IGNORECASE),
+    re.compile(r"\banswer(?: is\b|:)[\s:]*(?=(.{1,300}))", re.IGNORECASE),
 )
 _LETTER = re.compile(r"\W*(?:(?:option|choice)\W+)?(\w)(?:\W*$|[).:]+\s|\s+[-(]|,?\s+because\b)", re.IGNORECASE)
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from arbor_cli.campaign_file.datasets import files
-from arbor_cli.campaign_file.datasets.prompts import prompts
-from arbor_cli.campaign_file.datasets.questions import questions
+from arbor_cli.campaign_file.datasets import files, prompts, questions
 from arbor_cli.campaign_file.datasets.rows import BadFile, Row
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.model import Model
@@ -18,9 +16,9 @@ def inputs(spec: Spec) -> dict[str, bytes]:
     if accuracy.dataset and accuracy.command:
         raise Problem("goal.accuracy", "give either dataset or command, as there is one score; remove the other")
     if spec.workload.dataset:
-        found["prompts"] = _read(Path(spec.workload.dataset), prompts, "workload.dataset")
+        found["prompts"] = _read(Path(spec.workload.dataset), prompts.collect, "workload.dataset")
     if accuracy.dataset:
-        found["questions"] = _read(Path(accuracy.dataset), questions, "goal.accuracy.dataset")
+        found["questions"] = _read(Path(accuracy.dataset), questions.collect, "goal.accuracy.dataset")
     return found
 
 

@@ -10,6 +10,7 @@ from arbor_cli.campaign_file.datasets.rows import BadFile, Row
 
 FORMATS = "save it as .jsonl, .json, .csv, .tsv or .txt, in UTF-8"
 _JSON = re.compile(r"""\s*(?:\[\s*)?(?:\{\s*["']|[{\[]\s*\Z)|\s*\[\s*\"""")
+_PROSE = re.compile(r"[,;] |[.?!]\s*$")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
@@ -21,7 +22,7 @@ def rows(path: Path) -> Iterator[Row]:
         raise BadFile("is a Git LFS pointer, not the data; run git lfs pull")
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON.match(opening):
         return json_rows.rows(lines, wrapped=suffix not in (".jsonl", ".ndjson"))
-    if suffix in (".csv", ".tsv") or tables.delimiter(opening):
+    if suffix in (".csv", ".tsv") or (tables.delimiter(opening) and not _PROSE.search(opening)):
         return tables.rows(lines)
     if suffix not in ("", ".txt", ".text"):
         raise BadFile(f"{suffix} files are not read; {FORMATS}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from arbor_cli.campaign_file.datasets.rows import KNOWN, BadFile, Row, named
 
-_DECODER = json.JSONDecoder(object_pairs_hook=named, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=named)
 _VALUE = re.compile(r"\S")
 
 

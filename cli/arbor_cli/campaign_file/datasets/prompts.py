@@ -13,7 +13,7 @@ MAX_ROWS = 10_000
 MAX_BYTES = 32_000_000
 
 
-def prompts(rows: Iterable[Row]) -> Prompts:
+def collect(rows: Iterable[Row]) -> Prompts:
     """Every row is checked, sampled or not. The sample keeps the file's order."""
     draw = random.Random(0).random
     drawn = heapq.nsmallest(MAX_ROWS, enumerate(filter(None, map(_conversation, rows))), key=lambda _: draw())

@@ -15,7 +15,7 @@ _FOREIGN_NUMBER = re.compile(r"\W*(?:[\d.]+,(?:\d\d?|\d{4,})|0,\d+|\d{1,3}(?:[\s
 _THOUSANDS_OR_DECIMALS = re.compile(r"\W*[1-9]\d{0,2}[.,]\d{3}\W*")
 
 
-def questions(rows: Iterable[Row]) -> Questions:
+def collect(rows: Iterable[Row]) -> Questions:
     if not (found := tuple(map(_question, rows))):
         raise BadFile(f"holds no questions; add some, such as {EXAMPLE} on each line")
     return Questions(rows=found)
