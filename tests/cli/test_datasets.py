@@ -158,7 +158,13 @@ def test_a_bad_prompt_file_is_refused_with_its_line_and_the_remedy(prompts, name
 
 @pytest.mark.parametrize(
     ("written", "answer"),
-    [("2 * 600 = <<2*600=1200>>1200\n#### 1,200\n", "1,200"), (0, "0"), (1e-7, "0.0000001"), (" Paris ", "Paris")],
+    [
+        ("2 * 600 = <<2*600=1200>>1200\n#### 1,200\n", "1,200"),
+        (0, "0"),
+        (1e-7, "0.0000001"),
+        ("1.2E+03", "1200"),
+        (" Paris ", "Paris"),
+    ],
 )
 def test_a_question_keeps_its_final_answer_alone(questions, written, answer):
     assert questions("q.jsonl", jsonl({"question": "Q?", "answer": written})) == [("Q?", answer)]
@@ -179,6 +185,7 @@ def test_questions_are_all_used(questions):
         ("q.jsonl", jsonl({"question": "Q?", "answer": "First add.\nIt is 3."}), "end it with ####"),
         ("q.jsonl", jsonl({"question": "Q?", "choices": ["x", "y"], "answer": 1}), "write them into the question"),
         ("q.csv", "question;answer\nQ?;1,5", "line 2: the answer 1,5 can be read in two ways"),
+        ("q.csv", "question,answer\nQ?,(0.25)", "can be read in two ways"),
         ("q.csv", "question;answer\nQ?;1.234", "can be read in two ways"),
     ],
 )

@@ -37,6 +37,7 @@ def test_a_base_model_is_led_into_the_answer_and_stopped_at_the_next_question():
         ("$1200", "It costs €1,200."),
         ("-5", "The answer is -$5."),
         ("3", "It is 10-3"),
+        ("\u2212\uff17\uff12", "The answer is -72"),
         ("0.5", r"\boxed{\frac{1}{2}}"),
         ("25%", "The answer is 25 percent."),
         ("Paris", "The answer is **paris**, of course."),

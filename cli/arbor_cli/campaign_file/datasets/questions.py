@@ -12,6 +12,8 @@ MAX_ANSWER = 100  # characters; no reply would match a longer one
 EXAMPLE = '{"question": "What is 6 times 7?", "answer": "42"}'
 
 _FOREIGN_NUMBER = re.compile(r"\W*(?:[\d.]+,(?:\d\d?|\d{4,})|0,\d+|\d{1,3}(?:[\s'\u2019]\d{3})+(?:[.,]\d+)?)\W*")
+_ACCOUNTING = re.compile(r"\([\d.]*\d\)|[\d.,]*\d-")
+_EXPONENT = re.compile(r"-?\d+(?:\.\d+)?[eE][+-]?\d\d?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"\W*[1-9]\d{0,2}[.,]\d{3}\W*")
 
 
@@ -40,11 +42,14 @@ def _answer(row: Row) -> str:
         raise ValueError(f"`{key}` has no final answer; fill it in, or remove the row")
     if len(final) > MAX_ANSWER or "\n" in final:
         raise ValueError(f"`{key}` is not a short answer; end it with #### and the final answer alone")
-    if _FOREIGN_NUMBER.fullmatch(final) or (
-        row.decimal_comma and not worked and _THOUSANDS_OR_DECIMALS.fullmatch(final)
-    ):
-        raise ValueError(f"the answer {final} can be read in two ways; write it like #### 1234.5, or a list like 1, 2")
-    return final
+    return _unambiguous(final, row.decimal_comma and not worked)
+
+
+def _unambiguous(answer: str, decimal_comma: bool) -> str:
+    doubts = [_FOREIGN_NUMBER, _ACCOUNTING, *([_THOUSANDS_OR_DECIMALS] if decimal_comma else [])]
+    if any(doubt.fullmatch(answer) for doubt in doubts):
+        raise ValueError(f"the answer {answer} can be read in two ways; write #### 1234.5, or -3, or a list as 1, 2")
+    return format(Decimal(answer), "f") if _EXPONENT.fullmatch(answer) else answer
 
 
 def _written(value: object, key: str) -> str:
