@@ -20,7 +20,7 @@ FAULT = b"\nRuntimeError: CUDA error: an illegal memory access was encountered\n
 FILLERS = {
     "requests": b'INFO: 127.0.0.1:%d - "POST /v1/completions HTTP/1.1" 200 OK\n',
     "errors": b"[rank%d] RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)\n",
-    "progress bars": b"\r\x1b[32mLoading shards\x1b[0m: %d |\xe2\x96\x88\xe2\x96\x88\xff\xfe      | [01:20<00:00, 2.04it/s]",
+    "progress bars": b"\r\x1b[32mLoading shards\x1b[0m: %d |\xe2\x96\x88\xe2\x96\x88\xff\xfe      | 2.04it/s",
     "one line": b"token %d ",
 }
 

@@ -11,6 +11,7 @@ from arbor_schemas.causes import Diagnosis
 
 _EVIDENCE = 5
 _RECOVERY = 3  # lines of progress that show an error was survived; work in flight can print one or two
+_WEAK = ("hint", "noise")
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 
 
@@ -45,7 +46,7 @@ class Finding:
     progress: int = 0  # since it was last seen
 
     def survived(self) -> bool:
-        return self.progress >= (1 if self.rule.rank == "hint" else _RECOVERY)
+        return self.progress >= (1 if self.rule.rank in _WEAK else _RECOVERY)
 
 
 class Findings:
@@ -78,8 +79,9 @@ class Findings:
         if not standing:
             return Diagnosis(cause="unknown")
         cause = standing[0].rule.cause
-        standing.sort(key=lambda found: found.rule.cause != cause)
-        shown = (excerpt(line, position(found.rule, line)) for found in standing for line in found.lines)
+        telling = [found for found in standing if found.rule.cause == cause]
+        telling += [found for found in standing if found.rule.cause != cause and found.rule.rank not in _WEAK]
+        shown = (excerpt(line, position(found.rule, line)) for found in telling for line in found.lines)
         return Diagnosis(cause=cause, evidence=tuple(dict.fromkeys(shown))[:_EVIDENCE])
 
     def _add(self, rule: Rule, line: str) -> None:

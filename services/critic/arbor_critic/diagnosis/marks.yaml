@@ -6,18 +6,26 @@ quoted: |
   \b(prompt|user|assistant|request body|response): |Received request|(Receive|Finish): obj=|example_format|chat_template[:=,]
   server_args=|ServerArgs\(|Namespace\(|non-default args|with config:|Dumping (input data|scheduler)|system_info
   ^\++ |^\$ |^usage: |^\s+\[--?[a-z]|^\s*--?[a-z][\w-]*(,|\s{2})
-  (^|[\]):]) {2,}(File "|raise |assert |except |return |if |f?["']|logger\.|[\w.]+\(|[\w.]+ = )|frame #\d
+  File ".*", line \d|(^|[\]):|]) {4,}(raise |assert |except |return |if |f?["']|logger\.|[\w.]+\(|[\w.]+ = )|frame #\d
   Possible solutions|(^|[\])] )\d\. (set|disable|try|use|reduce|decrease|increase) |\bHint:|\bTip:
-  \bIf (you|this|it|the problem|out.of.memory|OOM)\b|\bYou (can|may|might|could) |\bTry (to |[a-z]+ing )|\bConsider [a-z]+ing
+  \bIf (you|this|it|exit code|the problem|out.of.memory|OOM)\b|\bYou (can|may|might|could) |\bTry (to |[a-z]+ing )|\bConsider [a-z]+ing
   \bto (avoid|prevent) |For debugging|Compile with .TORCH|kernel errors might be|(may|might|can|could) (cause|lead to|result in)
   This (typically|usually|often) (happens|means)|It usually means|Search for .(cuda|hip)Error
 
 # Said in passing, by a server that means to go on.
 warning: |
-  (?-i:\b(WARNING|WARN|INFO|DEBUG)\b|Warning\b|\bwarning:|\[W\d* |(^|[\])] )[WI]\d{4} |^[\d.]* ?[WID] [a-z])
+  (?-i:(^|[^=\w])(WARNING|WARN|INFO|DEBUG)\b|Warning\b|\bwarning:|\[W\d* |(^|[\])] )[WI]\d{4} |^[\d.]* ?[WID] [a-z])
   Ignore import error|Failed to import from|\b(falling|fall|falls|fell) back\b|\bfallback to|\bretrying\b|will retry
   \bskipping\b|\bignoring\b|will be (disabled|ignored)|\bdisabling\b|is deprecated
-  Exception ignored|Pyspy failed|py-spy|Error in sitecustomize|Unable to register cu\w+ factory
+  Exception ignored|Pyspy failed|py-spy|Error in sitecustomize|Unable to register cu\w+ factory|allocate .*pinned memory
+
+# An exception's own line, which is no warning whatever words it has.
+raised: |
+  ^(\([^)]*\) +|\[[^\]]*\]:? +|ERROR \S+ \S+ (\S+\] )?)*([\w.]*(Error|Exception): |error while handling)
+
+# Sounds like a failure. SGLang and llama.cpp print notices with no level, so loosely worded rules ask for this.
+error: |
+  error|exception|fatal|assert|fail|abort|what\(\)|^[\d.]+ E |ggml_\w+: |ggml\S*:\d+:
 
 # Start-up is over, so whatever came before was survived.
 ready: |

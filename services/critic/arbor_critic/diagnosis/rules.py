@@ -1,7 +1,7 @@
 """The rules, and what they make of one line. RE2 tries them all in one pass, in linear time whatever the text."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from arbor_schemas.causes import Cause
 from arbor_schemas.model import Model
 
-Rank = Literal["root", "symptom", "aftermath", "hint"]  # the most telling first
-Mark = Literal["quoted", "warning", "ready", "progress", "dying"]
+Rank = Literal["root", "symptom", "aftermath", "hint", "noise"]  # the most telling first
+Mark = Literal["quoted", "warning", "raised", "error", "ready", "progress", "dying"]
 
 
 class Rule(Model):
@@ -24,14 +24,19 @@ class Rule(Model):
     cause: Cause
     rank: Rank
     match: str
-    warnings: bool = False
+    lines: Literal["errors", "plain", "all"] = "plain"
     repeats: int = 1
     only: Literal["starting", "last"] | None = None
 
+    def trusts(self, marks: frozenset[Mark]) -> bool:
+        if "warning" in marks and "raised" not in marks:
+            return self.lines == "all"
+        return self.lines != "errors" or "error" in marks
+
 
 class Reading(NamedTuple):
-    rules: tuple[Rule, ...] = ()  # in the file's order
-    marks: frozenset[Mark] = frozenset()
+    rules: tuple[Rule, ...]  # in the file's order
+    marks: frozenset[Mark]
 
 
 class Rulebook:
@@ -42,7 +47,7 @@ class Rulebook:
         for patterns in (*(rule.match for rule in rules), *marks.values()):
             self._all.Add(_either(patterns))
         self._all.Compile()
-        self._readings: dict[tuple[int, ...], Reading] = {}
+        self._interpret = lru_cache(1000)(self._reading)
 
     def read(self, line: str) -> Reading:
         data = _bytes(line)
@@ -52,18 +57,13 @@ class Rulebook:
         return reading
 
     def _match(self, data: bytes) -> Reading:
-        found = tuple(self._all.Match(data) or ())
-        if found not in self._readings:
-            if len(self._readings) > 1000:
-                self._readings.clear()
-            self._readings[found] = self._interpret(sorted(found))
-        return self._readings[found]
+        return self._interpret(*self._all.Match(data) or ())
 
-    def _interpret(self, found: list[int]) -> Reading:
+    def _reading(self, *found: int) -> Reading:
         count = len(self._rules)
         marks = frozenset(self._marks[index - count] for index in found if index >= count)
-        rules = (self._rules[index] for index in found if index < count)
-        return Reading(tuple(rule for rule in rules if rule.warnings or "warning" not in marks), marks)
+        rules = (self._rules[index] for index in sorted(found) if index < count)
+        return Reading(tuple(rule for rule in rules if rule.trusts(marks)), marks)
 
 
 @cache

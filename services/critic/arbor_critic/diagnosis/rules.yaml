@@ -1,8 +1,8 @@
 # What each kind of failure prints. `match` has one RE2 pattern a line; case is ignored.
 #
 # rank      root names the cause; symptom names a kind, which a root may explain better; aftermath often follows another
-#           failure; hint counts when nothing else does. The best rank wins, and within it the earliest line.
-# warnings  true if the rule holds on a warning or an informational line too
+#           failure; hint counts when nothing else does; noise is only shown. The best rank wins, then the earliest line.
+# lines     errors: only those that sound like one; plain (the default): any but warnings and notices; all
 # repeats   how often it must match with no progress between
 # only      starting: before the server is ready; last: on the last line of a log whose ending is not known
 #
@@ -19,7 +19,7 @@
 - about: shared memory is too small, which NCCL reports in a warning
   cause: environment
   rank: root
-  warnings: true
+  lines: all
   match: |
     (error|failed|unable|cannot|could not|no space|insufficient|not enough).*/dev/shm|/dev/shm.*(failed|no space|too small)
     insufficient shared memory|NCCL WARN.*(No space left|posix_fallocate|Too many open files)
@@ -82,13 +82,20 @@
   match: |
     no kernel image|invalid device function|NoKernelImage|NoBinaryForGpu|InvalidDeviceFunction|Unable to find code object
     has no device code compatible|device kernel image is invalid|HSA_STATUS_ERROR_INVALID_ISA|CUBLAS_STATUS_ARCH_MISMATCH
-    (rocBLAS error|Cannot read).*TensileLibrary|(error|only|requires?|needs?|must|support).*\b(compute|cuda|device) capabilit
+    (rocBLAS error|Cannot read).*TensileLibrary|Error(Feature|Extension)NotPresent|Required aspect \w+ is not supported
+
+- about: an error says that the device is too old, too new or of the wrong make
+  cause: unsupported_hardware
+  rank: root
+  lines: errors
+  match: |
+    No supported CUDA architectures|not supported on CUDA arch|(error|only|requires?|needs?|must|support).*\b(compute|cuda|device) capabilit
     not supported (in|on|for|by) (this|the current|your|current) (\w+ )?(architecture|GPU|device|hardware|platform|CPU)
-    Minimum capability|requires \.target sm_|not supported on \.target|Unsupported (\w+ )?(arch\b|GPU|SM\b|device|hardware|gfx)
-    (only|requires?|needs?|not support(ed)?|unsupported) .*\b(Ampere|Hopper|Blackwell|Turing|Volta|Ada|sm[_ ]?\d{2,3}[af]?|gfx\d\w+|MI\d{3}X?)\b
+    Minimum capability|requires \.target sm_|not supported on \.target|Unsupported (CUDA |compute )?(arch|GPU|SM\b|device|hardware|gfx)
+    (only|requires?|needs?|not support(ed)?|unsupported) .*\b(Ampere|Hopper|Blackwell|Turing|Volta|Ada|sm[_ ]?\d{2,3}[af]?|sm\d+x|gfx\d\w+|MI\d{3}X?)\b
     not (currently |yet )?(supported|available|implemented) (in|on|for) (the )?(ROCm|AMD|HIP|CPU|XPU|TPU|MPS|Metal|NPU)
-    (device|GPU|CPU|hardware|processor|platform) (\S+ )?(does not|doesn.t) support|Required aspect \w+ is not supported
-    Error(Feature|Extension)NotPresent|Vulkan 1\.\d required|requires? (\w+ )?(AVX|AMX)|not implemented for '(Half|BFloat16|Float8)
+    (device|GPU|CPU|hardware|processor|platform) (\S+ )?(does not|doesn.t) support|unsupported op '
+    Vulkan 1\.\d required|requires? (\w+ )?(AVX|AMX)|not implemented for '(Half|BFloat16|Float8)
     Unsupported conversion from (f8|bf16|f16)|Conversion from/to f8\w+ is only supported|No compiled \w+ for .*capability
     \b(sm_?\d{2,3}a?|gfx\d\w+) (is )?(not supported|unsupported|is not compatible)|bf16 path needs the cpu support
 
@@ -101,6 +108,13 @@
     bad_alloc|\bMemoryError|(insufficient|not enough) (\w+ )?memory|not enough space in the (context.s memory pool|buffer)
     RESOURCE_EXHAUSTED|_ERROR_OUT_OF_RESOURCES|exceeds device (memory allocation|buffer size) limit|paging file is too small
     oom[-_ ]?kill(ed\b|:| event)|invoked oom-killer|due to (the node running low on memory|memory pressure)|Failed to CUDA (host )?c?alloc
+
+- about: an allocation failed inside NCCL, which reports it in a warning
+  cause: out_of_memory
+  rank: root
+  lines: all
+  match: |
+    [NR]CCL WARN.*(out of memory|Failed to CUDA (host )?c?alloc)
 
 - about: the weights leave no room for the cache
   cause: out_of_memory
@@ -123,8 +137,8 @@
   cause: dependency
   rank: root
   match: |
-    \b(ModuleNotFound|Import|PackageNotFound)Error: |No module named|cannot import name|undefined symbol|symbol lookup error
-    error while loading shared libraries|cannot open shared object file|version .(GLIBC|GLIBCXX|CXXABI)\S* not found
+    \b(ModuleNotFound|Import|PackageNotFound)Error: |symbol lookup error|Error.*(No module named|undefined symbol|cannot open shared object)
+    error while loading shared libraries|python\S*: No module named|version .(GLIBC|GLIBCXX|CXXABI)\S* not found
     Library not loaded|Symbol not found|DLL load failed|\.dll was not found|no backends are loaded
     _OpNamespace.* has no attribute|operator \S+ does not exist|module '\S+' has no attribute|partially initialized module
     numpy.dtype size changed|_ARRAY_API not found|compiled (using|with) (NumPy 1|different CUDA|an unsupported toolchain)
@@ -169,9 +183,16 @@
 - about: NCCL says what went wrong in a warning
   cause: communication
   rank: symptom
-  warnings: true
+  lines: all
   match: |
     [NR]CCL WARN.*(Cuda failure|hipIpc|Call to \w+ failed|socket\w+|Got completion|Duplicate GPU|Bootstrap|truncated|Timeout|peer|P2P)
+
+- about: a peer went away
+  cause: communication
+  rank: hint
+  match: |
+    (gloo|c10d|TCPStore|Dist\w+Error|RuntimeError).*(Connection (closed|reset)|Broken pipe|failed to recv)
+    ncclRemoteError|remote process exited
 
 - about: a collective or a rendezvous failed or timed out
   cause: communication
@@ -182,8 +203,9 @@
     Timed out .*(waiting for clients|(send|recv) operation|initializing process group|store based barrier)|connectFullMesh failed
     gloo.*(timed out|unable to find|connect\b|ifa != nullptr)|monitoredBarrier|wait timeout after \d+ms, keys
     custom_all_reduce\.\w+:\d+|IpcGetMemHandle|IpcOpenMemHandle|peer access is not supported|DeepEP.*timeout|nvshmem.*(fail|error)
-    NIXL_ERR|nixl\w+Error|KVTransferError|(Prefill|Decode) (transfer|bootstrap|handshake) failed|ibv_\w+ failed|Failed to (create|modify) QP
+    NIXL_ERR|nixl\w+Error|KVTransferError|(Prefill|Decode|Mooncake) (transfer|bootstrap|handshake) failed|ibv_\w+ failed|Failed to (create|modify) QP
     UCX +ERROR|Remote RPC server crashed|Failed to connect to (RPC|\S+:\d+)|ProcessGroupNCCL.s watchdog got stuck
+    Failed to transfer KV|Transfer Engine init\w* failed|DistNetworkError|CPU recv.*timeout|timeout \(dispatch CPU\)
 
 - about: the engine gave up waiting for itself
   cause: hang
@@ -201,7 +223,13 @@
     Command .*\b(gcc|g\+\+|cc|nvcc|hipcc|clang|ninja|cmake|ptxas)\b.*non-zero|(ptxas|nvrtc:?|LLVM) .*(error|fatal)|NVRTC_ERROR
     \.(c|cc|cpp|cu|cuh|h|hpp|hip|metal|comp)(:\d+:\d+|\(\d+\)): error|program_source:\d+:\d+: error|make(\[\d+\])?: \*\*\*
     failed to (compile|build|legalize)|\bbuild \S+ failed|JIT.* failed|BUILD_PROGRAM_FAILURE|PROGRAM_BUILD_FAILURE|^FAILED: \S+\.o\b
-    MTLLibraryErrorDomain|Compute pipeline creation failed
+    MTLLibraryErrorDomain|errors? detected in the compilation|Compute pipeline creation failed
+
+- about: a worker crashed, which explains what its peers say next
+  cause: kernel_fault
+  rank: symptom
+  match: |
+    Fatal Python error: (Segmentation|Illegal|Floating|Bus)|Caught signal (11|4|8)\b|Segfault encountered|SIG(SEGV|ILL|FPE) received
 
 - about: a kernel failed, for a reason that it does not give
   cause: kernel_fault
@@ -210,6 +238,7 @@
     (CUDA|HIP|ROCm|SYCL|MUSA|cuDNN|CUTLASS) error(:| \d)|(CU|HIP|ROC)(BLAS|DNN)_STATUS_(EXEC|INTERNAL|NOT_SUPP|INVALID)|Triton Error \[
     DeviceLost|DEVICE_LOST|command buffer \d+ failed|invalid configuration argument|too many resources requested for launch
     probability tensor contains|\bNaNs? (detected|in the logits)|Detected errors during sampling|Error Internal
+    (CUDA|HIP) (driver|runtime|kernel) (error|failed)|kernel launch fail|failed with error( code)? .*(invalid|launch)
 
 - about: the requests do not fit the context that the settings leave them
   cause: invalid_config
@@ -249,11 +278,12 @@
     (exit ?code|exited with( code)?|return ?code)[ :=]*(-11|-4|-8|139|132|136)\b|signal (11|4)\b|0xC00000(05|1D)|EXC_BAD_|access violation
     GGML_ASSERT|ggml\S*\.(c|cpp|cu|cuh|m):\d+: |Assertion .* failed
 
-- about: a peer went away
-  cause: communication
+- about: a worker was killed, as the system does when memory runs out
+  cause: out_of_memory
   rank: aftermath
+  only: starting
   match: |
-    (gloo|c10d|TCPStore|Dist\w+Error|RuntimeError).*(Connection (closed|reset)|Broken pipe|failed to recv)|ncclRemoteError|DistBackendError
+    (exit ?code|exited with( code)?|return ?code)[ :=]*(-9|137)\b|signal:? (9|killed)\b
 
 - about: an exception that no rule knows, which still explains the crashes after it
   cause: unknown
@@ -267,10 +297,17 @@
   match: |
     ^The server made no progress until the time limit
 
+- about: llama.cpp foresaw that the model would not fit
+  cause: out_of_memory
+  rank: hint
+  lines: all
+  match: |
+    unable to fit model into system memory|greater than the recommended max working set
+
 - about: the engine says that it is waiting
   cause: hang
   rank: hint
-  warnings: true
+  lines: all
   match: |
     No available (shared memory broadcast )?block found in|Health check failed|couldn.t get a response from detokenizer
     \bTimeoutError\b|Read timed out|ReadTimeout|stop: cancel task|(no|without) (progress|output|response) (for|in|after)
@@ -278,7 +315,7 @@
 - about: the log repeats itself while requests wait
   cause: hang
   rank: hint
-  warnings: true
+  lines: all
   repeats: 3
   match: |
     /(health|v1/models)\S* .*\b503\b|generation throughput: 0\.0 tokens/s, Running: [1-9]|throughput: 0\.0 .*(Pending|Waiting): [1-9]
@@ -307,8 +344,15 @@
 - about: the log stops in the middle of a step
   cause: hang
   rank: hint
-  warnings: true
+  lines: all
   only: last
   match: |
     is using nccl==|Init torch distributed begin|(Load weight|Capture cuda graph) begin|Capturing (cuda ?graph|batches)
-    Starting to load model|Loading \w+ checkpoint shards|this can take a while|warming up the model|processing task|prompt processing progress
+    Starting to load model|Loading \w+ checkpoint shards|this can take a while|warming up the model
+    Using model weights format|P2P access cache|torch.distributed.*init|Dynamo bytecode transform|Waiting for init message
+
+- about: an error that names no cause
+  cause: unknown
+  rank: noise
+  match: |
+    (Error|Exception)\b.*: |^[\d.]+ E [a-z]|^The server died
