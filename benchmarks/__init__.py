@@ -1,0 +1,1 @@
+"""Measurements of Arbor itself. Each is run from the repository's root as `python -m benchmarks.NAME`."""

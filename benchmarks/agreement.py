@@ -1,0 +1,149 @@
+"""Do Arbor's throughput, TTFT and TPOT agree with GuideLLM's? Each tool in turn measures a fresh llama-server."""
+
+import asyncio
+import hashlib
+import math
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import fmean, stdev
+from tempfile import TemporaryDirectory
+from typing import Annotated, NamedTuple
+
+import typer
+from huggingface_hub import snapshot_download
+from scipy import stats
+
+from arbor_cli import programs
+from arbor_cli.demo import model
+from arbor_cli.errors import Failed
+from arbor_cli.programs.cache import say
+from arbor_profiler import server, trial
+from arbor_profiler.output import Output
+from arbor_profiler.process import Launcher
+from arbor_profiler.secrets import Secrets
+from arbor_profiler.survey import survey
+from arbor_schemas import metrics
+from arbor_schemas.events import TrialOrdered
+from arbor_schemas.measurements import Command, Run
+from arbor_schemas.settings import Settings
+from arbor_schemas.spec import Serve, Spec, Workload
+from arbor_schemas.survey import Survey
+from benchmarks import guidellm
+from benchmarks.guidellm import Figures, Tokens
+from benchmarks.idle import undisturbed
+
+SETTINGS: Settings = {"prepare:quantize": "Q8_0", "--parallel": "8"}
+ROWS = {"throughput": ("output tokens a second", 1), "ttft": ("mean TTFT, ms", 1000), "tpot": ("mean TPOT, ms", 1000)}
+
+
+class Ratio(NamedTuple):
+    middle: float
+    low: float
+    high: float
+
+
+class Discard:
+    """A store for the server's logs, which nothing here reads."""
+
+    async def put(self, data: bytes) -> str:
+        return hashlib.sha256(data).hexdigest()
+
+    async def get(self, digest: str) -> bytes:
+        raise KeyError(digest)
+
+
+@dataclass
+class Rig:
+    spec: Spec
+    survey: Survey
+    tokenizer: Path
+    folder: Path
+    command: Command | None = None  # as Arbor's trial launched it
+
+    async def arbor(self, seed: int) -> Figures:
+        order = TrialOrdered(trial=seed, node=0, purpose="calibrate", seed=seed, seconds=600)
+        measured = await trial.measure(trial.Job(self.spec, self.survey, order, SETTINGS), Discard(), self.folder)
+        if measured.failure:
+            raise Failed(f"Arbor's trial failed: {measured.failure.message}")
+        self.command = measured.command
+        return figures(measured.runs[0])
+
+    async def guidellm(self, seed: int) -> Figures:
+        """Arbor only starts the server, with the same command and warm-up request as in its own trial."""
+        assert self.command
+        secrets = Secrets(os.environ)
+        launcher = Launcher(self.folder, secrets, Output(secrets))
+        async with server.start(self.command, self.spec, self.survey, launcher, seed) as running:
+            return await asyncio.to_thread(
+                guidellm.measure, running.client.url, self.spec.workload, self.tokenizer, seed
+            )
+
+
+def figures(run: Run) -> Figures:
+    requests = tuple(Tokens(s.prompt_tokens, s.tokens, s.cached_tokens) for s in metrics.completed(run))
+    ttft, tpot = (metrics.latency(run, name) or math.nan for name in ("ttft_mean", "tpot_mean"))
+    return Figures(metrics.throughput(run), ttft, tpot, requests)
+
+
+async def launches(workload: Workload, pairs: int, folder: Path) -> dict[str, list[Figures]]:
+    guidellm.install()
+    command = (str(programs.find("llama-server")), "-m", str(model.fetch()))
+    spec = Spec(serve=Serve(command=command), workload=workload)
+    tokenizer = Path(snapshot_download(model.REPOSITORY, allow_patterns=model.FILES))
+    rig = Rig(spec, await survey(spec), tokenizer, folder)
+    say(f"llama.cpp {rig.survey.version}, GuideLLM {guidellm.VERSION}")
+    tools = [("Arbor", rig.arbor), ("GuideLLM", rig.guidellm)]
+    found: dict[str, list[Figures]] = {name: [] for name, _ in tools}
+    for seed in range(pairs):
+        for name, tool in reversed(tools) if seed % 2 else tools:  # so that drift favours neither
+            found[name].append(run := await undisturbed(partial(tool, seed)))
+            say(f"{seed + 1} {name:8} {run.throughput:.1f} tokens/s, TTFT {run.ttft:.3f} s, TPOT {run.tpot:.4f} s")
+    return found
+
+
+def ratio(ours: Sequence[float], theirs: Sequence[float]) -> Ratio:
+    """The geometric mean over pairs of launches, with its 95% t interval."""
+    logs = [math.log(a / b) for a, b in zip(ours, theirs, strict=True)]
+    margin = stats.t.ppf(0.975, len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
+    return Ratio(*(math.exp(fmean(logs) + offset) for offset in (0, -margin, margin)))
+
+
+def table(found: dict[str, list[Figures]]) -> str:
+    lines = ["| | Arbor | GuideLLM | ratio | 95% interval |", "| --- " * 5 + "|"]
+    for name, (title, scale) in ROWS.items():
+        ours, theirs = ([getattr(run, name) * scale for run in runs] for runs in found.values())
+        middle, low, high = ratio(ours, theirs)
+        lines.append(f"| {title} | {fmean(ours):.1f} | {fmean(theirs):.1f} | {middle:.2f} | {low:.2f} to {high:.2f} |")
+    return "\n".join(lines)
+
+
+def lengths(runs: list[Figures]) -> str:
+    requests = [tokens for run in runs for tokens in run.requests]
+    counts = Counter(f"{tokens.prompt} in, {tokens.output} out" for tokens in requests)
+    sizes = "; ".join(f"{count} with {size}" for size, count in counts.most_common())
+    return f"{sizes}; {fmean(tokens.cached for tokens in requests):.1f} tokens a prompt came from the cache"
+
+
+def main(
+    pairs: Annotated[int, typer.Option(min=2, help="Launches for each tool.")] = 5,
+    streams: Annotated[int, typer.Option(min=1, max=8, help="Requests in flight.")] = 8,
+) -> None:
+    requests = max(8, 4 * streams)
+    workload = Workload(input_tokens=(32, 32), output_tokens=(16, 16), concurrency=streams, requests=requests)
+    try:
+        with TemporaryDirectory() as folder:
+            found = asyncio.run(launches(workload, pairs, Path(folder)))
+    except Failed as error:
+        sys.exit(str(error))
+    print(table(found), end="\n\n")
+    for name, runs in found.items():
+        print(f"Requests of {name}: {lengths(runs)}.")
+
+
+if __name__ == "__main__":
+    typer.run(main)
