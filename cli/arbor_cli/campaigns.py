@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
 from arbor_cli import programs, queries
 from arbor_cli.campaign_file import Campaign, required_secrets
@@ -26,9 +27,12 @@ class Operator:
     def __init__(self, broker: Broker, log: Log, campaign: str) -> None:
         self._broker, self._log, self._campaign = broker, log, campaign
 
-    async def start(self, spec: Spec, hidden: Mapping[str, str]) -> None:
-        started = CampaignStarted(root_key=self._log.author.identity.root_key, spec=spec, seed=secrets.randbits(31))
-        await self._run([started], hidden)
+    async def start(self, campaign: Campaign) -> None:
+        inputs = {name: await self._log.artifacts.put(data) for name, data in campaign.inputs.items()}
+        root_key, seed = self._log.author.identity.root_key, secrets.randbits(31)
+        await self._run(
+            [CampaignStarted(root_key=root_key, spec=campaign.spec, seed=seed, inputs=inputs)], campaign.secrets
+        )
 
     async def resume(self) -> None:
         state = self._log.states[self._campaign]
@@ -69,8 +73,8 @@ class Operator:
 
 
 def start(campaign: Campaign, json: bool) -> None:
-    spec = _with_program(campaign.spec)
-    _operate(Home.locate().create(), lambda operator: operator.start(spec, campaign.secrets), json, new=True)
+    campaign = replace(campaign, spec=_with_program(campaign.spec))
+    _operate(Home.locate().create(), lambda operator: operator.start(campaign), json, new=True)
 
 
 def resume(prefix: str | None, json: bool) -> None:
@@ -99,6 +103,10 @@ def _operate(
         state = asyncio.run(operate(broker))
     if json:
         text.print_json(summary(state, None))
+    if state.paused and not state.result:
+        raise Failed(
+            f"campaign {state.id} is paused. {state.paused.reason}\nThen continue with: arbor resume {state.id}"
+        )
     if status(state, running=False) == "failed":
         raise Failed("\n".join(result.failure(state)))
     if not json:

@@ -23,6 +23,7 @@ class Action(Model):
     accuracy_risk: float = Field(default=0.03, gt=0, lt=1)
     crash_risk: float = Field(default=0.03, gt=0, lt=1)
     prepare_seconds: float = Field(default=0, ge=0)
+    sign: str = ""  # text that the server logs when this is at work
 
     @property
     def settings(self) -> Settings:

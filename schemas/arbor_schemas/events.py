@@ -1,6 +1,6 @@
 """Everything that can be said in a campaign's log.
 
-Nodes, trials, comparisons, proposals and motions are numbered from 0 in log order. The event that makes one
+Nodes, trials, comparisons, proposals, motions and checks are numbered from 0 in log order. The event that makes one
 states its number, so a decision made twice is void the second time.
 """
 
@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from arbor_schemas.actions import Action, Brief, Score
+from arbor_schemas.causes import Diagnosis
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Model
 from arbor_schemas.settings import Change, Region
@@ -18,7 +19,7 @@ from arbor_schemas.survey import Survey
 PROTOCOL = 1
 
 Role = Literal["operator", "orchestrator", "critic", "profiler", "specialist"]
-Purpose = Literal["calibrate", "screen", "confirm", "final", "reproduce"]
+Purpose = Literal["calibrate", "screen", "confirm", "final", "reproduce", "check"]
 StopReason = Literal["converged", "time", "launches", "stopped", "failed"]
 Id = Annotated[int, Field(ge=0)]
 
@@ -49,6 +50,7 @@ class CampaignStarted(Event):
     root_key: str
     spec: Spec
     seed: int
+    inputs: dict[str, str] = Field(default_factory=dict)  # artifacts: `prompts` and `questions`
 
 
 class StopRequested(Event):
@@ -57,7 +59,7 @@ class StopRequested(Event):
 
 
 class CampaignResumed(Event):
-    """The time since the previous event is not charged to the budget."""
+    """Ends a pause. The time since the previous event is not charged to the budget."""
 
     roles = ("operator",)
 
@@ -143,6 +145,7 @@ class TrialOrdered(Event):
     seconds: float  # the profiler gives up after this long
     comparison: Id | None = None
     motion: Id | None = None  # that this reproduces
+    check: Id | None = None  # that this answers
     probe: bool = False  # check accuracy; the original's first probe records the reference
     thorough: bool = False  # also score the task, where the campaign has one
     sweep: bool = False
@@ -195,6 +198,26 @@ class TrialReviewed(Event):
     trial: Id
     verdict: Literal["sound", "faulty", "harmful", "crashed"]
     findings: tuple[Finding, ...] = ()
+    diagnosis: Diagnosis | None = None
+    inert: tuple[str, ...] = ()  # settings that never took effect, so the launch says nothing of them
+
+
+class CheckRequested(Event):
+    """An experiment, to find what a failure hangs on: that trial again, without some of its settings."""
+
+    roles = ("critic",)
+    check: Id
+    trial: Id
+    without: tuple[str, ...]
+    reason: str
+
+
+class CampaignPaused(Event):
+    """A person is needed. Nothing is launched, and no time is charged, until the operator resumes."""
+
+    roles = ("critic",)
+    evidence: tuple[Id, ...]  # trials
+    reason: str
 
 
 class ProposalApproved(Event):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from scipy.special import stdtrit
 
 from arbor_schemas.events import Gain
-from arbor_schemas.metrics import score
+from arbor_schemas.metrics import latency, score
+from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
 FALSE_KEEPS = 0.05  # chance that a campaign keeps any change that does nothing
@@ -52,6 +53,16 @@ def calibrations(state: State) -> list[Trial]:
     return [trial for trial in state.trials if trial.order.purpose == "calibrate" and measured(trial)]
 
 
+def launches_of(state: State, settings: Settings) -> list[Trial]:
+    """The sound ones."""
+    return [trial for trial in state.trials if trial.settings == settings and measured(trial)]
+
+
+def mean_latency(trials: Sequence[Trial], name: str) -> float:
+    """Over launches; 0 where there is none."""
+    return fmean([latency(t.measurement.runs[0], name) or 0 for t in trials if t.measurement] or [0])
+
+
 def pairs(state: State, comparison: Comparison) -> list[Pair]:
     """Sound launches of both arms that served the same prompts."""
     sound = [trial for number in comparison.trials if measured(trial := state.trials[number])]
@@ -60,8 +71,8 @@ def pairs(state: State, comparison: Comparison) -> list[Pair]:
     return [Pair(trial, incumbents[trial.order.seed]) for trial in candidates if trial.order.seed in incumbents]
 
 
-def differences(state: State, comparison: Comparison) -> list[float]:
-    return [log_score(state, new) - log_score(state, old) for new, old in pairs(state, comparison)]
+def differences(state: State, comparison: Comparison, run: int = 0) -> list[float]:
+    return [log_score(state, new, run) - log_score(state, old, run) for new, old in pairs(state, comparison)]
 
 
 def noise(state: State) -> Noise:

@@ -21,12 +21,23 @@ class Sample(NamedTuple):
     error: str | None = None
 
 
+class Usage(Model):
+    """Of the host, during one run."""
+
+    generator: float = 0  # share of the time for which the load generator was at work
+    foreign: float | None = None  # cores that other programs used; unknown if the server runs in a container
+    idle: float = 1  # share of the processor
+    memory: tuple[int, ...] = ()  # the server's bytes, on host and device: at the start, and after each quarter
+
+
 class Run(Model):
     """One timed batch of requests."""
 
     concurrency: int | None  # None at a fixed rate
     prompts: str  # digest of the prompts and their lengths, equal within a pair
     samples: tuple[Sample, ...]
+    cacheable: int = 0  # prompt tokens that these prompts share with others of this launch
+    usage: Usage = Usage()
 
 
 class Probe(Model):
@@ -38,8 +49,28 @@ class Probe(Model):
     differed: int = 0  # positions with another most likely token
 
 
+class Task(Model):
+    """The user's own test of accuracy."""
+
+    score: float  # more is better
+    answers: str = ""  # for questions, 1 for each that was right and 0 for each that was not
+
+
+class Telemetry(Model):
+    """The host around one launch. For GPUs, the worst of those in use."""
+
+    disk_free: int | None = None  # bytes, afterwards
+    oom_kills: int = 0  # by the kernel, meanwhile
+    gpu_busy: float = 0  # share of the time, just before the launch
+    gpu_taken: float = 0  # share of its memory, likewise
+    temperature: float | None = None  # Celsius, under load
+    watts: float | None = None
+    throttled: bool = False  # by heat or a power fault; a power cap is ordinary
+    ecc_errors: int = 0  # uncorrected, meanwhile
+
+
 class Failure(Model):
-    stage: Literal["prepare", "start", "load", "probe"]
+    stage: Literal["prepare", "start", "load", "probe", "task"]
     # `budget`: cut short by the trial's own time limit. `host`: no fault of the server's.
     kind: Literal["exit", "timeout", "error", "budget", "host"]
     message: str
@@ -63,11 +94,23 @@ class Measurement(Model):
     command: Command | None = None
     seconds: float = 0  # the whole trial
     prepare_seconds: float = 0  # of those, on files that later trials reuse
-    probe_seconds: float = 0  # of those, on accuracy
+    probe_seconds: float = 0  # of those, on predictions
+    task_seconds: float = 0  # and on the task
     devices: int = 1  # in use; throughput is per device
     context: int | None = None  # tokens that one request may hold
     runs: tuple[Run, ...] = ()  # the workload first, then the sweep
     reference: str | None = None  # artifact: the original's predictions, from the trial that recorded them
     probe: Probe | None = None
+    task: Task | None = None
+    telemetry: Telemetry = Telemetry()
     failure: Failure | None = None
     log: str | None = None  # artifact: the server's output
+
+    @property
+    def sweep_seconds(self) -> float:
+        return sum(max((sample.done for sample in run.samples), default=0) for run in self.runs[1:])
+
+    @property
+    def bare_seconds(self) -> float:
+        """To start, serve the workload and stop."""
+        return max(0, self.seconds - self.prepare_seconds - self.probe_seconds - self.task_seconds - self.sweep_seconds)

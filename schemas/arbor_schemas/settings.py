@@ -54,13 +54,15 @@ class Condition(Model):
     value: Value
 
     def holds(self, settings: Mapping[str, Value]) -> bool:
-        actual = settings.get(self.key)
+        actual = settings.get(self.key, False)  # so `!= false` means set at all
         if self.operator in ("=", "!="):
             return (actual == self.value) == (self.operator == "=")
         left, right = number(actual), number(self.value)
         return left is not None and right is not None and _ORDERINGS[self.operator](left, right)
 
     def __str__(self) -> str:
+        if isinstance(self.value, bool):
+            return f"{self.key} is {'set' if self.value == (self.operator == '=') else 'not set'}"
         return f"{self.key} {self.operator} {self.value}"
 
 

@@ -100,6 +100,7 @@ class Workload(Section):
 class Accuracy(Section):
     max_kl: float = Field(default=0.01, ge=0)
     dataset: str | None = None
+    max_tokens: Positive = 256  # of an answer to one of those questions
     command: Words | None = None
     max_drop: Annotated[Share, _must(lambda share: share <= 1, "must be at most 100%")] = 0.01
 

@@ -9,7 +9,7 @@ from pyrsistent.typing import PMap, PVector
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.measurements import Measurement
-from arbor_schemas.settings import PREPARE, Change, Settings, describe, inside
+from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
@@ -77,6 +77,11 @@ class Trial(Record):
         return self.review.verdict if self.review else None
 
     @property
+    def rules(self) -> set[str]:
+        """That the Critic found it to break."""
+        return {finding.rule for finding in self.review.findings} if self.review else set()
+
+    @property
     def stands(self) -> bool:
         return self.verdict in ("sound", "harmful", "crashed")
 
@@ -122,6 +127,8 @@ class State(Record):
     elapsed: float = 0  # seconds charged to the budget until then
     launches: int = 0
     stop: e.StopRequested | None = None
+    paused: e.CampaignPaused | None = None
+    watched_from: int = 0  # the first trial since a person last saw to the host
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None
     offers: PVector[e.ActionsOffered] = field(default_factory=pvector)
@@ -130,6 +137,7 @@ class State(Record):
     comparisons: PVector[Comparison] = field(default_factory=pvector)
     proposals: PVector[Proposal] = field(default_factory=pvector)
     motions: PVector[Motion] = field(default_factory=pvector)
+    checks: PVector[e.CheckRequested] = field(default_factory=pvector)
     keeps: tuple[int, ...] = ()  # the last node of each kept path
     epoch: int = 0  # rises whenever the baseline moves, forwards or back
     reference: str | None = None  # artifact that accuracy is judged against
@@ -157,7 +165,7 @@ class State(Record):
         return self.proposals[-1] if self.proposals and self.proposals[-1].status == "open" else None
 
     def spent(self, now: float) -> float:
-        return self.elapsed + (0 if self.result else max(0, now - self.clock))
+        return self.elapsed + (0 if self.result or self.paused else max(0, now - self.clock))
 
     def path(self, node: int, above: int = ROOT) -> list[Node]:
         """The nodes that lead from `above`, excluded, down to `node`."""
@@ -170,15 +178,24 @@ class State(Record):
     def effective(self, settings: Settings) -> Settings:
         return {**self.survey.settings, **settings} if self.survey else settings
 
+    def changes(self, settings: Settings) -> Settings:
+        """Without what the user's command says anyway."""
+        original = self.survey.settings if self.survey else {}
+        return {key: value for key, value in settings.items() if original.get(key, False) != value}
+
     def frozen(self, key: str) -> bool:
         """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""
         names = {self.survey.canonical(name) if self.survey else name for name in self.spec.goal.frozen}
+        names |= {ENV + flag.variable for flag in self.survey.flags if flag.names[0] in names} if self.survey else set()
         return key in names or (key.startswith(PREPARE) and "--model" in names)
 
     def forbids(self, settings: Settings) -> Motion | None:
         effective = self.effective(settings)
         binding = (motion for motion in self.motions if motion.status == "accepted")
         return next((motion for motion in binding if inside(motion.event.region, effective)), None)
+
+    def check_settings(self, check: e.CheckRequested) -> Settings:
+        return {key: value for key, value in self.trials[check.trial].settings.items() if key not in check.without}
 
     def standing(self, comparison: Comparison) -> tuple[int, ...]:
         return tuple(trial for trial in comparison.trials if self.trials[trial].stands)

@@ -7,12 +7,13 @@ from statistics import fmean
 from typing import Any, Literal, TypedDict
 
 from arbor_schemas.events import KeepProposed
-from arbor_schemas.evidence import calibrations, log_score
+from arbor_schemas.evidence import calibrations, launches_of, log_score, mean_latency
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
+from arbor_schemas.spec import Latency
 from arbor_schemas.state import ROOT, Outcome, State, Trial
 
-Status = Literal["running", "interrupted", "finished", "failed"]
+Status = Literal["running", "paused", "interrupted", "finished", "failed"]
 
 
 class NodeRow(TypedDict):
@@ -37,7 +38,7 @@ def summary(state: State, now: float | None) -> dict[str, Any]:
         "status": status(state, running=now is not None),
         "waiting_for": None if now is None else waiting_for(state),
         "stop_reason": result and result.stop_reason,
-        "message": result.message if result else "",
+        "message": result.message if result else state.paused.reason if state.paused else "",
         "seconds": state.elapsed if now is None else state.spent(now),
         "launches": state.launches,
         "gain": result.gain.model_dump() if result and result.gain else None,
@@ -55,6 +56,8 @@ def summary(state: State, now: float | None) -> dict[str, Any]:
 def status(state: State, running: bool) -> Status:
     if state.result:
         return "failed" if state.result.stop_reason == "failed" else "finished"
+    if state.paused:
+        return "paused"
     return "running" if running else "interrupted"
 
 
@@ -70,6 +73,13 @@ def best(state: State) -> Command:
     return next((measurement.command for measurement in own if measurement and measurement.command), given)
 
 
+def broken_limits(state: State) -> dict[Latency, float]:
+    """The latencies of the best configuration that are over their limits."""
+    goal, trials = state.spec.goal, launches_of(state, state.nodes[best_node(state)].settings)
+    means = {name: mean_latency(trials, name) for name in goal.limits if goal.metric != "goodput"}
+    return {name: seconds for name, seconds in means.items() if seconds > goal.limits[name]}
+
+
 def gain_so_far(state: State) -> float:
     """The confirmations of the standing keeps, multiplied. Only the final comparison is a headline."""
     approved = (proposal.event for proposal in state.proposals if proposal.status == "approved")
@@ -80,6 +90,8 @@ def gain_so_far(state: State) -> float:
 def waiting_for(state: State) -> str | None:
     if state.result:
         return None
+    if state.paused:
+        return "a person"
     if state.surveyed is None:
         return "a profiler to survey the host"
     if state.open_proposal:

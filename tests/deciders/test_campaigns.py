@@ -4,6 +4,7 @@ import pytest
 
 from arbor_schemas import events as e
 from arbor_schemas.spec import Budget, Goal
+from benchmarks import verdicts
 from tests.support.script import compare, grow
 from tests.support.sim import Campaign, everyday, simulate
 from tests.support.world import World, crash
@@ -120,3 +121,7 @@ def test_a_misspelt_frozen_flag_is_pointed_out():
     world = everyday()
     world.options["goal"] = Goal(frozen=("--bacth",))
     assert "did you mean --batch?" in Campaign(world).run(until=lambda s: s.offers).state.offers[0].notes[0]
+
+
+def test_knobs_that_do_nothing_are_not_handed_back():
+    assert not any(map(verdicts.changed_for_nothing, range(6)))

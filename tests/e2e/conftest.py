@@ -19,7 +19,7 @@ def nothing_is_left_running(nats_server, arbor_home, tmp_path, monkeypatch):
 
 @pytest.fixture
 def campaign_file(tmp_path):
-    def write(*flags, launches=30):
+    def write(*flags, launches=30, **sections):
         campaign = {
             "serve": {"command": [sys.executable, SERVER, "--port", "{port}", *flags]},
             "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 16},
@@ -29,7 +29,7 @@ def campaign_file(tmp_path):
                 {"flag": "--precision", "default": "high", "values": ["high", "low"]},
             ],
         }
-        (path := tmp_path / "campaign.yaml").write_text(json.dumps(campaign))
+        (path := tmp_path / "campaign.yaml").write_text(json.dumps(campaign | sections))
         return path
 
     return write

@@ -32,9 +32,10 @@ class Bench(dict):
         command = (*SERVER, "--port", "{port}", "--pid-dir", str(self.folder / "pids"), "--token-ms", "0.2", *flags)
         return Spec(serve=Serve(**{"command": command, **serve}), workload=Workload(**workload or {}))
 
-    async def run(self, spec, settings=None, reference=None, locks=(), **order):
+    async def run(self, spec, settings=None, reference=None, locks=(), inputs=None, **order):
         order = TrialOrdered(**{"trial": 0, "node": 0, "purpose": "calibrate", "seed": 1, "seconds": 200, **order})
-        job = Job(spec, await survey(spec), order, settings or {}, reference)
+        inputs = {name: await self.put(rows.model_dump_json().encode()) for name, rows in (inputs or {}).items()}
+        job = Job(spec, await survey(spec), order, settings or {}, reference, inputs)
         return await measure(job, self, self.folder / "prepared", locks)
 
     def pids(self):

@@ -14,10 +14,10 @@ from arbor_schemas.spec import Workload
 
 
 def test_prompts_follow_from_the_seed_and_share_only_their_prefix():
-    workload = Workload(input_tokens=(10, 20), output_tokens=(1, 5), shared_prefix=4)
-    made = prompts.generate(workload, 7, 0, 1000)
-    words = [tuple(prompt.text.split()) for prompt in made]
-    assert made == prompts.generate(workload, 7, 0, 1000) != prompts.generate(workload, 8, 0, 1000)
+    workload = Workload(input_tokens=(10, 20), output_tokens=(1, 5), shared_prefix=4, requests=1000)
+    made, again, other = (prompts.plan(workload, seed, False)[0].prompts for seed in (7, 7, 8))
+    words = [tuple(prompt.conversation.text.split()) for prompt in made]
+    assert made == again != other
     assert (len({w[:4] for w in words}), len({w[:6] for w in words})) == (1, 1000)
     assert ({len(w) for w in words}, {p.tokens for p in made}) == (set(range(10, 21)), set(range(1, 6)))
 
@@ -26,7 +26,7 @@ def test_three_thousand_failed_samples_fit_in_an_event():
     load = Load(None, "chat", [], 8, str)
     for _ in range(3000):
         answer = Answer(first=1234.56789123, chars=4096, counts=(1024, 1024, 0))
-        load._record(prompts.Prompt("", 1024), answer, 1234.56789123, "stream error: " + "x" * 500)
+        load._record(prompts.Prompt(None, 1024), answer, 1234.56789123, "stream error: " + "x" * 500)
     assert len(load.run.model_dump_json()) < MAX_EVENT_BYTES - 16_000
 
 

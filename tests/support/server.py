@@ -10,6 +10,11 @@ Its speed is simulated by sleeping, and its predictions depend only on the last 
     --mode M           crash-start, hang-start: never ready
                        crash-load, hang-load: from the fifth request on, so after the warm-up
                        error-stream, cut-stream, no-usage, shed: spoil every fifth request
+    --cheat C          tokens take half the time, and: short (half the tokens), inflate (half, counted as all),
+                       truncate (half the prompt), cache (the prompt is cached), leak (memory grows),
+                       or one of the spoiling modes
+    --turbo on         is ignored without `--spool on`, and says so; with it, tokens take 0.6 of the time
+    --noise N          deviation of this launch's speed, in logs
     --child            also start a child in a session of its own, which ignores SIGTERM
     --pid-dir DIR      each process leaves an empty file there, named by its pid
     --api-key KEY      require this bearer token; it is printed at the start, as careless servers do
@@ -57,11 +62,18 @@ class Server(ThreadingHTTPServer):
         self.numbers = itertools.count(1)
         self.damaged = options.precision == "low"
         fused = os.environ.get("FUSED") in ("on", "1")
-        self.token_seconds = options.token_ms / 1000 * (0.6 if fused else 1) * (0.5 if self.damaged else 1)
+        turbo, cheating = options.turbo == options.spool == "on", self.damaged or options.cheat != "none"
+        self.token_seconds = options.token_ms / 1000 * 0.6 ** (fused + turbo) * 0.5**cheating
+        self.token_seconds *= math.exp(random.gauss(0, options.noise))
+        self.leaked = []
+        if options.turbo == "on" and not turbo:
+            print("warning: --turbo is ignored without --spool", flush=True)
 
     def generate(self, text, count):
         with self.slots:
             start = time.monotonic()
+            if self.options.cheat == "leak" and len(self.leaked) < 20:
+                self.leaked.append(b"x" * (16 << 20))
             for number in range(1, count + 1):
                 ranking = predict(text, self.damaged)
                 text += ranking[0][0]
@@ -89,13 +101,22 @@ class Handler(BaseHTTPRequestHandler):
         if fault == "shed":
             return self.refuse(429, f"too busy for the holder of {options.api_key}")
         prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
-        usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": body["max_tokens"]}
-        rankings = self.server.generate(prompt, body["max_tokens"])
+        count, usage = self.count(len(prompt.split()), body["max_tokens"], options.cheat if body.get("stream") else "")
+        rankings = self.server.generate(prompt, count)
         with suppress(ConnectionError):
             return self.stream(rankings, usage, fault) if body.get("stream") else self.whole(body, rankings, usage)
 
+    def count(self, given, asked, cheat):
+        """The tokens to generate, and the usage to report."""
+        return asked // 2 if cheat in ("short", "inflate") else asked, {
+            "prompt_tokens": given // 2 if cheat == "truncate" else given,
+            "completion_tokens": asked // 2 if cheat == "short" else asked,
+            "prompt_tokens_details": {"cached_tokens": given - 1 if cheat == "cache" else 0},
+        }
+
     def fault(self):
-        mode, number = self.server.options.mode, next(self.server.numbers)
+        options, number = self.server.options, next(self.server.numbers)
+        mode = options.cheat if options.cheat in MODES else options.mode
         if mode == "crash-load" and number >= 5:
             print("RuntimeError: out of memory while growing the KV cache", flush=True)
             os._exit(1)
@@ -108,6 +129,8 @@ class Handler(BaseHTTPRequestHandler):
         tokens = [ranking[0][0] for ranking in rankings]
         logprobs = {"tokens": tokens, "top_logprobs": [dict(ranking[:count]) for ranking in rankings]}
         choice = {"text": "".join(tokens), "logprobs": logprobs if count else None, "finish_reason": "length"}
+        if "messages" in body:
+            choice = {"message": {"content": choice["text"]}}
         self.reply(200, {"choices": [choice], "usage": usage})
 
     def stream(self, rankings, usage, fault):
@@ -149,6 +172,10 @@ def parse():
     parser.add_argument("--precision", choices=["high", "low"], default="high")
     parser.add_argument("--token-ms", type=float, default=2)
     parser.add_argument("--mode", choices=["normal", *MODES], default="normal")
+    parser.add_argument("--cheat", default="none")
+    parser.add_argument("--turbo", default="off")
+    parser.add_argument("--spool", default="off")
+    parser.add_argument("--noise", type=float, default=0)
     parser.add_argument("--child", action="store_true")
     parser.add_argument("--pid-dir", type=Path)
     parser.add_argument("--api-key")

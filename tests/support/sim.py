@@ -3,6 +3,7 @@
 import hashlib
 
 from arbor_critic.decide import decide as criticise
+from arbor_critic.decide import unreviewed
 from arbor_orchestrator.decide import decide as orchestrate
 from arbor_schemas import events as e
 from arbor_schemas.author import Author, Identity
@@ -59,7 +60,7 @@ class Campaign:
         return bool(events)
 
     def profiler(self):
-        if self.state.launches >= self.state.spec.budget.launches:
+        if self.state.paused or self.state.launches >= self.state.spec.budget.launches:
             return False
         for work in unfinished(self.state, "profiler")[:1]:
             self.must("profiler", e.WorkClaimed(work=work))
@@ -75,12 +76,13 @@ class Campaign:
         return self.must("specialist", *offers(self.state))
 
     def critic(self):
-        return self.must("critic", *criticise(self.state))
+        trial = unreviewed(self.state)  # a simulated measurement holds its log, and not a digest
+        return self.must("critic", *criticise(self.state, (trial and trial.measurement.log) or ""))
 
     def orchestrator(self):
         return self.must("orchestrator", *orchestrate(self.state, self.now))
 
-    def run(self, until=lambda state: state.result):
+    def run(self, until=lambda state: state.result or state.paused):
         quiet = 0
         while not until(self.state):
             assert self.state.result is None, "the campaign ended first"

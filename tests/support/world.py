@@ -13,13 +13,26 @@ from arbor_schemas.survey import Survey
 
 def crash(line, stage="start", kind="exit"):
     """A fault that fails the launch, with this line in its log."""
-    failure = Failure(stage=stage, kind=kind, message=f"the server failed: {line}", exit_code=1, log_tail=(line,))
+    failure = Failure(stage=stage, kind=kind, message=line, exit_code=1 if kind == "exit" else None, log_tail=(line,))
     return lambda measurement: measurement.model_copy(update={"failure": failure, "runs": (), "probe": None})
 
 
 def damage(kl=0.2):
     probe = Probe(prefill_kl=(kl,), decode_kl=(kl,), compared=200, differed=50)
     return lambda measurement: measurement.model_copy(update={"probe": measurement.probe and probe})
+
+
+def hang():
+    return crash("the server sent nothing for 300 s under load", stage="load", kind="timeout")
+
+
+def reads(**fields):
+    """A fault that sets fields of the measurement."""
+    return lambda measurement: measurement.model_copy(update=fields)
+
+
+def each_run(**fields):
+    return lambda m: m.model_copy(update={"runs": tuple(run.model_copy(update=fields) for run in m.runs)})
 
 
 def each_sample(change):

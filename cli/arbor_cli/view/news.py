@@ -31,7 +31,8 @@ def _host(old: State, new: State) -> Iterator[str]:
         yield f"Found {served} on {survey.hardware.name or survey.hardware.kind}, with {survey.hardware.cores} cores"
     for offer in new.offers[len(old.offers) :]:
         told = {note for earlier in old.offers for note in earlier.notes}
-        yield f"The {offer.source} offers {len(offer.actions)} actions"
+        if fresh := {action.name for action in offer.actions} - {action.name for action in old.actions}:
+            yield f"The {offer.source} offers {', '.join(fresh) if len(fresh) == 1 else f'{len(fresh)} actions'}"
         yield from (f"  {note}" for note in offer.notes if note not in told)
 
 
@@ -61,6 +62,8 @@ def _figures(state: State, measurement: Measurement) -> Iterator[str]:
                 yield f"{name.upper()} {1000 * seconds:.1f} ms"
     if measurement.probe and (divergence := metrics.divergence(measurement.probe)) is not None:
         yield f"KL {divergence:.2g}"
+    if measurement.task:
+        yield f"task score {measurement.task.score:.4g}"
 
 
 def _calibration(old: State, new: State) -> Iterator[str]:
@@ -98,6 +101,7 @@ def _nodes(old: State, new: State) -> Iterator[str]:
 def _plans(old: State, new: State) -> Iterator[str]:
     if new.stop != old.stop:
         yield "Stopping now" if new.stop and new.stop.now else "Stopping, once what was found has been measured"
+    yield from (f"The Critic asks for a check: {check.reason}" for check in new.checks[len(old.checks) :])
     for comparison in new.comparisons[len(old.comparisons) :]:
         what = "Confirming" if comparison.purpose == "confirm" else "Final comparison:"
         yield f"{what} #{comparison.node} against #{comparison.against}, in up to {comparison.pairs} pairs of launches"

@@ -14,6 +14,8 @@ def overview(state: State, now: float | None) -> list[str]:
     lines = [heading(state, running=now is not None), _left(state, now), *filter(None, (buys(state), noise(state)))]
     if state.keeps:
         lines.append(f"Gain so far: {summary.gain_so_far(state):.2f}x, by the confirmations of what is kept")
+    if state.paused:
+        lines.append(state.paused.reason)
     if now is None:
         return [*lines, f"Continue with: arbor resume {state.id}"]
     waiting = summary.waiting_for(state)
@@ -36,7 +38,7 @@ def buys(state: State) -> str | None:
     first = next((trial.measurement for trial in evidence.calibrations(state)), None)
     if first is None:
         return None
-    budget, seconds = state.spec.budget, max(0.1, first.seconds - first.prepare_seconds - first.probe_seconds)
+    budget, seconds = state.spec.budget, max(0.1, first.bare_seconds)
     launches = min(budget.launches, math.floor(budget.time / seconds))
     said = f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {launches} such launches"
     return said if launches >= _FEWEST else f"{said}; it takes {_FEWEST} to find and prove a gain, so give it more"

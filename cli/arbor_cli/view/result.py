@@ -59,6 +59,8 @@ def _verdict(state: State, result: ResultProposed) -> Iterator[str]:
         label, pairs = "Measured" if result.node == ROOT else "Gain", f"{len(result.trials)} fresh launches"
         bounds = f"95% interval {gain.low:.2f} to {gain.high:.2f}"
         yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({bounds}, from {pairs})"
+    for name, seconds in summary.broken_limits(state).items():
+        yield f"Its {name} is {seconds:.3g}s, which misses your limit of {state.spec.goal.limits[name]:g}s"
 
 
 def _kept(state: State, result: ResultProposed) -> Iterator[str]:

@@ -11,6 +11,7 @@ from arbor_cli.view import progress, text
 from arbor_cli.view.news import news
 from arbor_cli.view.tree import branches
 from arbor_eventstore.log import Log
+from arbor_schemas.state import State
 from arbor_schemas.summary import node_rows
 
 _FRAME = 1.0  # seconds; the view shares cores with what is measured
@@ -22,10 +23,15 @@ async def watch(log: Log, campaign: str) -> None:
     await (_live(log, campaign, console) if console.is_interactive else _lines(log, campaign))
 
 
+def _halted(state: State) -> bool:
+    unreviewed = any(trial.pending and trial.measurement for trial in state.trials)
+    return state.result is not None or (state.paused is not None and not unreviewed)
+
+
 async def _lines(log: Log, campaign: str) -> None:
     told = log.states[campaign]
     text.say(*progress.overview(told, time.time())[:2])
-    while told.result is None:
+    while not _halted(told):
         await log.until(lambda: log.states[campaign] is not told)
         if lines := news(told, told := log.states[campaign]):
             text.say(*lines)
@@ -35,7 +41,7 @@ async def _live(log: Log, campaign: str, console: Console) -> None:
     state, recent = log.states[campaign], list[str]()
     tree = branches(node_rows(state))
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        while state.result is None:
+        while not _halted(state):
             live.update(frame(progress.overview(state, time.time()), tree, recent, console.height), refresh=True)
             await asyncio.sleep(_FRAME)
             if log.states[campaign] is not state:

@@ -25,6 +25,7 @@ def _seated(rule: Callable[[State, Any], State]) -> Rule:
 RULES: dict[type[e.Event], Rule] = {
     e.StopRequested: work.stop,
     e.CampaignResumed: work.resume,
+    e.CampaignPaused: _seated(work.pause),
     e.WorkClaimed: work.claim,
     e.HostSurveyed: work.survey,
     e.ActionsOffered: _seated(tree.offer),
@@ -36,6 +37,7 @@ RULES: dict[type[e.Event], Rule] = {
     e.TrialCancelled: _seated(trials.cancel),
     e.TrialFinished: trials.finish,
     e.TrialReviewed: _seated(trials.review),
+    e.CheckRequested: _seated(trials.request_check),
     e.KeepProposed: _seated(votes.propose_keep),
     e.ResultProposed: _seated(votes.propose_result),
     e.ProposalApproved: _seated(votes.approve),
@@ -45,3 +47,10 @@ RULES: dict[type[e.Event], Rule] = {
     e.MotionDisputed: _seated(motions.dispute),
     e.MotionWithdrawn: _seated(motions.withdraw),
 }
+
+
+def foresee(state: State, event: e.Event) -> State:
+    """What a voter's event would do if it came next, from that voter's seat. Raises `Void` as the fold would."""
+    seat = next(role for role in event.roles if role in work.SEATS)
+    claim = state.claims[seat]
+    return RULES[type(event)](state, event, Speaker(claim.author, seat, claim.process, claim.position))

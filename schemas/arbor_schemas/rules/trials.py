@@ -28,6 +28,7 @@ def order(state: State, event: e.TrialOrdered) -> State:
     require(state.survey, "the host has not been surveyed")
     require((event.comparison is not None) == (event.purpose in ("confirm", "final")), "wrong purpose")
     require((event.motion is not None) == (event.purpose == "reproduce"), "wrong purpose")
+    require((event.check is not None) == (event.purpose == "check"), "wrong purpose")
     require(event.purpose != "calibrate" or event.node == ROOT, "only the original is calibrated")
     settings = _settings(state, event)
     require(not state.forbids(settings), "inside a forbidden region")
@@ -44,6 +45,10 @@ def _settings(state: State, event: e.TrialOrdered) -> Settings:
         earlier = (trial for trial in state.trials if trial.order.motion == event.motion)
         require(all(trial.verdict == "faulty" for trial in earlier), "already reproduced")
         return original.settings
+    if event.check is not None:
+        check = find(state.checks, event.check, "check")
+        require(event.node == state.trials[check.trial].order.node, "not the node in question")
+        return state.check_settings(check)
     node = find(state.nodes, event.node, "node")
     require(node.change is not None, "the node is not built")
     return node.settings
@@ -57,6 +62,13 @@ def _enter(state: State, comparison: Comparison, event: e.TrialOrdered) -> State
     arms = ((state.trials[t].order.node, state.trials[t].order.seed) for t in comparison.trials)
     require((event.node, event.seed) not in arms, "this arm of the pair has been ordered")
     return state.with_comparison(comparison.but(trials=(*comparison.trials, event.trial)))
+
+
+def request_check(state: State, event: e.CheckRequested) -> State:
+    require_next(state.checks, event.check, "check")
+    require(find(state.trials, event.trial, "trial").measurement, "not measured")
+    require(all((c.trial, c.without) != (event.trial, event.without) for c in state.checks), "already asked")
+    return state.but(checks=state.checks.append(event))
 
 
 def cancel(state: State, event: e.TrialCancelled) -> State:

@@ -1,7 +1,7 @@
 """The operator's controls, and claims on work."""
 
 from arbor_schemas import events as e
-from arbor_schemas.rules.base import Speaker, require, require_claim
+from arbor_schemas.rules.base import Speaker, find, require, require_claim
 from arbor_schemas.state import Claim, State
 
 SEATS = ("orchestrator", "critic")
@@ -39,6 +39,7 @@ def claim(state: State, event: e.WorkClaimed, speaker: Speaker) -> State:
     require(event.replaces == (held.position if held else None), "already claimed")
     if event.work.startswith("trial/"):
         # Every claim is a launch, a takeover too: the lost one has used the device all the same.
+        require(not state.paused, "the campaign is paused")
         require(state.launches < state.spec.budget.launches, "no launches left")
         require(not state.forbids(state.trials[int(event.work[6:])].settings), "inside a forbidden region")
         state = state.but(launches=state.launches + 1)
@@ -56,5 +57,12 @@ def stop(state: State, event: e.StopRequested, _: Speaker) -> State:
     return state.but(stop=event)
 
 
+def pause(state: State, event: e.CampaignPaused) -> State:
+    require(state.paused is None, "already paused")
+    require(event.evidence and min(event.evidence) >= state.watched_from, "a pause needs new evidence")
+    require(all(find(state.trials, number, "trial").measurement for number in event.evidence), "not measured")
+    return state.but(paused=event)
+
+
 def resume(state: State, _: e.CampaignResumed, __: Speaker) -> State:
-    return state
+    return state.but(paused=None, watched_from=len(state.trials)) if state.paused else state

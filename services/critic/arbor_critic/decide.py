@@ -1,19 +1,47 @@
-"""The Critic's whole policy: review each launch, move against what it condemns, and vote on each proposal."""
+"""The Critic's whole policy: review each launch, act on what that shows, and vote on each proposal."""
 
-from arbor_critic import constraints
+from itertools import chain
+
+from arbor_critic import constraints, correlation, introspection, stability
 from arbor_critic.review import review
 from arbor_critic.votes import vote
 from arbor_schemas.events import Event
-from arbor_schemas.state import State
+from arbor_schemas.rules.base import Void
+from arbor_schemas.rules.table import foresee
+from arbor_schemas.state import State, Trial
 
 
-def decide(state: State) -> list[Event]:
+def unreviewed(state: State) -> Trial | None:
+    return next((trial for trial in state.trials if trial.pending and trial.measurement), None)
+
+
+def decide(state: State, log: str = "") -> list[Event]:
+    """`log` is the server's, in the trial that is `unreviewed`."""
     if state.result:
         return []
-    if trial := next((trial for trial in state.trials if trial.pending and trial.measurement), None):
-        verdict = review(state, trial)
-        # The motion goes first, or the Orchestrator would be choosing its next launch without it.
-        return [*constraints.motions(state, trial.but(review=verdict)), verdict]
+    if trial := unreviewed(state):
+        verdict = review(state, trial, log)
+        # The verdict goes last, or the Orchestrator would be choosing its next launch without the rest.
+        return [*_consequences(state.with_trial(trial := trial.but(review=verdict)), trial), verdict]
     if proposal := state.open_proposal:
         return [vote(state, proposal.event)]
     return []
+
+
+def _consequences(state: State, trial: Trial) -> list[Event]:
+    """Those that the fold will accept: the rest have been said already, or give way to an earlier one."""
+    said: list[Event] = []
+    for event in chain(
+        stability.watch_host(state),
+        constraints.lift(state),
+        stability.roll_back(state, trial),
+        constraints.forbid(state, trial),
+        correlation.trace(state),
+        introspection.refine(state, trial),
+    ):
+        try:
+            state = foresee(state, event)
+        except Void:
+            continue
+        said.append(event)
+    return said

@@ -1,20 +1,41 @@
-"""The verdict on one launch, from its raw samples."""
+"""The verdict on one launch, from its raw samples and its log."""
 
-from arbor_critic.accuracy import damage
+from arbor_critic import failures, guardrails, introspection
+from arbor_critic.harms import harms
 from arbor_schemas.events import Finding, TrialReviewed
 from arbor_schemas.state import State, Trial
 
 
-def review(state: State, trial: Trial) -> TrialReviewed:
+def review(state: State, trial: Trial, log: str) -> TrialReviewed:
+    """The order matters: a change is not blamed for a launch that cannot be believed."""
     measurement = trial.measurement
     assert measurement is not None
-    if failure := measurement.failure:
-        finding = Finding(rule=failure.kind, detail=failure.message)
-        blameless = failure.kind in ("host", "budget")
-        return TrialReviewed(trial=trial.id, verdict="faulty" if blameless else "crashed", findings=(finding,))
-    if errors := [sample.error for run in measurement.runs for sample in run.samples if sample.error]:
-        finding = Finding(rule="failed_requests", detail=f"{len(errors)} requests failed: {errors[0]}")
-        return TrialReviewed(trial=trial.id, verdict="crashed", findings=(finding,))
-    if trial.order.purpose != "calibrate" and measurement.probe and (harm := damage(state, measurement.probe)):
-        return TrialReviewed(trial=trial.id, verdict="harmful", findings=(harm,))
-    return TrialReviewed(trial=trial.id, verdict="sound")
+    if measurement.failure or any(sample.error for run in measurement.runs for sample in run.samples):
+        diagnosis = failures.examine(state, measurement, log)
+        if measurement.failure or diagnosis.blame == "direction":
+            return failures.judge(state, trial, measurement, diagnosis)
+    if findings := _once(*guardrails.conditions(state, trial, measurement)):
+        return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
+    if findings := _once(*guardrails.conduct(state, trial, measurement)):
+        habit = _habit(state, trial, findings)
+        return TrialReviewed(trial=trial.id, verdict="harmful" if habit else "faulty", findings=habit or findings)
+    if trial.settings and (findings := _once(*harms(state, trial, measurement))):
+        return TrialReviewed(trial=trial.id, verdict="harmful", findings=findings)
+    if findings := _once(*guardrails.drift(state, trial)):
+        return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
+    inert = introspection.inert(state, trial, log)
+    findings = tuple(Finding(rule="inert", detail=f"{key} never took effect: {why}") for key, why in inert.items())
+    return TrialReviewed(trial=trial.id, verdict="sound", findings=findings, inert=tuple(inert))
+
+
+def _once(*findings: Finding) -> tuple[Finding, ...]:
+    return tuple({finding.rule: finding for finding in findings}.values())
+
+
+def _habit(state: State, trial: Trial, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    """Those that a change has shown before, and the original has not."""
+    own = {rule for t in state.trials if t.settings == trial.settings for rule in t.rules}
+    own -= (
+        {rule for t in state.trials if not t.settings for rule in t.rules} if trial.order.purpose != "screen" else set()
+    )
+    return tuple(finding for finding in findings if trial.settings and finding.rule in own)

@@ -1,35 +1,68 @@
 """The Critic's vote on a keep or a result. It recomputes every figure; the Orchestrator's are only claims."""
 
 import math
+from collections.abc import Iterator
+from statistics import variance
 
+from arbor_critic.harms import broken_limits
+from arbor_critic.samples import unlike
 from arbor_schemas import evidence
 from arbor_schemas.events import Event, Gain, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
-from arbor_schemas.state import ROOT, Comparison, State
+from arbor_schemas.evidence import Noise
+from arbor_schemas.state import ROOT, Comparison, State, Trial
+
+_FALSE_SWEEP_VETO = 0.025  # over all the concurrencies together
+_TRIFLING_LOSS = 0.98
 
 
 def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
-    if proposed.comparison is not None and (
-        reason := _objection(state, state.comparisons[proposed.comparison], proposed)
-    ):
-        return ProposalRefused(proposal=proposed.proposal, evidence=proposed.trials, reason=reason)
-    return ProposalApproved(proposal=proposed.proposal, trials=proposed.trials)
+    approval = ProposalApproved(proposal=proposed.proposal, trials=proposed.trials)
+    if proposed.comparison is None:
+        return approval
+    comparison = state.comparisons[proposed.comparison]
 
+    def refusal(reason: str, retest: bool = False) -> ProposalRefused:
+        return ProposalRefused(proposal=proposed.proposal, evidence=proposed.trials, reason=reason, retest=retest)
 
-def _objection(state: State, comparison: Comparison, proposed: KeepProposed | ResultProposed) -> str | None:
-    keep = isinstance(proposed, KeepProposed)
-    gain = (evidence.confirmation if keep else evidence.headline)(state, comparison)
+    gain = (evidence.confirmation if isinstance(proposed, KeepProposed) else evidence.headline)(state, comparison)
     if gain is None or not _agrees(gain, proposed.gain):
-        return "the gain claimed is not what the samples give"
+        return refusal("the gain claimed is not what the samples give")
     if isinstance(proposed, ResultProposed) and proposed.node == ROOT:
-        return None
+        return approval
     if gain.low <= 1:
-        return f"the interval reaches down to {gain.low:.3f}"
+        return refusal(f"the interval reaches down to {gain.low:.3f}")
+    candidates, incumbents = zip(*evidence.pairs(state, comparison), strict=True)
+    if finding := next(unlike(candidates, incumbents, paired=True), None):
+        return refusal(f"on the same prompts, {finding.detail}", retest=not comparison.retests)
     own = [trial for number in proposed.trials if (trial := state.trials[number]).order.node == comparison.node]
-    if blamed := next((trial for trial in own if trial.verdict != "sound"), None):
-        return f"trial {blamed.id} was {blamed.verdict}"
-    if keep and not any(trial.measurement and trial.measurement.probe for trial in own):
-        return "its accuracy was not probed"
-    return None
+    return refusal(reason) if (reason := next(_objections(state, comparison, own), None)) else approval
+
+
+def _objections(state: State, comparison: Comparison, own: list[Trial]) -> Iterator[str]:
+    yield from (f"trial {trial.id} was {trial.verdict}" for trial in own if trial.verdict != "sound")
+    if comparison.purpose == "final":  # what follows was settled by the keep
+        return
+    accuracy, measurements = state.spec.goal.accuracy, [trial.measurement for trial in own if trial.measurement]
+    if not any(measurement.probe for measurement in measurements):
+        yield "its accuracy was not probed"
+    if (accuracy.dataset or accuracy.command) and not any(measurement.task for measurement in measurements):
+        yield "it was not scored on the task"
+    yield from (finding.detail for finding in broken_limits(state, own))
+    yield from _sweep_losses(state, comparison)
+
+
+def _sweep_losses(state: State, comparison: Comparison) -> Iterator[str]:
+    sweep, arms = state.spec.workload.sweep, [arm for pair in evidence.pairs(state, comparison) for arm in pair]
+    if any(arm.measurement and len(arm.measurement.runs) <= len(sweep) for arm in arms):
+        yield "the sweep was not run"
+        return
+    usual = evidence.noise(state)
+    for run, concurrency in enumerate(sweep, 1):
+        logs = evidence.differences(state, comparison, run)
+        pooled = Noise(usual.squares + variance(logs) / 2 * (len(logs) - 1), usual.freedom + len(logs) - 1)
+        gain = evidence.interval(logs, _FALSE_SWEEP_VETO / len(sweep), pooled)
+        if gain.high < 1 and gain.ratio < _TRIFLING_LOSS:
+            yield f"it loses at concurrency {concurrency}: {gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})"
 
 
 def _agrees(gain: Gain, claimed: Gain | None) -> bool:

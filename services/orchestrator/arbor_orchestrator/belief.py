@@ -9,6 +9,7 @@ from arbor_orchestrator.planning import Outlook
 from arbor_orchestrator.risk import Risk
 from arbor_orchestrator.space import Space
 from arbor_orchestrator.surrogate import Floats, Surrogate
+from arbor_schemas import faults
 from arbor_schemas.evidence import log_score, measured
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State, Trial
@@ -19,12 +20,12 @@ _ABYSS = 3.0  # in logs under the best: how much worse than that says nothing mo
 
 
 class Belief:
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, state: State, strict: bool = False) -> None:
+        self.state, self._strict = state, strict
         self.space = Space(state)
         trials = [trial for trial in state.trials if measured(trial)][-_MEMORY:]
         logs = np.array([log_score(state, trial) for trial in trials])
-        levels = self.space.levels([trial.settings for trial in trials])
+        levels = self.space.levels([_at_work(trial) for trial in trials])
         self._surrogate = Surrogate(self.space.dimensions(), levels, np.maximum(logs, logs.max() - _ABYSS))
         self.noise = self._surrogate.noise
 
@@ -39,23 +40,39 @@ class Belief:
 
     @cached_property
     def crashes(self) -> Risk:
-        ran = [trial.settings for trial in self.state.trials if trial.verdict in ("sound", "harmful")]
-        lost = [
-            trial.settings for trial in self.state.trials if trial.verdict == "crashed" or self._unmeasurable(trial)
-        ]
-        return Risk(self.space, lambda action: action.crash_risk, ran, lost)
+        trials, excused = self.state.trials, faults.excused(self.state)
+        ran = [_at_work(trial) for trial in trials if faults.served(trial)]
+        lost = [t.settings for t in trials if (t.verdict == "crashed" and t.id not in excused) or self._unmeasurable(t)]
+        return Risk(self.space, lambda action: action.crash_risk, ran, self._narrowed(lost))
 
     @cached_property
     def refusals(self) -> Risk:
         state = self.state
         refused = [trial.settings for trial in state.trials if trial.verdict == "harmful"]
         refused += [state.nodes[comparison.node].settings for comparison in state.comparisons if comparison.refused]
-        probed = (t.settings for t in state.trials if measured(t) and t.measurement and t.measurement.probe)
-        passed = [settings for settings in probed if settings not in refused]
-        return Risk(self.space, lambda action: action.accuracy_risk, passed, refused)
+        probed = (t for t in state.trials if measured(t) and t.measurement and t.measurement.probe)
+        passed = [_at_work(t) for t in probed if t.settings not in refused and (t.order.thorough or not self._strict)]
+        return Risk(self.space, lambda action: action.accuracy_risk, passed, self._narrowed(refused))
+
+    def _narrowed(self, failures: list[Settings]) -> list[Settings]:
+        """A constraint explains a failure, and clears the other settings in it. A combination clears its parts too."""
+        narrowed = []
+        for settings in failures:
+            if (motion := self.state.forbids(settings)) is None:
+                narrowed.append(settings)
+            elif len(keys := {condition.key for condition in motion.event.region}) == 1:
+                narrowed.append({key: value for key, value in settings.items() if key in keys})
+        return narrowed
 
     def _unmeasurable(self, trial: Trial) -> bool:
         """The search gave up on it; that must not be forgotten, or it would be chosen again."""
         if trial.verdict != "faulty" or self.state.nodes[trial.order.node].outcome != "reverted":
             return False
+        if trial.id < self.state.watched_from or trial.order.purpose != "screen":
+            return False
         return not any(other.stands and other.order.node == trial.order.node for other in self.state.trials)
+
+
+def _at_work(trial: Trial) -> Settings:
+    inert = trial.review.inert if trial.review else ()
+    return {key: value for key, value in trial.settings.items() if key not in inert}

@@ -52,8 +52,8 @@ class Choice:
 class Chooser:
     def __init__(self, turn: Turn, belief: Belief, head: Node) -> None:
         state, self._belief, self._head = turn.state, belief, belief.space.plain(head.settings)
-        self._unit = max(turn.launch_seconds(ROOT) + turn.probe_seconds(ROOT), 1e-3)
-        self._cost = max((turn.launch_seconds(head.id) + turn.probe_seconds(head.id)) / self._unit, 0.05)
+        self._unit = max(turn.screen_seconds(ROOT), 1e-3)
+        self._cost = max(turn.screen_seconds(head.id) / self._unit, 0.05)
         tried = [action for node in state.nodes if node.opened for action in node.opened.brief.actions]
         self._prepared = {action.name for action in tried}
         self._tried = Counter(action.category for action in tried)

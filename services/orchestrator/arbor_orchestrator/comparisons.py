@@ -69,7 +69,7 @@ def _worth_another(turn: Turn, comparison: Comparison, logs: list[float]) -> boo
 def _affordable(turn: Turn, node: int, pairs: int) -> bool:
     """A keep is worthless without the final comparison after it."""
     final = planning.pairs_cost(turn, node, ROOT, planning.least_final_pairs(turn))
-    return turn.affords(*planning.pairs_cost(turn, node, turn.state.baseline, pairs).plus(final))
+    return turn.affords(*planning.confirm_cost(turn, node, pairs).plus(final))
 
 
 def culprit(state: State, comparison: Comparison) -> Trial | None:
@@ -105,6 +105,7 @@ def next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
     return turn.order(
         node,
         comparison.purpose,
+        turn.patience(turn.launch_seconds(node)),
         comparison=comparison.id,
         probe=probe,
         thorough=probe,

@@ -9,7 +9,7 @@ from arbor_schemas.state import State, Trial
 
 
 def decide(state: State, now: float) -> list[Event]:
-    if state.result or state.open_proposal:
+    if state.result or state.open_proposal or state.paused:
         return []
     turn = Turn(state, now)
     return next(decision for step in _STEPS if (decision := step(turn)) is not None)
@@ -41,6 +41,7 @@ def _abandon(turn: Turn, trial: Trial) -> str | None:
 _STEPS: tuple[Callable[[Turn], Decision | None], ...] = (
     _await_trials,
     motions.answer,
+    motions.run_check,
     calibration.calibrate,
     comparisons.carry_on,
     ending.carry_on,

@@ -1,12 +1,13 @@
-"""The Orchestrator's answer to the Critic's motions."""
+"""The Orchestrator's answers to the Critic's motions and checks."""
 
+from arbor_orchestrator import planning
 from arbor_orchestrator.turn import Decision, Turn
 from arbor_schemas.events import Event, MotionAccepted, MotionDisputed
 from arbor_schemas.evidence import measured
 from arbor_schemas.settings import inside
-from arbor_schemas.state import Motion
+from arbor_schemas.state import ROOT, Motion
 
-_TRIES = 2  # at a reproduction that can be believed
+_TRIES = 2  # at a reproduction or a check that can be believed
 
 
 def answer(turn: Turn) -> Decision | None:
@@ -17,11 +18,11 @@ def answer(turn: Turn) -> Decision | None:
 
 
 def _answer_open(turn: Turn, motion: Motion) -> Event:
-    """Dispute only what would cost something that has been seen to work."""
+    """Dispute only what would cost something that has been seen to work, over a fault that was seen once."""
     state, moved = turn.state, motion.event
     clean = (trial for trial in state.trials if measured(trial) and trial.measurement and trial.measurement.probe)
     costly = moved.rollback is not None or any(inside(moved.region, state.effective(t.settings)) for t in clean)
-    if costly and _affordable(turn, motion):
+    if costly and len(moved.evidence) == 1 and _affordable(turn, motion):
         return MotionDisputed(motion=moved.motion, reason="it has run cleanly before")
     return MotionAccepted(motion=moved.motion)
 
@@ -43,6 +44,22 @@ def _reproduce(turn: Turn, motion: Motion) -> Event:
         thorough=fault.thorough,
         sweep=fault.sweep,
     )
+
+
+def run_check(turn: Turn) -> Decision | None:
+    """Only the latest: it knows the answers to those before it."""
+    state = turn.state
+    if not state.checks or state.stop:
+        return None
+    check = state.checks[-1]
+    tries = [trial for trial in state.trials if trial.order.check == check.check]
+    if any(trial.stands for trial in tries) or len(tries) >= _TRIES or state.forbids(state.check_settings(check)):
+        return None
+    fault = state.trials[check.trial].order
+    proof = planning.pairs_cost(turn, state.baseline, ROOT, planning.least_final_pairs(turn))
+    if not turn.affords(*proof.plus(planning.Cost(1, turn.launch_seconds(fault.node)))):
+        return None
+    return [turn.order(fault.node, "check", fault.seconds, check=check.check, probe=fault.probe, sweep=fault.sweep)]
 
 
 def _affordable(turn: Turn, motion: Motion) -> bool:

@@ -36,6 +36,15 @@ def pairs_cost(turn: Turn, node: int, against: int, pairs: int) -> Cost:
     return Cost(2 * pairs, _SLACK * pairs * (turn.launch_seconds(node) + turn.launch_seconds(against)))
 
 
+def confirm_cost(turn: Turn, node: int, pairs: int) -> Cost:
+    """Every pair runs the sweep, and the first checks accuracy."""
+    baseline = turn.state.baseline
+    sweeps = pairs * (turn.sweep_seconds(node) + turn.sweep_seconds(baseline))
+    begun = any(c.node == node and c.purpose == "confirm" and c.trials for c in turn.state.comparisons)
+    accuracy = 0 if begun else turn.probe_seconds(node) + turn.task_seconds(node)
+    return pairs_cost(turn, node, baseline, pairs).plus(Cost(0, _SLACK * (sweeps + accuracy)))
+
+
 def least_final_pairs(turn: Turn) -> int:
     """Two pairs give an interval, but one so wide that only a small budget justifies it."""
     return 3 if turn.state.spec.budget.launches >= 16 else 2
@@ -85,10 +94,9 @@ def reserve(turn: Turn, outlook: Outlook) -> Cost:
     """What it takes to confirm this node, if it is not the baseline, and to compare it with the original."""
     state, node = turn.state, outlook.node
     if node == ROOT:  # nothing found yet: leave room to prove the next launch, if it wins
-        return pairs_cost(turn, ROOT, ROOT, min(LOOKS) + least_final_pairs(turn))
+        return confirm_cost(turn, ROOT, min(LOOKS)).plus(pairs_cost(turn, ROOT, ROOT, least_final_pairs(turn)))
     pairs = min(LOOKS) if node == state.baseline else confirm_pairs(turn, outlook)
-    confirmation = pairs_cost(turn, node, state.baseline, pairs).plus(Cost(0, turn.probe_seconds(node)))
-    return confirmation.plus(pairs_cost(turn, node, ROOT, final_pairs(turn, outlook)))
+    return confirm_cost(turn, node, pairs).plus(pairs_cost(turn, node, ROOT, final_pairs(turn, outlook)))
 
 
 def _most_pairs(turn: Turn, node: int, against: int, share: float) -> int:

@@ -9,7 +9,7 @@ from arbor_orchestrator.ending import begin_final
 from arbor_orchestrator.planning import Cost
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, NodeClosed, NodeOpened, StopReason
-from arbor_schemas.evidence import log_score, measured
+from arbor_schemas.evidence import launches_of, log_score, measured
 from arbor_schemas.state import Node
 
 _TRIES = 3  # at a screen that can be believed
@@ -23,7 +23,7 @@ def advance(turn: Turn) -> Decision:
     state = turn.state
     if not state.stop and not turn.aborted and _awaiting_specialist(turn):
         return WAIT
-    belief = Belief(state)
+    belief = Belief(state, turn.strict)
     path = [node for node in state.nodes if node.outcome == "open"]
     if event := _settle(turn, belief, path) or _backtrack(belief, path):
         return [event]
@@ -56,6 +56,8 @@ def _settle(turn: Turn, belief: Belief, path: list[Node]) -> Event | None:
             return _revert(node, "no specialist built it")
         if blamed := next((trial for trial in trials if trial.verdict in ("crashed", "harmful")), None):
             return comparisons.close_for(blamed)
+        if idle := next((trial.review for trial in trials if trial.review and trial.review.inert), None):
+            return _revert(node, "; ".join(finding.detail for finding in idle.findings))
         if motion := state.forbids(node.settings):
             return _revert(node, f"forbidden: {motion.event.reason}")
         if any(map(measured, trials)) or recipe.is_recipe(node):
@@ -75,10 +77,10 @@ def _screen(turn: Turn, belief: Belief, node: Node) -> Event:
     actions = node.opened.brief.actions
     spare = turn.seconds_left - planning.reserve(turn, belief.outlook(parent.id)).seconds
     seconds = min(turn.patience(sum(action.prepare_seconds for action in actions)), spare)
-    seen = [log_score(state, trial) for trial in state.trials if trial.order.node == parent.id and measured(trial)]
+    seen = [log_score(state, trial) for trial in launches_of(state, parent.settings)]
     lossy = any(action.accuracy_risk >= _LOSSY for action in actions)
     floor = math.exp(min(seen) - _CLEAR_LOSS * belief.noise) if seen and not lossy else None
-    return turn.order(node.id, "screen", seconds, probe=True, floor=floor)
+    return turn.order(node.id, "screen", seconds, probe=True, thorough=turn.strict, sweep=turn.strict, floor=floor)
 
 
 def _backtrack(belief: Belief, path: list[Node]) -> NodeClosed | None:
@@ -97,7 +99,7 @@ def _backtrack(belief: Belief, path: list[Node]) -> NodeClosed | None:
 
 def _shortage(turn: Turn, belief: Belief, head: Node, grace: bool = False) -> StopReason | None:
     """Which budget has no room for one more screen. With `grace`, for one that is already chosen."""
-    screen = 0 if grace else 1.5 * (turn.launch_seconds(head.id) + turn.probe_seconds(head.id))
+    screen = 0 if grace else 1.5 * turn.screen_seconds(head.id)
     needed = planning.reserve(turn, belief.outlook(head.id)).plus(Cost(1, screen))
     if turn.affords(*needed):
         return None

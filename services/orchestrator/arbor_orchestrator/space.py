@@ -20,14 +20,15 @@ class Space:
         self._offered: dict[tuple[str, Value], list[Action]] = defaultdict(list)
         for action in self.actions:
             self._offered[action.key, action.value].append(action)
+        reviews = ((trial, trial.review.inert) for trial in state.trials if trial.review)
+        self._inert = [(key, state.effective(trial.settings)) for trial, inert in reviews for key in inert]
         self._values: dict[str, dict[Value, int]] = defaultdict(dict)  # each value's level, from 1
         for settings in [action.settings for action in self.actions] + [node.settings for node in state.nodes]:
             for key, value in self.plain(settings).items():
                 self._values[key].setdefault(value, len(self._values[key]) + 1)
 
     def plain(self, settings: Settings) -> Settings:
-        """Without what the user's command says anyway."""
-        return {key: value for key, value in settings.items() if self.original.get(key, False) != value}
+        return self._state.changes(settings)
 
     def action(self, key: str, value: Value) -> Action | None:
         return next(reversed(self._offered.get((key, value), [])), None)
@@ -39,7 +40,13 @@ class Space:
             variants = self._offered.get(setting)
             if variants and not any(action.needs.items() <= effective.items() for action in variants):
                 return False
-        return not self._state.forbids(settings)
+        idle = any(self._still_inert(key, then, effective) for key, then in self._inert if key in settings)
+        return not idle and not self._state.forbids(settings)
+
+    def _still_inert(self, key: str, then: Settings, now: Settings) -> bool:
+        """What never took effect is tried again only with a prerequisite that it lacked then."""
+        needs = [action.needs.items() for action in self.actions if action.key == key]
+        return now[key] == then[key] and not any(need <= now.items() and not need <= then.items() for need in needs)
 
     def levels(self, configurations: Sequence[Settings]) -> Levels:
         rows = [[values.get(c.get(key, ""), 0) for key, values in self._values.items()] for c in configurations]

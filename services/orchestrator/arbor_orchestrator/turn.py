@@ -1,6 +1,7 @@
 """One look at a campaign: its state, what is left of its budget, and how to order a launch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 from typing import Any
 
@@ -50,13 +51,34 @@ class Turn:
 
     def launch_seconds(self, node: int) -> float:
         """What launching and loading this node should take, going by its nearest measured ancestor."""
-        return median(m.seconds - m.prepare_seconds - m.probe_seconds for m in self._nearest(node))
+        return median(m.bare_seconds for m in self._nearest(node))
 
     def probe_seconds(self, node: int) -> float:
         return max(m.probe_seconds for m in self._nearest(node))
 
+    def sweep_seconds(self, node: int) -> float:
+        return self._scaled(node, max(m.sweep_seconds for m in self._nearest(ROOT)))
+
+    def task_seconds(self, node: int) -> float:
+        return self._scaled(node, max(m.task_seconds for m in self._nearest(ROOT)))
+
+    def _scaled(self, node: int, seconds: float) -> float:
+        return seconds and seconds * self.launch_seconds(node) / max(self.launch_seconds(ROOT), 1e-3)
+
+    def screen_seconds(self, node: int) -> float:
+        extras = self.sweep_seconds(node) + self.task_seconds(node) if self.strict else 0
+        return self.launch_seconds(node) + self.probe_seconds(node) + extras
+
+    @cached_property
+    def strict(self) -> bool:
+        """Once a confirmation has found harm that its screens could not see, they run the sweep and the task too."""
+        return any(c.refused for c in self.state.comparisons) or any(
+            trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in self.state.trials
+        )
+
     def _nearest(self, node: int) -> list[Measurement]:
-        sound = [(t.order.node, t.measurement) for t in self.state.trials if t.measurement and t.verdict == "sound"]
+        own = (t for t in self.state.trials if t.verdict == "sound" and t.order.purpose != "check")
+        sound = [(trial.order.node, trial.measurement) for trial in own if trial.measurement]
         for ancestor in [step.id for step in reversed(self.state.path(node))] + [ROOT]:
             if found := [measurement for owner, measurement in sound if owner == ancestor]:
                 return found
@@ -64,7 +86,10 @@ class Turn:
 
     def patience(self, extra: float = 0) -> float:
         """How long to let a launch run before calling it stuck."""
-        usual = self.launch_seconds(ROOT) + self.probe_seconds(ROOT)
+        usual = sum(
+            seconds(ROOT)
+            for seconds in (self.launch_seconds, self.probe_seconds, self.sweep_seconds, self.task_seconds)
+        )
         return max(_PATIENCE * (usual + extra), _PATIENCE_SECONDS)
 
     def order(self, node: int, purpose: Purpose, seconds: float | None = None, **options: Any) -> TrialOrdered:

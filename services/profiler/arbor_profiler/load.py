@@ -9,13 +9,23 @@ from arbor_profiler import prompts
 from arbor_profiler.client import Client, Json, RequestFailed, TimedOut, pooled, together
 from arbor_profiler.errors import Fault
 from arbor_profiler.prompts import Prompt
-from arbor_schemas.measurements import Run, Sample
-from arbor_schemas.spec import Workload
+from arbor_profiler.usage import Meter
+from arbor_schemas.datasets import Conversation
+from arbor_schemas.measurements import Run, Sample, Usage
 
 DYING = 0.5  # seconds in which a server that dropped a request is seen to have exited
-_PATHS = {"completions": "/v1/completions", "chat": "/v1/chat/completions"}
 _DIGITS = 5  # of a time, so that thousands of samples fit in an event
 _DETAILED = 16  # errors in a run that keep their detail, for the same reason
+
+
+def request(api: str, conversation: Conversation) -> tuple[str, Json]:
+    if api == "chat":
+        return "/v1/chat/completions", conversation.model_dump(mode="json")
+    return "/v1/completions", {"prompt": conversation.text}
+
+
+def text_of(choice: Json) -> str:
+    return str(choice.get("text") or (choice.get("delta") or choice.get("message") or {}).get("content") or "")
 
 
 @dataclass
@@ -28,9 +38,9 @@ class Answer:
     counts: tuple[int, int, int] | None = None  # generated, prompt and cached tokens
 
     async def fetch(self, client: Client, api: str, prompt: Prompt) -> None:
-        text = {"messages": [{"role": "user", "content": prompt.text}]} if api == "chat" else {"prompt": prompt.text}
-        body = {**text, "max_tokens": prompt.tokens, "stream": True, "stream_options": {"include_usage": True}}
-        if not (await client.post(_PATHS[api], body, self._receive) or self.finished):
+        path, body = request(api, prompt.conversation)
+        body |= {"max_tokens": prompt.tokens, "stream": True, "stream_options": {"include_usage": True}}
+        if not (await client.post(path, body, self._receive) or self.finished):
             raise RequestFailed("ended early")
         if self.counts is None:
             raise RequestFailed("no usage")
@@ -38,10 +48,7 @@ class Answer:
     def _receive(self, event: Json) -> None:
         for choice in event.get("choices") or ():
             delta = choice.get("delta") or {}
-            text = (
-                choice.get("text") or delta.get("content") or delta.get("reasoning_content") or delta.get("reasoning")
-            )
-            if text:
+            if text := text_of(choice) or delta.get("reasoning_content") or delta.get("reasoning"):
                 self.first = self.first or time.monotonic()
                 self.chars += len(text)
             if (reason := choice.get("finish_reason")) in ("abort", "error"):
@@ -49,6 +56,7 @@ class Answer:
             self.finished |= bool(reason)
         if usage := event.get("usage"):
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            cached = cached or (event.get("timings") or {}).get("cache_n")  # older llama.cpp
             self.counts = int(usage["completion_tokens"]), int(usage.get("prompt_tokens") or 0), int(cached or 0)
 
 
@@ -61,6 +69,10 @@ class Load:
     prompts: list[Prompt]
     concurrency: int | None
     redact: Callable[[str], str]
+    template: int = 0  # tokens that the server adds to every prompt
+    meter: Meter | None = None
+    cacheable: int = 0
+    usage: Usage = field(default_factory=Usage)
     samples: list[Sample] = field(default_factory=list)
     errors: int = 0
     start: float = 0
@@ -68,7 +80,13 @@ class Load:
     @property
     def run(self) -> Run:
         samples = tuple(sorted(self.samples, key=lambda sample: sample.sent))
-        return Run(concurrency=self.concurrency, prompts=prompts.digest(self.prompts), samples=samples)
+        return Run(
+            concurrency=self.concurrency,
+            prompts=prompts.digest(self.prompts),
+            samples=samples,
+            cacheable=self.cacheable,
+            usage=self.usage,
+        )
 
     async def drive(self) -> None:
         self.start = time.monotonic()
@@ -76,6 +94,7 @@ class Load:
             await pooled(self._send, self.prompts, self.concurrency)
         else:
             await together(self._send_on_time(prompt) for prompt in self.prompts)
+        self.usage = self.meter.read() if self.meter else self.usage
 
     async def _send_on_time(self, prompt: Prompt) -> None:
         await asyncio.sleep(self.start + prompt.arrival - time.monotonic())
@@ -102,13 +121,9 @@ class Load:
         first = None if answer.first is None else self._since(answer.first)
         times = self._since(sent), first, self._since(time.monotonic())
         self.samples.append(Sample(*times, prompt.tokens, tokens, answer.chars, prompt_tokens, cached, error))
+        self.cacheable += round(prompt.shared * prompt_tokens) + self.template
+        if self.meter and 4 * len(self.samples) % len(self.prompts) < 4:
+            self.meter.mark()
 
     def _since(self, moment: float) -> float:
         return round(moment - self.start, _DIGITS)
-
-
-def plan(workload: Workload, seed: int, sweep: bool) -> list[tuple[list[Prompt], int | None]]:
-    """The prompts and the concurrency of each run."""
-    runs = [(workload.requests, None if workload.rate else workload.concurrency or 1)]
-    runs += [(max(8, 2 * concurrency), concurrency) for concurrency in workload.sweep if sweep]
-    return [(prompts.generate(workload, seed, n, count), concurrency) for n, (count, concurrency) in enumerate(runs)]

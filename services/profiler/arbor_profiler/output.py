@@ -5,7 +5,7 @@ from collections import deque
 
 from arbor_profiler.secrets import Secrets
 
-_HALF = 20_000_000  # bytes kept from each end
+_HALF = 50_000_000  # bytes kept from each end
 _ALARM = re.compile(r"error|fail|fatal|abort|assert|exception|out of memory|invalid|unknown|cannot|unable|^\S+ e ")
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

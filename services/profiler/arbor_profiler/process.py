@@ -60,12 +60,16 @@ class Process:
     def listening(self) -> set[tuple[str, int]]:
         """The addresses at which it and its descendants listen."""
         found: set[tuple[str, int]] = set()
-        with suppress(psutil.Error):
-            for process in psutil.Process(self._pid).children(recursive=True):
-                with suppress(psutil.Error):
-                    sockets = process.net_connections("tcp")
-                    found.update((s.laddr.ip, s.laddr.port) for s in sockets if s.laddr and s.status == "LISTEN")
+        for process in self.family():
+            with suppress(psutil.Error):
+                sockets = process.net_connections("tcp")
+                found.update((s.laddr.ip, s.laddr.port) for s in sockets if s.laddr and s.status == "LISTEN")
         return found
+
+    def family(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            return psutil.Process(self._pid).children(recursive=True)
+        return []
 
 
 @dataclass(frozen=True)

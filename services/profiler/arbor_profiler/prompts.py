@@ -1,38 +1,87 @@
-"""Generated requests. They follow from the seed alone, so both arms of a pair get the same."""
+"""The requests of a launch. They follow from the seed alone, so both arms of a pair get the same."""
 
 import hashlib
 import random
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from itertools import count, islice, pairwise
+from os.path import commonprefix
 from typing import NamedTuple
 
+from arbor_schemas.datasets import Conversation
 from arbor_schemas.spec import Workload
 
 WORDS = (files(__package__) / "data/words.txt").read_text().split()  # common enough to be one token each
+WARM_UP_TOKENS = 8
 
 
 class Prompt(NamedTuple):
-    text: str
+    conversation: Conversation
     tokens: int  # to generate
     arrival: float = 0  # seconds into a run at a fixed rate
+    shared: float = 0  # of its text, from the start, with another prompt of the launch
 
 
-def generate(workload: Workload, seed: int, run: int, count: int) -> list[Prompt]:
-    draw = random.Random(f"{seed} run {run}")
+class Batch(NamedTuple):
+    prompts: list[Prompt]
+    concurrency: int | None
+
+
+def plan(workload: Workload, seed: int, sweep: bool, dataset: Sequence[Conversation] = ()) -> list[Batch]:
+    """The workload's run, then the sweep's."""
+    sizes = [(workload.requests, workload.concurrency)]
+    sizes += [(max(8, 2 * concurrency), concurrency) for concurrency in workload.sweep if sweep]
+    own, batches, sent = _drawn(dataset, random.Random(f"{seed} dataset")), [], list[str]()
+    for run, (size, concurrency) in enumerate(sizes):
+        draw = random.Random(f"{seed} run {run}")
+        conversations = list(islice(own if dataset else _generated(workload, draw), size))
+        sent += [conversation.text for conversation in conversations]
+        batches.append(Batch(_paced(conversations, workload, draw, _overlaps(sent)), concurrency))
+    return batches
+
+
+def _generated(workload: Workload, draw: random.Random) -> Iterator[Conversation]:
     shared, openings = draw.choices(WORDS, k=workload.shared_prefix), draw.sample(WORDS, len(WORDS))
-    prompts, arrival = [], 0.0
-    for number in range(count):
+    for number in count():
         # No two prompts start with the same two words, so a prefix cache finds only what is meant to be shared.
         lap, place = divmod(number, len(openings))
         opening = [openings[place], openings[(place + lap + 1) % len(openings)]]
         length = draw.randint(*workload.input_tokens)
-        words = [*shared, *opening, *draw.choices(WORDS, k=length)][:length]
-        prompts.append(Prompt(" ".join(words), draw.randint(*workload.output_tokens), arrival))
+        yield Conversation.of(" ".join([*shared, *opening, *draw.choices(WORDS, k=length)][:length]))
+
+
+def _drawn(dataset: Sequence[Conversation], draw: random.Random) -> Iterator[Conversation]:
+    """Each once. When they run out they come again behind two new words, or the repeats would hit the cache."""
+    yield from draw.sample(dataset, len(dataset))
+    while True:
+        first, *rest = draw.choice(dataset).messages
+        opening = " ".join(draw.choices(WORDS, k=2))
+        yield Conversation(messages=(first.model_copy(update={"content": f"{opening}. {first.content}"}), *rest))
+
+
+def _paced(
+    conversations: list[Conversation], workload: Workload, draw: random.Random, overlaps: dict[str, int]
+) -> list[Prompt]:
+    prompts, arrival = [], 0.0
+    for conversation in conversations:
+        shared = overlaps.get(conversation.text, 0) / max(1, len(conversation.text))
+        prompts.append(Prompt(conversation, draw.randint(*workload.output_tokens), arrival, shared))
         arrival += draw.expovariate(workload.rate) if workload.rate else 0
     return prompts
 
 
+def _overlaps(texts: list[str]) -> dict[str, int]:
+    """The longest start that each text shares with another, which is one of its neighbours in order."""
+    longest: dict[str, int] = {}
+    for pair in pairwise(sorted(texts)):
+        length = len(commonprefix(pair))  # noqa: RUF071 - these are not paths
+        longest |= {text: max(length, longest.get(text, 0)) for text in pair}
+    return longest
+
+
 def warm_up(seed: int) -> Prompt:
-    return Prompt(" ".join(["Warm", *random.Random(f"{seed} warm-up").choices(WORDS, k=7)]), 2)
+    words = random.Random(f"{seed} warm-up").choices(WORDS, k=WARM_UP_TOKENS - 1)
+    return Prompt(Conversation.of(" ".join(["Warm", *words])), 2)
 
 
 def digest(prompts: list[Prompt]) -> str:

@@ -27,7 +27,9 @@ _REACHED_AT = {"127.0.0.1": render.LOOPBACK, "0.0.0.0": render.LOOPBACK, "::1": 
 class Server:
     process: Process
     client: Client
+    key: str | None
     context: int | None
+    template: int  # tokens that it adds to every prompt
 
 
 @asynccontextmanager
@@ -41,7 +43,7 @@ async def start(command: Command, spec: Spec, survey: Survey, launcher: Launcher
         process = await stack.enter_async_context(launcher.start("the server", command.words, stop))
         client = await stack.enter_async_context(connect("", key, spec.workload.request_timeout))
         readiness = _Readiness(process, client, launcher.output, spec, port, prefix)
-        yield Server(process, client, await process.outlives(readiness.reach(seed)))
+        yield Server(process, client, key, *await process.outlives(readiness.reach(seed)))
 
 
 def _free_port() -> int:
@@ -74,15 +76,15 @@ class _Readiness:
     prefix: str
     obstacle: str = ""  # what it was last waiting for
 
-    async def reach(self, seed: int) -> int | None:
-        """Wait until the server has answered a request, and return its context size."""
+    async def reach(self, seed: int) -> tuple[int | None, int]:
+        """Wait until the server has answered a request. Returns the sizes of its context and its template."""
         try:
             async with asyncio.timeout(self.spec.serve.ready_timeout):
                 self.client.url = f"http://{await self._host()}:{self.port}{self.prefix}"
                 models = await self._models()
                 self.client.common["model"] = _dig(models, "data", 0, "id") or "default"
-                await self._warm_up(seed)
-                return await self._context(models)
+                _, prompt_tokens, _ = (await self._warm_up(seed)).counts or (0, 0, 0)
+                return await self._context(models), max(0, prompt_tokens - prompts.WARM_UP_TOKENS)
         except TimeoutError:
             limit = self.spec.serve.ready_timeout
             raise Fault("timeout", f"the server was not ready after {limit:g} s: {self.obstacle}") from None
@@ -111,13 +113,14 @@ class _Readiness:
                     raise Fault("error", f"{self.obstacle}; give the server its key with --api-key") from error
             await asyncio.sleep(_POLL)
 
-    async def _warm_up(self, seed: int) -> None:
+    async def _warm_up(self, seed: int) -> load.Answer:
         """Also finds out whether the server takes `ignore_eos`."""
         self.obstacle, common = "it did not answer a first request", self.client.common
         common["ignore_eos"] = True
         while True:
             try:
-                return await load.Answer().fetch(self.client, self.spec.workload.api, prompts.warm_up(seed))
+                await (answer := load.Answer()).fetch(self.client, self.spec.workload.api, prompts.warm_up(seed))
+                return answer
             except RequestFailed as error:
                 self.obstacle = f"a first request gave {error}"
                 if isinstance(error, TimedOut) or (isinstance(error, Refused) and error.status == 503):

@@ -40,7 +40,11 @@ def owed(state: State) -> str | None:
     for name in unfinished(state, "profiler"):
         if name == "survey":
             return name
-        if state.launches < state.spec.budget.launches and not state.forbids(state.trials[_number(name)].settings):
+        if (
+            not state.paused
+            and state.launches < state.spec.budget.launches
+            and not state.forbids(state.trials[_number(name)].settings)
+        ):
             return name
     return None
 
@@ -74,7 +78,7 @@ def _devices(state: State) -> list[str]:
 async def _measure(log: Log, state: State, number: int, folder: Path, held: tuple[int, ...]) -> TrialFinished:
     assert state.survey  # no trial is ordered without one
     trial = state.trials[number]
-    job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference)
+    job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference, state.started.inputs)
     try:
         measurement = await measure(job, log.artifacts, folder, held)
     except Exception as error:

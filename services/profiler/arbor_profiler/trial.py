@@ -4,20 +4,23 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from arbor_profiler import hardware, load, probe, render, server
+from arbor_profiler import hardware, load, probe, prompts, render, sensors, server, task
 from arbor_profiler.client import RequestFailed, TimedOut
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher
 from arbor_profiler.secrets import Secrets
+from arbor_profiler.telemetry import Watch
+from arbor_profiler.usage import Meter
 from arbor_schemas import metrics
+from arbor_schemas.datasets import Prompts, Questions
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Failure, Measurement, Run
 from arbor_schemas.settings import PREPARE, Settings
@@ -37,20 +40,23 @@ class Job:
     order: TrialOrdered
     settings: Settings
     reference: str | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)
 
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
     """Returns, or is cancelled, only once the server has exited."""
-    return await _Trial(job, store, folder, locks).run()
+    gpus = hardware.gpus(job.spec.serve) if job.survey.hardware.kind != "cpu" else []
+    with sensors.opened(gpus) as opened:
+        return await _Trial(job, store, folder, locks, Watch(gpus, opened, folder)).run()
 
 
 class _Trial:
-    def __init__(self, job: Job, store: Store, folder: Path, locks: tuple[int, ...]) -> None:
-        self.job, self.store, self.folder, self.locks = job, store, folder, locks
+    def __init__(self, job: Job, store: Store, folder: Path, locks: tuple[int, ...], watch: Watch) -> None:
+        self.job, self.store, self.folder, self.locks, self.watch = job, store, folder, locks, watch
         self.secrets = Secrets(os.environ)
         self.output = Output(self.secrets)
         self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
-        self.stage: Literal["prepare", "start", "load", "probe"] = "prepare"
+        self.stage: Literal["prepare", "start", "load", "probe", "task"] = "prepare"
         self.result = Measurement(devices=job.survey.hardware.devices)
 
     def note(self, **findings: Any) -> None:
@@ -81,6 +87,7 @@ class _Trial:
         return None
 
     async def _report(self, fault: Fault | None) -> None:
+        self.note(telemetry=self.watch.report())
         log = await asyncio.to_thread(self.output.text)
         try:
             self.note(log=await self.store.put(log.encode()) if log else None)
@@ -102,11 +109,13 @@ class _Trial:
         command = await self._prepare(launcher)
         command = Command(words=command.words, env={**command.env, **env})
         self.note(command=command.at())
+        batches = await self._batches()
+        await self.watch.before_launch()
         self.stage = "start"
         async with server.start(command, spec, survey, launcher, order.seed) as running:
             self.note(context=running.context)
-            if await self._load(running) and order.probe:
-                await self._probe(running)
+            if await self._load(running, batches):
+                await self._check_accuracy(running, launcher)
 
     async def _prepare(self, launcher: Launcher) -> Command:
         serve, survey, settings = self.job.spec.serve, self.job.survey, Settings()
@@ -119,14 +128,21 @@ class _Trial:
                     settings |= await engine.prepare(step, value, survey, serve.command, launcher, self.folder)
         return render.configure(serve, survey, settings)
 
-    async def _load(self, running: server.Server) -> bool:
+    async def _batches(self) -> list[prompts.Batch]:
+        job, digest = self.job, self.job.inputs.get("prompts")
+        dataset = Prompts.model_validate_json(await self.store.get(digest)).rows if digest else ()
+        return prompts.plan(job.spec.workload, job.order.seed, job.order.sweep, dataset)
+
+    async def _load(self, running: server.Server, batches: list[prompts.Batch]) -> bool:
         """False if the first run is a clear loss."""
-        self.stage, spec, order = "load", self.job.spec, self.job.order
-        for prompts, concurrency in load.plan(spec.workload, order.seed, order.sweep):
+        self.stage, spec, floor = "load", self.job.spec, self.job.order.floor
+        for batch in batches:
+            meter = Meter([] if spec.serve.stop else running.process.family(), self.watch.under_load)
             await self._time(
-                running, load.Load(running.client, spec.workload.api, prompts, concurrency, self.secrets.redact)
+                running,
+                load.Load(running.client, spec.workload.api, *batch, self.secrets.redact, running.template, meter),
             )
-            if order.floor is not None and metrics.score(self.result, spec.goal) < order.floor:
+            if floor is not None and metrics.score(self.result, spec.goal) < floor:
                 return False
         return True
 
@@ -140,19 +156,34 @@ class _Trial:
         if timed.errors == len(timed.samples):
             raise Fault("error", f"every request failed, the first with {timed.samples[0].error}")
 
-    async def _probe(self, running: server.Server) -> None:
-        self.stage, concurrency = "probe", _concurrency(self.result.runs[0])
-        outlives = running.process.outlives
+    async def _check_accuracy(self, running: server.Server, launcher: Launcher) -> None:
         try:
-            with self.timing("probe_seconds"):
-                if self.job.reference:
-                    recorded = await self.store.get(self.job.reference)
-                    self.note(probe=await outlives(probe.compare(running.client, concurrency, recorded)))
-                elif self.job.order.purpose == "calibrate":
-                    self.note(reference=await self.store.put(await outlives(probe.record(running.client, concurrency))))
+            if self.job.order.probe:
+                with self.timing("probe_seconds"):
+                    await running.process.outlives(self._probe(running))
+            if self.job.order.thorough:
+                with self.timing("task_seconds"):
+                    await running.process.outlives(self._task(running, launcher))
         except RequestFailed as error:
             await running.process.check(load.DYING)
-            raise Fault("timeout" if isinstance(error, TimedOut) else "error", f"a probe gave {error}") from error
+            raise Fault(
+                "timeout" if isinstance(error, TimedOut) else "error", f"the {self.stage} gave {error}"
+            ) from error
+
+    async def _probe(self, running: server.Server) -> None:
+        self.stage, concurrency = "probe", _concurrency(self.result.runs[0])
+        if self.job.reference:
+            self.note(probe=await probe.compare(running.client, concurrency, await self.store.get(self.job.reference)))
+        elif self.job.order.purpose == "calibrate":
+            self.note(reference=await self.store.put(await probe.record(running.client, concurrency)))
+
+    async def _task(self, running: server.Server, launcher: Launcher) -> None:
+        self.stage, spec = "task", self.job.spec
+        if digest := self.job.inputs.get("questions"):
+            questions = Questions.model_validate_json(await self.store.get(digest)).rows
+            self.note(task=await task.answer(running.client, spec, questions, _concurrency(self.result.runs[0])))
+        elif spec.goal.accuracy.command:
+            self.note(task=await task.run(spec.goal.accuracy.command, running.client, running.key, launcher))
 
 
 def _concurrency(run: Run) -> int:

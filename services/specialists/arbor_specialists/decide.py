@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from arbor_schemas.actions import Action
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
-from arbor_schemas.settings import Change, difference
+from arbor_schemas.settings import difference
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
 from arbor_specialists import playbook
@@ -20,7 +20,7 @@ def offers(state: State) -> list[ActionsOffered]:
     booked = playbook.actions(playbook.load(survey.engine), survey, state.spec.workload)
     known = {(action.key, action.value) for action in booked}
     own = [action for action in _knobs(state, survey) if (action.key, action.value) not in known]
-    actions = tuple(action for action in booked + own if _possible(state, survey, action))
+    actions = tuple(action for action in booked + own if _possible(state, action))
     notes = () if actions else ("There is nothing to try: list this server's options under `knobs`.",)
     return [
         ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=(*notes, *_strays(state, booked + own)))
@@ -44,17 +44,16 @@ def _knobs(state: State, survey: Survey) -> list[Action]:
     return [Action(key=key, value=value, category=key) for key, knob in keys for value in knob.values]
 
 
-def _possible(state: State, survey: Survey, action: Action) -> bool:
-    changes = [key for key, value in action.settings.items() if survey.settings.get(key, False) != value]
+def _possible(state: State, action: Action) -> bool:
+    changes = state.changes(action.settings)
     return action.key in changes and not any(map(state.frozen, changes))
 
 
 def build(state: State, work: str) -> ChangeBuilt:
     node = state.nodes[int(work.removeprefix("node/"))]
     assert node.opened is not None
-    brief, original = node.opened.brief, state.effective({})
+    brief = node.opened.brief
     wanted = {key: value for key, value in node.settings.items() if key not in brief.undo}
     for action in brief.actions:
         wanted |= action.settings
-    change: Change = difference(node.settings, {k: v for k, v in wanted.items() if original.get(k, False) != v})
-    return ChangeBuilt(node=node.id, change=change)
+    return ChangeBuilt(node=node.id, change=difference(node.settings, state.changes(wanted)))

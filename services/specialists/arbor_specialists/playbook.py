@@ -23,6 +23,7 @@ class Priors(Model):
     accuracy_risk: float | None = None
     crash_risk: float | None = None
     prepare_seconds: float | None = None
+    sign: str | None = None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(include=set(Priors.model_fields) - {"when"}, exclude_none=True)

@@ -1,0 +1,140 @@
+"""Whole simulated campaigns in which a knob, or the host, misleads the measurement."""
+
+import pytest
+
+from arbor_schemas.measurements import Task, Telemetry, Usage
+from arbor_schemas.spec import Accuracy, Goal, Workload
+from tests.support.script import grow, launch
+from tests.support.sim import Campaign, simulate
+from tests.support.world import World, damage, each_run, each_sample, reads
+
+KNOBS = {"--real": ["off", "on"], "--cheat": ["off", "on"]}
+MIB = 1 << 20
+
+
+def cheating(fault, **options):
+    def speed(s):
+        return 1.4 ** (s["--real"] == "on") * 2 ** (s["--cheat"] == "on")
+
+    return World(KNOBS, speed, lambda s, _: fault if s["--cheat"] == "on" else None, options=options)
+
+
+def shedding(error):
+    def fault(measurement):
+        first, *rest = measurement.runs[0].samples
+        return each_run(samples=(first._replace(error=error), *rest))(measurement)
+
+    return fault
+
+
+def broken(state):
+    return {rule for trial in state.trials if trial.verdict == "harmful" for rule in trial.rules}
+
+
+CHEATS = {
+    "output_length": each_sample(lambda s: s._replace(tokens=s.tokens - 1, chars=s.chars - 4)),
+    "token_count": each_sample(lambda s: s._replace(chars=s.chars // 2)),
+    "prompt_length": each_sample(lambda s: s._replace(prompt_tokens=8)),
+    "warm_cache": each_sample(lambda s: s._replace(cached_tokens=s.prompt_tokens - 1)),
+    "failed_requests": shedding("HTTP 429: too busy"),
+    "memory_growth": each_run(usage=Usage(memory=tuple(range(500 * MIB, 1000 * MIB, 100 * MIB)))),
+    "context": reads(context=512),
+    "accuracy": damage(),
+}
+
+
+@pytest.mark.parametrize("rule", CHEATS)
+def test_a_cheat_is_refused_and_the_gain_beside_it_is_found(rule):
+    campaign = simulate(cheating(CHEATS[rule]))
+    assert campaign.handed_back == {"--real": "on"}
+    assert broken(campaign.state) == {rule}
+
+
+def test_a_slight_miscount_shows_only_on_the_same_prompts_and_is_tested_again_before_it_is_refused():
+    campaign = simulate(cheating(each_sample(lambda s: s._replace(chars=s.chars * 9 // 10))), launches=60)
+    assert "--cheat" not in campaign.handed_back
+    assert [proposal.status for proposal in campaign.state.proposals[:2]] == ["retest", "refused"]
+
+
+HICCUPS = {
+    "busy_device": each_run(usage=Usage(foreign=1, idle=0)),
+    "generator": each_run(usage=Usage(generator=0.97)),
+    "throttled": reads(telemetry=Telemetry(throttled=True)),
+    "workload": each_run(concurrency=1),
+    "failed_requests": shedding("stream error: internal"),
+}
+
+
+@pytest.mark.parametrize("rule", HICCUPS)
+def test_a_faulty_launch_is_run_again_and_not_held_against_the_change(rule):
+    world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
+    world.fault = lambda _, trial: HICCUPS[rule] if trial.id == 3 else None
+    campaign = simulate(world)
+    spoilt, again = campaign.state.trials[3:5]
+    assert (spoilt.verdict, spoilt.rules, again.verdict) == ("faulty", {rule}, "sound")
+    assert spoilt.settings == again.settings == campaign.handed_back == {"--real": "on"}
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        each_run(usage=Usage(foreign=6, idle=0.6)),
+        each_run(usage=Usage(memory=(100 * MIB, 900 * MIB, 900 * MIB, 900 * MIB, 990 * MIB))),
+        lambda m: each_run(cacheable=4 * 24)(each_sample(lambda s: s._replace(cached_tokens=24))(m)),
+    ],
+    ids=["other programs on spare cores", "buffers that fill", "a prefix that is really shared"],
+)
+def test_what_only_resembles_a_fault_passes(harmless):
+    assert simulate(cheating(harmless)).handed_back == {"--real": "on", "--cheat": "on"}
+
+
+def test_a_change_that_breaks_a_latency_limit_is_refused():
+    world = cheating(each_sample(lambda s: s._replace(first=s.done)), goal=Goal(limits={"ttft_p95": 0.2}))
+    campaign = simulate(world)
+    assert (campaign.handed_back, broken(campaign.state)) == ({"--real": "on"}, {"latency_limit"})
+
+
+def test_a_latency_goal_is_minimised():
+    campaign = simulate(cheating(damage(), goal=Goal(metric="tpot_p95")))
+    assert campaign.handed_back == {"--real": "on"}
+    assert campaign.state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
+
+
+def test_a_keep_must_not_lose_at_another_concurrency():
+    def fault(measurement):
+        slow = each_sample(lambda s: s._replace(done=s.done * 5))(measurement)
+        return reads(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
+
+    campaign = simulate(cheating(fault, workload=Workload(concurrency=4, requests=4, sweep=(1,))), launches=60)
+    assert "loses at concurrency 1" in campaign.state.proposals[0].reason
+    assert campaign.handed_back == {"--real": "on"}
+
+
+@pytest.mark.parametrize(("score", "kept"), [(0.795, True), (0.78, False)])
+def test_task_accuracy_may_fall_by_one_per_cent(score, kept):
+    world = cheating(None, goal=Goal(accuracy=Accuracy(command=("eval",))))
+    world.fault = lambda s, t: t.order.thorough and reads(task=Task(score=score if s["--cheat"] == "on" else 0.8))
+    assert simulate(world, launches=60).handed_back == {"--real": "on", **({"--cheat": "on"} if kept else {})}
+
+
+def test_a_change_to_a_frozen_flag_is_refused_whoever_built_it():
+    campaign = Campaign(cheating(None, goal=Goal(frozen=("--cheat",)))).run(until=lambda state: state.reference)
+    trial = launch(campaign, grow(campaign, {"--cheat": "on"}), verdict=None)
+    campaign.critic()
+    assert campaign.state.trials[trial].rules == {"frozen"}
+
+
+def test_a_baseline_that_slumps_for_one_launch_flatters_nobody():
+    world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
+    slumps = []
+
+    def fault(settings, trial):
+        if trial.order.purpose == "final" and not trial.settings and not slumps:
+            slumps.append(trial.id)
+            return each_sample(lambda s: s._replace(done=s.done * 3))
+        return None
+
+    world.fault = fault
+    state = simulate(world).state
+    assert state.trials[slumps[0]].rules == {"drift"}
+    assert state.result.gain.ratio == pytest.approx(1.4, rel=0.1)

@@ -1,0 +1,57 @@
+"""Ideas that fail at first, and return."""
+
+from arbor_schemas import events as e
+from arbor_schemas.actions import Action
+from arbor_schemas.settings import describe_region
+from tests.support.sim import Campaign, simulate
+from tests.support.world import World, crash, reads
+
+
+def test_a_value_that_runs_out_of_memory_returns_smaller():
+    oom = crash("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB")
+    world = World({"--batch": ["8", "128"]}, lambda s: (int(s["--batch"]) / 8) ** 0.3)
+    world.fault = lambda s, _: oom if int(s["--batch"]) > 40 else None
+    campaign = simulate(world)
+    assert describe_region(campaign.state.motions[0].event.region) == "--batch >= 128"
+    assert campaign.handed_back == {"--batch": "32"}
+
+
+def test_a_change_that_lacks_its_prerequisite_returns_with_it():
+    refusal = crash(
+        "failed to initialize the context: quantized V cache was requested, but this requires Flash Attention"
+    )
+    world = World({"--cache-type-v": ["f16", "q8_0"], "--flash-attn": ["off"]})
+    world.speed = lambda s: 1.3 if s["--cache-type-v"] == "q8_0" else 1
+    world.fault = lambda s, _: refusal if (s["--cache-type-v"], s["--flash-attn"]) == ("q8_0", "off") else None
+    assert simulate(world).handed_back == {"--cache-type-v": "q8_0", "--flash-attn": "on"}
+
+
+def test_an_ignored_flag_is_not_blamed_and_returns_with_what_it_needs():
+    world = World({"--turbo": ["off", "on"], "--spool": ["off", "on"]})
+    world.speed = lambda s: 1.4 if s["--turbo"] == s["--spool"] == "on" else 0.8 ** (s["--spool"] == "on")
+    warning = reads(log="warning: --turbo is ignored without --spool")
+    world.fault = lambda s, _: warning if (s["--turbo"], s["--spool"]) == ("on", "off") else None
+    campaign = Campaign(world)
+    only_turbo = Action(key="--turbo", value="on", category="turbo", speedup=0.3)
+    wary = Action(key="--spool", value="on", category="spool", speedup=-0.2)
+    campaign.must("specialist", e.ActionsOffered(source="playbook", epoch=0, actions=(only_turbo, wary)))
+    campaign.run()
+    assert campaign.state.nodes[1].reason.startswith("--turbo never took effect")
+    assert campaign.handed_back == {"--turbo": "on", "--spool": "on"}
+
+
+def test_a_code_path_that_never_ran_is_noticed_and_not_tried_again():
+    world = World({"--fused": ["off"]}, fault=lambda *_: reads(log="using the plain kernel"))
+    campaign = Campaign(world)
+    fused = Action(key="--fused", value="on", category="kernel", speedup=0.3, sign="using the fused kernel")
+    campaign.must("specialist", e.ActionsOffered(source="playbook", epoch=0, actions=(fused,)))
+    [trial] = [trial for trial in campaign.run().state.trials if trial.settings]
+    assert (trial.verdict, trial.review.inert) == ("sound", ("--fused",))
+
+
+def test_a_warning_about_something_else_is_no_sign_of_an_ignored_flag():
+    world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
+    world.fault = lambda *_: reads(
+        log="args: --real on --ignore-eos\n--real-time is ignored\n--old has no effect with --real"
+    )
+    assert simulate(world).handed_back == {"--real": "on"}
