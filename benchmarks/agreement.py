@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import math
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -39,6 +40,7 @@ from benchmarks.idle import undisturbed
 
 SETTINGS: Settings = {"prepare:quantize": "Q8_0", "--parallel": "8"}
 ROWS = {"throughput": ("output tokens a second", 1), "ttft": ("mean TTFT, ms", 1000), "tpot": ("mean TPOT, ms", 1000)}
+TIMINGS = re.compile(r"prompt eval time = +([\d.]+) ms.*\n.* eval time = +([\d.]+) ms / +(\d+) tokens")
 
 
 class Ratio(NamedTuple):
@@ -47,41 +49,50 @@ class Ratio(NamedTuple):
     high: float
 
 
-class Discard:
-    """A store for the server's logs, which nothing here reads."""
+class Launch(NamedTuple):
+    figures: Figures
+    log: str  # the server's
+
+
+class Store:
+    def __init__(self) -> None:
+        self.held: dict[str, bytes] = {}
 
     async def put(self, data: bytes) -> str:
-        return hashlib.sha256(data).hexdigest()
+        self.held[digest := hashlib.sha256(data).hexdigest()] = data
+        return digest
 
     async def get(self, digest: str) -> bytes:
-        raise KeyError(digest)
+        return self.held[digest]
 
 
 @dataclass
 class Rig:
     spec: Spec
     survey: Survey
+    settings: Settings
     tokenizer: Path
     folder: Path
     command: Command | None = None  # as Arbor's trial launched it
 
-    async def arbor(self, seed: int) -> Figures:
+    async def arbor(self, seed: int) -> Launch:
         order = TrialOrdered(trial=seed, node=0, purpose="calibrate", seed=seed, seconds=600)
-        measured = await trial.measure(trial.Job(self.spec, self.survey, order, SETTINGS), Discard(), self.folder)
+        store = Store()
+        measured = await trial.measure(trial.Job(self.spec, self.survey, order, self.settings), store, self.folder)
         if measured.failure:
             raise Failed(f"Arbor's trial failed: {measured.failure.message}")
         self.command = measured.command
-        return figures(measured.runs[0])
+        return Launch(figures(measured.runs[0]), store.held[measured.log].decode() if measured.log else "")
 
-    async def guidellm(self, seed: int) -> Figures:
+    async def guidellm(self, seed: int) -> Launch:
         """Arbor only starts the server, with the same command and warm-up request as in its own trial."""
         assert self.command
         secrets = Secrets(os.environ)
         launcher = Launcher(self.folder, secrets, Output(secrets))
         async with server.start(self.command, self.spec, self.survey, launcher, seed) as running:
-            return await asyncio.to_thread(
-                guidellm.measure, running.client.url, self.spec.workload, self.tokenizer, seed
-            )
+            workload, url = self.spec.workload, running.client.url
+            found = await asyncio.to_thread(guidellm.measure, url, workload, self.tokenizer, seed)
+        return Launch(found, launcher.output.text())
 
 
 def figures(run: Run) -> Figures:
@@ -90,18 +101,19 @@ def figures(run: Run) -> Figures:
     return Figures(metrics.throughput(run), ttft, tpot, requests)
 
 
-async def launches(workload: Workload, pairs: int, folder: Path) -> dict[str, list[Figures]]:
+async def launches(workload: Workload, settings: Settings, pairs: int, folder: Path) -> dict[str, list[Launch]]:
     guidellm.install()
     command = (str(programs.find("llama-server")), "-m", str(model.fetch()))
     spec = Spec(serve=Serve(command=command), workload=workload)
     tokenizer = Path(snapshot_download(model.REPOSITORY, allow_patterns=model.FILES))
-    rig = Rig(spec, await survey(spec), tokenizer, folder)
+    rig = Rig(spec, await survey(spec), settings, tokenizer, folder)
     say(f"llama.cpp {rig.survey.version}, GuideLLM {guidellm.VERSION}")
     tools = [("Arbor", rig.arbor), ("GuideLLM", rig.guidellm)]
-    found: dict[str, list[Figures]] = {name: [] for name, _ in tools}
+    found: dict[str, list[Launch]] = {name: [] for name, _ in tools}
     for seed in range(pairs):
         for name, tool in reversed(tools) if seed % 2 else tools:  # so that drift favours neither
-            found[name].append(run := await undisturbed(partial(tool, seed)))
+            found[name].append(await undisturbed(partial(tool, seed)))
+            run = found[name][-1].figures
             say(f"{seed + 1} {name:8} {run.throughput:.1f} tokens/s, TTFT {run.ttft:.3f} s, TPOT {run.tpot:.4f} s")
     return found
 
@@ -113,36 +125,51 @@ def ratio(ours: Sequence[float], theirs: Sequence[float]) -> Ratio:
     return Ratio(*(math.exp(fmean(logs) + offset) for offset in (0, -margin, margin)))
 
 
-def table(found: dict[str, list[Figures]]) -> str:
+def table(found: dict[str, list[Launch]]) -> str:
     lines = ["| | Arbor | GuideLLM | ratio | 95% interval |", "| --- " * 5 + "|"]
     for name, (title, scale) in ROWS.items():
-        ours, theirs = ([getattr(run, name) * scale for run in runs] for runs in found.values())
+        ours, theirs = ([getattr(run.figures, name) * scale for run in runs] for runs in found.values())
         middle, low, high = ratio(ours, theirs)
         lines.append(f"| {title} | {fmean(ours):.1f} | {fmean(theirs):.1f} | {middle:.2f} | {low:.2f} to {high:.2f} |")
     return "\n".join(lines)
 
 
-def lengths(runs: list[Figures]) -> str:
-    requests = [tokens for run in runs for tokens in run.requests]
+def lengths(runs: list[Launch]) -> str:
+    requests = [tokens for run in runs for tokens in run.figures.requests]
     counts = Counter(f"{tokens.prompt} in, {tokens.output} out" for tokens in requests)
     sizes = "; ".join(f"{count} with {size}" for size, count in counts.most_common())
     return f"{sizes}; {fmean(tokens.cached for tokens in requests):.1f} tokens a prompt came from the cache"
 
 
+def against_server(runs: list[Launch]) -> str:
+    """Both clocks saw the same requests, so the noise between launches drops out."""
+    ttft, tpot = [], []
+    for run, log in runs:
+        timed = [tuple(map(float, match)) for match in TIMINGS.findall(log)][-len(run.requests) :]  # not the warm-up
+        if len(timed) < len(run.requests):
+            return "its log lacks timings"
+        ttft.append(1000 * run.ttft / fmean(prefill for prefill, _, _ in timed))
+        tpot.append(1000 * run.tpot / fmean(decode / (tokens - 1) for _, decode, tokens in timed))
+    return f"TTFT {fmean(ttft):.3f} times its prefill time, TPOT {fmean(tpot):.3f} times its decode time"
+
+
 def main(
     pairs: Annotated[int, typer.Option(min=2, help="Launches for each tool.")] = 5,
     streams: Annotated[int, typer.Option(min=1, max=8, help="Requests in flight.")] = 8,
+    threads: Annotated[int, typer.Option(min=0, help="The server's. With 0 it takes every core.")] = 0,
 ) -> None:
+    settings = SETTINGS | ({"--threads": str(threads)} if threads else {})
     requests = max(8, 4 * streams)
     workload = Workload(input_tokens=(32, 32), output_tokens=(16, 16), concurrency=streams, requests=requests)
     try:
         with TemporaryDirectory() as folder:
-            found = asyncio.run(launches(workload, pairs, Path(folder)))
+            found = asyncio.run(launches(workload, settings, pairs, Path(folder)))
     except Failed as error:
         sys.exit(str(error))
     print(table(found), end="\n\n")
     for name, runs in found.items():
         print(f"Requests of {name}: {lengths(runs)}.")
+        print(f"  Against the server's clock: {against_server(runs)}.")
 
 
 if __name__ == "__main__":
