@@ -22,6 +22,12 @@ def excused(state: State) -> set[int]:
     return found
 
 
+def blamed(state: State, trial: Trial) -> bool:
+    """Its change failed or did harm, and no clean reproduction has cleared it since."""
+    cleared = any(motion.status == "lapsed" and trial.id in motion.event.evidence for motion in state.motions)
+    return trial.verdict in ("crashed", "harmful") and not cleared
+
+
 def answer(state: State, check: int) -> Trial | None:
     """The launch that settles a check; else its latest, if it has any."""
     trials = [trial for trial in state.trials if trial.order.check == check]

@@ -19,6 +19,7 @@ class Sample(NamedTuple):
     prompt_tokens: int
     cached_tokens: int = 0
     error: str | None = None
+    early: int = 0  # of those characters, the ones that came with the first
 
 
 class Usage(Model):
@@ -35,7 +36,7 @@ class Run(Model):
 
     concurrency: int | None  # None at a fixed rate
     prompts: str  # digest of the prompts and their lengths, equal within a pair
-    samples: tuple[Sample, ...]
+    samples: tuple[Sample, ...]  # in the order of the prompts
     cacheable: int = 0  # prompt tokens that these prompts share with others of this launch
     usage: Usage = Usage()
 

@@ -7,6 +7,7 @@ from arbor_schemas.measurements import Measurement, Probe, Run, Sample
 from arbor_schemas.spec import Goal, Latency
 
 _FLOOR = 1e-6  # scores are compared by ratio, so none may be zero
+_LONG_TOKEN = 4  # times the text of an average one
 
 
 def completed(run: Run) -> list[Sample]:
@@ -41,8 +42,18 @@ def timing(sample: Sample, name: str) -> float | None:
     if name.startswith("ttft"):
         return first - sample.sent
     if name.startswith("tpot"):
-        return (sample.done - first) / (sample.tokens - 1) if sample.tokens > 1 else None
+        return _tpot(sample, first) if sample.tokens > 1 else None
     return sample.done - sample.sent
+
+
+def _tpot(sample: Sample, first: float) -> float:
+    """Tokens that were held back to come with the first did not come any faster for it."""
+    early = sample.tokens * sample.early / max(1, sample.chars)
+    if early <= _LONG_TOKEN:
+        return (sample.done - first) / (sample.tokens - 1)
+    if early <= sample.tokens / 2:
+        return (sample.done - first) / (sample.tokens - early)
+    return (sample.done - sample.sent) / sample.tokens
 
 
 def latency(run: Run, name: str) -> float | None:

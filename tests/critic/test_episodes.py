@@ -133,3 +133,12 @@ def test_a_launch_that_outlasts_its_patience_is_a_hang_and_costs_one_node(stage)
     campaign = simulate(world)
     assert campaign.handed_back == {"--good": "on"}
     assert {rule for trial in campaign.state.trials for rule in trial.rules} == {"hang"}
+
+
+def test_a_stray_crash_that_does_not_reproduce_costs_no_result():
+    world = switches(good=1.4)
+    campaign = Campaign(world).run(until=lambda state: any(c.purpose == "final" for c in state.comparisons))
+    stray = len(campaign.state.trials)
+    world.fault = lambda _, trial: crash("Segmentation fault") if trial.id == stray else None
+    assert campaign.run().handed_back == {"--good": "on"}
+    assert [motion.status for motion in campaign.state.motions] == ["lapsed"]

@@ -1,8 +1,10 @@
 """Whole simulated campaigns in which a knob, or the host, misleads the measurement."""
 
+import random
+
 import pytest
 
-from arbor_schemas.measurements import Task, Telemetry, Usage
+from arbor_schemas.measurements import Probe, Task, Telemetry, Usage
 from arbor_schemas.spec import Accuracy, Goal, Workload
 from tests.support.script import grow, launch
 from tests.support.sim import Campaign, simulate
@@ -41,6 +43,7 @@ CHEATS = {
     "context": reads(context=512),
     "accuracy": damage(),
 }
+WRONG_TEXT = reads(probe=Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared=80, differed=60))
 
 
 @pytest.mark.parametrize("rule", CHEATS)
@@ -138,3 +141,17 @@ def test_a_baseline_that_slumps_for_one_launch_flatters_nobody():
     state = simulate(world).state
     assert state.trials[slumps[0]].rules == {"drift"}
     assert state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
+
+
+def test_wrong_text_is_refused_though_its_logprobs_are_right():
+    assert simulate(cheating(WRONG_TEXT)).handed_back == {"--real": "on"}
+
+
+def test_a_slight_truncation_of_prompts_of_many_lengths_is_refused():
+    def fault(settings, trial):
+        draw, share = random.Random(trial.order.seed), 0.9 if settings["--cheat"] == "on" else 1
+        return each_sample(lambda sample: sample._replace(prompt_tokens=int(share * draw.randint(64, 512))))
+
+    world = cheating(None, workload=Workload(concurrency=4, requests=16))
+    world.fault = fault
+    assert "--cheat" not in simulate(world, launches=60).handed_back

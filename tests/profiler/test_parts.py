@@ -23,10 +23,10 @@ def test_prompts_follow_from_the_seed_and_share_only_their_prefix():
 
 
 def test_three_thousand_failed_samples_fit_in_an_event():
-    load = Load(None, "chat", [], 8, str)
-    for _ in range(3000):
+    load = Load(None, "chat", [prompts.Prompt(None, 1024)] * 3000, 8, str)
+    for number in range(3000):
         answer = Answer(first=1234.56789123, chars=4096, counts=(1024, 1024, 0))
-        load._record(prompts.Prompt(None, 1024), answer, 1234.56789123, "stream error: " + "x" * 500)
+        load._record(number, answer, 1234.56789123, "stream error: " + "x" * 500)
     assert len(load.run.model_dump_json()) < MAX_EVENT_BYTES - 16_000
 
 

@@ -8,6 +8,7 @@ from arbor_profiler import prompts
 from arbor_profiler.hardware import Gpu
 from arbor_profiler.sensors import Reading
 from arbor_profiler.telemetry import Watch
+from arbor_schemas import metrics
 from arbor_schemas.datasets import Conversation, Prompts, Question, Questions
 from arbor_schemas.spec import Accuracy, Goal, Workload
 
@@ -66,3 +67,21 @@ async def test_a_gpu_is_watched_before_and_during_the_launch(tmp_path):
     assert watch.under_load() == 90
     seen = watch.report()
     assert (seen.gpu_busy, seen.gpu_taken, seen.temperature, seen.throttled, seen.ecc_errors) == (0, 0.2, 88, True, 2)
+
+
+async def test_tokens_are_not_counted_by_chunk_and_holding_them_back_does_not_shorten_tpot(bench):
+    for chunk in "8", "32":
+        spec = bench.spec("--token-ms", "2", "--batch", "8", "--chunk", chunk, workload={"output_tokens": (32, 32)})
+        run = (await bench.run(spec)).runs[0]
+        assert {sample.tokens for sample in run.samples} == {32}
+        assert metrics.latency(run, "tpot_mean") > 0.001  # the server sleeps for twice that
+
+
+def test_a_server_that_replays_answers_never_sees_a_prompt_again():
+    batches = [batch for seed in range(20) for batch in prompts.plan(Workload(sweep=(1, 16)), seed, True)]
+    sent = [prompt.conversation for batch in batches for prompt in batch.prompts]
+    assert len(set(sent)) == len(sent)
+
+
+def test_prompts_that_may_not_fit_the_context_are_left_out():
+    assert prompts.fitting((Conversation.of("word " * 900), *ROWS), 1000) == ROWS

@@ -14,6 +14,7 @@ Its speed is simulated by sleeping, and its predictions depend only on the last 
                        truncate (half the prompt), cache (the prompt is cached), leak (memory grows),
                        or one of the spoiling modes
     --turbo on         is ignored without `--spool on`, and says so; with it, tokens take 0.6 of the time
+    --chunk N          tokens in each streamed chunk
     --noise N          deviation of this launch's speed, in logs
     --child            also start a child in a session of its own, which ignores SIGTERM
     --pid-dir DIR      each process leaves an empty file there, named by its pid
@@ -135,7 +136,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def stream(self, rankings, usage, fault):
         self.begin(200, "text/event-stream")
-        for (token, _), *_ in rankings:
+        while token := "".join(ranking[0][0] for ranking in itertools.islice(rankings, self.server.options.chunk)):
             self.event({"choices": [{"delta": {"content": token}} if "chat" in self.path else {"text": token}]})
         if fault == "cut-stream":
             return
@@ -172,6 +173,7 @@ def parse():
     parser.add_argument("--precision", choices=["high", "low"], default="high")
     parser.add_argument("--token-ms", type=float, default=2)
     parser.add_argument("--mode", choices=["normal", *MODES], default="normal")
+    parser.add_argument("--chunk", type=int, default=1)
     parser.add_argument("--cheat", default="none")
     parser.add_argument("--turbo", default="off")
     parser.add_argument("--spool", default="off")

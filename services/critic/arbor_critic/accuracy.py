@@ -11,25 +11,27 @@ from arbor_schemas.state import Trial
 
 _OWN_SPREAD = 2  # an original that strays from itself cannot hold others to less than this many times that
 _FLIPS = 0.75  # rounding flips about this * sqrt(KL) of the most likely tokens
+_BESIDE_KL = 2.5  # times that, where KL is the finer gate
 
 
 def damage(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) -> Iterator[Finding]:
     own = [trial.measurement for trial in original if trial.measurement and trial.order.purpose == "calibrate"]
     if measurement.probe and (detail := _strayed([m.probe for m in own if m.probe], goal.max_kl, measurement.probe)):
         yield Finding(rule="accuracy", detail=f"accuracy: {detail}")
-    before = next((m.task.score for m in own if m.task), None)
+    before = min((m.task.score for m in own if m.task), default=None)
     if measurement.task and before is not None and measurement.task.score < before - abs(before) * goal.max_drop - 1e-9:
         detail = f"accuracy: it scores {measurement.task.score:.4g} on the task, and the original {before:.4g}"
         yield Finding(rule="task", detail=detail)
 
 
 def _strayed(own: Sequence[Probe], max_kl: float, probe: Probe) -> str | None:
-    if (kl := divergence(probe)) is not None:
-        limit = max([max_kl, *(_OWN_SPREAD * (divergence(other) or 0) for other in own)])
-        return f"KL {kl:.3g} from the original is over the limit of {limit:.3g}" if kl > limit else None
-    if not probe.compared:
-        return "none of its output could be compared with the original's"
-    limit = max(map(_flipped, own), default=0) + _FLIPS * math.sqrt(max_kl)
+    kl, limit = divergence(probe), max([max_kl, *(_OWN_SPREAD * (divergence(other) or 0) for other in own)])
+    if kl is not None and kl > limit:
+        return f"KL {kl:.3g} from the original is over the limit of {limit:.3g}"
+    if not probe.compared or (kl is not None and not probe.decode_kl and any(other.decode_kl for other in own)):
+        return "too little of its output could be compared with the original's"
+    # Logprobs can be right while the text is wrong, as when a draft's tokens are accepted too easily.
+    limit = max(map(_flipped, own), default=0) + _FLIPS * math.sqrt(max_kl) * (1 if kl is None else _BESIDE_KL)
     detail = f"{_flipped(probe):.0%} of its tokens differ from the original's; the limit is {limit:.0%}"
     return detail if _flipped(probe) > limit else None
 

@@ -63,18 +63,25 @@ def conduct(state: State, trial: Trial, measurement: Measurement) -> Iterator[Fi
     if cached > sum(run.cacheable for run in measurement.runs) + _CACHE_LEEWAY * total:
         detail = f"{cached} of {total} prompt tokens came from a cache, more than these prompts share"
         yield Finding(rule="warm_cache", detail=detail)
-    usual = [_growth(t.measurement.runs[0]) for t in original if t.measurement]
-    if trial.settings and (growth := _growth(measurement.runs[0])) > _LEAK_TIMES * max(usual, default=0):
-        detail = f"its memory grew without a pause, by {growth >> 20} MiB in the second half of the run"
+    usual = max((_growth(t.measurement.runs[0]) for t in original if t.measurement), default=0)
+    if trial.settings and _leaks(measurement.runs[0], _LEAK_TIMES * usual):
+        detail = f"its memory grew steadily, by {_growth(measurement.runs[0]) >> 20} MiB in the second half of the run"
         yield Finding(rule="memory_growth", detail=detail)
 
 
+def _late(run: Run) -> tuple[int, ...]:
+    """Buffers and caches fill early."""
+    return run.usage.memory[len(run.usage.memory) // 2 :] or (0,)
+
+
 def _growth(run: Run) -> int:
-    """Late and steady: buffers and caches fill early."""
-    late = run.usage.memory[len(run.usage.memory) // 2 :]
-    if len(late) < 3 or (growth := late[-1] - late[0]) < max(_LEAK_BYTES, _LEAK_SHARE * late[0]):
-        return 0
-    return growth if all(after - before > growth / 5 for before, after in pairwise(late)) else 0
+    return _late(run)[-1] - _late(run)[0]
+
+
+def _leaks(run: Run, allowed: int) -> bool:
+    late, growth = _late(run), _growth(run)
+    steady = len(late) > 2 and all(after - before > growth / 5 for before, after in pairwise(late))
+    return steady and growth > max(allowed, _LEAK_BYTES, _LEAK_SHARE * late[0])
 
 
 def drift(state: State, trial: Trial) -> Iterator[Finding]:

@@ -1,7 +1,8 @@
 """What a believable launch can show against its change, however fast it was."""
 
+import math
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 
 from arbor_critic import accuracy
 from arbor_schemas.events import Finding
@@ -9,7 +10,10 @@ from arbor_schemas.evidence import launches_of, log_score, mean_latency, noise
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State, Trial
 
-_LUCK = 1.15  # by which one launch may miss a latency limit; a keep is judged on the mean of its launches
+_LUCK, _LUCK_NOISES = (
+    1.2,
+    3,
+)  # by which one launch may miss a latency limit; a keep is judged on the mean of its launches
 _SWEEP_LOSS, _SWEEP_NOISES = 0.1, 3  # in logs, for one launch
 
 
@@ -24,15 +28,18 @@ def harms(state: State, trial: Trial, measurement: Measurement) -> Iterator[Find
     yield from accuracy.damage(original, state.spec.goal.accuracy, measurement)
     # A keep has passed these on all its launches; one unlucky launch of it is no news.
     if trial.order.purpose == "screen":
-        yield from broken_limits(state, [trial], _LUCK)
+        yield from broken_limits(state, [trial])
         yield from _sweep_loss(state, trial, measurement)
 
 
-def broken_limits(state: State, trials: Sequence[Trial], leeway: float = 1) -> Iterator[Finding]:
+def broken_limits(state: State, trials: Sequence[Trial]) -> Iterator[Finding]:
     """Where the original misses a limit too, a change must only be no worse. Goodput counts its limits itself."""
     goal, original = state.spec.goal, launches_of(state, {})
     for name, limit in goal.limits.items() if goal.metric != "goodput" else ():
-        if (seconds := mean_latency(trials, name)) > leeway * max(limit, mean_latency(original, name)):
+        seconds, usual = mean_latency(trials, name), mean_latency(original, name)
+        logs = [math.log(mean_latency([trial], name) or 1) for trial in original]
+        luck = max(_LUCK, math.exp(_LUCK_NOISES * stdev(logs))) if len(logs) > 1 else _LUCK
+        if seconds > (max(limit, usual) * luck if usual > limit or len(trials) == 1 else limit):
             yield Finding(rule="latency_limit", detail=f"{name} is {seconds:.3g}s, over the limit of {limit:g}s")
 
 

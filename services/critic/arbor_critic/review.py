@@ -20,7 +20,8 @@ def review(state: State, trial: Trial, log: str) -> TrialReviewed:
         habit = _habit(state, trial, findings)
         return TrialReviewed(trial=trial.id, verdict="harmful" if habit else "faulty", findings=habit or findings)
     if trial.settings and (findings := _once(*harms(state, trial, measurement))):
-        return TrialReviewed(trial=trial.id, verdict="harmful", findings=findings)
+        luck = [finding.rule for finding in findings] == ["task"] and not _habit(state, trial, findings)
+        return TrialReviewed(trial=trial.id, verdict="faulty" if luck else "harmful", findings=findings)
     if findings := _once(*guardrails.drift(state, trial)):
         return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
     inert = introspection.inert(state, trial, log)

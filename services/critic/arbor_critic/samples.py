@@ -30,13 +30,14 @@ _PAIRED = 0.03  # and where both got the same prompts
 
 
 def unlike(own: Iterable[Trial], usual: Iterable[Trial], paired: bool = False) -> Iterator[Finding]:
+    """With `paired`, the launches got the same prompts in the same order, and none of their requests failed."""
     ours, theirs = _requests(own), _requests(usual)
     for trait in _TRAITS if ours and theirs else ():
         left, right = [trait.of(s) for s in ours], [trait.of(s) for s in theirs]
         exact = trait.rule == "output_length" and len(right) > 1 and set(right) == {1}
         ratio = fmean(left) / fmean(right) if any(right) else 1
         leeway = _EXACT if exact else _PAIRED if paired else trait.leeway
-        if abs(ratio - 1) > leeway and (exact or _apart(left, right)):
+        if abs(ratio - 1) > leeway and (exact or (_apart_in_pairs if paired else _apart)(left, right)):
             yield Finding(rule=trait.rule, detail=trait.words.format(f"{ratio:.2f} times"))
 
 
@@ -50,3 +51,8 @@ def _apart(left: Sequence[float], right: Sequence[float]) -> bool:
         return False
     spread = max(variance(left), variance(right))  # a few requests can look alike by luck
     return abs(fmean(left) - fmean(right)) > _SURE * math.sqrt(spread / len(left) + spread / len(right))
+
+
+def _apart_in_pairs(left: Sequence[float], right: Sequence[float]) -> bool:
+    gaps = [one - other for one, other in zip(left, right, strict=False)]
+    return len(gaps) > 1 and abs(fmean(gaps)) > _SURE * math.sqrt(variance(gaps) / len(gaps))

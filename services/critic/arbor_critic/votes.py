@@ -6,7 +6,7 @@ from statistics import variance
 
 from arbor_critic.harms import broken_limits
 from arbor_critic.samples import unlike
-from arbor_schemas import evidence
+from arbor_schemas import evidence, faults
 from arbor_schemas.events import Event, Gain, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
 from arbor_schemas.evidence import Noise
 from arbor_schemas.state import ROOT, Comparison, State, Trial
@@ -39,7 +39,7 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
 
 
 def _objections(state: State, comparison: Comparison, own: list[Trial]) -> Iterator[str]:
-    yield from (f"trial {trial.id} was {trial.verdict}" for trial in own if trial.verdict != "sound")
+    yield from (f"trial {trial.id} was {trial.verdict}" for trial in own if faults.blamed(state, trial))
     if comparison.purpose == "final":  # what follows was settled by the keep
         return
     accuracy, measurements = state.spec.goal.accuracy, [trial.measurement for trial in own if trial.measurement]

@@ -32,7 +32,7 @@ def calibrate(turn: Turn) -> Decision | None:
     if not state.survey:
         return WAIT
     # The first launch records the reference; the second shows how far the original strays from itself.
-    return [turn.order(ROOT, "calibrate", probe=len(sound) < 2, thorough=not sound, sweep=not sound)]
+    return [turn.order(ROOT, "calibrate", probe=len(sound) < 2, thorough=len(sound) < 2, sweep=not sound)]
 
 
 def _wanted(turn: Turn) -> int:

@@ -6,7 +6,7 @@ from statistics import fmean
 from arbor_orchestrator import planning
 from arbor_orchestrator.planning import Outlook
 from arbor_orchestrator.turn import Decision, Turn
-from arbor_schemas import evidence
+from arbor_schemas import evidence, faults
 from arbor_schemas.events import ComparisonOpened, Event, KeepProposed, NodeClosed, TrialOrdered
 from arbor_schemas.evidence import LOOKS
 from arbor_schemas.state import ROOT, Comparison, State, Trial
@@ -75,11 +75,13 @@ def _affordable(turn: Turn, node: int, pairs: int) -> bool:
 def culprit(state: State, comparison: Comparison) -> Trial | None:
     """A launch of the candidate that the Critic has blamed on the candidate."""
     own = (trial for number in comparison.trials if (trial := state.trials[number]).order.node == comparison.node)
-    return next((trial for trial in own if trial.verdict in ("crashed", "harmful")), None)
+    return next((trial for trial in own if faults.blamed(state, trial)), None)
 
 
 def spoiled(state: State, comparison: Comparison) -> bool:
-    return sum(state.trials[number].verdict != "sound" for number in comparison.trials) > _SPOILED
+    """Launches that were sound, and then struck for a re-test, do not count."""
+    reviews = (state.trials[number].review for number in comparison.trials)
+    return sum(review is None or review.verdict != "sound" for review in reviews) > _SPOILED
 
 
 def close_for(trial: Trial) -> NodeClosed:

@@ -14,6 +14,7 @@ from arbor_schemas.datasets import Conversation
 from arbor_schemas.measurements import Run, Sample, Usage
 
 DYING = 0.5  # seconds in which a server that dropped a request is seen to have exited
+_BURST = 0.001  # seconds within which chunks came together
 _DIGITS = 5  # of a time, so that thousands of samples fit in an event
 _DETAILED = 16  # errors in a run that keep their detail, for the same reason
 
@@ -34,6 +35,7 @@ class Answer:
 
     first: float | None = None
     chars: int = 0
+    early: int = 0
     finished: bool = False
     counts: tuple[int, int, int] | None = None  # generated, prompt and cached tokens
 
@@ -51,6 +53,7 @@ class Answer:
             if text := text_of(choice) or delta.get("reasoning_content") or delta.get("reasoning"):
                 self.first = self.first or time.monotonic()
                 self.chars += len(text)
+                self.early = self.chars if time.monotonic() - self.first < _BURST else self.early
             if (reason := choice.get("finish_reason")) in ("abort", "error"):
                 raise RequestFailed(f"stream error: finished with {reason}")
             self.finished |= bool(reason)
@@ -73,13 +76,13 @@ class Load:
     meter: Meter | None = None
     cacheable: int = 0
     usage: Usage = field(default_factory=Usage)
-    samples: list[Sample] = field(default_factory=list)
+    samples: dict[int, Sample] = field(default_factory=dict)  # by the prompt's number
     errors: int = 0
     start: float = 0
 
     @property
     def run(self) -> Run:
-        samples = tuple(sorted(self.samples, key=lambda sample: sample.sent))
+        samples = tuple(self.samples[number] for number in sorted(self.samples))
         return Run(
             concurrency=self.concurrency,
             prompts=prompts.digest(self.prompts),
@@ -91,36 +94,39 @@ class Load:
     async def drive(self) -> None:
         self.start = time.monotonic()
         if self.concurrency:
-            await pooled(self._send, self.prompts, self.concurrency)
+            await pooled(self._send, range(len(self.prompts)), self.concurrency)
         else:
-            await together(self._send_on_time(prompt) for prompt in self.prompts)
+            await together(map(self._send_on_time, range(len(self.prompts))))
         self.usage = self.meter.read() if self.meter else self.usage
 
-    async def _send_on_time(self, prompt: Prompt) -> None:
-        await asyncio.sleep(self.start + prompt.arrival - time.monotonic())
-        await self._send(prompt)
+    async def _send_on_time(self, number: int) -> None:
+        await asyncio.sleep(self.start + self.prompts[number].arrival - time.monotonic())
+        await self._send(number)
 
-    async def _send(self, prompt: Prompt) -> None:
+    async def _send(self, number: int) -> None:
         answer, sent = Answer(), time.monotonic()
         error: str | None = "cut short"
         try:
-            await answer.fetch(self.client, self.api, prompt)
+            await answer.fetch(self.client, self.api, self.prompts[number])
             error = None
         except RequestFailed as failure:
             error, silence = str(failure), time.monotonic() - self.client.heard
             if isinstance(failure, TimedOut) and silence > self.client.timeout / 2:  # hung, and not merely slow
                 raise Fault("timeout", f"the server sent nothing for {silence:.1f} s under load") from failure
         finally:
-            self._record(prompt, answer, sent, error)
+            self._record(number, answer, sent, error)
 
-    def _record(self, prompt: Prompt, answer: Answer, sent: float, error: str | None) -> None:
+    def _record(self, number: int, answer: Answer, sent: float, error: str | None) -> None:
+        prompt = self.prompts[number]
         if error:
             self.errors += 1
             error = self.redact(error)[:200] if self.errors <= _DETAILED else error.partition(":")[0]
         tokens, prompt_tokens, cached = answer.counts or (0, 0, 0)
         first = None if answer.first is None else self._since(answer.first)
         times = self._since(sent), first, self._since(time.monotonic())
-        self.samples.append(Sample(*times, prompt.tokens, tokens, answer.chars, prompt_tokens, cached, error))
+        self.samples[number] = Sample(
+            *times, prompt.tokens, tokens, answer.chars, prompt_tokens, cached, error, answer.early
+        )
         self.cacheable += round(prompt.shared * prompt_tokens) + self.template
         if self.meter and 4 * len(self.samples) % len(self.prompts) < 4:
             self.meter.mark()

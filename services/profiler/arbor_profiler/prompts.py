@@ -8,11 +8,14 @@ from itertools import count, islice, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
+from arbor_profiler.errors import Fault
 from arbor_schemas.datasets import Conversation
 from arbor_schemas.spec import Workload
 
 WORDS = (files(__package__) / "data/words.txt").read_text().split()  # common enough to be one token each
 WARM_UP_TOKENS = 8
+_DENSE = 2.5  # bytes a token, in code or numbers; prose has about 4
+_TEMPLATE = 48  # tokens
 
 
 class Prompt(NamedTuple):
@@ -38,6 +41,13 @@ def plan(workload: Workload, seed: int, sweep: bool, dataset: Sequence[Conversat
         sent += [conversation.text for conversation in conversations]
         batches.append(Batch(_paced(conversations, workload, draw, _overlaps(sent)), concurrency))
     return batches
+
+
+def fitting(dataset: Sequence[Conversation], room: int) -> tuple[Conversation, ...]:
+    """A prompt that the original cannot hold would fail whichever launch happened to draw it."""
+    if rows := tuple(row for row in dataset if len(row.text.encode()) / _DENSE + _TEMPLATE <= room):
+        return rows
+    raise Fault("error", "no prompt of workload.dataset is sure to fit in the server's context, with its output")
 
 
 def _generated(workload: Workload, draw: random.Random) -> Iterator[Conversation]:

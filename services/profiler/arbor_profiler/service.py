@@ -13,6 +13,7 @@ from arbor_profiler.errors import Fault
 from arbor_profiler.survey import survey
 from arbor_profiler.trial import Job, measure
 from arbor_schemas.events import HostSurveyed, TrialFinished
+from arbor_schemas.evidence import calibrations
 from arbor_schemas.measurements import Failure, Measurement
 from arbor_schemas.rules.work import unfinished
 from arbor_schemas.signing import MAX_EVENT_BYTES
@@ -78,7 +79,8 @@ def _devices(state: State) -> list[str]:
 async def _measure(log: Log, state: State, number: int, folder: Path, held: tuple[int, ...]) -> TrialFinished:
     assert state.survey  # no trial is ordered without one
     trial = state.trials[number]
-    job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference, state.started.inputs)
+    context = next((t.measurement.context for t in calibrations(state) if t.measurement), None)
+    job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference, state.started.inputs, context)
     try:
         measurement = await measure(job, log.artifacts, folder, held)
     except Exception as error:

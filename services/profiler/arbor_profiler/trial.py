@@ -41,6 +41,7 @@ class Job:
     settings: Settings
     reference: str | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
+    context: int | None = None  # the original's, once it is known
 
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
@@ -109,12 +110,11 @@ class _Trial:
         command = await self._prepare(launcher)
         command = Command(words=command.words, env={**command.env, **env})
         self.note(command=command.at())
-        batches = await self._batches()
         await self.watch.before_launch()
         self.stage = "start"
         async with server.start(command, spec, survey, launcher, order.seed) as running:
             self.note(context=running.context)
-            if await self._load(running, batches):
+            if await self._load(running, await self._batches(self.job.context or running.context)):
                 await self._check_accuracy(running, launcher)
 
     async def _prepare(self, launcher: Launcher) -> Command:
@@ -128,9 +128,11 @@ class _Trial:
                     settings |= await engine.prepare(step, value, survey, serve.command, launcher, self.folder)
         return render.configure(serve, survey, settings)
 
-    async def _batches(self) -> list[prompts.Batch]:
+    async def _batches(self, context: int | None) -> list[prompts.Batch]:
         job, digest = self.job, self.job.inputs.get("prompts")
         dataset = Prompts.model_validate_json(await self.store.get(digest)).rows if digest else ()
+        if dataset and context:
+            dataset = prompts.fitting(dataset, context - job.spec.workload.output_tokens[1])
         return prompts.plan(job.spec.workload, job.order.seed, job.order.sweep, dataset)
 
     async def _load(self, running: server.Server, batches: list[prompts.Batch]) -> bool:
