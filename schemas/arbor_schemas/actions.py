@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from arbor_schemas.model import Model
+from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.settings import Settings, Value, describe
 
 Domain = Literal["framework", "kernel", "compiler", "communication", "dispatch"]
@@ -19,7 +20,9 @@ class Action(Model):
     category: str
     domain: Domain = "framework"
     why: str = ""
-    speedup: float = Field(default=0, gt=-1)  # expected, as a fraction
+    speedup: float = Field(default=0, gt=-1)  # expected, as a fraction: of its target, else of the whole
+    target: Category | Phase | None = None  # the part of the profile that it speeds up
+    opens_at: float = Field(default=0, ge=0, le=1)  # the share of the target from which it is worth a launch
     accuracy_risk: float = Field(default=0.03, gt=0, lt=1)
     crash_risk: float = Field(default=0.03, gt=0, lt=1)
     prepare_seconds: float = Field(default=0, ge=0)

@@ -19,7 +19,7 @@ from arbor_schemas.survey import Survey
 PROTOCOL = 1
 
 Role = Literal["operator", "orchestrator", "critic", "profiler", "specialist"]
-Purpose = Literal["calibrate", "screen", "confirm", "final", "reproduce", "check"]
+Purpose = Literal["calibrate", "profile", "screen", "confirm", "final", "reproduce", "check"]
 StopReason = Literal["converged", "time", "launches", "stopped", "failed"]
 Id = Annotated[int, Field(ge=0)]
 

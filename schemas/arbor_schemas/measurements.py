@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from arbor_schemas.model import Model
+from arbor_schemas.profiles import Profile
 
 
 class Sample(NamedTuple):
@@ -71,7 +72,7 @@ class Telemetry(Model):
 
 
 class Failure(Model):
-    stage: Literal["prepare", "start", "load", "probe", "task"]
+    stage: Literal["prepare", "start", "load", "probe", "task", "profile"]
     # `budget`: cut short by the trial's own time limit. `host`: no fault of the server's.
     kind: Literal["exit", "timeout", "error", "budget", "host"]
     message: str
@@ -103,6 +104,7 @@ class Measurement(Model):
     reference: str | None = None  # artifact: the original's predictions, from the trial that recorded them
     probe: Probe | None = None
     task: Task | None = None
+    profile: Profile | None = None  # from a launch of its own, which has no timed runs
     telemetry: Telemetry = Telemetry()
     failure: Failure | None = None
     log: str | None = None  # artifact: the server's output

@@ -71,6 +71,7 @@ class Serve(Section):
     devices: Annotated[Several[Count], _must(len, "is empty; leave it out to use those visible")] | None = None
     ready_timeout: Seconds = 900
     stop: Words | None = None
+    profile: Words | None = None  # a profiler of the user's own, which writes a trace
 
 
 class Workload(Section):

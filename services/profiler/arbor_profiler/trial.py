@@ -58,7 +58,9 @@ class _Trial:
         self.output = Output(self.secrets)
         self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
         self.stage: Literal["prepare", "start", "load", "probe", "task"] = "prepare"
-        self.result = Measurement(devices=job.survey.hardware.devices)
+        self.result = Measurement(
+            devices=ENGINES[job.survey.engine].devices(job.survey, job.survey.settings | job.settings)
+        )
 
     def note(self, **findings: Any) -> None:
         self.result = self.result.model_copy(update=findings)

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from arbor_schemas.actions import Action, Domain
 from arbor_schemas.model import Model
+from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.settings import Condition, Settings, Value
 from arbor_schemas.spec import Workload
 from arbor_schemas.survey import Survey
@@ -24,6 +25,8 @@ class Priors(Model):
     crash_risk: float | None = None
     prepare_seconds: float | None = None
     sign: str | None = None
+    target: Category | Phase | None = None
+    opens_at: float | None = None
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(include=set(Priors.model_fields) - {"when"}, exclude_none=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from arbor_profiler.client import Client
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher
 from arbor_schemas.settings import Settings, Value
@@ -29,6 +30,21 @@ class Engine:
     def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
         """Add what follows from the user's settings, such as facts about the model."""
         return survey
+
+    def devices(self, survey: Survey, settings: Settings) -> int:
+        """How many a launch uses, with these settings in force."""
+        return survey.hardware.devices
+
+    def profiling(self, survey: Survey, folder: Path) -> Settings | None:
+        """The settings under which its own profiler can write to `folder`. None if it has no profiler."""
+        return None
+
+    async def start_profile(self, client: Client, folder: Path) -> None:
+        raise NotImplementedError
+
+    async def stop_profile(self, client: Client, folder: Path) -> list[Path]:
+        """The devices' traces, once they are whole."""
+        raise NotImplementedError
 
     async def prepare(
         self, step: str, value: Value, survey: Survey, command: Sequence[str], launcher: Launcher, folder: Path

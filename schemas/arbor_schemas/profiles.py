@@ -1,0 +1,37 @@
+"""Where a server's time goes."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from arbor_schemas.model import Model
+
+Category = Literal[
+    "gemm", "attention", "moe", "communication", "normalization", "activation", "quantization", "sampling", "memory",
+    "synchronization", "other",
+]  # fmt: skip
+Phase = Literal["queueing", "prefill", "decode"]
+
+
+class Kernel(Model):
+    name: str
+    total_us: float
+    count: int
+    share: float
+    category: Category
+
+
+class Profile(Model):
+    source: str  # such as `kineto` or `perf`; `phases` where no profiler could be used
+    total_us: float = 0
+    kernels: tuple[Kernel, ...] = ()  # largest first; an event holds only the largest, with long names cut
+    categories: dict[Category, float] = Field(default_factory=dict)  # shares of all the kernels' time
+    phases: dict[Phase, float] = Field(default_factory=dict)  # shares of the requests' time
+    note: str = ""  # why a better source was not used, or what this one misses
+
+    def share(self, target: str) -> float | None:
+        """Of a category or a phase. None if this profile cannot tell."""
+        shares: dict[str, float] = (
+            {**self.phases} if target in ("queueing", "prefill", "decode") else {**self.categories}
+        )  # type: ignore[dict-item]
+        return shares.get(target, 0) if shares else None
