@@ -14,7 +14,6 @@ from arbor_schemas.datasets import Conversation
 from arbor_schemas.measurements import Run, Sample, Usage
 
 DYING = 0.5  # seconds in which a server that dropped a request is seen to have exited
-_SPACING, _RAMP = 0.01, 0.1  # seconds between the first requests, and for all of them
 _BURST = 0.001  # seconds within which chunks came together
 _DIGITS = 5  # of a time, so that thousands of samples fit in an event
 _DETAILED = 16  # errors in a run that keep their detail, for the same reason
@@ -95,16 +94,10 @@ class Load:
     async def drive(self) -> None:
         self.start = time.monotonic()
         if self.concurrency:
-            await pooled(self._send_in_turn, range(len(self.prompts)), self.concurrency)
+            await pooled(self._send, range(len(self.prompts)), self.concurrency)
         else:
             await together(map(self._send_on_time, range(len(self.prompts))))
         self.usage = self.meter.read() if self.meter else self.usage
-
-    async def _send_in_turn(self, number: int) -> None:
-        """Streams open one after another. All at once, they would share one prefill, as real clients never do."""
-        if self.concurrency and number < self.concurrency:
-            await asyncio.sleep(number * min(_SPACING, _RAMP / self.concurrency))
-        await self._send(number)
 
     async def _send_on_time(self, number: int) -> None:
         await asyncio.sleep(self.start + self.prompts[number].arrival - time.monotonic())
