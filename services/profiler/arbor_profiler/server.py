@@ -2,13 +2,12 @@
 
 import asyncio
 import json
-import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from arbor_profiler import load, prompts, render
+from arbor_profiler import load, ports, prompts, render
 from arbor_profiler.client import Client, Refused, RequestFailed, TimedOut, connect
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
@@ -20,7 +19,7 @@ from arbor_schemas.survey import Survey
 
 _POLL = 0.05
 # By the address that the server listens at. Load goes to loopback alone.
-_REACHED_AT = {"127.0.0.1": render.LOOPBACK, "0.0.0.0": render.LOOPBACK, "::1": "[::1]", "::": "[::1]"}
+_REACHED_AT = {"127.0.0.1": ports.LOOPBACK, "0.0.0.0": ports.LOOPBACK, "::1": "[::1]", "::": "[::1]"}
 
 
 @dataclass
@@ -34,7 +33,7 @@ class Server:
 
 @asynccontextmanager
 async def start(command: Command, spec: Spec, survey: Survey, launcher: Launcher, seed: int) -> AsyncIterator[Server]:
-    port = _free_port()
+    port = ports.free()
     command = render.launched(command, spec.serve, survey, port)
     launcher = replace(launcher, env=command.env)
     key, stop = _key(survey, launcher), Command(words=spec.serve.stop or ()).at(port).words
@@ -44,12 +43,6 @@ async def start(command: Command, spec: Spec, survey: Survey, launcher: Launcher
         client = await stack.enter_async_context(connect("", key, spec.workload.request_timeout))
         readiness = _Readiness(process, client, launcher.output, spec, port, prefix)
         yield Server(process, client, key, *await process.outlives(readiness.reach(seed)))
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((render.LOOPBACK, 0))
-        return int(probe.getsockname()[1])
 
 
 def _key(survey: Survey, launcher: Launcher) -> str | None:
@@ -94,7 +87,7 @@ class _Readiness:
 
     async def _host(self) -> str:
         if self.spec.serve.stop:  # a container is outside our process tree; its port was free a moment ago
-            return render.LOOPBACK
+            return ports.LOOPBACK
         while True:
             addresses = sorted(self.process.listening())
             if hosts := [_REACHED_AT[ip] for ip, port in addresses if port == self.port and ip in _REACHED_AT]:

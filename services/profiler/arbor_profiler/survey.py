@@ -5,15 +5,16 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from arbor_profiler import hardware, options
+from arbor_profiler import hardware, options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.custom import Engine
+from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher
 from arbor_profiler.secrets import Secrets
 from arbor_schemas.settings import ENV, Settings
-from arbor_schemas.spec import Spec
+from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
 
 _TUNING = ("OMP_", "GOMP_", "KMP_")
@@ -26,11 +27,33 @@ async def survey(spec: Spec) -> Survey:
     for text in (*serve.command, *serve.env.values(), *(serve.stop or ())):
         secrets.resolve(text)  # a missing one is found before it costs a launch
     launcher = Launcher(Path(serve.cwd).absolute(), secrets, Output(secrets), serve.env)
-    found = await engine.ask(serve.command, launcher)
+    found = await _ask(engine, serve, launcher)
     gpus = hardware.gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build leaves them idle
     inherited = {name: secrets.redact(value) for name, value in os.environ.items()}
+    if wrappers.container(serve.command):
+        inherited = wrappers.variables(serve.command)
+        found = found.model_copy(update={"facts": found.facts | {"container": True}})
     update = {"hardware": hardware.describe(gpus), "settings": in_force(spec, engine, found, inherited)}
     return await asyncio.to_thread(engine.examine, found.model_copy(update=update), serve.command, launcher)
+
+
+async def _ask(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
+    """A wrapper owes us no answer: its server can still be tuned through knobs."""
+    if engine.recognises(serve.command) and not wrappers.container(serve.command):
+        return await engine.ask(Program(serve.command[: engine.options_start(serve.command)], serve, launcher))
+    try:
+        found = await engine.ask(Program(serve.command, serve, launcher))
+    except Fault as fault:
+        reason = launcher.secrets.redact(str(fault)).partition("\n")[0][-300:]
+    else:
+        if found.flags or engine.name == Engine.name:
+            return found
+        reason = "its answer to --help listed none"
+    note = (
+        f"The playbook's flags are left out, since {engine.name} could not be asked for its own through this command "
+        f"({reason}). Have the command pass {wrappers.ARGS} on to the server, or list flags under `knobs`."
+    )
+    return Survey(engine=engine.name, facts={"note": note})
 
 
 def in_force(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:

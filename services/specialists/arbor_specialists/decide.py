@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from arbor_schemas.actions import Action
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
 from arbor_schemas.settings import difference
+from arbor_schemas.spec import Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
 from arbor_specialists import playbook
@@ -17,14 +18,30 @@ def offers(state: State) -> list[ActionsOffered]:
     survey = state.survey
     if survey is None or any((offer.source, offer.epoch) == (SOURCE, state.epoch) for offer in state.offers):
         return []
-    booked = playbook.actions(playbook.load(survey.engine), survey, state.spec.workload)
+    booked = _booked(state, survey, state.spec.workload)
     known = {(action.key, action.value) for action in booked}
     own = [action for action in _knobs(state, survey) if (action.key, action.value) not in known]
     actions = tuple(action for action in booked + own if _possible(state, action))
-    notes = () if actions else ("There is nothing to try: list this server's options under `knobs`.",)
-    return [
-        ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=(*notes, *_strays(state, booked + own)))
-    ]
+    notes = [*_left_alone(state, survey), *_strays(state, booked + own)]
+    if not actions:
+        notes.insert(0, "There is nothing to try: list this server's options under `knobs`.")
+    return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=tuple(notes))]
+
+
+def _booked(state: State, survey: Survey, workload: Workload) -> list[Action]:
+    return playbook.actions(playbook.load(survey.engine), survey, workload, state.nodes[state.baseline].settings)
+
+
+def _left_alone(state: State, survey: Survey) -> Iterator[str]:
+    if note := survey.facts.get("note"):
+        yield str(note)
+    workload = state.spec.workload
+    with_dataset = _booked(state, survey, workload.model_copy(update={"dataset": "any"}))
+    if len(with_dataset) > len(_booked(state, survey, workload)):
+        yield (
+            "Prefix caching and speculation are left alone, since what they gain depends on the prompts, and "
+            "generated ones would misjudge it. Give your own as `workload.dataset` to have them tuned."
+        )
 
 
 def _strays(state: State, actions: list[Action]) -> Iterator[str]:
@@ -46,7 +63,8 @@ def _knobs(state: State, survey: Survey) -> list[Action]:
 
 def _possible(state: State, action: Action) -> bool:
     changes = state.changes(action.settings)
-    return action.key in changes and not any(map(state.frozen, changes))
+    whole = [key.partition(".")[0] for key in changes]  # freezing a flag freezes the fields of its JSON
+    return action.key in changes and not any(map(state.frozen, [*changes, *whole]))
 
 
 def build(state: State, work: str) -> ChangeBuilt:

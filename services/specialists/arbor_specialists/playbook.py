@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from arbor_schemas.actions import Action, Domain
 from arbor_schemas.model import Model
 from arbor_schemas.profiles import Category, Phase
-from arbor_schemas.settings import Condition, Settings, Value
+from arbor_schemas.settings import ENV, Condition, Settings, Value
 from arbor_schemas.spec import Workload
 from arbor_schemas.survey import Survey
 
@@ -61,12 +61,16 @@ def load(engine: str) -> tuple[Entry, ...]:
     return TypeAdapter(tuple[Entry, ...]).validate_python(YAML(typ="safe").load(file.read_text())) if file else ()
 
 
-def actions(entries: tuple[Entry, ...], survey: Survey, workload: Workload) -> list[Action]:
-    known = facts(survey, workload)
+def actions(
+    entries: tuple[Entry, ...], survey: Survey, workload: Workload, kept: Settings | None = None
+) -> list[Action]:
+    """Conditions see the changes `kept` so far, so one keep can open further actions."""
+    known = facts(survey, workload) | (kept or {})
     found: dict[str, Action] = {}
     for entry in entries:
         for option in entry.values:
-            if all(_holds(condition, known) for condition in entry.when + option.when):
+            named = all(_fact(value) in known for value in (option.value, *entry.needs.values()) if _fact(value))
+            if named and all(_holds(condition, known) for condition in entry.when + option.when):
                 action = _action(entry, option, survey, known)
                 if all(_accepted(survey, key, value) for key, value in action.settings.items()):
                     found.setdefault(action.name, action)
@@ -85,7 +89,10 @@ def facts(survey: Survey, workload: Workload) -> Settings:
         "input_tokens": workload.input_tokens[1],
     }
     features: Settings = dict.fromkeys(hardware.features, True)
-    named = {"device": hardware.kind, **{name: str(number) for name, number in numbers.items()}}
+    named: Settings = {"device": hardware.kind, "dataset": workload.dataset is not None}
+    named |= {name: str(number) for name, number in numbers.items()}
+    if capability := next((feature[2:] for feature in features if feature[:2] == "sm" and feature[2:].isdigit()), None):
+        named["sm"] = capability
     return {**survey.settings, **features, **survey.facts, **named}
 
 
@@ -95,9 +102,14 @@ def _holds(condition: str, known: Settings) -> bool:
     return any(Condition.model_validate({"key": key, "operator": operator, "value": v}).holds(known) for v in either)
 
 
+def _fact(value: Value) -> str:
+    """The name in `$name`."""
+    return value[1:] if isinstance(value, str) and value.startswith("$") else ""
+
+
 def _action(entry: Entry, option: Option, survey: Survey, known: Settings) -> Action:
     def filled(value: Value) -> Value:
-        return known[value[1:]] if isinstance(value, str) and value.startswith("$") else value
+        return known[_fact(value)] if _fact(value) else value
 
     return Action(
         key=survey.canonical(entry.key),
@@ -111,10 +123,13 @@ def _action(entry: Entry, option: Option, survey: Survey, known: Settings) -> Ac
 
 
 def _accepted(survey: Survey, key: str, value: Value) -> bool:
-    """Whether the installed engine's own help allows it."""
+    """Whether the installed engine allows it, as far as it has said."""
+    if key.startswith(ENV):
+        name, own = key.removeprefix(ENV), str(survey.facts.get("variables", "")).split()
+        return not own or name in own or not name.startswith(f"{survey.engine.upper()}_")  # others are its libraries'
     if not key.startswith("-"):
         return True
-    flag = survey.flag(key)
+    flag = survey.flag(key.partition(".")[0])  # the rest names a field of its JSON
     if flag is None or flag.takes_value == isinstance(value, bool):
         return False
     return not flag.choices or value in flag.choices

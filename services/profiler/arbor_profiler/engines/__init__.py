@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 
+from arbor_profiler import wrappers
 from arbor_profiler.engines.custom import Engine
 from arbor_schemas.spec import Serve
 
@@ -13,7 +14,10 @@ NAMES = tuple(ENGINES)
 
 
 def detect(serve: Serve) -> str:
-    """The engine that the user named, else the one that the command starts."""
+    """The engine that the user named, else the one that the command starts, or that its image is named after."""
     if serve.engine != "auto":
         return serve.engine
-    return next((engine.name for engine in _KNOWN if engine.recognises(serve.command)), Engine.name)
+    inner = wrappers.inner_start(serve.command)
+    started = [engine.name for engine in _KNOWN if engine.recognises(serve.command[inner:])]
+    named = [engine.name for engine in _KNOWN if inner and engine.name in serve.command[inner - 1]]
+    return [*started, *named, Engine.name][0]

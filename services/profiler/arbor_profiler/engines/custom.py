@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from arbor_profiler import wrappers
 from arbor_profiler.client import Client
+from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher
 from arbor_schemas.settings import Settings, Value
@@ -17,13 +19,18 @@ class Engine:
     variables: tuple[str, ...] = ()  # prefixes of the variables that tune it
 
     def recognises(self, command: Sequence[str]) -> bool:
-        return False
+        return self.program_end(command) > 0
+
+    def program_end(self, command: Sequence[str]) -> int:
+        """The index after the words that name this engine's program; 0 if there are none."""
+        return 0
 
     def options_start(self, command: Sequence[str]) -> int:
         """The index of the first word that is addressed to the server."""
-        return 1
+        inner = wrappers.inner_start(command)
+        return max(1, inner + self.program_end(command[inner:]))
 
-    async def ask(self, command: Sequence[str], launcher: Launcher) -> Survey:
+    async def ask(self, program: Program) -> Survey:
         """What the installed program says of itself: its version, flags and defaults."""
         return Survey(engine=self.name)
 

@@ -14,12 +14,13 @@ import psutil
 from arbor_profiler import locks
 from arbor_profiler.engines import gguf_header, llama_help
 from arbor_profiler.engines.custom import Engine
+from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.survey import Survey
 
-_PREFIXES = ("env", "nice", "ionice", "chrt", "taskset", "numactl", "stdbuf")  # run the rest of the line, on this host
+_PREFIXES = ("env", "nice", "ionice", "chrt", "taskset", "numactl", "stdbuf", "{env}")  # run the rest, on this host
 _GPU = re.compile(r"^ +(?!BLAS|CPU|RPC|AMX|Accelerate)\w+: .*\([1-9]\d* MiB", re.MULTILINE)
 
 
@@ -30,18 +31,18 @@ class LlamaCpp(Engine):
     variables = ("LLAMA_ARG_", "GGML_")
 
     def recognises(self, command: Sequence[str]) -> bool:
-        server = _server(command)
-        return server is not None and (server == 0 or Path(command[0]).name in _PREFIXES)
+        end = self.program_end(command)
+        return end == 1 or (end > 1 and Path(command[0]).name in _PREFIXES)
 
-    def options_start(self, command: Sequence[str]) -> int:
-        return (_server(command) or 0) + 1
+    def program_end(self, command: Sequence[str]) -> int:
+        return next((i + 1 for i, word in enumerate(command) if Path(word).name.startswith("llama-server")), 0)
 
-    async def ask(self, command: Sequence[str], launcher: Launcher) -> Survey:
-        program, devices = command[: self.options_start(command)], ""
-        flags, defaults = llama_help.parse(await launcher.ask([*program, "--help"]))
-        version = re.search(r"version: (.+)", await launcher.ask([*program, "--version"]))
+    async def ask(self, program: Program) -> Survey:
+        devices = ""
+        flags, defaults = llama_help.parse(await program.ask("--help"))
+        version = re.search(r"version: (.+)", await program.ask("--version"))
         with suppress(Fault):  # old builds lack it
-            devices = await launcher.ask([*program, "--list-devices"])
+            devices = await program.ask("--list-devices")
         facts: Settings = {"gpu_offload": bool(_GPU.search(devices.partition("Available devices")[2]))}
         return Survey(
             engine=self.name, version=version[1] if version else "", flags=flags, settings=defaults, facts=facts
@@ -80,12 +81,8 @@ class LlamaCpp(Engine):
         return shutil.which("llama-quantize", path=os.pathsep.join([*beside, path]))
 
 
-def _server(command: Sequence[str]) -> int | None:
-    return next((index for index, word in enumerate(command) if Path(word).name.startswith("llama-server")), None)
-
-
 def _model(survey: Survey, launcher: Launcher) -> Path | None:
-    if survey.settings.keys() & {"--hf-repo", "--model-url", "--docker-repo"}:
+    if survey.facts.get("container") or survey.settings.keys() & {"--hf-repo", "--model-url", "--docker-repo"}:
         return None
     file = launcher.cwd / launcher.secrets.resolve(str(survey.settings.get("--model", "")))
     return file if file.is_file() else None
