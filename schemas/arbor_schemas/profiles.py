@@ -1,6 +1,6 @@
 """Where a server's time goes."""
 
-from typing import Literal
+from typing import Literal, Self, get_args
 
 from pydantic import Field
 
@@ -31,7 +31,10 @@ class Profile(Model):
 
     def share(self, target: str) -> float | None:
         """Of a category or a phase. None if this profile cannot tell."""
-        shares: dict[str, float] = (
-            {**self.phases} if target in ("queueing", "prefill", "decode") else {**self.categories}
-        )  # type: ignore[dict-item]
-        return shares.get(target, 0) if shares else None
+        shares = self.phases if target in get_args(Phase) else self.categories
+        return sum(share for name, share in shares.items() if name == target) if shares else None
+
+    def brief(self, kernels: int, characters: int) -> Self:
+        """With only the largest kernels, and their names cut. The categories still cover all."""
+        cut = tuple(kernel.model_copy(update={"name": kernel.name[:characters]}) for kernel in self.kernels[:kernels])
+        return self.model_copy(update={"kernels": cut})

@@ -68,7 +68,19 @@ def _serve(serve: dict[str, Any]) -> dict[str, Any]:
         if env.setdefault(name, value) != value:
             raise Problem(("serve", "env", name), "serve.command sets it to another value; keep one")
     stop = _helper(serve["stop"], "serve.stop") if "stop" in serve else None
-    return {**serve, "command": command, "env": env, "stop": stop}
+    profile = _profiler(_helper(serve["profile"], "serve.profile")) if "profile" in serve else None
+    return {**serve, "command": command, "env": env, "stop": stop, "profile": profile}
+
+
+def _profiler(words: list[str]) -> list[str]:
+    text = " ".join(words)
+    if "{output}" not in text:
+        raise Problem("serve.profile", "does not say where the trace goes; write {output} there")
+    if text.count("{command}") != words.count("{command}"):
+        raise Problem("serve.profile", "{command} stands for several words; write it as a word of its own")
+    if "{command}" in words and ("{pid}" in text or "{seconds}" in text):
+        raise Problem("serve.profile", "wraps the server with {command}, so it has no {pid} or {seconds}; remove them")
+    return words
 
 
 def _env(env: object) -> dict[str, object]:

@@ -54,15 +54,43 @@ def existing(path: str, folder: Path, field: str, kind: str = "file") -> str:
 
 def check_commands(spec: Spec) -> None:
     serve = spec.serve
+    _check_wrapper(serve)
     if serve.command[0] != FETCHED:
-        _check_program(serve.command, serve, "serve.command")
-    for field, words in {"serve.stop": serve.stop, "goal.accuracy.command": spec.goal.accuracy.command}.items():
+        _check_program([word for word in serve.command if word != "{env}"], serve, "serve.command")
+    helpers = {"serve.stop": serve.stop, "serve.profile": serve.profile}
+    for field, words in {**helpers, "goal.accuracy.command": spec.goal.accuracy.command}.items():
         if words:
             _check_program(words, serve, field)
     if serve.engine == "llama.cpp":
         _check_model(serve)
     if serve.engine == "custom":
         _check_port(serve)
+
+
+def _check_wrapper(serve: Serve) -> None:
+    from arbor_profiler import wrappers
+
+    words, container = serve.command, wrappers.container(serve.command)
+    for placeholder in (wrappers.ARGS, wrappers.ENV):
+        if sum(word.count(placeholder) for word in words) > 1:
+            raise Problem("serve.command", f"holds {placeholder} twice; keep the one where changes should go")
+    if wrappers.ARGS in words[: container.stop + 1] or words == (wrappers.ENV,):
+        raise Problem("serve.command", "has a placeholder too early; {args} goes after the program, or the image")
+    if wrappers.ENV in words[container.stop :] and container:
+        raise Problem("serve.command", "has {env} after the image; put it among the container's options")
+    if container and not serve.stop:
+        raise Problem(
+            "serve.stop",
+            "is needed, since a container outlives its client; start it with --name trial, "
+            "and write stop: docker rm -f trial",
+        )
+    published = container and option(words[: container.stop], "-p", "--publish")
+    if (published or wrappers.quoted(words)) and not _placed(serve):
+        raise Problem("serve.command", "does not say where the port goes; write -p {port}:8000, or --port {port}")
+
+
+def _placed(serve: Serve) -> bool:
+    return any("{port}" in text for text in (*serve.command, *serve.env.values()))
 
 
 def _check_program(command: Sequence[str], serve: Serve, field: str) -> None:
@@ -87,15 +115,15 @@ def _check_model(serve: Serve) -> None:
     names = [Path(word).name for word in serve.command]
     start = next((index for index, name in enumerate(names) if name.startswith(FETCHED)), 0)
     words = serve.command[start:]
-    if ELSEWHERE.isdisjoint(names[: start + 1]) and not option(words, *DOWNLOADS):
+    wrapped = not names[start].startswith(FETCHED)  # a script may run it anywhere
+    if not wrapped and ELSEWHERE.isdisjoint(names[: start + 1]) and not option(words, *DOWNLOADS):
         model = option(words, "-m", "--model")
         if model is not None:
             existing(_resolved(model), Path(serve.cwd), "serve.command", "model file")
 
 
 def _check_port(serve: Serve) -> None:
-    placed = any("{port}" in text for text in (*serve.command, *serve.env.values()))
-    if not placed and not option(serve.command, "--port"):
+    if not _placed(serve) and not option(serve.command, "--port"):
         raise Problem(
             "serve.command",
             "does not say where the server's port goes; write {port} there, as in --port {port}, "

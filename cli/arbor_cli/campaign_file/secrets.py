@@ -25,6 +25,7 @@ def texts(spec: Spec) -> Iterator[tuple[Place, str, str]]:
     commands: dict[Place, Sequence[str] | None] = {
         ("serve", "command"): spec.serve.command,
         ("serve", "stop"): spec.serve.stop,
+        ("serve", "profile"): spec.serve.profile,
         ("goal", "accuracy", "command"): spec.goal.accuracy.command,
     }
     for name, text in spec.serve.env.items():

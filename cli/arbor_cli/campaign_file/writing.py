@@ -36,6 +36,7 @@ def _serve(serve: Serve) -> dict[str, Any]:
         "env": {name: escape(value) for name, value in serve.env.items()},
         "ready_timeout": format_duration(serve.ready_timeout),
         "stop": serve.stop and join(serve.stop),
+        "profile": serve.profile and join(serve.profile),
     }
 
 

@@ -66,6 +66,14 @@ class Process:
                 found.update((s.laddr.ip, s.laddr.port) for s in sockets if s.laddr and s.status == "LISTEN")
         return found
 
+    def listener(self, port: int | None) -> psutil.Process | None:
+        """The server itself, beneath any wrappers."""
+        for process in self.family():
+            with suppress(psutil.Error):
+                if any(s.laddr and s.laddr.port == port and s.status == "LISTEN" for s in process.net_connections()):
+                    return process
+        return None
+
     def family(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
             return psutil.Process(self._pid).children(recursive=True)
@@ -82,6 +90,7 @@ class Launcher:
     env: Mapping[str, str] = field(default_factory=dict)  # over the profiler's own
     locks: tuple[int, ...] = ()
     grace: float = 1  # seconds from SIGTERM to SIGKILL
+    wrapper: Sequence[str] = ("{command}",)  # such as a profiler that must start the command itself
 
     @property
     def environment(self) -> dict[str, str]:
@@ -89,6 +98,7 @@ class Launcher:
 
     @asynccontextmanager
     async def start(self, name: str, words: Sequence[str], stop: Sequence[str] = ()) -> AsyncIterator[Process]:
+        words = [word for part in self.wrapper for word in (words if part == "{command}" else [part])]
         words, stop = ([self.secrets.resolve(word) for word in command] for command in (words, stop))
         plan = json.dumps({"words": words, "stop": stop, "env": self.environment, "grace": self.grace})
         pipe = asyncio.subprocess.PIPE

@@ -4,13 +4,14 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from arbor_profiler import hardware, load, probe, prompts, render, sensors, server, task
+from arbor_profiler.capture import Capture
 from arbor_profiler.client import RequestFailed, TimedOut
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
@@ -18,9 +19,10 @@ from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher
 from arbor_profiler.secrets import Secrets
 from arbor_profiler.telemetry import Watch
+from arbor_profiler.traffic import Traffic
 from arbor_profiler.usage import Meter
 from arbor_schemas import metrics
-from arbor_schemas.datasets import Prompts, Questions
+from arbor_schemas.datasets import Conversation, Prompts, Questions
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Failure, Measurement, Run
 from arbor_schemas.settings import PREPARE, Settings
@@ -57,7 +59,9 @@ class _Trial:
         self.secrets = Secrets(os.environ)
         self.output = Output(self.secrets)
         self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
-        self.stage: Literal["prepare", "start", "load", "probe", "task"] = "prepare"
+        self.stage: Literal["prepare", "start", "load", "probe", "task", "profile"] = "prepare"
+        self.capture: Capture | None = None
+        self.settings, self.confinement = Settings(), dict[str, str]()  # once prepared
         self.result = Measurement(
             devices=ENGINES[job.survey.engine].devices(job.survey, job.survey.settings | job.settings)
         )
@@ -90,7 +94,8 @@ class _Trial:
         return None
 
     async def _report(self, fault: Fault | None) -> None:
-        self.note(telemetry=self.watch.report())
+        self.note(telemetry=self.watch.report(), profile=self.capture and self.capture.result(fault))
+        fault = None if self.result.profile else fault
         log = await asyncio.to_thread(self.output.text)
         try:
             self.note(log=await self.store.put(log.encode()) if log else None)
@@ -106,20 +111,43 @@ class _Trial:
     async def _launch(self) -> None:
         spec, survey, order = self.job.spec, self.job.survey, self.job.order
         confined = spec.serve.devices and survey.hardware.kind != "cpu"
-        env = hardware.confine(hardware.gpus(spec.serve)) if confined else {}
+        env = self.confinement = hardware.confine(hardware.gpus(spec.serve)) if confined else {}
         cwd = Path(spec.serve.cwd).absolute()
         launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
-        command = await self._prepare(launcher)
-        command = Command(words=command.words, env={**command.env, **env})
-        self.note(command=command.at())
+        self.settings = await self._prepare(launcher)
+        self.note(command=self._command({}).at())
         await self.watch.before_launch()
-        self.stage = "start"
-        async with server.start(command, spec, survey, launcher, order.seed) as running:
-            self.note(context=running.context)
-            if await self._load(running, await self._batches(self.job.context or running.context)):
+        if order.purpose == "profile":
+            self.capture = Capture(spec.serve.profile or (), survey, launcher, self._traffic)
+            await self.capture.run()
+        else:
+            await self._measure(launcher)
+
+    async def _measure(self, launcher: Launcher) -> None:
+        async with self._serving({}, launcher) as running:
+            order = self.job.order
+            batches = prompts.plan(self.job.spec.workload, order.seed, order.sweep, await self._dataset(running))
+            if await self._load(running, batches):
                 await self._check_accuracy(running, launcher)
 
-    async def _prepare(self, launcher: Launcher) -> Command:
+    def _command(self, added: Settings) -> Command:
+        command = render.configure(self.job.spec.serve, self.job.survey, self.settings | added)
+        return Command(words=command.words, env={**command.env, **self.confinement})
+
+    @asynccontextmanager
+    async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:
+        self.stage, job = "start", self.job
+        async with server.start(self._command(added), job.spec, job.survey, launcher, job.order.seed) as running:
+            self.note(context=running.context)
+            yield running
+
+    @asynccontextmanager
+    async def _traffic(self, added: Settings, launcher: Launcher) -> AsyncIterator[Traffic]:
+        async with self._serving(added, launcher) as running:
+            self.stage, job = "profile", self.job
+            yield Traffic(running, job.spec.workload, job.order.seed, await self._dataset(running), self.secrets.redact)
+
+    async def _prepare(self, launcher: Launcher) -> Settings:
         serve, survey, settings = self.job.spec.serve, self.job.survey, Settings()
         with self.timing("prepare_seconds"):
             for key, value in self.job.settings.items():
@@ -128,14 +156,14 @@ class _Trial:
                 elif value != survey.settings.get(key):
                     engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
                     settings |= await engine.prepare(step, value, survey, serve.command, launcher, self.folder)
-        return render.configure(serve, survey, settings)
+        return settings
 
-    async def _batches(self, context: int | None) -> list[prompts.Batch]:
-        job, digest = self.job, self.job.inputs.get("prompts")
+    async def _dataset(self, running: server.Server) -> Sequence[Conversation]:
+        job, digest, context = self.job, self.job.inputs.get("prompts"), self.job.context or running.context
         dataset = Prompts.model_validate_json(await self.store.get(digest)).rows if digest else ()
         if dataset and context:
             dataset = prompts.fitting(dataset, context - job.spec.workload.output_tokens[1])
-        return prompts.plan(job.spec.workload, job.order.seed, job.order.sweep, dataset)
+        return dataset
 
     async def _load(self, running: server.Server, batches: list[prompts.Batch]) -> bool:
         """False if the first run is a clear loss."""
