@@ -1,6 +1,13 @@
-from arbor_schemas.spec import Workload
+from typing import get_args
+
+import pytest
+
+from arbor_schemas.actions import Domain
+from arbor_schemas.events import CampaignStarted, HostSurveyed
+from arbor_schemas.spec import Goal, Serve, Spec, Workload
+from arbor_schemas.state import State
 from arbor_schemas.survey import Flag, Hardware, Survey
-from arbor_specialists import playbook
+from arbor_specialists import decide, playbook
 
 FLAGS = (
     Flag(names=("--parallel", "-np")),
@@ -39,3 +46,62 @@ def test_only_a_full_precision_model_is_requantized():
 
 def test_an_engine_without_a_playbook_has_no_entries():
     assert playbook.load("custom") == ()
+
+
+def gpu_survey(engine, kind="cuda", **facts):
+    """Of a release that has every flag in its playbook."""
+    takes = {}
+    for entry in playbook.load(engine):
+        for key, value in {entry.key: entry.values[0].value, **entry.needs}.items():
+            takes[key.partition(".")[0]] = isinstance(value, str)
+    flags = tuple(Flag(names=(key,), takes_value=value) for key, value in takes.items() if key.startswith("-"))
+    hardware = Hardware(kind=kind, devices=8, cores=64, features=("sm90",) if kind == "cuda" else ("gfx942",))
+    return Survey(engine=engine, flags=flags, hardware=hardware, facts={"tp": "2", "moe": True} | facts)
+
+
+def gpu_actions(survey, kept=None, **workload):
+    return playbook.actions(playbook.load(survey.engine), survey, Workload(**workload), kept)
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+@pytest.mark.parametrize("kind", ["cuda", "rocm"])
+def test_a_gpu_host_gets_a_few_dozen_actions_across_every_layer(engine, kind):
+    actions = gpu_actions(gpu_survey(engine, kind))
+    assert {action.domain for action in actions} == set(get_args(Domain)) and 20 < len(actions) < 48
+    assert any("AITER" in action.name for action in actions) == (kind == "rocm")
+
+
+def test_a_variable_that_the_release_lacks_is_not_offered():
+    keys = {action.key for action in gpu_actions(gpu_survey("vllm", "rocm", variables="VLLM_ROCM_USE_AITER"))}
+    assert {key for key in keys if key.startswith("env:")} == {"env:VLLM_ROCM_USE_AITER"}
+
+
+def test_a_value_needs_its_fact_and_a_keep_opens_further_actions():
+    def names(kept=None, **facts):
+        return {action.name for action in gpu_actions(gpu_survey("vllm", "rocm", **facts), kept)}
+
+    assert names(half_tp="1") - names() == {"--tensor-parallel-size 1"}
+    assert names({"env:VLLM_ROCM_USE_AITER": "1"}) - names() == {"VLLM_ROCM_USE_AITER_LINEAR=0"}
+
+
+def offer(engine, **sections):
+    spec = Spec(serve=Serve(command=("server",)), **sections)
+    state = State(started=CampaignStarted.model_construct(spec=spec), surveyed=HostSurveyed(survey=gpu_survey(engine)))
+    return decide.offers(state)[0]
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_caching_and_speculation_wait_for_the_users_own_prompts(engine):
+    generated, own = offer(engine), offer(engine, workload=Workload(dataset="prompts.jsonl"))
+    assert {a.category for a in own.actions} - {a.category for a in generated.actions} == {
+        "prefix-caching",
+        "speculation",
+    }
+    assert "left alone" in generated.notes[0] and not own.notes
+
+
+def test_freezing_a_flag_freezes_the_fields_of_its_json():
+    frozen = offer("vllm", goal=Goal(frozen=("--compilation-config",)))
+    assert {action.key.partition(".")[0] for action in offer("vllm").actions if action not in frozen.actions} == {
+        "--compilation-config"
+    }

@@ -26,21 +26,16 @@ def launched(command: Command, serve: Serve, survey: Survey, port: int) -> Comma
     placed = any(PORT in text for text in (*command.words, *command.env.values()))
     if not placed and (engine.takes_address or "--port" in options.read(command.words, survey)):
         address["--port"] = PORT
-    if engine.takes_address and not serve.stop and not _quoted(serve.command):
+    if engine.takes_address and not serve.stop and not wrappers.quoted(serve.command):
         address["--host"] = LOOPBACK  # not in a container, whose loopback nothing outside can reach
     return Command(words=tuple(_write(_reopened(command.words, serve), survey, address)), env=command.env).at(port)
 
 
 def _write(words: Sequence[str], survey: Survey, flags: Settings) -> list[str]:
-    if _quoted(words):
+    if wrappers.quoted(words):
         return wrappers.with_arguments(words, options.write([], survey, flags))
     start = ENGINES[survey.engine].options_start(words)
     return wrappers.with_arguments([*words[:start], *options.write(words[start:], survey, flags)], [])
-
-
-def _quoted(words: Sequence[str]) -> bool:
-    """Whether the server's command is one word of a shell's, which can only be added to."""
-    return any(wrappers.ARGS in word for word in words if word != wrappers.ARGS)
 
 
 def _reopened(words: tuple[str, ...], serve: Serve) -> tuple[str, ...]:

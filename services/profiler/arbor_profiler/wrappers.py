@@ -30,6 +30,11 @@ def inner_start(words: Sequence[str]) -> int:
     return options.stop + 1 if options else 0
 
 
+def quoted(words: Sequence[str]) -> bool:
+    """Whether the server's command is one word of a shell's, which can only be added to."""
+    return any(ARGS in word for word in words if word != ARGS)
+
+
 def variables(words: Sequence[str]) -> dict[str, str]:
     """Those that the command gives its container."""
     return {name: value for name, value, _ in _assignments(words)}

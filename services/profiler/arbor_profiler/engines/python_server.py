@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
@@ -27,6 +28,7 @@ import importlib.metadata as m, importlib.util as u, pathlib, re, sys
 name, file = sys.argv[1:]
 text = pathlib.Path(u.find_spec(name).origin).parent.joinpath(file).read_text("utf-8")
 print("release", m.version(name), *sorted(set(re.findall(rf"\\b{name.upper()}_[A-Z0-9_]+", text))))"""
+_ROOM = 0.85  # of a device's memory, that weights may fill
 _SECRET = re.compile(r"(key|token|secret|password)$")  # settings are published
 _NO_MODEL = (
     "The model's config.json was not found on this host, so it is taken to be dense and not quantized. "
@@ -45,7 +47,7 @@ class PythonServer(Engine):
     data_flags: tuple[str, ...]
 
     def program_end(self, command: Sequence[str]) -> int:
-        for index, (word, following) in enumerate(zip(command, command[1:], strict=False)):
+        for index, (word, following) in enumerate(pairwise(command)):
             if (Path(word).name, following) == (self.name, "serve") or (word == "-m" and following in self.modules):
                 return index + 2
         return 0
@@ -78,16 +80,17 @@ class PythonServer(Engine):
         return survey.model_copy(update={"facts": facts | self._splits(survey, facts)})
 
     def devices(self, survey: Survey, settings: Settings) -> int:
-        sizes = (size(settings, flags) for flags in (self.tensor_flags, self.pipeline_flags, self.data_flags))
-        return 1 if survey.hardware.kind == "cpu" and not survey.facts.get("container") else math.prod(sizes)
+        return math.prod(self._sizes(settings)) if survey.facts.get("gpu_offload", True) else 1
+
+    def _sizes(self, settings: Settings) -> list[int]:
+        return [size(settings, flags) for flags in (self.tensor_flags, self.pipeline_flags, self.data_flags)]
 
     def _splits(self, survey: Survey, facts: Settings) -> Settings:
         """The other ways to split the model that its heads, its weights and the devices allow."""
-        tp, hardware = size(survey.settings, self.tensor_flags), survey.hardware
+        hardware, (tp, pp, dp) = survey.hardware, self._sizes(survey.settings)
         heads, weights = (number(facts.get(name)) or 0 for name in ("heads", "weight_bytes"))
-        splits = {"tp": tp, "twice_pp": 2 * size(survey.settings, self.pipeline_flags)}
-        splits["twice_dp"] = 2 * size(survey.settings, self.data_flags)
-        if tp % 2 == 0 and weights / (tp * splits["twice_pp"] / 4) <= 0.85 * (hardware.memory or math.inf):
+        splits = {"tp": tp, "twice_pp": 2 * pp, "twice_dp": 2 * dp}
+        if tp % 2 == 0 and weights / (tp // 2 * pp) <= _ROOM * (hardware.memory or math.inf):
             splits["half_tp"] = tp // 2
         if heads % (2 * tp) == 0 and 2 * self.devices(survey, survey.settings) <= hardware.devices:
             splits["twice_tp"] = 2 * tp

@@ -5,9 +5,10 @@
   why: A request without a slot waits, and misses the batch.
   needs: {--kv-unified: true} # separate caches would divide the context among the slots
   when: [streams > 1]
+  target: queueing
   values:
-    - {value: $streams, speedup: 0.15}
-    - {value: $twice_streams, speedup: 0.05}
+    - {value: $streams, speedup: 0.3}
+    - {value: $twice_streams, speedup: 0.1}
 
 - key: --threads
   category: threads
@@ -19,6 +20,8 @@
   category: threads
   why: Prefill waits on arithmetic, and wants every core.
   when: [cores > 2]
+  target: prefill
+  opens_at: 0.1
   values: [$cores, $half_cores]
 
 - key: --poll
@@ -29,24 +32,32 @@
 - key: --batch-size
   category: batching
   why: It bounds how much prefill runs between two decoding steps.
+  target: prefill
+  opens_at: 0.1
   values: [512, {value: 4096, when: [input_tokens > 256]}]
 
 - key: --ubatch-size
   category: batching
   why: Small batches stay in cache; large ones fill a GPU.
+  target: prefill
+  opens_at: 0.1
   values: [128, 256, {value: 1024, when: [input_tokens > 64]}, {value: 2048, when: [gpu_offload = true]}]
 
 - key: --flash-attn
   category: attention
   domain: kernel
   why: The fused kernel usually wins on a GPU, and may lose on a CPU.
+  target: attention
+  opens_at: 0.02
   values: ["on", "off"]
 
 - key: --cache-type-k
   category: kv-cache
   why: A smaller cache is quicker to read, and some builds are slow to convert F16.
+  target: attention
+  opens_at: 0.02
   values:
-    - {value: q8_0, speedup: 0.03, accuracy_risk: 0.1}
+    - {value: q8_0, speedup: 0.1, accuracy_risk: 0.1}
     - {value: f32, when: [gpu_offload = false]}
     - {value: q4_0, accuracy_risk: 0.8}
 
@@ -54,8 +65,10 @@
   category: kv-cache
   why: As for the keys; a quantized one works only with flash attention.
   needs: {--flash-attn: "on"}
+  target: attention
+  opens_at: 0.02
   values:
-    - {value: q8_0, speedup: 0.03, accuracy_risk: 0.1}
+    - {value: q8_0, speedup: 0.1, accuracy_risk: 0.1}
     - {value: q4_0, accuracy_risk: 0.7}
 
 - key: prepare:quantize
@@ -63,15 +76,16 @@
   domain: kernel
   why: Each weight type has its own kernels, and which is fastest depends on the build.
   when: [can_quantize = true, model_type = F16|BF16|F32] # what is quantized already would lose twice
+  target: gemm
   prepare_seconds: 10
   values:
-    - {value: Q8_0, speedup: 0.3, accuracy_risk: 0.1}
-    - {value: BF16, speedup: 0.1}
+    - {value: Q8_0, speedup: 0.5, accuracy_risk: 0.1}
+    - {value: BF16, speedup: 0.15}
     - {value: F16}
-    - {value: Q6_K, speedup: 0.25, accuracy_risk: 0.4}
-    - {value: Q5_K_M, speedup: 0.25, accuracy_risk: 0.5}
-    - {value: Q4_K_M, speedup: 0.35, accuracy_risk: 0.6}
-    - {value: Q4_0, speedup: 0.45, accuracy_risk: 0.7}
+    - {value: Q6_K, speedup: 0.4, accuracy_risk: 0.4}
+    - {value: Q5_K_M, speedup: 0.4, accuracy_risk: 0.5}
+    - {value: Q4_K_M, speedup: 0.55, accuracy_risk: 0.6}
+    - {value: Q4_0, speedup: 0.7, accuracy_risk: 0.7}
 
 - key: env:OMP_WAIT_POLICY
   category: openmp

@@ -1,0 +1,318 @@
+# The format is described in docs/playbooks.md. benchmarks/playbooks.py checks every entry against a release.
+
+# Framework
+
+- key: --tp-size
+  category: parallelism
+  why: Fewer devices spend less on all-reduce, and more leave more room for the cache. Throughput is per device.
+  when: [device != cpu, --ep-size = false|1, --attn-dp-size = false|1]
+  values:
+    - {value: $half_tp, speedup: 0.3, crash_risk: 0.25}
+    - {value: $twice_tp, speedup: -0.1, crash_risk: 0.1}
+
+- key: --dp-size
+  category: parallelism
+  why: Two smaller replicas on the same devices exchange less.
+  needs: {--tp-size: $half_tp}
+  when: [device != cpu, streams > 8, --ep-size = false|1, --attn-dp-size = false|1]
+  values: [{value: $twice_dp, speedup: 0.1, crash_risk: 0.25}]
+
+- key: --max-running-requests
+  category: slots
+  why: A request beyond the limit waits; a limit far above the load reserves memory for nothing.
+  values: [{value: $twice_streams, target: queueing, speedup: 0.3}]
+
+- key: --chunked-prefill-size
+  category: batching
+  why: It bounds how much prefill runs between two decoding steps.
+  target: prefill
+  opens_at: 0.1
+  speedup: 0.1
+  values:
+    - 2048
+    - {value: 8192, when: [input_tokens > 128]}
+    - {value: 32768, when: [input_tokens > 512], crash_risk: 0.15}
+
+- key: --enable-mixed-chunk
+  category: batching
+  why: Decoding goes on during other requests' prefill.
+  when: [--speculative-algorithm = false]
+  target: prefill
+  opens_at: 0.1
+  values: [{value: true, speedup: 0.1}]
+
+- key: --disable-overlap-schedule
+  category: scheduling
+  why: The next step is scheduled while this one runs.
+  when: [--pp-size = false|1]
+  values: [{value: false, speedup: 0.08}]
+
+- key: --schedule-conservativeness
+  category: scheduling
+  why: Admitting sooner fills the cache; admitting later retracts fewer requests.
+  target: queueing
+  opens_at: 0.1
+  values: [{value: 0.3, speedup: 0.1}, 1.3]
+
+- key: --mem-fraction-static
+  category: memory
+  why: A larger cache holds more requests, and retracts fewer.
+  when: [device != cpu]
+  target: queueing
+  opens_at: 0.05
+  values: [{value: 0.92, speedup: 0.1, crash_risk: 0.3}]
+
+- key: --kv-cache-dtype
+  category: kv-cache
+  why: Attention reads half as much, and the cache holds twice as many tokens.
+  when: [device != cpu]
+  target: attention
+  opens_at: 0.1
+  values: [{value: fp8_e4m3, speedup: 0.3, accuracy_risk: 0.35, crash_risk: 0.1}]
+
+- key: --page-size
+  category: kv-blocks
+  why: Larger pages mean fewer look-ups.
+  when: [mla = false, --speculative-algorithm = false]
+  target: attention
+  opens_at: 0.1
+  values: [{value: 16, speedup: 0.03}, {value: 64, speedup: 0.03, when: [input_tokens > 512]}]
+
+- key: --disable-radix-cache
+  category: prefix-caching
+  why: Shared prefixes are computed once; without any, the bookkeeping is wasted.
+  when: [dataset = true, --enable-hierarchical-cache = false, --enable-lmcache = false]
+  values: [{value: false, target: prefill, speedup: 0.4}, {value: true, speedup: 0.01}]
+
+- key: --schedule-policy
+  category: prefix-caching
+  why: Requests with the longest cached prefix go first.
+  when: [dataset = true, --disable-radix-cache = false]
+  target: queueing
+  opens_at: 0.05
+  values: [{value: lpm, speedup: 0.1}]
+
+- key: --speculative-algorithm
+  category: speculation
+  why: Several tokens are guessed, from earlier text or by the model's own draft layers, and checked in one step.
+  when: [dataset = true, --speculative-algorithm = false, --enable-mixed-chunk = false]
+  target: decode
+  opens_at: 0.3
+  crash_risk: 0.2
+  values:
+    - {value: NGRAM, speedup: 0.15, when: [device = cuda, streams <= 64]}
+    - {value: NEXTN, speedup: 0.4, when: [mtp = true, device != cpu]}
+
+# Kernels
+
+- key: --quantization
+  category: quantization
+  domain: kernel
+  why: Weights converted to FP8 on loading halve what a decoding step reads.
+  when: [device != cpu, quantized = false, --quantization = false]
+  target: gemm
+  opens_at: 0.15
+  values: [{value: fp8, speedup: 0.5, accuracy_risk: 0.4, crash_risk: 0.15}]
+
+- key: --attention-backend
+  category: attention
+  domain: kernel
+  why: The default is a fixed order of preference; which is fastest depends on the heads and the lengths.
+  when: [device != cpu]
+  target: attention
+  opens_at: 0.1
+  speedup: 0.1
+  crash_risk: 0.15
+  values:
+    - {value: flashinfer, when: [sm >= 90]}
+    - {value: fa3, when: [sm >= 80, sm < 90, mla = false]}
+    - {value: flashmla, when: [sm = 90, mla = true]}
+    - {value: trtllm_mla, when: [sm = 100|103, mla = true]}
+    - {value: aiter, when: [device = rocm, --attention-backend != false]}
+    - {value: triton, speedup: 0.02}
+
+- key: env:SGLANG_USE_AITER_UNIFIED_ATTN
+  category: attention
+  domain: kernel
+  why: One AITER kernel serves prefill and decoding.
+  needs: {env:SGLANG_USE_AITER: "1"}
+  when: [device = rocm, mla = false]
+  target: attention
+  opens_at: 0.1
+  values: [{value: 1, speedup: 0.1, crash_risk: 0.2}]
+
+- key: --moe-runner-backend
+  category: moe
+  domain: kernel
+  why: Each back end suits other numbers of experts and tokens.
+  when: [moe = true, device != cpu]
+  target: moe
+  opens_at: 0.1
+  speedup: 0.15
+  crash_risk: 0.3
+  values:
+    - {value: triton, speedup: 0.03}
+    - {value: flashinfer_trtllm, when: [sm = 100|103]}
+    - {value: deep_gemm, when: [sm >= 90, quantized = true]}
+    - {value: aiter, when: [device = rocm, env:SGLANG_USE_AITER = 1]}
+
+# Compiler
+
+- key: --disable-decode-cuda-graph
+  category: graphs
+  domain: compiler
+  why: A graph launches a whole decoding step at once.
+  when: [device != cpu]
+  values: [{value: false, speedup: 0.3}]
+
+- key: --cuda-graph-max-bs-decode
+  category: graphs
+  domain: compiler
+  why: A batch larger than the largest graph is launched kernel by kernel.
+  when: [device != cpu, streams > 8, --disable-decode-cuda-graph = false, --cuda-graph-bs-decode = false]
+  target: decode
+  values: [{value: $streams, speedup: 0.1}]
+
+- key: --cuda-graph-backend-prefill
+  category: graphs
+  domain: compiler
+  why: Graphs speed up short prefills, and take memory from the cache.
+  when: [device != cpu, --disable-prefill-cuda-graph = false]
+  target: prefill
+  opens_at: 0.1
+  values: [{value: breakable, speedup: 0.05, crash_risk: 0.15}, disabled]
+
+- key: --enable-torch-compile
+  category: compilation
+  domain: compiler
+  why: Compiled code fuses small operators, which matters for small models and batches.
+  when: [streams <= 32]
+  values: [{value: true, speedup: 0.05, crash_risk: 0.25, prepare_seconds: 300}]
+
+# Communication
+
+- key: --ep-size
+  category: expert-parallelism
+  domain: communication
+  why: Whole experts on each device make larger GEMMs than slices of all of them.
+  when: [moe = true, tp > 1]
+  target: moe
+  opens_at: 0.1
+  values: [{value: $tp, speedup: 0.15, crash_risk: 0.15}]
+
+- key: --attn-dp-size
+  category: parallelism
+  domain: communication
+  why: Latent attention cannot be sliced, so every device would otherwise hold the whole cache.
+  when: [mla = true, tp > 1, streams >= 32, --dp-size = false|1]
+  values: [{value: $tp, speedup: 0.15, crash_risk: 0.2}]
+
+- key: --moe-a2a-backend
+  category: expert-parallelism
+  domain: communication
+  why: Tokens go to their experts' devices alone, rather than to all.
+  when: [moe = true, tp > 1]
+  target: communication
+  opens_at: 0.15
+  speedup: 0.3
+  crash_risk: 0.5
+  values: [{value: deepep, when: [sm >= 90]}, {value: mori, when: [device = rocm]}]
+
+- key: --enable-two-batch-overlap
+  category: overlap
+  domain: communication
+  why: One half of the batch computes while the other communicates.
+  when: [--moe-a2a-backend = deepep|mori, streams >= 32]
+  target: communication
+  opens_at: 0.15
+  values: [{value: true, speedup: 0.4, crash_risk: 0.3}]
+
+- key: --disable-custom-all-reduce
+  category: all-reduce
+  domain: communication
+  why: SGLang's own all-reduce is for small messages on a fast link; elsewhere NCCL or RCCL may win.
+  when: [device != cpu, tp > 1]
+  target: communication
+  opens_at: 0.05
+  values: [true, {value: false, speedup: 0.3}]
+
+- key: --enable-symm-mem
+  category: all-reduce
+  domain: communication
+  why: NCCL has faster kernels for buffers that every device has registered.
+  when: [sm >= 90, tp > 1]
+  target: communication
+  opens_at: 0.05
+  values: [{value: true, speedup: 0.1, crash_risk: 0.2}]
+
+- key: --flashinfer-allreduce-fusion-backend
+  category: all-reduce
+  domain: communication
+  why: The all-reduce and the norm after it become one kernel.
+  when: [sm >= 90, tp > 1]
+  target: communication
+  opens_at: 0.05
+  values: [{value: auto, speedup: 0.15, crash_risk: 0.15}]
+
+- key: --enable-aiter-allreduce-fusion
+  category: all-reduce
+  domain: communication
+  why: The all-reduce and the norm after it become one kernel.
+  needs: {env:SGLANG_USE_AITER: "1"}
+  when: [device = rocm, tp > 1]
+  target: communication
+  opens_at: 0.05
+  values: [{value: true, speedup: 0.15, crash_risk: 0.15}]
+
+- key: env:ROCM_QUICK_REDUCE_QUANTIZATION
+  category: quick-reduce
+  domain: communication
+  why: Large all-reduces take a quicker path, and less of the link if quantized.
+  when: [device = rocm, tp > 1]
+  target: communication
+  opens_at: 0.05
+  values:
+    - {value: FP, speedup: 0.1}
+    - {value: INT8, speedup: 0.25, accuracy_risk: 0.2}
+    - {value: INT4, speedup: 0.4, accuracy_risk: 0.6}
+
+# Dispatch
+
+- key: env:SGLANG_USE_AITER
+  category: aiter
+  domain: dispatch
+  why: It sends GEMM, MoE and norms to AMD's tuned kernels.
+  when: [device = rocm]
+  values: [{value: 1, speedup: 0.25, crash_risk: 0.15}]
+
+- key: --fp8-gemm-backend
+  category: gemm-library
+  domain: dispatch
+  why: Quantized layers have several GEMM libraries to choose from.
+  when: [quantized = true]
+  target: gemm
+  opens_at: 0.2
+  speedup: 0.05
+  crash_risk: 0.25
+  values:
+    - {value: flashinfer_deepgemm, when: [sm = 90]}
+    - {value: flashinfer_trtllm, when: [sm = 100|103]}
+    - {value: triton, when: [device != cpu], speedup: 0}
+
+- key: --bf16-gemm-backend
+  category: gemm-library
+  domain: dispatch
+  why: Kernels written for small batches can beat cuBLAS, or lose to it.
+  when: [sm = 100|103, quantized = false]
+  target: gemm
+  opens_at: 0.2
+  values: [torch]
+
+- key: --sampling-backend
+  category: sampling
+  domain: dispatch
+  why: Which sampler is faster depends on the batch and the vocabulary.
+  when: [device = cuda]
+  target: sampling
+  opens_at: 0.05
+  values: [{value: pytorch, speedup: 0.02}]
