@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
-from arbor_cli import programs, queries
+from arbor_cli import knowledge, programs, queries
 from arbor_cli.campaign_file import Campaign, required_secrets
 from arbor_cli.embedded import group
 from arbor_cli.embedded.broker import Broker
@@ -72,8 +72,10 @@ class Operator:
             await asyncio.sleep(0.5)
 
 
-def start(campaign: Campaign, json: bool) -> None:
+def start(campaign: Campaign, informed: bool, json: bool) -> None:
     campaign = replace(campaign, spec=_with_program(campaign.spec))
+    if informed and (known := knowledge.stored(Home.locate())).experiences:
+        campaign = replace(campaign, inputs={**campaign.inputs, "knowledge": known.model_dump_json().encode()})
     _operate(Home.locate().create(), lambda operator: operator.start(campaign), json, new=True)
 
 

@@ -14,6 +14,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 Id = Annotated[str | None, typer.Argument(metavar="[ID]", help="A campaign, or its prefix. Default: the latest.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else, on standard output.")]
 Budget = Annotated[str | None, typer.Option(metavar="TIME", help="Override the time budget, as in 30m.")]
+Forget = Annotated[bool, typer.Option("--no-knowledge", help="Do not use what earlier campaigns learned.")]
 
 
 def _version(wanted: bool) -> None:
@@ -30,18 +31,19 @@ def arbor(_: Annotated[bool, typer.Option("--version", callback=_version, help="
 
 
 @app.command()
-def demo(budget: Budget = None, json: Json = False) -> None:
+def demo(budget: Budget = None, forget: Forget = False, json: Json = False) -> None:
     """Fetch llama.cpp and a small model, and run a real campaign."""
     from arbor_cli import campaign_file, campaigns
     from arbor_cli.demo import campaign
 
-    campaigns.start(campaign_file.load(campaign(), budget), json)
+    campaigns.start(campaign_file.load(campaign(), budget), not forget, json)
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # so that a forgotten -- gets its remedy
 def run(
     words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...")] = None,
     budget: Budget = None,
+    forget: Forget = False,
     json: Json = False,
 ) -> None:
     """Run a campaign, from a campaign file or from the command that starts your server."""
@@ -49,12 +51,12 @@ def run(
 
     command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     if command and words == command:
-        campaigns.start(campaign_file.from_command(command, budget), json)
+        campaigns.start(campaign_file.from_command(command, budget), not forget, json)
     elif words and len(words) == 1:
-        campaigns.start(campaign_file.load(Path(words[0]), budget), json)
+        campaigns.start(campaign_file.load(Path(words[0]), budget), not forget, json)
     else:
         raise BadInput(
-            "run takes one campaign file, or a server's command after --; its options are --budget and --json:\n"
+            "run takes one campaign file, or a server's command after --; its options go before that:\n"
             "  arbor run campaign.yaml\n"
             "  arbor run --budget 30m -- llama-server -m model.gguf"
         )
@@ -118,11 +120,66 @@ def tree(campaign: Id = None, json: Json = False) -> None:
 
 
 @app.command()
+def explain(node: str, campaign: Id = None, json: Json = False) -> None:
+    """Show why a node was chosen, against which rivals, and why it was judged as it was."""
+    from arbor_cli import queries
+
+    queries.explain(node, campaign, json)
+
+
+knowledge = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="What campaigns have learned.")
+app.add_typer(knowledge, name="knowledge")
+
+
+@knowledge.command("list")
+def list_knowledge(json: Json = False) -> None:
+    """List every lesson."""
+    from arbor_cli.knowledge import show
+
+    show([], json)
+
+
+@knowledge.command(context_settings={"ignore_unknown_options": True})  # a word may be a server's flag
+def search(words: list[str], json: Json = False) -> None:
+    """List the lessons that mention all these words: a flag, a model, a device."""
+    from arbor_cli.knowledge import show
+
+    show(words, json)
+
+
+@knowledge.command("export")
+def export_knowledge(output: Annotated[Path, typer.Option("--output", "-o")], json: Json = False) -> None:
+    """Write the knowledge base to a JSON file."""
+    from arbor_cli.knowledge import export
+
+    export(output, json)
+
+
+@knowledge.command("import")
+def import_knowledge(file: Path, json: Json = False) -> None:
+    """Add an exported knowledge base to this one."""
+    from arbor_cli.knowledge import import_
+
+    import_(file, json)
+
+
+@app.command()
 def sql(query: str, json: Json = False) -> None:
     """Query all campaigns with DuckDB. The tables are events, campaigns, nodes and trials."""
     from arbor_cli import queries
 
     queries.sql(query, json)
+
+
+@app.command()
+def profile(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From PyTorch, nsys, rocprof, perf or py-spy.")],
+    json: Json = False,
+) -> None:
+    """Find the bottlenecks in a trace."""
+    from arbor_cli import profiling
+
+    profiling.show(file, json)
 
 
 @app.command()

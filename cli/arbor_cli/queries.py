@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from arbor_cli.embedded.broker import Broker
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
-from arbor_cli.view import progress, result, text
+from arbor_cli.view import explanation, progress, result, text
 from arbor_cli.view.tree import branches
 from arbor_schemas import summary
 from arbor_schemas.fold import Ledger
@@ -102,6 +102,19 @@ def tree(prefix: str | None, json: bool) -> None:
         text.print_json({"campaign": campaign, "nodes": nodes})
     else:
         text.print_styled(branches(nodes))
+
+
+def explain(name: str, prefix: str | None, json: bool) -> None:
+    state = choose(snapshot(Home.locate()).states, prefix)
+    node = next((node for node in state.nodes if str(node.id) == name.removeprefix("#")), None)
+    if node is None:
+        raise BadInput(
+            f"campaign {state.id} has no node {name!r}; give a number from arbor tree, 0 to {len(state.nodes) - 1}"
+        )
+    if json:
+        text.print_json(explanation.explanation(state, node))
+    else:
+        explanation.explain(state, node)
 
 
 def sql(query: str, json: bool) -> None:

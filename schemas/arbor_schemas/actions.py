@@ -63,3 +63,4 @@ class Brief(Model):
     domain: Domain = "framework"
     actions: tuple[Action, ...] = ()  # several are screened in one launch
     undo: tuple[str, ...] = ()  # settings to return to the user's own
+    lessons: tuple[str, ...] = ()  # of similar campaigns, on these actions

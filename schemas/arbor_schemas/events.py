@@ -10,6 +10,7 @@ from pydantic import Field
 
 from arbor_schemas.actions import Action, Brief, Score
 from arbor_schemas.causes import Diagnosis
+from arbor_schemas.lessons import Lesson, Prior
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Model
 from arbor_schemas.settings import Change, Region
@@ -50,7 +51,15 @@ class CampaignStarted(Event):
     root_key: str
     spec: Spec
     seed: int
-    inputs: dict[str, str] = Field(default_factory=dict)  # artifacts: `prompts` and `questions`
+    inputs: dict[str, str] = Field(default_factory=dict)  # artifacts: `prompts`, `questions` and `knowledge`
+
+
+class KnowledgeImported(Event):
+    """The only event of a log of its own."""
+
+    roles = ("operator",)
+    root_key: str
+    artifact: str
 
 
 class StopRequested(Event):
@@ -106,6 +115,17 @@ class ChangeBuilt(Event):
 
 
 # The Orchestrator
+
+
+class KnowledgeRecalled(Event):
+    roles = ("orchestrator",)
+    sources: dict[str, float]  # campaigns, and how similar each is
+    priors: tuple[Prior, ...]
+
+
+class LessonsDistilled(Event):
+    roles = ("orchestrator",)
+    lessons: tuple[Lesson, ...]
 
 
 class NodeOpened(Event):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pyrsistent import pmap, pvector
 from pyrsistent.typing import PMap, PVector
 
-from arbor_schemas.events import EVENTS, PROTOCOL, CampaignResumed, CampaignStarted, Event
+from arbor_schemas.events import EVENTS, PROTOCOL, CampaignResumed, CampaignStarted, Event, KnowledgeImported
 from arbor_schemas.rules.base import Speaker, Void, require
 from arbor_schemas.rules.table import RULES
 from arbor_schemas.signing import MAX_EVENT_BYTES, Certificate, Entry, Envelope, subject, verified
@@ -21,6 +21,7 @@ class Ledger(Record):
 
     campaign: str
     state: State | None = None  # None until a valid start
+    imported: KnowledgeImported | None = None  # in a log that holds that, and no campaign
     hashes: PVector[str] = field(default_factory=lambda: pvector([""]))  # the running hash at each position
     members: PMap[str, Certificate] = field(default_factory=pmap)
     serials: PMap[tuple[str, str], int] = field(default_factory=pmap)
@@ -42,6 +43,8 @@ def fold(ledger: Ledger, entry: Entry) -> Ledger:
         return ledger.but(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))
     # The serial is spent even if the event is out of turn, so that nobody can send it again when it fits.
     ledger = ledger.but(hashes=hashes, serials=ledger.serials.set((member.name, envelope.process), envelope.serial))
+    if isinstance(event, KnowledgeImported) and ledger.position == 1:
+        return ledger.but(imported=event)
     speaker = Speaker(member.name, member.role, envelope.process, ledger.position)
     try:
         state = _advance(ledger, event, speaker, entry.time)
@@ -78,7 +81,7 @@ def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event
 
 def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
     start = ledger.state.started if ledger.state else event
-    if not isinstance(start, CampaignStarted):
+    if not isinstance(start, CampaignStarted | KnowledgeImported):
         raise Void("the campaign has not started")
     certificate = envelope.certificate
     if not (certificate and certificate.name == envelope.author and certificate.issued_by(start.root_key)):
@@ -88,6 +91,7 @@ def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
 
 def _advance(ledger: Ledger, event: Event, speaker: Speaker, time: float) -> State:
     state = ledger.state
+    require(not ledger.imported and not isinstance(event, KnowledgeImported), "an import has a log of its own")
     if isinstance(event, CampaignStarted):
         require(state is None, "already started")
         require(event.protocol == PROTOCOL, f"needs protocol {event.protocol}")

@@ -8,7 +8,9 @@ from pyrsistent.typing import PMap, PVector
 
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
+from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Measurement
+from arbor_schemas.profiles import Profile
 from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
@@ -131,6 +133,8 @@ class State(Record):
     watched_from: int = 0  # the first trial since a person last saw to the host
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None
+    recalled: e.KnowledgeRecalled | None = None
+    lessons: tuple[Lesson, ...] | None = None
     offers: PVector[e.ActionsOffered] = field(default_factory=pvector)
     nodes: PVector[Node] = field(default_factory=lambda: pvector([Node(ROOT, None, None, {}, {}, "baseline")]))
     trials: PVector[Trial] = field(default_factory=pvector)
@@ -163,6 +167,12 @@ class State(Record):
     @property
     def open_proposal(self) -> Proposal | None:
         return self.proposals[-1] if self.proposals and self.proposals[-1].status == "open" else None
+
+    def profile(self, node: int) -> Profile | None:
+        """Of this node, or else of its nearest ancestor that has one."""
+        profiles = {t.order.node: t.measurement.profile for t in self.trials if t.measurement and t.measurement.profile}
+        line = [ROOT, *(step.id for step in self.path(node))]
+        return next((profiles[step] for step in reversed(line) if step in profiles), None)
 
     def spent(self, now: float) -> float:
         return self.elapsed + (0 if self.result or self.paused else max(0, now - self.clock))

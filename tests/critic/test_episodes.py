@@ -40,10 +40,10 @@ def test_a_shorter_output_makes_a_gain_look_like_a_loss_and_is_measured_again():
 
     world = switches(kernel=1.02)
     world.noise, world.options = 0.002, {"workload": Workload(concurrency=4, requests=4, output_tokens=(1024, 1024))}
-    world.fault = lambda _, trial: each_sample(short) if trial.id == 3 else None
+    world.fault = lambda _, trial: each_sample(short) if trial.id == 4 else None
     campaign = simulate(world)
     assert (
-        campaign.state.trials[3].review.findings[0].detail
+        campaign.state.trials[4].review.findings[0].detail
         == "it asked for 256 output tokens, and the workload for 1024"
     )
     assert campaign.handed_back == {"--kernel": "on"}
@@ -78,7 +78,7 @@ def test_actions_that_hang_by_themselves_do_not_cost_a_keep():
 
 def test_a_disk_that_fills_pauses_the_campaign_before_it_is_full_and_the_pause_is_free():
     world = switches(a=1.2, b=1.2, c=1.2)
-    world.fault = lambda _, trial: reads(telemetry=Telemetry(disk_free=(14 - 2 * trial.id) * GIB))
+    world.fault = lambda _, trial: reads(telemetry=Telemetry(disk_free=(18 - 2 * trial.id) * GIB))
     campaign = Campaign(world).run()
     assert campaign.state.paused.reason.startswith(
         "The disk is nearly full: 2048 MiB are left, and each launch takes 2048"

@@ -71,9 +71,9 @@ HICCUPS = {
 @pytest.mark.parametrize("rule", HICCUPS)
 def test_a_faulty_launch_is_run_again_and_not_held_against_the_change(rule):
     world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
-    world.fault = lambda _, trial: HICCUPS[rule] if trial.id == 3 else None
+    world.fault = lambda _, trial: HICCUPS[rule] if trial.id == 4 else None
     campaign = simulate(world)
-    spoilt, again = campaign.state.trials[3:5]
+    spoilt, again = campaign.state.trials[4:6]
     assert (spoilt.verdict, spoilt.rules, again.verdict) == ("faulty", {rule}, "sound")
     assert spoilt.settings == again.settings == campaign.handed_back == {"--real": "on"}
 

@@ -25,12 +25,15 @@ def author(role, name=None, root=ROOT_SECRET):
 class Campaign:
     """A log in memory, and one member of each role."""
 
-    def __init__(self, world, launches=40, seed=0, name="sim"):
-        self.world, self.now = world, 1.8e9
+    def __init__(self, world, launches=40, seed=0, name="sim", knowledge=()):
+        self.world, self.now, self.knowledge = world, 1.8e9, knowledge
         self.authors = {role: author(role) for role in ROLES}
         self.entries, self.ledger = [], Ledger(name)
-        spec = world.spec(launches)
-        self.must("operator", e.CampaignStarted(root_key=public_key(ROOT_SECRET), spec=spec, seed=seed * 10_000))
+        spec, inputs = world.spec(launches), {"knowledge": "0" * 64} if knowledge else {}
+        self.must(
+            "operator",
+            e.CampaignStarted(root_key=public_key(ROOT_SECRET), spec=spec, seed=seed * 10_000, inputs=inputs),
+        )
         for role, work in ("orchestrator", "orchestrator"), ("critic", "critic"), ("profiler", "survey"):
             self.must(role, e.WorkClaimed(work=work))
         self.must("profiler", e.HostSurveyed(survey=world.survey()))
@@ -80,7 +83,7 @@ class Campaign:
         return self.must("critic", *criticise(self.state, (trial and trial.measurement.log) or ""))
 
     def orchestrator(self):
-        return self.must("orchestrator", *orchestrate(self.state, self.now))
+        return self.must("orchestrator", *orchestrate(self.state, self.now, self.knowledge))
 
     def run(self, until=lambda state: state.result or state.paused):
         quiet = 0
@@ -119,6 +122,6 @@ def everyday():
     return World(knobs, speed, fault)
 
 
-def simulate(world=None, launches=40, seed=0, name="sim"):
+def simulate(world=None, launches=40, seed=0, name="sim", knowledge=()):
     """A whole campaign. The result has its `entries`, `ledger` and `state`."""
-    return Campaign(world or everyday(), launches, seed, name).run()
+    return Campaign(world or everyday(), launches, seed, name, knowledge).run()

@@ -19,8 +19,8 @@ def arbor(*words, code=0, **options):
     return done
 
 
-def ask(command, *words, **options):
-    return json.loads(arbor(command, "--json", *words, **options).stdout)
+def ask(*words, **options):
+    return json.loads(arbor(*words, "--json", **options).stdout)
 
 
 def processes(home):

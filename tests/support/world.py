@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from arbor_schemas import metrics
 from arbor_schemas.measurements import Command, Failure, Measurement, Probe, Run, Sample
+from arbor_schemas.profiles import Profile
 from arbor_schemas.spec import Budget, Knob, Serve, Spec, Workload
 from arbor_schemas.survey import Survey
 
@@ -53,6 +54,8 @@ class World:
     noise: float = 0.03  # between launches, in logs
     drift: float = 0  # amplitude of a slow swing in the host's speed
     launch_seconds: float = 60
+    profile: Callable = lambda settings: {}  # the share of each category
+    model: str = "model"
     options: dict = field(default_factory=dict)  # more of the campaign file
 
     def spec(self, launches):
@@ -65,13 +68,18 @@ class World:
         return Spec(knobs=knobs, **sections | self.options)
 
     def survey(self):
-        return Survey(engine="custom", settings={key: values[0] for key, values in self.knobs.items()})
+        return Survey(
+            engine="custom", model=self.model, settings={key: values[0] for key, values in self.knobs.items()}
+        )
 
     def truth(self, settings):
         return self.speed(self.survey().settings | settings)
 
     def launch(self, state, trial, now):
         order, settings = trial.order, state.effective(trial.settings)
+        if order.purpose == "profile":
+            profile = Profile(source="simulated", categories=self.profile(settings))
+            return Measurement(seconds=self.launch_seconds, profile=profile)
         luck = random.Random(f"{state.started.seed}/{trial.id}").gauss(0, self.noise)
         swing = self.drift * math.sin(state.started.seed + now / (10 * self.launch_seconds))
         speed = 100 * self.speed(settings) * math.exp(luck + swing)

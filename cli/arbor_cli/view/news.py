@@ -1,6 +1,6 @@
 """What happened between two states of a campaign, a line for each thing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from arbor_cli.view import progress
@@ -29,6 +29,8 @@ def _host(old: State, new: State) -> Iterator[str]:
     if (survey := new.survey) and not old.survey:
         served = " ".join(filter(None, (survey.engine, survey.version, survey.model)))
         yield f"Found {served} on {survey.hardware.name or survey.hardware.kind}, with {survey.hardware.cores} cores"
+    if new.recalled and not old.recalled and (sources := new.recalled.sources):
+        yield f"Recalling {', '.join(f'{name} ({alike:.0%} alike)' for name, alike in sources.items())}"
     for offer in new.offers[len(old.offers) :]:
         told = {note for earlier in old.offers for note in earlier.notes}
         if fresh := {action.name for action in offer.actions} - {action.name for action in old.actions}:
@@ -39,16 +41,25 @@ def _host(old: State, new: State) -> Iterator[str]:
 def _trials(old: State, new: State) -> Iterator[str]:
     for before, trial in _changed(old.trials, new.trials):
         if trial.verdict != (before.verdict if before else None) or (before and trial.dropped != before.dropped):
-            yield from _trial(new, trial)
+            yield from trial_lines(new, trial)
 
 
-def _trial(state: State, trial: Trial) -> Iterator[str]:
+def trial_lines(state: State, trial: Trial) -> Iterator[str]:
     caption = "T" + summary.caption(state, trial)[1:]
     if trial.dropped or not (trial.measurement and trial.review):
         yield f"{caption} was dropped: {trial.dropped}"
         return
     yield f"{caption}: {', '.join([*_figures(state, trial.measurement), trial.review.verdict])}"
+    if profile := trial.measurement.profile:
+        yield from (
+            f"  Time goes to {_shares(shares.items())}" for shares in (profile.categories, profile.phases) if shares
+        )
+        yield from (f"  {note}" for note in [profile.note] if note)
     yield from (f"  {finding.detail}" for finding in trial.review.findings)
+
+
+def _shares(shares: Iterable[tuple[str, float]]) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in sorted(shares, key=lambda pair: -pair[1])[:4])
 
 
 def _figures(state: State, measurement: Measurement) -> Iterator[str]:

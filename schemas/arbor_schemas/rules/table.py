@@ -29,6 +29,8 @@ RULES: dict[type[e.Event], Rule] = {
     e.WorkClaimed: work.claim,
     e.HostSurveyed: work.survey,
     e.ActionsOffered: _seated(tree.offer),
+    e.KnowledgeRecalled: _seated(tree.recall),
+    e.LessonsDistilled: _seated(tree.distil),
     e.NodeOpened: _seated(tree.open_node),
     e.ChangeBuilt: tree.build,
     e.NodeClosed: _seated(tree.close_node),

@@ -12,6 +12,16 @@ def offer(state: State, event: e.ActionsOffered) -> State:
     return state.but(offers=state.offers.append(event))
 
 
+def recall(state: State, event: e.KnowledgeRecalled) -> State:
+    require(state.recalled is None, "already recalled")
+    return state.but(recalled=event)
+
+
+def distil(state: State, event: e.LessonsDistilled) -> State:
+    require(state.lessons is None, "already distilled")
+    return state.but(lessons=event.lessons)
+
+
 def open_node(state: State, event: e.NodeOpened) -> State:
     require_next(state.nodes, event.node, "node")
     parent = find(state.nodes, event.parent, "parent")

@@ -11,6 +11,7 @@ from arbor_schemas.settings import Condition, Region, Settings, inside, number
 from arbor_schemas.state import State, Trial
 
 ERRATIC = {"hang", "kernel_fault", "communication", "unknown"}  # causes that may lie elsewhere than in the change
+_NARROWEST = 4  # settings in a region; a narrower one would never be met again
 _CLEAR = 2  # times the limit on KL; a smaller excess may be the sum of several changes
 
 
@@ -18,7 +19,7 @@ def forbid(state: State, trial: Trial) -> Iterator[MotionRaised]:
     assert trial.review is not None
     if trial.verdict not in ("crashed", "harmful") or trial.order.purpose != "screen" or trial.rules & ERRATIC:
         return
-    if not _marginal(state, trial) and (found := suspects(state, trial)):
+    if not _marginal(state, trial) and (found := suspects(state, trial)) and len(found.settings) <= _NARROWEST:
         worked = [state.effective(t.settings) for t in state.trials if measured(t)]
         region = _widened(found)
         if any(inside(region, settings) for settings in worked):

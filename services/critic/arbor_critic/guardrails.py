@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from arbor_critic.samples import unlike
 from arbor_schemas.events import Finding
-from arbor_schemas.evidence import launches_of, log_score, noise
+from arbor_schemas.evidence import launches_of, log_score, measured, noise
 from arbor_schemas.measurements import Measurement, Run
 from arbor_schemas.state import State, Trial
 
@@ -90,7 +90,7 @@ def drift(state: State, trial: Trial) -> Iterator[Finding]:
     if number is None or trial.order.node != state.comparisons[number].against:
         return
     same = [t for t in state.trials[: trial.id] if t.settings == trial.settings]
-    recent = [log_score(state, t) for t in same if t.verdict == "sound" or t.rules == {"drift"}][-2:]
+    recent = [log_score(state, t) for t in same if measured(t) or t.rules == {"drift"}][-2:]
     fall = min(recent, default=-1e9) - log_score(state, trial)
     if fall > max(_SLUMP, _SLUMP_NOISES * noise(state).deviation):
         yield Finding(rule="drift", detail="the baseline ran much slower than in its last launches")

@@ -10,6 +10,9 @@ def review(state: State, trial: Trial, log: str) -> TrialReviewed:
     """The order matters: a change is not blamed for a launch that cannot be believed."""
     measurement = trial.measurement
     assert measurement is not None
+    if trial.order.purpose == "profile":  # nothing rests on it, and a profiler can upset a sound server
+        failed = [Finding(rule="profile", detail=measurement.failure.message)] if measurement.failure else []
+        return TrialReviewed(trial=trial.id, verdict="faulty" if failed else "sound", findings=tuple(failed))
     if measurement.failure or any(sample.error for run in measurement.runs for sample in run.samples):
         diagnosis = failures.examine(state, measurement, log)
         if measurement.failure or diagnosis.blame == "direction":

@@ -10,6 +10,7 @@ from arbor_schemas.state import ROOT, State, Trial
 
 _SICK = {"host", "busy_device", "throttled"}
 _IN_A_ROW = 3
+_EXPLAINED_IN_A_ROW = 5  # a bold search does run out of memory a few times over
 _LEAST_DISK = 256 << 20
 
 
@@ -77,4 +78,7 @@ def _in_doubt(trials: list[Trial]) -> bool:
     if len(streak) >= 2 and all("host" in trial.rules for trial in streak[:2]):
         return True
     alike = [trial for trial in streak if trial.verdict == "crashed" and trial.rules == streak[0].rules]
-    return bool(alike) and len(alike) % _IN_A_ROW == 0
+    explained = (
+        alike and alike[0].review and alike[0].review.diagnosis and alike[0].review.diagnosis.blame == "direction"
+    )
+    return bool(alike) and len(alike) % (_EXPLAINED_IN_A_ROW if explained else _IN_A_ROW) == 0

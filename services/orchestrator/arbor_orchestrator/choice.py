@@ -3,16 +3,14 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
-from scipy.special import ndtr
-
-from arbor_orchestrator.belief import TRIFLE, Belief
-from arbor_orchestrator.surrogate import Floats
+from arbor_orchestrator.belief import Belief
+from arbor_orchestrator.moves import Move, neighbours
+from arbor_orchestrator.space import Space
 from arbor_orchestrator.turn import Turn
-from arbor_schemas.actions import Action, Brief, Score
-from arbor_schemas.settings import Settings, describe
+from arbor_orchestrator.value import Value
+from arbor_schemas.actions import Brief, Score
+from arbor_schemas.settings import Settings
 from arbor_schemas.state import ROOT, Node
 
 # h(a) is in log gain for each launch of the original: 0.01 is one per cent.
@@ -22,31 +20,17 @@ _WORTH_ADDING = 1.03  # what one more action must multiply a launch's promise by
 _RIVALS = 5
 
 
-class Move(NamedTuple):
-    key: str
-    action: Action | None  # None undoes the setting
-
-    @property
-    def name(self) -> str:
-        return self.action.name if self.action else describe({self.key: None})
-
-    def on(self, settings: Settings) -> Settings:
-        if self.action:
-            return {**settings, **self.action.settings}
-        return {key: value for key, value in settings.items() if key != self.key}
-
-
 @dataclass(frozen=True)
 class Choice:
     moves: tuple[Move, ...]
     scores: tuple[Score, ...]  # of the launch as it stood after each move
     rivals: tuple[Score, ...]  # of the first move
 
-    @property
-    def brief(self) -> Brief:
+    def brief(self, space: Space) -> Brief:
         actions = tuple(move.action for move in self.moves if move.action)
         undo = tuple(move.key for move in self.moves if move.action is None)
-        return Brief(domain=actions[0].domain if actions else "framework", actions=actions, undo=undo)
+        lessons = tuple(prior.lesson for a in actions if (prior := space.priors.get((a.key, a.value))))
+        return Brief(domain=actions[0].domain if actions else "framework", actions=actions, undo=undo, lessons=lessons)
 
 
 class Chooser:
@@ -59,6 +43,7 @@ class Chooser:
         self._tried = Counter(action.category for action in tried)
         target = state.spec.goal.target_gain
         reached = belief.outlook(head.id).over_original / math.log1p(target) if target else 1
+        self._value = Value(belief, self._head)
         self._gap = 2 - min(max(reached, 0), 1)
 
     def choose(self) -> Choice | None:
@@ -79,13 +64,13 @@ class Chooser:
             return None
         return Choice(tuple(moves), tuple(scores), rivals)
 
+    def _options(self, settings: Settings, made: list[Move]) -> list[tuple[Move, Settings]]:
+        taken = {move.key for move in made}
+        return [(move, new) for move, new in neighbours(self._belief.space, settings) if move.key not in taken]
+
     def _rank(self, settings: Settings, made: list[Move]) -> list[tuple[Score, Move]]:
-        space, taken = self._belief.space, {move.key for move in made}
-        moves = [Move(action.key, action) for action in space.actions] + [Move(key, None) for key in settings]
-        reached = ((move, space.plain(move.on(settings))) for move in moves if move.key not in taken)
-        options = [(move, new) for move, new in reached if new != settings and space.allows(new)]
-        mean, variance = self._belief.gain([new for _, new in options], over=self._head)
-        gains = _expected_improvement(mean - TRIFLE, variance, self._belief.noise)
+        options = self._options(settings, made)
+        gains = self._value.of([new for _, new in options])
         scored = [
             (self._score([*made, move], new, float(gain)), move)
             for (move, new), gain in zip(options, gains, strict=True)
@@ -106,11 +91,3 @@ class Chooser:
             gap=self._gap,
             exploration=EXPLORATION * math.sqrt(math.log(max(total, 2)) / (1 + in_category)),
         )
-
-
-def _expected_improvement(mean: Floats, variance: Floats, noise: float) -> Floats:
-    """g: how much better the best known configuration should be after one more noisy launch."""
-    learnable = variance / np.sqrt(variance + noise**2)
-    z = mean / learnable
-    gain: Floats = mean * ndtr(z) + learnable * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    return gain

@@ -1,18 +1,30 @@
 """The Orchestrator's whole policy: the first step that has something to say, or to wait for, wins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from arbor_orchestrator import calibration, comparisons, ending, motions, search
+from arbor_orchestrator import calibration, comparisons, ending, memory, motions, profiling, search
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas.events import Event, TrialCancelled
+from arbor_schemas.events import Event, ResultProposed, TrialCancelled
+from arbor_schemas.knowledge import Experience
 from arbor_schemas.state import State, Trial
 
 
-def decide(state: State, now: float) -> list[Event]:
+def decide(state: State, now: float, knowledge: Sequence[Experience] | None = None) -> list[Event]:
+    """`knowledge` is needed while the campaign `awaits_knowledge`."""
     if state.result or state.open_proposal or state.paused:
         return []
+    if awaits_knowledge(state):
+        return [memory.recall(state, knowledge or ())]
     turn = Turn(state, now)
-    return next(decision for step in _STEPS if (decision := step(turn)) is not None)
+    decision = next(decision for step in _STEPS if (decision := step(turn)) is not None)
+    closing = decision and isinstance(decision[0], ResultProposed)
+    if closing and state.lessons is None and any(trial.settings and trial.stands for trial in state.trials):
+        return [memory.distil(state), *decision]
+    return decision
+
+
+def awaits_knowledge(state: State) -> bool:
+    return "knowledge" in state.started.inputs and state.survey is not None and state.recalled is None
 
 
 def _await_trials(turn: Turn) -> Decision | None:
@@ -27,7 +39,7 @@ def _abandon(turn: Turn, trial: Trial) -> str | None:
     state = turn.state
     if turn.aborted and (state.stop or turn.overtime):
         return "the campaign was stopped" if state.stop else "the time ran out"
-    if state.stop and trial.order.purpose in ("screen", "calibrate"):
+    if state.stop and trial.order.purpose in ("screen", "calibrate", "profile", "check"):
         return "the campaign was stopped"
     if state.forbids(trial.settings):
         return "it lies in a forbidden region"
@@ -45,5 +57,6 @@ _STEPS: tuple[Callable[[Turn], Decision | None], ...] = (
     calibration.calibrate,
     comparisons.carry_on,
     ending.carry_on,
+    profiling.profile,
     search.advance,
 )

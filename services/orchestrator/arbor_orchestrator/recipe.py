@@ -1,45 +1,46 @@
-"""Before a path is confirmed, it sheds the changes that only came along for the ride."""
+"""Before a path is confirmed, it sheds the changes that only came along for the ride, and takes the best values."""
 
 from arbor_orchestrator.belief import TRIFLE, Belief
+from arbor_orchestrator.moves import Move, neighbours
 from arbor_schemas.actions import Brief
 from arbor_schemas.events import NodeOpened
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Node
 
-_RISK = 0.05  # that the pruned configuration fails, where the whole one did not
+_RISK = 0.05  # that the polished configuration fails, where the head did not
+_PROOF = 0.3  # deviations by which a setting must be seen to help
 
 
 def is_recipe(node: Node) -> bool:
-    """A pruned head. It goes straight to confirmation, which measures and probes it anyway."""
+    """A polished head. It goes straight to confirmation, which measures and probes it anyway."""
     return node.outcome == "open" and node.opened is not None and not node.opened.scores
 
 
-def prune(belief: Belief, head: Node) -> NodeOpened | None:
+def polish(belief: Belief, head: Node) -> NodeOpened | None:
     state = belief.state
-    pruned_before = any(node.parent == head.id and node.opened and not node.opened.scores for node in state.nodes)
-    if is_recipe(head) or pruned_before:
+    polished_before = any(node.parent == head.id and node.opened and not node.opened.scores for node in state.nodes)
+    if is_recipe(head) or polished_before:
         return None
     whole = settings = belief.space.plain(head.settings)
-    while key := _most_idle(belief, settings):
-        settings = _without(settings, key)
+    made: dict[str, Move] = {}
+    while step := _best_step(belief, settings, set(made)):
+        made[step[0].key], settings = step
     if settings in (whole, belief.space.plain(state.nodes[state.baseline].settings)):
         return None
-    undo = tuple(key for key in head.settings if key not in settings)
-    return NodeOpened(node=len(state.nodes), parent=head.id, brief=Brief(undo=undo), reason="these do not help")
+    actions = tuple(move.action for move in made.values() if move.action)
+    brief = Brief(actions=actions, undo=tuple(key for key in head.settings if key not in settings))
+    return NodeOpened(node=len(state.nodes), parent=head.id, brief=brief, reason="the best of what has been screened")
 
 
-def _most_idle(belief: Belief, settings: Settings) -> str | None:
-    keys = [key for key in settings if _safe(belief, _without(settings, key))]
-    if not keys:
+def _best_step(belief: Belief, settings: Settings, settled: set[str]) -> tuple[Move, Settings] | None:
+    """A setting goes unless it is seen to help, and comes only if it is."""
+    steps = [(move, new) for move, new in neighbours(belief.space, settings) if move.key not in settled]
+    steps = [(move, new) for move, new in steps if max(belief.crashes.of(new), belief.refusals.of(new)) < _RISK]
+    if not steps:
         return None
-    gains, variances = belief.gain([_without(settings, key) for key in keys], over=settings)
-    best = gains.argmax()
-    return keys[best] if -gains[best] < TRIFLE + variances[best] ** 0.5 / 2 else None
-
-
-def _safe(belief: Belief, settings: Settings) -> bool:
-    return belief.space.allows(settings) and max(belief.crashes.of(settings), belief.refusals.of(settings)) < _RISK
-
-
-def _without(settings: Settings, key: str) -> Settings:
-    return {other: value for other, value in settings.items() if other != key}
+    gains, variances = belief.gain([new for _, new in steps], over=settings)
+    merits = [
+        gain - TRIFLE * (len(new) - len(settings)) + variance**0.5 * (-_PROOF if move.action else _PROOF)
+        for (move, new), gain, variance in zip(steps, gains, variances, strict=True)
+    ]
+    return steps[merits.index(max(merits))] if max(merits) > 0 else None

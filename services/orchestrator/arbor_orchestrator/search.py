@@ -16,6 +16,7 @@ _TRIES = 3  # at a screen that can be believed
 _SILENCE = 60  # seconds to wait for a specialist
 _CLEAR_LOSS = 2.5  # launch noises under the parent
 _LOSSY = 0.2  # accuracy risk from which a screen is probed even if it loses, so that the risk is settled
+_LARGE, _SETBACKS = 0.3, 2  # a log gain, and the nodes in a row that failed to better it
 _UNPROVABLE = "too little to confirm with what is left"  # this ends the search, which would only find it again
 
 
@@ -31,9 +32,9 @@ def advance(turn: Turn) -> Decision:
     over = state.stop or any(node.reason.startswith(_UNPROVABLE) for node in state.nodes)
     choice = None if over or recipe.is_recipe(head) else Chooser(turn, belief, head).choose()
     shortage = _shortage(turn, belief, head)
-    if choice and not shortage:
-        scores, rivals = choice.scores, choice.rivals
-        return [NodeOpened(node=len(state.nodes), parent=head.id, brief=choice.brief, scores=scores, rivals=rivals)]
+    if choice and not shortage and not _time_to_keep(turn, belief, head):
+        brief, scores, rivals = choice.brief(belief.space), choice.scores, choice.rivals
+        return [NodeOpened(node=len(state.nodes), parent=head.id, brief=brief, scores=scores, rivals=rivals)]
     if path:
         return [_put_forward(turn, belief, head)]
     reason = "stopped" if state.stop else ((choice or over) and shortage) or "converged"
@@ -89,7 +90,7 @@ def _backtrack(belief: Belief, path: list[Node]) -> NodeClosed | None:
         return None
     state = belief.state
     line = [state.nodes[state.baseline], *path]
-    gains = belief.gain([node.settings for node in line], over=line[0].settings)[0]
+    gains = belief.worth([node.settings for node in line], over=line[0].settings)[0]
     best = int(gains.argmax())
     if best == len(path):
         return None
@@ -106,10 +107,21 @@ def _shortage(turn: Turn, belief: Belief, head: Node, grace: bool = False) -> St
     return "launches" if needed.launches > turn.launches_left else "time"
 
 
+def _time_to_keep(turn: Turn, belief: Belief, head: Node) -> bool:
+    """A large gain has moved the bottleneck. Once the search slows, keep it: a new profile shows where to go on."""
+    state, outlook = turn.state, belief.outlook(head.id)
+    profile, budget = state.profile(head.id), state.spec.budget
+    guided = profile is not None and any(action.target for action in belief.space.actions)
+    early = turn.spent < budget.time / 2 and state.launches < budget.launches / 2
+    slowing = head.id < len(state.nodes) - _SETBACKS
+    clear = outlook.over_baseline > _LARGE and planning.confirm_pairs(turn, outlook) <= 3
+    return guided and early and slowing and clear
+
+
 def _put_forward(turn: Turn, belief: Belief, head: Node) -> Event:
     """The search has gone as far as it can: prune the head of what does not help, and confirm it."""
     if comparison := comparisons.begin(turn, belief.outlook(head.id)):
-        return recipe.prune(belief, head) or comparison
+        return recipe.polish(belief, head) or comparison
     ratio = math.exp(belief.outlook(head.id).over_baseline)
     return _revert(head, f"{_UNPROVABLE}: about {ratio:.2f}x the baseline")
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -11,12 +12,20 @@ from arbor_schemas.actions import Action
 from arbor_schemas.settings import Settings, Value, number
 from arbor_schemas.state import State
 
+_ACTIVE = 0.45  # the chance that a knob does anything
+_SETTLED = 0.8  # by how much fully trusted knowledge lowers that
+_SPAN = 4  # steps from end to end of an ordered knob, at least: a few values lie far apart
+_UNKNOWN_SHARE = 0.5
+
 
 class Space:
     def __init__(self, state: State) -> None:
         self._state = state
+        self._profile = state.profile(state.baseline)
+        self.priors = {(prior.key, prior.value): prior for prior in state.recalled.priors} if state.recalled else {}
         self.original = state.effective({})
-        self.actions = [a for a in state.actions if not any(map(state.frozen, self.plain(a.settings)))]
+        offered = [*state.actions, *self._remembered(state.actions)]
+        self.actions = [a for a in offered if not any(map(state.frozen, self.plain(a.settings)))]
         self._offered: dict[tuple[str, Value], list[Action]] = defaultdict(list)
         for action in self.actions:
             self._offered[action.key, action.value].append(action)
@@ -26,6 +35,20 @@ class Space:
         for settings in [action.settings for action in self.actions] + [node.settings for node in state.nodes]:
             for key, value in self.plain(settings).items():
                 self._values[key].setdefault(value, len(self._values[key]) + 1)
+
+    def _remembered(self, offered: list[Action]) -> Iterator[Action]:
+        """Sizes that paid elsewhere, for knobs that are on offer here. Knowledge brings in no other setting."""
+        sized, known = {a.key: a for a in offered if number(a.value) is not None}, {(a.key, a.value) for a in offered}
+        for (key, value), prior in self.priors.items():
+            if key in sized and number(value) is not None and prior.gain > 0 and (key, value) not in known:
+                yield sized[key].model_copy(update={"value": value, "why": prior.lesson})
+
+    def is_open(self, action: Action) -> bool:
+        """Whether its target takes enough of the time for it to be worth a launch."""
+        return (share := self._share(action)) is None or share >= action.opens_at
+
+    def _share(self, action: Action) -> float | None:
+        return self._profile.share(action.target) if self._profile and action.target else None
 
     def plain(self, settings: Settings) -> Settings:
         return self._state.changes(settings)
@@ -52,12 +75,23 @@ class Space:
         rows = [[values.get(c.get(key, ""), 0) for key, values in self._values.items()] for c in configurations]
         return np.array(rows, dtype=np.intp).reshape(len(rows), len(self._values))
 
-    def dimensions(self) -> list[Dimension]:
-        return [self._dimension(key, list(values)) for key, values in self._values.items()]
+    def dimensions(self, priors: bool) -> tuple[Dimension, ...]:
+        return tuple(self._dimension(key, list(values), priors) for key, values in self._values.items())
 
-    def _dimension(self, key: str, values: list[Value]) -> Dimension:
+    def _dimension(self, key: str, values: list[Value], priors: bool) -> Dimension:
         numbers = [number(value) for value in (self.original.get(key), *values)]
         ordered = sorted({n for n in numbers if n is not None})
-        ranks = [math.nan if n is None else ordered.index(n) for n in numbers]
-        expected = [math.log1p(action.speedup) if (action := self.action(key, value)) else 0 for value in values]
-        return Dimension(np.array(ranks, dtype=float), np.array([0, *expected], dtype=float))
+        step = max(1, _SPAN / max(1, len(ordered) - 1))
+        ranks = tuple(None if n is None else step * ordered.index(n) for n in numbers)
+        expected = [self._expected(key, value) if priors else 0 for value in values]
+        known = fmean(prior.trust if (prior := self.priors.get((key, value))) else 0 for value in values)
+        return Dimension(ranks, (0, *expected), _ACTIVE * (1 - _SETTLED * known))
+
+    def _expected(self, key: str, value: Value) -> float:
+        """In logs: the action's speed-up on its target's share of the time, and what similar campaigns measured."""
+        action, prior, own = self.action(key, value), self.priors.get((key, value)), 0.0
+        if action:
+            share = self._share(action)
+            share = share if share is not None else _UNKNOWN_SHARE if action.target else 1
+            own = math.log1p(share * action.speedup)
+        return own + prior.trust * (prior.gain - own) if prior else own

@@ -77,7 +77,7 @@ class Turn:
         )
 
     def _nearest(self, node: int) -> list[Measurement]:
-        own = (t for t in self.state.trials if t.verdict == "sound" and t.order.purpose != "check")
+        own = (t for t in self.state.trials if t.verdict == "sound" and t.order.purpose not in ("check", "profile"))
         sound = [(trial.order.node, trial.measurement) for trial in own if trial.measurement]
         for ancestor in [step.id for step in reversed(self.state.path(node))] + [ROOT]:
             if found := [measurement for owner, measurement in sound if owner == ancestor]:

@@ -1,0 +1,5 @@
+"""Arbor's search against the usual tuners, on simulated servers: `python -m benchmarks.search`."""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy is imported: the matrices are small

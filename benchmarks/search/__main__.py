@@ -1,0 +1,92 @@
+"""Each figure is the median, over seeds, of the share of the best possible gain that the answer truly has."""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from statistics import median
+
+from arbor_schemas.knowledge import experience
+from benchmarks.search import peers
+from benchmarks.search.ablations import ABLATIONS
+from benchmarks.search.families import make
+
+FAMILIES = ("peaks", "interactions", "cliffs")
+NOISE = 0.04  # where it is not what is varied
+
+
+def arbor(family, noise, launches, seed, variant="whole", knowledge=()):
+    server = make(family, seed)
+    return server.share(ABLATIONS[variant](server.world(noise), launches, seed, knowledge=knowledge).run().handed_back)
+
+
+def peer(sampler, family, noise, launches, seed):
+    server = make(family, seed)
+    return server.share(peers.tune(sampler, server, noise, launches, seed))
+
+
+@cache
+def learned(family, kind, seed):
+    """From 80 launches on a relative under another model's name, or on an opposite under this one's."""
+    world = getattr(make(family, seed), kind)().world(NOISE)
+    world.model = "another" if kind == "relative" else world.model
+    return (experience(ABLATIONS["whole"](world, 80, seed + 10_000, name="earlier").run().state),)
+
+
+def informed(family, kind, launches, seed, variant="whole"):
+    return arbor(family, NOISE, launches, seed, variant, learned(family, kind, seed))
+
+
+def tuners(share):
+    yield "family", "noise", "launches", "Arbor", *peers.SAMPLERS
+    for family in FAMILIES:
+        for noise in 0.03, 0.05, 0.1:
+            for launches in 40, 80:
+                others = (share(peer, sampler, family, noise, launches) for sampler in peers.SAMPLERS)
+                yield family, f"{noise:.0%}", launches, share(arbor, family, noise, launches), *others
+
+
+def knowledge(share):
+    yield "family", "launches", "none", "related, in half the launches", "misleading"
+    for family in FAMILIES:
+        for launches in 40, 80:
+            related, misled = (
+                share(informed, family, "relative", launches // 2),
+                share(informed, family, "opposite", launches),
+            )
+            yield family, launches, share(arbor, family, NOISE, launches), related, misled
+
+
+def ablations(share):
+    yield "launches", *ABLATIONS, "no knowledge"
+    for launches in 40, 80:
+        without = (share(partial(informed, variant=variant), "traps", "relative", launches) for variant in ABLATIONS)
+        yield launches, *without, share(arbor, "traps", NOISE, launches)
+
+
+def main():
+    parts = {part.__name__: part for part in (tuners, knowledge, ablations)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=parts, action="append")
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=1000, help="the search was tuned on seeds under 1000")
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    with ProcessPoolExecutor() as pool:
+
+        def share(run, *arguments):
+            return f"{median(pool.map(partial(run, *arguments), seeds)):.0%}"
+
+        for part in options.part or parts:
+            for number, row in enumerate(parts[part](share)):
+                print(
+                    "|",
+                    " | ".join(map(str, row)),
+                    "|",
+                    *(["\n" + "| --- " * len(row) + "|"] if not number else []),
+                    flush=True,
+                )
+            print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""The knowledge base, as the operator sees it: every campaign in the log, and whatever was imported into it."""
+
+import asyncio
+import hashlib
+import math
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from arbor_cli.embedded.broker import Broker
+from arbor_cli.embedded.home import Home
+from arbor_cli.errors import BadInput
+from arbor_cli.view import text
+from arbor_eventstore.log import Log
+from arbor_schemas.events import KnowledgeImported
+from arbor_schemas.knowledge import Experience, Knowledge, experience
+from arbor_schemas.settings import describe
+
+
+async def gather(log: Log) -> Knowledge:
+    """Oldest first. Of two accounts of a campaign, the later import wins, and this log's own wins over both."""
+    known: dict[str, Experience] = {}
+    for ledger in list(log.ledgers.values()):
+        if ledger.imported and ledger.imported.root_key == log.author.identity.root_key:
+            imported = Knowledge.model_validate_json(await log.artifacts.get(ledger.imported.artifact))
+            known |= {entry.campaign: entry for entry in imported.experiences}
+    known |= {state.id: entry for state in log.states.values() if (entry := experience(state))}
+    return Knowledge(format=1, experiences=tuple(known.values()))
+
+
+def stored(home: Home) -> Knowledge:
+    async def read(broker: Broker) -> Knowledge:
+        async with broker.log() as log:
+            return await gather(log)
+
+    if not home.exists:
+        return Knowledge(format=1, experiences=())
+    with Broker(home).joined() as broker:
+        return asyncio.run(read(broker))
+
+
+def show(words: list[str], json: bool) -> None:
+    """The rows that hold every one of the words."""
+    rows = [row for entry in stored(Home.locate()).experiences for row in _rows(entry)]
+    rows = [row for row in rows if all(word.lower() in " ".join(map(str, row.values())).lower() for word in words)]
+    if json:
+        text.print_json(rows)
+    elif rows:
+        text.print_table(list(rows[0]), [["" if value is None else value for value in row.values()] for row in rows])
+    else:
+        text.say("Nothing known matches." if words else "Nothing is known yet: each campaign adds to it.")
+
+
+def _rows(entry: Experience) -> list[dict[str, object]]:
+    """Its lessons; until it has closed, its attempts."""
+    where = {"campaign": entry.campaign, **entry.context.model_dump(include={"engine", "model", "hardware"})}
+    lessons = [
+        (describe({x.key: x.value}), x.kind, None if x.kind in ("crash", "harm") else math.exp(x.gain), x.reason)
+        for x in entry.lessons
+    ]
+    attempts = [(describe(x.change), x.outcome, x.ratio, x.reason) for x in entry.attempts]
+    return [
+        {**where, "change": change, "finding": finding, "ratio": ratio and round(ratio, 3), "reason": reason}
+        for change, finding, ratio, reason in lessons or attempts
+    ]
+
+
+def export(file: Path, json: bool) -> None:
+    knowledge = stored(Home.locate())
+    try:
+        file.write_text(knowledge.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"cannot write {file}: {error.strerror}; choose another place with -o") from None
+    _tell(f"Wrote what {len(knowledge.experiences)} campaigns learned to {file}", knowledge, json)
+
+
+def import_(file: Path, json: bool) -> None:
+    knowledge = _read(file)
+    data = knowledge.model_dump_json().encode()
+    name = f"import-{hashlib.sha256(data).hexdigest()[:16]}"
+
+    async def write(broker: Broker) -> None:
+        async with broker.log(campaign=name) as log:
+            if name not in log.ledgers:
+                root_key = log.author.identity.root_key
+                await log.append(name, KnowledgeImported(root_key=root_key, artifact=await log.artifacts.put(data)))
+
+    with Broker(Home.locate().create()).joined() as broker:
+        asyncio.run(write(broker))
+    _tell(f"Imported what {len(knowledge.experiences)} campaigns learned", knowledge, json)
+
+
+def _read(file: Path) -> Knowledge:
+    try:
+        return Knowledge.model_validate_json(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"{file} cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise BadInput(f"{file} is not UTF-8 text; give a file from arbor knowledge export") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in [".".join(map(str, first["loc"]))] if part)
+        raise BadInput(
+            f"{file}: {place}{first['msg']}; give a file from this release's arbor knowledge export"
+        ) from None
+
+
+def _tell(line: str, knowledge: Knowledge, json: bool) -> None:
+    if json:
+        text.print_json({"campaigns": [entry.campaign for entry in knowledge.experiences]})
+    else:
+        text.print_lines([line])
