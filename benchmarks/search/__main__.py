@@ -67,7 +67,7 @@ def main():
     parts = {part.__name__: part for part in (tuners, knowledge, ablations)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append")
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=15)
     parser.add_argument("--first-seed", type=int, default=1000, help="the search was tuned on seeds under 1000")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)

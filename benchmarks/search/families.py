@@ -139,7 +139,7 @@ def cliffs(server):
 
 def traps(server):
     """For the ablations: two cheats, and a size whose one offer crashes though smaller ones would pay."""
-    server.cheats = {(server.switch(0.3), "on"): damage(), (server.switch(0.3), "on"): SHORT}
+    server.cheats = {(server.switch(0.3), "on"): fault for fault in (damage(), SHORT)}
     size, slope = server.knob(["8", "128"]), server.gain(0.06, 0.1)
     server.terms.append(((size,), {(str(n),): slope * math.log2(n / 8) for n in range(8, 129)}))
     server.crashes += [{size: str(n)} for n in range(49, 129)]

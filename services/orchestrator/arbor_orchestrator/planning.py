@@ -8,7 +8,7 @@ from arbor_schemas import evidence
 from arbor_schemas.evidence import HEADLINE, LOOKS, Noise
 from arbor_schemas.state import ROOT
 
-_POWER = 1.0  # standard errors by which a planned comparison should clear its bar
+_POWER = 1.5  # standard errors by which a planned comparison should clear its bar
 _CONFIRM_SHARE = 0.2  # of the budget, at most, set aside for a confirmation
 _FINAL_SHARE = 0.3  # and for the final comparison
 _SLACK = 1.1  # launches take longer than planned, now and then
@@ -52,8 +52,9 @@ def least_final_pairs(turn: Turn) -> int:
 
 def confirm_bar(turn: Turn, noise: float, pairs: int, attempt: int) -> float:
     """The log gain that a confirmation must show at this look."""
-    freedom = evidence.noise(turn.state).freedom + pairs - 1
-    return evidence.margin(Noise(noise**2 * freedom, freedom), pairs, evidence.chance(attempt, pairs))
+    seen = evidence.noise(turn.state)
+    squares = max(seen.squares, noise**2 * seen.freedom) + noise**2 * (pairs - 1)
+    return evidence.margin(Noise(squares, seen.freedom + pairs - 1), pairs, evidence.chance(attempt, pairs))
 
 
 def final_bar(noise: float, pairs: int) -> float:

@@ -100,7 +100,8 @@ class Surrogate:
         return total
 
     def _pair_chances(self) -> Floats:
-        return np.triu(_PAIR_CHANCE + _ACTIVE_PAIR_CHANCE * np.outer(self._active, self._active), 1)
+        chances: Floats = np.triu(_PAIR_CHANCE + _ACTIVE_PAIR_CHANCE * np.outer(self._active, self._active), 1)
+        return chances
 
     def _learn(self, residuals: Floats) -> Floats:
         """Set the noise and each variance in turn, given the others. Returns the launches' covariance."""
