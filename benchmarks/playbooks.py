@@ -23,6 +23,7 @@ from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher
 from arbor_profiler.secrets import Secrets
 from arbor_profiler.survey import survey
+from arbor_schemas.settings import Settings
 from arbor_schemas.spec import Serve, Spec, Workload
 from arbor_schemas.survey import Hardware, Survey
 from arbor_specialists import playbook
@@ -50,7 +51,7 @@ COMMANDS = {
         "--tp 4 --moe-a2a-backend deepep --disable-custom-all-reduce",
     ],
 }
-AITER = {"env:VLLM_ROCM_USE_AITER": "1", "env:SGLANG_USE_AITER": "1"}  # as if kept, which opens more
+AITER: Settings = {"env:VLLM_ROCM_USE_AITER": "1", "env:SGLANG_USE_AITER": "1"}  # as if kept, which opens more
 WRONG = {  # the check must be able to fail
     "vllm": ["--no-such-flag", "--kv-cache-dtype fp7", '-cc {"no_such_field":1}', "-q fp7", "-tp 3", "--moe-backend x"],
     "sglang": ["--no-such-flag", "--kv-cache-dtype fp7", "--disable-cuda-graph"],
@@ -92,6 +93,8 @@ def _offers(found: Survey, program: list[str], models: list[Path]) -> Iterator[t
     name, secrets = found.engine, Secrets({})
     launcher = Launcher(Path(), secrets, Output(secrets))
     for host, model, line in product(HOSTS, models, COMMANDS[name]):
+        if "-ep" in line.split() and model.name == "dense":
+            continue  # the user's own command would be refused
         serve = Serve(command=(*program, *_naming(name, model), *line.split()))
         blank = {"hardware": host, "facts": {"variables": found.facts["variables"]}}
         seen = ENGINES[name].examine(found.model_copy(update=blank), serve.command, launcher)

@@ -86,7 +86,8 @@ def test_a_value_needs_its_fact_and_a_keep_opens_further_actions():
 
 def offer(engine, **sections):
     spec = Spec(serve=Serve(command=("server",)), **sections)
-    state = State(started=CampaignStarted.model_construct(spec=spec), surveyed=HostSurveyed(survey=gpu_survey(engine)))
+    started, surveyed = CampaignStarted.model_construct(spec=spec), HostSurveyed(survey=gpu_survey(engine))
+    state = State(id="c", started_at=0, clock=0, started=started, surveyed=surveyed)
     return decide.offers(state)[0]
 
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from arbor_profiler import options, wrappers
 from arbor_profiler.engines import argparse_help, hf_model

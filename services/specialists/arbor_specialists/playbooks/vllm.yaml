@@ -25,12 +25,13 @@
 - key: --max-num-batched-tokens
   category: batching
   why: It bounds how much prefill runs between two decoding steps.
+  when: [--enable-chunked-prefill = true] # else it must hold the longest request
   target: prefill
   opens_at: 0.1
   speedup: 0.1
   values:
     - {value: 512, when: [device = cpu, streams <= 256, input_tokens > 32]}
-    - {value: 2048, when: [device != cpu]}
+    - {value: 2048, when: [device != cpu, streams <= 1024]}
     - {value: 8192, when: [input_tokens > 128]}
     - {value: 32768, when: [device != cpu, input_tokens > 512], crash_risk: 0.15}
 
