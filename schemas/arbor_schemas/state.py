@@ -197,7 +197,7 @@ class State(Record):
         """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""
         names = {self.survey.canonical(name) if self.survey else name for name in self.spec.goal.frozen}
         names |= {ENV + flag.variable for flag in self.survey.flags if flag.names[0] in names} if self.survey else set()
-        return key in names or (key.startswith(PREPARE) and "--model" in names)
+        return key in names or key.partition(".")[0] in names or (key.startswith(PREPARE) and "--model" in names)
 
     def forbids(self, settings: Settings) -> Motion | None:
         effective = self.effective(settings)

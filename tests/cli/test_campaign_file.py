@@ -88,3 +88,8 @@ def test_a_secret_is_lifted_out_of_the_command(words):
 
 def test_a_count_of_tokens_is_no_secret():
     assert from_command([sys.executable, "--port", "1", "--max-tokens", "100000000", "--unk-token", "x"]).secrets == {}
+
+
+def test_defaults_follow_what_was_given_and_the_device(read):
+    assert read(SERVE + "workload: {concurrency: 64}").spec.workload.requests >= 128
+    assert read(SERVE + "  devices: [0]").spec.workload.input_tokens == (1024, 1024)

@@ -62,7 +62,7 @@ def _with_flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _rewritten(spec: Spec, rewrite: Callable[[str, str], str]) -> Spec:
-    data = spec.model_dump(mode="json")
+    data = spec.model_dump(mode="json", exclude_unset=True)  # defaults are chosen later, by the device
     for place, name, text in texts(spec):
         holder: Any = data
         for part in place[:-1]:

@@ -63,8 +63,7 @@ def _knobs(state: State, survey: Survey) -> list[Action]:
 
 def _possible(state: State, action: Action) -> bool:
     changes = state.changes(action.settings)
-    whole = [key.partition(".")[0] for key in changes]  # freezing a flag freezes the fields of its JSON
-    return action.key in changes and not any(map(state.frozen, [*changes, *whole]))
+    return action.key in changes and not any(map(state.frozen, changes))
 
 
 def build(state: State, work: str) -> ChangeBuilt:
