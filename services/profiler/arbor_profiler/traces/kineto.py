@@ -3,7 +3,7 @@
 import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import ijson  # type: ignore[import-untyped]
@@ -14,7 +14,7 @@ from arbor_profiler.traces.tally import BadTrace, Tally
 CPU = "kineto-cpu"
 
 
-def read(pieces: Iterable[str], bare: bool) -> Tally:
+def read(pieces: Iterator[str], bare: bool) -> Tally:
     """A `bare` trace is the list of events alone."""
     trace, number = _Trace(), 0
     for number, event in enumerate(_events(pieces, "item" if bare else "traceEvents.item"), 1):
@@ -27,20 +27,26 @@ def read(pieces: Iterable[str], bare: bool) -> Tally:
     return trace.tally()
 
 
-def _events(pieces: Iterable[str], place: str) -> Iterator[Any]:
-    events = ijson.sendable_list()
-    parser = ijson.items_coro(events, place)
+def _events(pieces: Iterator[str], place: str) -> Iterator[Any]:
+    source = _Source(pieces)
     try:
-        for piece in pieces:
-            parser.send(piece.encode())
-            yield from events
-            events.clear()
+        yield from ijson.items(source, place)  # `use_float` would refuse unsigned 64-bit ids
     except (ijson.JSONError, ValueError) as error:
+        if source.ended:
+            raise BadTrace("it is truncated: the JSON ends early; copy or record it again") from None
         raise BadTrace(f"it is not valid JSON: {str(error).splitlines()[0]}") from None
-    try:
-        parser.close()
-    except ijson.JSONError:
-        raise BadTrace("it is truncated: the JSON ends early; copy or record it again") from None
+
+
+class _Source:
+    """The text as a file. ijson reads a file three times as fast as it can be fed."""
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self.pieces, self.ended = pieces, False
+
+    def read(self, size: int) -> bytes:
+        piece = next(self.pieces, "") if size else ""
+        self.ended = bool(size) and not piece
+        return piece.encode()
 
 
 class _Trace:
