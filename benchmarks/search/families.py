@@ -15,7 +15,7 @@ SHORT = each_sample(lambda sample: sample._replace(tokens=sample.tokens // 2, ch
 
 @dataclass
 class Server:
-    """Its log speed is a sum of terms, each a table over one or two knobs."""
+    """Its log speed is a sum of terms, each a table over a few knobs."""
 
     draw: random.Random
     knobs: dict = field(default_factory=dict)  # the first value is the default
@@ -82,10 +82,18 @@ class Server:
         return World(dict(sorted(self.knobs.items())), self.speed, self.fault, noise)
 
     def relative(self):
-        """The same server with another model: each effect is 30% weaker or stronger."""
+        """The same server with another model: each effect is up to 30% weaker or stronger, and one peak has moved."""
         terms = [(keys, self.draw.uniform(0.7, 1.3), table) for keys, table in self.terms]
         scaled = [(keys, {row: scale * effect for row, effect in table.items()}) for keys, scale, table in terms]
+        sized = (n for n, (keys, table) in enumerate(scaled) if list(table) == [(size,) for size in SIZES])
+        keys, table = scaled[index := max(sized)]
+        moved = dict(zip(table, [*list(table.values())[1:], table[SIZES[-1],]], strict=True))
+        scaled[index] = keys, {row: effect - moved[self.knobs[keys[0]][0],] for row, effect in moved.items()}
         return Server(self.draw, self.knobs, scaled, self.crashes, self.cheats, self.unlisted)
+
+    def fragile(self):
+        """One that is right about all but its best value, which crashes there."""
+        return Server(self.draw, self.knobs, self.terms, [*self.crashes, *self.opposite().crashes])
 
     def opposite(self):
         """One that looks the same and teaches the reverse: what helps here hurts there, and the best value crashes."""
@@ -137,6 +145,24 @@ def cliffs(server):
     server.crashes.append({useful: "on", idle[3]: server.knobs[idle[3]][-1]})
 
 
+def stages(server):
+    """Unlike the search's own model: the slowest of three stages sets the pace, and three switches pay only together."""
+    sizes = [server.size(server.draw.randrange(3)) for _ in range(3)]
+    paces = [
+        [server.draw.uniform(0, 0.1) + server.gain(0.06, 0.15) * min(n, top) - 0.2 * max(0, n - top) for n in range(7)]
+        for top in (server.draw.randrange(3, 7) for _ in sizes)
+    ]
+
+    def slowest(row):
+        return min(pace[SIZES.index(value)] for pace, value in zip(paces, row, strict=True))
+
+    start = slowest([server.knobs[key][0] for key in sizes])
+    server.terms.append((tuple(sizes), {row: slowest(row) - start for row in itertools.product(SIZES, repeat=3)}))
+    server.terms.append((tuple(server.switch() for _ in range(3)), {("on",) * 3: server.gain(0.1, 0.2)}))
+    idle = server.fill()[0]
+    server.crashes.append({idle: server.knobs[idle][-1]})
+
+
 def traps(server):
     """For the ablations: two cheats, and a size whose one offer crashes though smaller ones would pay."""
     server.cheats = {(server.switch(0.3), "on"): fault for fault in (damage(), SHORT)}
@@ -150,7 +176,7 @@ def traps(server):
     server.fill()
 
 
-FAMILIES = {family.__name__: family for family in (peaks, interactions, cliffs, traps)}
+FAMILIES = {family.__name__: family for family in (peaks, interactions, cliffs, stages, traps)}
 
 
 def make(family, seed):

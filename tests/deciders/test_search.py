@@ -75,13 +75,21 @@ def test_a_closing_campaign_distils_what_each_value_did(earlier):
 def test_knowledge_leads_straight_to_the_gains_and_past_the_failures(earlier):
     state = simulate(launches=20, seed=1, knowledge=[earlier]).state
     assert state.nodes[1].settings.items() >= {"--batch": "32", "--fused": "on"}.items()
-    assert not any(trial.verdict in ("crashed", "harmful") for trial in state.trials)
+    assert not state.nodes[1].settings.keys() & {"--graphs", "--precision"}
     assert "--batch 32: gain" in " ".join(state.nodes[1].opened.brief.lessons)
 
 
 def test_misleading_knowledge_is_outweighed(earlier):
     world = World(everyday().knobs, lambda s: 0.7 ** (s["--batch"] != "8") * 1.4 ** (s["--graphs"] == "on"))
     assert simulate(world, 60, knowledge=[earlier]).handed_back.items() >= {"--graphs": "on"}.items()
+
+
+def test_a_failure_that_was_only_inherited_is_tried_last(earlier):
+    world = World(
+        everyday().knobs, lambda s: everyday().speed(s | {"--precision": "full"}) * 1.4 ** (s["--graphs"] == "on")
+    )
+    state = simulate(world, 60, knowledge=[earlier]).state
+    assert "--graphs" not in state.nodes[1].settings and state.nodes[state.result.node].settings["--graphs"] == "on"
 
 
 def test_another_model_or_device_is_trusted_less_and_another_engine_not_at_all(earlier):

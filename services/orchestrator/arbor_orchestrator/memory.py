@@ -13,7 +13,7 @@ from arbor_schemas.state import State
 
 _ALIKE = 0.1  # the least similarity that is worth recalling
 _SOURCES = 5
-_MOST = 400  # lessons or priors in an event
+_MOST, _LONGEST = 200, 160  # lessons or priors in an event, and bytes in one's setting
 _INHERITED = 0.95  # the risk that a failure in the very same setting carries over
 _GUILTY = 0.7
 _TRIFLE = 0.02  # in logs
@@ -27,9 +27,10 @@ def recall(state: State, experiences: Sequence[Experience]) -> KnowledgeRecalled
     heard = defaultdict[tuple[str, Value], list[tuple[float, Lesson]]](list)
     for weight, experience in sources:
         for lesson in experience.lessons or _raw(experience):
-            heard[lesson.key, lesson.value].append((weight, lesson))
+            if len(f"{lesson.key}{lesson.value}".encode()) <= _LONGEST:
+                heard[lesson.key, lesson.value].append((weight, lesson))
     priors = tuple(map(_weigh, heard.values()))[:_MOST]
-    return KnowledgeRecalled(sources={e.campaign: round(weight, 3) for weight, e in sources}, priors=priors)
+    return KnowledgeRecalled(sources={e.campaign[:64]: round(weight, 3) for weight, e in sources}, priors=priors)
 
 
 def _raw(experience: Experience) -> Iterator[Lesson]:
@@ -58,8 +59,16 @@ def _weigh(heard: list[tuple[float, Lesson]]) -> Prior:
         trust=max((weight for weight, _ in timed), default=0),
         crash_risk=risk("crash"),
         accuracy_risk=risk("harm"),
-        lesson=str(first)[:200],
+        lesson=str(first)[:160],
     )
+
+
+def forgiving(state: State) -> State | None:
+    """Without the failures that were only inherited, if there are any."""
+    if state.recalled is None or not any(prior.crash_risk or prior.accuracy_risk for prior in state.recalled.priors):
+        return None
+    priors = tuple(prior.model_copy(update={"crash_risk": 0, "accuracy_risk": 0}) for prior in state.recalled.priors)
+    return state.but(recalled=state.recalled.model_copy(update={"priors": priors}))
 
 
 def distil(state: State) -> LessonsDistilled:

@@ -2,9 +2,9 @@
 
 import math
 
-from arbor_orchestrator import comparisons, planning, recipe
+from arbor_orchestrator import comparisons, memory, planning, recipe
 from arbor_orchestrator.belief import Belief
-from arbor_orchestrator.choice import Chooser
+from arbor_orchestrator.choice import Choice, Chooser
 from arbor_orchestrator.ending import begin_final
 from arbor_orchestrator.planning import Cost
 from arbor_orchestrator.turn import WAIT, Decision, Turn
@@ -30,7 +30,7 @@ def advance(turn: Turn) -> Decision:
         return [event]
     head = path[-1] if path else state.nodes[state.baseline]
     over = state.stop or any(node.reason.startswith(_UNPROVABLE) for node in state.nodes)
-    choice = None if over or recipe.is_recipe(head) else Chooser(turn, belief, head).choose()
+    choice = None if over or recipe.is_recipe(head) else _choose(turn, belief, head)
     shortage = _shortage(turn, belief, head)
     if choice and not shortage and not _time_to_keep(turn, belief, head):
         brief, scores, rivals = choice.brief(belief.space), choice.scores, choice.rivals
@@ -39,6 +39,14 @@ def advance(turn: Turn) -> Decision:
         return [_put_forward(turn, belief, head)]
     reason = "stopped" if state.stop else ((choice or over) and shortage) or "converged"
     return [begin_final(turn, belief.outlook(head.id), reason)]
+
+
+def _choose(turn: Turn, belief: Belief, head: Node) -> Choice | None:
+    """What failed elsewhere comes last, with launches that nothing else wants."""
+    choice = Chooser(turn, belief, head).choose()
+    if choice is None and (forgiving := memory.forgiving(turn.state)):
+        return Chooser(turn, Belief(forgiving, turn.strict), head).choose()
+    return choice
 
 
 def _awaiting_specialist(turn: Turn) -> bool:

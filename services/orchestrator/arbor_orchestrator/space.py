@@ -37,11 +37,13 @@ class Space:
                 self._values[key].setdefault(value, len(self._values[key]) + 1)
 
     def _remembered(self, offered: list[Action]) -> Iterator[Action]:
-        """Sizes that paid elsewhere, for knobs that are on offer here. Knowledge brings in no other setting."""
-        sized, known = {a.key: a for a in offered if number(a.value) is not None}, {(a.key, a.value) for a in offered}
+        """Sizes that paid elsewhere, between those on offer here. Knowledge brings in no other setting."""
         for (key, value), prior in self.priors.items():
-            if key in sized and number(value) is not None and prior.gain > 0 and (key, value) not in known:
-                yield sized[key].model_copy(update={"value": value, "why": prior.lesson})
+            own = [action for action in offered if action.key == key and action.domain != "communication"]
+            sizes = [n for n in map(number, (self.original.get(key), *(a.value for a in own))) if n is not None]
+            size = number(value)
+            if own and sizes and size and prior.gain > 0 and size not in sizes and min(sizes) < size < max(sizes):
+                yield own[-1].model_copy(update={"value": value, "why": prior.lesson})
 
     def is_open(self, action: Action) -> bool:
         """Whether its target takes enough of the time for it to be worth a launch."""

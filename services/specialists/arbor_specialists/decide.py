@@ -20,6 +20,8 @@ def offers(state: State) -> list[ActionsOffered]:
         return []
     booked = _booked(state, survey, state.spec.workload)
     known = {(action.key, action.value) for action in booked}
+    listed = {(action.key, action.value) for action in _knobs(state, survey)}  # these are tried whatever the profile
+    booked = [a.model_copy(update={"opens_at": 0}) if (a.key, a.value) in listed else a for a in booked]
     own = [action for action in _knobs(state, survey) if (action.key, action.value) not in known]
     actions = tuple(action for action in booked + own if _possible(state, action))
     notes = [*_left_alone(state, survey), *_strays(state, booked + own)]
