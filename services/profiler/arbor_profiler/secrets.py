@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from arbor_profiler.errors import Fault
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-_SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD)$")
+SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD)$")
 _SHORTEST = 4  # hiding a value such as `1` would only garble the log
 
 
@@ -15,7 +15,7 @@ class Secrets:
         self.environment = environment
         self._names: dict[str, str] = {}  # by value
         for name, value in environment.items():
-            if _SECRET_NAME.search(name) and len(value) >= 2 * _SHORTEST:  # the server inherits these too
+            if SECRET_NAME.search(name) and len(value) >= 2 * _SHORTEST:  # the server inherits these too
                 self.hide(name, value)
 
     def resolve(self, text: str) -> str:

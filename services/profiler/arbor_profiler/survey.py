@@ -12,7 +12,7 @@ from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import Secrets
+from arbor_profiler.secrets import SECRET_NAME, Secrets
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
@@ -29,12 +29,14 @@ async def survey(spec: Spec) -> Survey:
     launcher = Launcher(Path(serve.cwd).absolute(), secrets, Output(secrets), serve.env)
     found = await _ask(engine, serve, launcher)
     gpus = hardware.gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build leaves them idle
-    inherited = {name: secrets.redact(value) for name, value in os.environ.items()}
+    inherited = {name: secrets.redact(value) for name, value in os.environ.items() if not SECRET_NAME.search(name)}
     if wrappers.container(serve.command):
         inherited = wrappers.variables(serve.command)
         found = found.model_copy(update={"facts": found.facts | {"container": True}})
     update = {"hardware": hardware.describe(gpus), "settings": in_force(spec, engine, found, inherited)}
-    return await asyncio.to_thread(engine.examine, found.model_copy(update=update), serve.command, launcher)
+    return await asyncio.to_thread(
+        engine.examine, found.model_copy(update=update), wrappers.unquoted(serve.command), launcher
+    )
 
 
 async def _ask(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
@@ -58,7 +60,7 @@ async def _ask(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
 
 def in_force(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
     """The engine's defaults, then the knobs', then the environment, then the command."""
-    command = spec.serve.command
+    command = wrappers.unquoted(spec.serve.command)
     defaults = {found.canonical(knob.key): knob.default for knob in spec.knobs if knob.default is not None}
     switches = [knob.key for knob in spec.knobs if all(isinstance(value, bool) for value in knob.values)]
     given = options.read(command[engine.options_start(command) :], found, switches)

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 ARGS, ENV = "{args}", "{env}"
@@ -33,6 +34,13 @@ def inner_start(words: Sequence[str]) -> int:
 def quoted(words: Sequence[str]) -> bool:
     """Whether the server's command is one word of a shell's, which can only be added to."""
     return any(ARGS in word for word in words if word != ARGS)
+
+
+def unquoted(words: Sequence[str]) -> Sequence[str]:
+    """The server's own words, where a shell is given them as one."""
+    with suppress(ValueError):
+        return next((shlex.split(word) for word in words if ARGS in word and word != ARGS), words)
+    return words
 
 
 def variables(words: Sequence[str]) -> dict[str, str]:

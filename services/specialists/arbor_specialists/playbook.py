@@ -66,6 +66,8 @@ def actions(
 ) -> list[Action]:
     """Conditions see the changes `kept` so far, so one keep can open further actions."""
     known = facts(survey, workload) | (kept or {})
+    if (size := str((kept or {}).get(str(known.get("tp_flag"))))).isdecimal():
+        known["tp"] = size
     found: dict[str, Action] = {}
     for entry in entries:
         for option in entry.values:

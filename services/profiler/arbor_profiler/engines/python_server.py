@@ -90,12 +90,15 @@ class PythonServer(Engine):
         """The other ways to split the model that its heads, its weights and the devices allow."""
         hardware, (tp, pp, dp) = survey.hardware, self._sizes(survey.settings)
         heads, weights = (number(facts.get(name)) or 0 for name in ("heads", "weight_bytes"))
-        splits = {"tp": tp, "twice_pp": 2 * pp, "twice_dp": 2 * dp}
+        splits = {"tp": tp, "pp": pp, "dp": dp, "twice_pp": 2 * pp, "twice_dp": 2 * dp}
         if tp % 2 == 0 and weights / (tp // 2 * pp) <= _ROOM * (hardware.memory or math.inf):
             splits["half_tp"] = tp // 2
         if heads % (2 * tp) == 0 and 2 * self.devices(survey, survey.settings) <= hardware.devices:
             splits["twice_tp"] = 2 * tp
-        return {name: str(count) for name, count in splits.items()}
+        return {
+            "tp_flag": survey.canonical(self.tensor_flags[0]),
+            **{name: str(count) for name, count in splits.items()},
+        }
 
 
 def size(settings: Settings, flags: Sequence[str]) -> int:
@@ -120,6 +123,11 @@ def _configured(file: Path) -> list[str]:
     with suppress(OSError, ValueError, YAMLError, AttributeError, TypeError):
         given = YAML(typ="safe").load(file.read_text()).items()
         texts = {name: json.dumps(value) if isinstance(value, dict) else value for name, value in given}
-        shown = {name: text for name, text in texts.items() if text is not False and not _SECRET.search(name)}
+        shown = {name: text for name, text in texts.items() if text is not False and not _holds_secret(name, text)}
         return [f"--{name}" if text is True else f"--{name}={text}" for name, text in shown.items()]
     return []
+
+
+def _holds_secret(name: str, text: object) -> bool:
+    """By its own name, or that of a field within it."""
+    return any(map(_SECRET.search, (name, *re.findall(r'"([^"]+)":', str(text)))))

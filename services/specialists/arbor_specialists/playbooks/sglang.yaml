@@ -195,6 +195,7 @@
   category: expert-parallelism
   domain: communication
   why: Whole experts on each device make larger GEMMs than slices of all of them.
+  needs: {--tp-size: $tp}
   when: [moe = true, tp > 1]
   target: moe
   opens_at: 0.1
@@ -204,6 +205,7 @@
   category: parallelism
   domain: communication
   why: Latent attention cannot be sliced, so every device would otherwise hold the whole cache.
+  needs: {--tp-size: $tp}
   when: [mla = true, tp > 1, streams >= 32, --dp-size = false|1]
   values: [{value: $tp, speedup: 0.15, crash_risk: 0.2}]
 

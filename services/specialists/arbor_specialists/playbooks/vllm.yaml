@@ -13,7 +13,7 @@
 - key: --data-parallel-size
   category: parallelism
   why: Two smaller replicas on the same devices exchange less.
-  needs: {--tensor-parallel-size: $half_tp}
+  needs: {--tensor-parallel-size: $half_tp, --pipeline-parallel-size: $pp}
   when: [device != cpu, streams > 8]
   values: [{value: $twice_dp, speedup: 0.1, crash_risk: 0.25}]
 
@@ -84,7 +84,8 @@
   when: [dataset = true]
   values: [{value: true, target: prefill, speedup: 0.4}, {value: false, speedup: 0.01}]
 
-- key: --speculative-config.method
+- &ngram
+  key: --speculative-config.method
   category: speculation
   why: Text that repeats the prompt is guessed from it, and checked several tokens a step.
   needs: {--speculative-config.num_speculative_tokens: "3", --speculative-config.prompt_lookup_max: "4"}
@@ -93,7 +94,11 @@
   opens_at: 0.3
   values: [{value: ngram, speedup: 0.15, crash_risk: 0.2}]
 
-- key: --speculative-config.method
+- <<: *ngram # longer guesses pay while they are accepted
+  needs: {--speculative-config.num_speculative_tokens: "5", --speculative-config.prompt_lookup_max: "4"}
+
+- &mtp
+  key: --speculative-config.method
   category: speculation
   why: The model has its own layers for guessing the next tokens.
   needs: {--speculative-config.num_speculative_tokens: "1"}
@@ -102,11 +107,8 @@
   opens_at: 0.3
   values: [{value: mtp, speedup: 0.4, crash_risk: 0.2}]
 
-- key: --speculative-config.num_speculative_tokens
-  category: speculation
-  why: Longer guesses pay while they are accepted.
-  when: [dataset = true, --speculative-config.num_speculative_tokens > 0]
-  values: [2, 5]
+- <<: *mtp
+  needs: {--speculative-config.num_speculative_tokens: "2"}
 
 # Kernels
 
@@ -281,7 +283,7 @@
   category: parallelism
   domain: communication
   why: Stages exchange one tensor a step, where slices exchange two a layer; it pays without a fast link.
-  needs: {--tensor-parallel-size: $half_tp}
+  needs: {--tensor-parallel-size: $half_tp, --data-parallel-size: $dp}
   when: [device != cpu, streams > 8]
   target: communication
   opens_at: 0.25
