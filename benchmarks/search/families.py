@@ -146,7 +146,7 @@ def cliffs(server):
 
 
 def stages(server):
-    """Unlike the search's own model: the slowest of three stages sets the pace, and three switches pay only together."""
+    """Unlike the search's model: the slowest of three stages sets the pace, and three switches pay only together."""
     sizes = [server.size(server.draw.randrange(3)) for _ in range(3)]
     paces = [
         [server.draw.uniform(0, 0.1) + server.gain(0.06, 0.15) * min(n, top) - 0.2 * max(0, n - top) for n in range(7)]
