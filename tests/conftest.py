@@ -4,6 +4,9 @@ import pytest
 
 from arbor_cli import programs
 from arbor_cli.demo import model
+from arbor_llm.client import KEYS
+from arbor_profiler.source import sandbox
+from tests.support.claude import KEY, ScriptedClaude
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +29,26 @@ def arbor_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("ARBOR_HOME", str(home))
     return home
+
+
+@pytest.fixture(autouse=True)
+def no_model_key(monkeypatch):
+    """Tests never reach a real model, whatever the developer's shell holds."""
+    for name in (*KEYS, "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def bubblewrap(monkeypatch):
+    monkeypatch.setenv("ARBOR_BWRAP", str(programs.find("bwrap")))
+    sandbox.program.cache_clear()
+    if not sandbox.program():
+        pytest.skip("this host does not let bubblewrap make namespaces")
+
+
+@pytest.fixture
+def claude(monkeypatch):
+    with ScriptedClaude() as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        yield server

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
-from arbor_cli import knowledge, programs, queries
+from arbor_cli import knowledge, patches, programs, queries
 from arbor_cli.campaign_file import Campaign, required_secrets
 from arbor_cli.embedded import group
 from arbor_cli.embedded.broker import Broker
@@ -90,7 +90,7 @@ def stop(prefix: str | None, now: bool, json: bool) -> None:
 def _operate(
     home: Home, act: Callable[[Operator], Awaitable[None]], json: bool, prefix: str | None = None, new: bool = False
 ) -> None:
-    async def operate(broker: Broker) -> State:
+    async def operate(broker: Broker) -> tuple[State, str | None]:
         fresh = secrets.token_hex(4) if new else None
         async with broker.log(campaign=fresh) as log:
             campaign = fresh or queries.choose(log.states, prefix).id
@@ -99,12 +99,12 @@ def _operate(
                 await act(Operator(broker, log, campaign))
             except asyncio.CancelledError:
                 raise Interrupted(_how_to_go_on(home, campaign)) from None
-            return log.states[campaign]
+            return log.states[campaign], await patches.fetch(log, log.states[campaign])
 
     with Broker(home).joined() as broker:
-        state = asyncio.run(operate(broker))
+        state, patch = asyncio.run(operate(broker))
     if json:
-        text.print_json(summary(state, None))
+        text.print_json(summary(state, None, patch))
     if state.paused and not state.result:
         raise Failed(
             f"campaign {state.id} is paused. {state.paused.reason}\nThen continue with: arbor resume {state.id}"
@@ -112,7 +112,7 @@ def _operate(
     if status(state, running=False) == "failed":
         raise Failed("\n".join(result.failure(state)))
     if not json:
-        text.print_lines(result.report(state))
+        text.print_lines(result.report(state, patches.save(home, state, patch)))
 
 
 def _how_to_go_on(home: Home, campaign: str) -> str:

@@ -198,11 +198,21 @@ def diagnose(
 def serve(
     role: Literal["orchestrator", "critic", "profiler", "specialist"],
     campaign: Annotated[str | None, typer.Option(hidden=True)] = None,
+    name: Annotated[str | None, typer.Option(help="For a specialist of your own: its name.")] = None,
+    domain: Annotated[str | None, typer.Option(help="kernel, framework, communication, compiler or dispatch.")] = None,
+    command: Annotated[str | None, typer.Option(help="Run this for each task, in a copy of the source.")] = None,
+    class_: Annotated[str | None, typer.Option("--class", metavar="FILE:CLASS", help="Or call this class.")] = None,
 ) -> None:
     """Run one service for every campaign in the home, until it is stopped."""
     from arbor_cli import serving
 
-    serving.serve(role, campaign)
+    if not any(option is not None for option in (name, domain, command, class_)):
+        return serving.serve(role, campaign)
+    if role != "specialist":
+        raise BadInput("--name, --domain, --command and --class are for arbor serve specialist")
+    from arbor_cli import own_specialist
+
+    return serving.serve(role, campaign, own_specialist.load(name, domain, command, class_))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from arbor_cli import patches
 from arbor_cli.embedded.broker import Broker
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
@@ -27,6 +28,7 @@ class Snapshot(NamedTuple):
     ledgers: dict[str, Ledger]
     states: dict[str, State]
     running: set[str]
+    patches: dict[str, str | None]
 
     def now(self, state: State) -> float | None:
         return time.time() if state.id in self.running else None
@@ -42,10 +44,11 @@ def snapshot(home: Home) -> Snapshot:
         entries: list[Entry] = []
         async with broker.log(on_entry=entries.append) as log:
             running = {name for name, state in log.states.items() if not state.result and home.running(name)}
-            return Snapshot(list(entries), dict(log.ledgers), log.states, running)
+            diffs = {name: await patches.fetch(log, state) for name, state in log.states.items()}
+            return Snapshot(list(entries), dict(log.ledgers), log.states, running, diffs)
 
     if not home.exists:
-        return Snapshot([], {}, {}, set())
+        return Snapshot([], {}, {}, set(), {})
     with Broker(home).joined() as broker:
         return asyncio.run(read(broker))
 
@@ -72,7 +75,9 @@ def choose(states: Mapping[str, State], prefix: str | None) -> State:
 def campaigns(json: bool) -> None:
     seen = _snapshot_or_notice()
     if json:
-        text.print_json([summary.summary(state, seen.now(state)) for state in seen.states.values()])
+        text.print_json(
+            [summary.summary(state, seen.now(state), seen.patches.get(state.id)) for state in seen.states.values()]
+        )
     elif seen.states:
         rows = [_listed(state, state.id in seen.running) for state in seen.states.values()]
         text.print_table(["ID", "name", "started", "status", "launches", "outcome"], rows)
@@ -89,9 +94,10 @@ def status(prefix: str | None, json: bool) -> None:
     seen = snapshot(Home.locate())
     state = choose(seen.states, prefix)
     if json:
-        text.print_json(summary.summary(state, seen.now(state)))
+        text.print_json(summary.summary(state, seen.now(state), seen.patches.get(state.id)))
     else:
-        text.print_lines(result.report(state) if state.result else progress.overview(state, seen.now(state)))
+        file = patches.save(Home.locate(), state, seen.patches.get(state.id))
+        text.print_lines(result.report(state, file) if state.result else progress.overview(state, seen.now(state)))
 
 
 def tree(prefix: str | None, json: bool) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
 
@@ -15,6 +15,7 @@ from arbor_cli.embedded.group import GRACE
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import Failed
 from arbor_cli.signals import cancel_on_signals
+from arbor_eventstore.log import Log
 from arbor_schemas.events import Role
 
 _PACKAGES = {
@@ -23,26 +24,27 @@ _PACKAGES = {
     "profiler": "arbor_profiler",
     "specialist": "arbor_specialists",
 }
+Run = Callable[[Log], Awaitable[None]]
 logger = structlog.get_logger()
 
 
-def serve(role: Role, campaign: str | None) -> None:
+def serve(role: Role, campaign: str | None, own: Run | None = None) -> None:
     """With a campaign, this is one of a group: it serves no other, and ends when its standard input closes."""
     _log_as_json(role)
     with Broker(Home.locate().create()).joined() as broker, suppress(asyncio.CancelledError):
         try:
-            asyncio.run(_serve(broker, role, campaign))
+            asyncio.run(_serve(broker, role, campaign, own))
         except Exception as error:
             logger.exception("crashed")
             raise Failed(f"the {role} crashed: {_cause(error)}") from None
     logger.info("stopped")
 
 
-async def _serve(broker: Broker, role: Role, campaign: str | None) -> None:
+async def _serve(broker: Broker, role: Role, campaign: str | None, own: Run | None) -> None:
     cancel = cancel_on_signals()
     if campaign:
         _follow_parent(cancel)
-    run = import_module(f"{_PACKAGES[role]}.service").run
+    run: Callable[..., Awaitable[None]] = own or import_module(f"{_PACKAGES[role]}.service").run
     async with broker.log(role, campaign) as log:
         logger.info("serving", member=log.author.identity.certificate.name)
         await (run(log, broker.home.folder("prepared")) if role == "profiler" else run(log))

@@ -74,12 +74,12 @@ async def claim(log: Log, campaign: str, work: str) -> bool:
     held = log.states[campaign].claims.get(work)
     if held and held.process == log.author.process:
         return True
-    if held and await _alive(log, held.process):
+    if held and await alive(log, held.process):
         return False
     return await log.append(campaign, WorkClaimed(work=work, replaces=held.position if held else None)) is None
 
 
-async def _alive(log: Log, process: str) -> bool:
+async def alive(log: Log, process: str) -> bool:
     for miss in range(_MISSES):
         await asyncio.sleep(miss and _TICK)
         try:

@@ -57,6 +57,11 @@ class Score(Model):
         return self.promise + self.exploration
 
 
+class Assignment(Model):
+    domain: Domain
+    goal: str
+
+
 class Brief(Model):
     """What a specialist is asked to build. The campaign's log holds the rest of its context."""
 

@@ -29,3 +29,10 @@ class Diagnosis(Model):
     def blame(self) -> Blame:
         """A bad direction fails however it is built; a faulty implementation says nothing against the idea."""
         return _BLAME.get(self.cause, "unknown")
+
+
+class Opinion(Diagnosis):
+    """A model's, where the rules had none. No verdict rests on it."""
+
+    reason: str
+    trials: tuple[int, ...]

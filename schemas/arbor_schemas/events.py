@@ -1,19 +1,19 @@
 """Everything that can be said in a campaign's log.
 
-Nodes, trials, comparisons, proposals, motions and checks are numbered from 0 in log order. The event that makes one
-states its number, so a decision made twice is void the second time.
+Nodes, trials, comparisons, proposals, motions, checks and tasks are numbered from 0 in log order. The event that
+makes one states its number, so a decision made twice is void the second time.
 """
 
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from arbor_schemas.actions import Action, Brief, Score
-from arbor_schemas.causes import Diagnosis
+from arbor_schemas.actions import Action, Assignment, Brief, Domain, Score
+from arbor_schemas.causes import Diagnosis, Opinion
 from arbor_schemas.lessons import Lesson, Prior
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Model
-from arbor_schemas.settings import Change, Region
+from arbor_schemas.settings import Change, Region, Settings
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
@@ -78,8 +78,30 @@ class CampaignResumed(Event):
 
 class WorkClaimed(Event):
     roles = ("orchestrator", "critic", "profiler", "specialist")
-    work: str  # `orchestrator` or `critic` for a seat, `survey`, `node/N` or `trial/N`
+    work: str  # `orchestrator` or `critic` for a seat, `survey`, or `node/N`, `trial/N`, `task/N` or `gate/N`
     replaces: int | None = None  # position of the claim that is taken over
+
+
+class TokensReserved(Event):
+    roles = ("orchestrator", "critic", "specialist")
+    call: str
+    tokens: Id  # the most that the call can take
+
+
+class ModelCalled(Event):
+    roles = ("orchestrator", "critic", "specialist")
+    call: str
+    purpose: str
+    model: str
+    transcript: str  # artifact: the request and the answer
+    input_tokens: Id = 0
+    cached_tokens: Id = 0  # of those
+    output_tokens: Id = 0
+    error: str = ""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
 
 # Profilers
@@ -97,7 +119,45 @@ class TrialFinished(Event):
     measurement: Measurement
 
 
+class Gate(Model):
+    name: str  # compiles, matches, wins or survives
+    passed: bool
+    detail: str = ""
+
+
+class PatchGated(Event):
+    roles = ("profiler",)
+    task: Id
+    gates: tuple[Gate, ...] = Field(min_length=1)  # up to the first that failed
+    speedup: float | None = None  # in the micro-benchmark
+
+
 # Specialists
+
+
+class SpecialistAnnounced(Event):
+    roles = ("specialist",)
+    name: str = Field(min_length=1, max_length=64)
+    domains: tuple[Domain, ...] = Field(min_length=1)
+    capacity: int = Field(default=1, ge=1, le=16)  # tasks at once
+
+
+class TaskProgressed(Event):
+    roles = ("specialist",)
+    task: Id
+    finding: str
+
+
+class TaskFinished(Event):
+    roles = ("specialist",)
+    task: Id
+    title: str = ""
+    summary: str = ""
+    patch: str | None = None  # artifact: a diff against the source, as patched when the task was opened
+    settings: Settings = Field(default_factory=dict)
+    sign: str = ""
+    escalation: str = ""
+    error: str = ""
 
 
 class ActionsOffered(Event):
@@ -106,6 +166,7 @@ class ActionsOffered(Event):
     epoch: Id
     actions: tuple[Action, ...]
     notes: tuple[str, ...] = ()  # what was left alone, and why
+    assignments: tuple[Assignment, ...] = ()  # for specialists
 
 
 class ChangeBuilt(Event):
@@ -126,6 +187,26 @@ class KnowledgeRecalled(Event):
 class LessonsDistilled(Event):
     roles = ("orchestrator",)
     lessons: tuple[Lesson, ...]
+
+
+class TaskOpened(Event):
+    roles = ("orchestrator",)
+    task: Id
+    specialist: str
+    domain: Domain
+    goal: str
+    seconds: float
+
+
+class TaskCancelled(Event):
+    roles = ("orchestrator",)
+    task: Id
+    reason: str
+
+
+class SpecialistLeft(Event):
+    roles = ("orchestrator",)
+    name: str
 
 
 class NodeOpened(Event):
@@ -219,7 +300,14 @@ class TrialReviewed(Event):
     verdict: Literal["sound", "faulty", "harmful", "crashed"]
     findings: tuple[Finding, ...] = ()
     diagnosis: Diagnosis | None = None
+    opinion: Opinion | None = None
     inert: tuple[str, ...] = ()  # settings that never took effect, so the launch says nothing of them
+
+
+class PatchReviewed(Event):
+    roles = ("critic",)
+    task: Id
+    objection: str = ""
 
 
 class CheckRequested(Event):

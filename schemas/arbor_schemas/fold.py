@@ -9,10 +9,11 @@ from pyrsistent import pmap, pvector
 from pyrsistent.typing import PMap, PVector
 
 from arbor_schemas.events import EVENTS, PROTOCOL, CampaignResumed, CampaignStarted, Event, KnowledgeImported
+from arbor_schemas.model import Record
 from arbor_schemas.rules.base import Speaker, Void, require
 from arbor_schemas.rules.table import RULES
 from arbor_schemas.signing import MAX_EVENT_BYTES, Certificate, Entry, Envelope, subject, verified
-from arbor_schemas.state import Record, State
+from arbor_schemas.state import State
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,11 @@ class Command(Model):
     env: dict[str, str] = Field(default_factory=dict)
 
     def at(self, port: int = 8000) -> "Command":
-        """With `{port}` filled in."""
-        words = tuple(word.replace("{port}", str(port)) for word in self.words)
-        return Command(words=words, env={name: text.replace("{port}", str(port)) for name, text in self.env.items()})
+        return self.filled("{port}", str(port))
+
+    def filled(self, placeholder: str, value: str) -> "Command":
+        words = tuple(word.replace(placeholder, value) for word in self.words)
+        return Command(words=words, env={name: text.replace(placeholder, value) for name, text in self.env.items()})
 
 
 class Measurement(Model):

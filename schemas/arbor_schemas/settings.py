@@ -1,6 +1,7 @@
 """Configurations, as values under canonical names, and the regions that they can lie in.
 
-A name is a flag's long form (`--parallel`), `env:NAME`, or `prepare:STEP` for a prepared file.
+A name is a flag's long form (`--parallel`), `env:NAME`, `prepare:STEP` for a prepared file, `build:NAME` for a build
+option, or `patch:TASK-TITLE` for the patch that a task handed in.
 """
 
 import operator
@@ -11,6 +12,8 @@ from arbor_schemas.model import Model
 
 ENV = "env:"
 PREPARE = "prepare:"
+BUILD = "build:"
+PATCH = "patch:"
 
 Value = str | bool  # a boolean turns a flag that takes no value on or off
 Settings = dict[str, Value]
@@ -40,12 +43,12 @@ def describe(change: Mapping[str, Value | None]) -> str:
 
 
 def _describe(key: str, value: Value | None) -> str:
-    name = key.removeprefix(ENV).removeprefix(PREPARE)
+    name = key.removeprefix(ENV).removeprefix(PREPARE).replace(BUILD, "-D").replace(PATCH, "patch ")
     if value is None:
         return f"undo {name}"
     if isinstance(value, bool):
         return name if value else f"without {name}"
-    return f"{name}={value}" if key.startswith(ENV) else f"{name} {value}"
+    return f"{name}={value}" if key.startswith((ENV, BUILD)) else f"{name} {value}"
 
 
 class Condition(Model):

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from arbor_schemas import units
 from arbor_schemas.model import Model
-from arbor_schemas.settings import ENV, Value
+from arbor_schemas.settings import BUILD, ENV, Value
 
 Latency = Literal[
     "ttft_mean", "ttft_p50", "ttft_p90", "ttft_p95", "ttft_p99",
@@ -72,6 +72,11 @@ class Serve(Section):
     ready_timeout: Seconds = 900
     stop: Words | None = None
     profile: Words | None = None  # a profiler of the user's own, which writes a trace
+    source: str | None = None  # a tree that may be built and patched; `{source}` in a command is the trial's copy
+    build: tuple[Words, ...] = ()  # run in that copy, in turn
+    microbench: Words | None = None  # prints the results of a kernel on inputs from `{seed}`
+    readable: tuple[str, ...] = ()  # more paths to show in the sandbox
+    patch_without_sandbox: bool = False
 
 
 class Workload(Section):
@@ -126,21 +131,30 @@ class Budget(Section):
     llm_tokens: Count = 2_000_000
 
 
+class Models(Section):
+    """For each role, where its service has a key. `off` leaves the role to its rules."""
+
+    orchestrator: Name = "claude-opus-5-6"
+    critic: Name = "claude-opus-5-6"
+    specialist: Name = "claude-sonnet-5-6"
+
+
 class Knob(Section):
     flag: Flag | None = None
     env: Variable | None = None
+    build: Variable | None = None
     default: Value | None = None
     values: Annotated[Several[Value], _must(len, "is empty; list the values to try")] = (True, False)
 
     @model_validator(mode="after")
     def _sets_one_thing(self) -> Self:
-        if (self.flag is None) == (self.env is None):
-            raise ValueError("give exactly one of flag and env")
+        if [self.flag, self.env, self.build].count(None) != 2:
+            raise ValueError("give exactly one of flag, env and build")
         return self
 
     @property
     def key(self) -> str:
-        return self.flag or f"{ENV}{self.env}"
+        return self.flag or (f"{BUILD}{self.build}" if self.build else f"{ENV}{self.env}")
 
 
 class Spec(Section):
@@ -149,4 +163,5 @@ class Spec(Section):
     workload: Workload = Workload()
     goal: Goal = Goal()
     budget: Budget = Budget()
+    models: Models = Models()
     knobs: tuple[Knob, ...] = ()

@@ -1,7 +1,7 @@
 """What a campaign's log amounts to. Only the fold makes these."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Literal
 
 from pyrsistent import pmap, pvector
 from pyrsistent.typing import PMap, PVector
@@ -10,18 +10,15 @@ from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Measurement
+from arbor_schemas.model import Record
 from arbor_schemas.profiles import Profile
 from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
+from arbor_schemas.tasks import Call, Member, Task
 
 ROOT = 0
 Outcome = Literal["baseline", "open", "kept", "reverted", "crashed", "rolled_back"]
-
-
-class Record:
-    def but(self, **changes: Any) -> Self:
-        return replace(self, **changes)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True)
@@ -142,6 +139,9 @@ class State(Record):
     proposals: PVector[Proposal] = field(default_factory=pvector)
     motions: PVector[Motion] = field(default_factory=pvector)
     checks: PVector[e.CheckRequested] = field(default_factory=pvector)
+    specialists: PMap[str, Member] = field(default_factory=pmap)
+    tasks: PVector[Task] = field(default_factory=pvector)
+    calls: PMap[str, Call] = field(default_factory=pmap)
     keeps: tuple[int, ...] = ()  # the last node of each kept path
     epoch: int = 0  # rises whenever the baseline moves, forwards or back
     reference: str | None = None  # artifact that accuracy is judged against
@@ -167,6 +167,23 @@ class State(Record):
     @property
     def open_proposal(self) -> Proposal | None:
         return self.proposals[-1] if self.proposals and self.proposals[-1].status == "open" else None
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.tokens for call in self.calls.values())
+
+    @property
+    def patchable(self) -> bool:
+        serve = self.spec.serve
+        return (
+            serve.source is not None
+            and self.survey is not None
+            and (self.survey.sandbox or serve.patch_without_sandbox)
+        )
+
+    def patches(self, settings: Settings) -> list[str]:
+        """Their artifacts, in the order that they apply in."""
+        return [task.patch for task in self.tasks if task.patch and settings.get(task.key) is True]
 
     def profile(self, node: int) -> Profile | None:
         """Of this node, or else of its nearest ancestor that has one."""
@@ -221,6 +238,9 @@ class State(Record):
 
     def with_comparison(self, comparison: Comparison) -> "State":
         return self.but(comparisons=self.comparisons.set(comparison.id, comparison))
+
+    def with_task(self, task: Task) -> "State":
+        return self.but(tasks=self.tasks.set(task.id, task))
 
     def with_motion(self, motion: Motion) -> "State":
         return self.but(motions=self.motions.set(motion.event.motion, motion))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal, TypedDict
 
+from arbor_schemas import building
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.evidence import calibrations, launches_of, log_score, mean_latency
 from arbor_schemas.measurements import Command
@@ -28,8 +29,8 @@ class NodeRow(TypedDict):
     settings: Settings
 
 
-def summary(state: State, now: float | None) -> dict[str, Any]:
-    """`now` is None while nothing runs the campaign: its clock then stands still."""
+def summary(state: State, now: float | None, patch: str | None = None) -> dict[str, Any]:
+    """`now` is None while nothing runs the campaign: its clock then stands still. `patch` is the best node's."""
     result, command = state.result, best(state)
     outcomes = Counter(node.outcome for node in state.nodes)
     return {
@@ -41,13 +42,16 @@ def summary(state: State, now: float | None) -> dict[str, Any]:
         "message": result.message if result else state.paused.reason if state.paused else "",
         "seconds": state.elapsed if now is None else state.spent(now),
         "launches": state.launches,
+        "llm_tokens": state.tokens,
         "gain": result.gain.model_dump() if result and result.gain else None,
         "best": {
             "node": best_node(state),
             "command": list(command.words),
             "env": command.env,
             "cwd": state.spec.serve.cwd,
-            "patch": None,
+            "patch": patch,
+            "source": state.spec.serve.source,
+            "build": building.commands(state.spec.serve, state.nodes[best_node(state)].settings),
         },
         "counts": {outcome: outcomes[outcome] for outcome in ("kept", "reverted", "crashed", "rolled_back", "open")},
     }
@@ -101,6 +105,12 @@ def waiting_for(state: State) -> str | None:
         return f"{'the Critic to review' if trial.measurement else verb} {caption(state, trial)}"
     if node := next((node for node in state.nodes if node.outcome == "open" and node.change is None), None):
         return f"a specialist to build #{node.id} {node.title}"
+    if task := next((task for task in state.tasks if task.open or task.awaits_checks), None):
+        return (
+            f"{task.opened.specialist} to finish task {task.id}"
+            if task.open
+            else f"the checks on task {task.id}'s patch"
+        )
     return "the Orchestrator to decide" if state.offers else "a specialist to offer actions"
 
 

@@ -34,6 +34,7 @@ class Survey(Model):
     # What is in force without any change: the user's command and environment, over the known defaults.
     settings: Settings = Field(default_factory=dict)
     facts: Settings = Field(default_factory=dict)  # about the model and the build, for playbooks to test
+    sandbox: bool = False  # whether everything built from `serve.source` runs in one
 
     def flag(self, name: str) -> Flag | None:
         return next((flag for flag in self.flags if name in flag.names + flag.negations), None)

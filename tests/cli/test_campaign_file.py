@@ -93,3 +93,12 @@ def test_a_count_of_tokens_is_no_secret():
 def test_defaults_follow_what_was_given_and_the_device(read):
     assert read(SERVE + "workload: {concurrency: 64}").spec.workload.requests >= 128
     assert read(SERVE + "  devices: [0]").spec.workload.input_tokens == (1024, 1024)
+
+
+def test_a_source_tree_reads_back_the_same_and_its_harness_must_lie_outside_it(read, tmp_path):
+    (tmp_path / "src").mkdir()
+    text = SERVE + "  source: src\n  build: [cmake -B b, cmake --build b]\n  microbench: "
+    spec = read(text + "./bench {source} {seed} {inputs}\nknobs: [{build: FAST, values: [ON]}]").spec
+    assert spec.serve.build[1] == ("cmake", "--build", "b") and read(as_yaml(spec)).spec == spec
+    with pytest.raises(BadInput, match="a patch could alter it"):
+        read(text + "src/bench {seed} {inputs}")

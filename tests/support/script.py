@@ -3,6 +3,9 @@
 from arbor_schemas import events as e
 from arbor_schemas.actions import Brief
 from arbor_schemas.settings import Condition
+from arbor_schemas.spec import Serve
+from tests.support.sim import Campaign
+from tests.support.world import World
 
 GAIN = e.Gain(ratio=2, low=1.5, high=2.5)
 
@@ -54,3 +57,19 @@ def motion(campaign, trial, forbid=None, rollback=None):
     return e.MotionRaised(
         motion=number, region=region, rollback=rollback, evidence=(trial,), reproduce=trial, reason="x"
     )
+
+
+def patchable(speed=lambda settings: 1.0):
+    """A campaign with a source tree, whose one specialist has just been given a task."""
+    serve = Serve(command=("server",), engine="custom", source="/engine", patch_without_sandbox=True)
+    campaign = Campaign(World({}, speed, options={"serve": serve}))
+    campaign.must("specialist", e.SpecialistAnnounced(name="own", domains=("kernel",)))
+    return campaign.run(until=lambda state: state.tasks)
+
+
+def hand_in(campaign, title="tile"):
+    task = campaign.state.tasks[-1].id
+    campaign.must(
+        "specialist", e.WorkClaimed(work=f"task/{task}"), e.TaskFinished(task=task, title=title, patch="d" * 64)
+    )
+    return task

@@ -187,8 +187,10 @@ def parse():
     return parser.parse_args()
 
 
-def main():
+def main(speed=1.0):
+    """A source tree's own script can pass its `speed`."""
     options, pids = parse(), [os.getpid()]
+    options.token_ms /= speed
     print("starting with", *sys.argv[1:], flush=True)
     if options.child:
         pids.append(subprocess.Popen([sys.executable, "-S", "-c", STUBBORN], start_new_session=True).pid)

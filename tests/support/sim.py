@@ -65,7 +65,7 @@ class Campaign:
     def profiler(self):
         if self.state.paused or self.state.launches >= self.state.spec.budget.launches:
             return False
-        for work in unfinished(self.state, "profiler")[:1]:
+        for work in [work for work in unfinished(self.state, "profiler") if work.startswith("trial/")][:1]:
             self.must("profiler", e.WorkClaimed(work=work))
             trial = self.state.trials[int(work.removeprefix("trial/"))]
             measurement = self.world.launch(self.state, trial, self.now)
@@ -75,6 +75,8 @@ class Campaign:
 
     def specialist(self):
         for work in unfinished(self.state, "specialist"):
+            if work.startswith("task/"):
+                continue
             return self.must("specialist", e.WorkClaimed(work=work), build(self.state, work))
         return self.must("specialist", *offers(self.state))
 

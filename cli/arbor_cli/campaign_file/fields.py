@@ -69,7 +69,19 @@ def _serve(serve: dict[str, Any]) -> dict[str, Any]:
             raise Problem(("serve", "env", name), "serve.command sets it to another value; keep one")
     stop = _helper(serve["stop"], "serve.stop") if "stop" in serve else None
     profile = _profiler(_helper(serve["profile"], "serve.profile")) if "profile" in serve else None
-    return {**serve, "command": command, "env": env, "stop": stop, "profile": profile}
+    return {**serve, "command": command, "env": env, "stop": stop, "profile": profile, **_source(serve)}
+
+
+def _source(serve: dict[str, Any]) -> dict[str, Any]:
+    if "source" not in serve and (stray := [key for key in ("build", "microbench") if serve.get(key)]):
+        raise Problem(("serve", stray.pop()), "needs serve.source, the tree that it runs on")
+    build = serve.get("build", [])
+    one = isinstance(build, str) or (build and all(isinstance(word, str) and " " not in word for word in build[:1]))
+    steps = [_helper(step, "serve.build") for step in ([build] if one or not isinstance(build, list) else build)]
+    bench = _helper(serve["microbench"], "serve.microbench") if "microbench" in serve else None
+    if bench and not all(any(name in word for word in bench) for name in ("{seed}", "{inputs}")):
+        raise Problem("serve.microbench", "must take {seed}, and {inputs}, which is `fresh` or `adversarial`")
+    return {"build": steps, "microbench": bench}
 
 
 def _profiler(words: list[str]) -> list[str]:
@@ -104,7 +116,7 @@ def _helper(command: object, field: str) -> list[str]:
 
 def _knob(knob: dict[str, Any], place: Place) -> dict[str, Any]:
     flag = "flag" in knob
-    if "env" in knob and not flag and "values" not in knob:
+    if knob.keys() & {"env", "build"} and not flag and "values" not in knob:
         raise Problem((*place, "values"), "a variable needs values to try, as in values: [0, 1]")
     values = knob.get("values", [True, False])
     if not isinstance(values, list):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from arbor_cli.campaign_file.problems import Place, Problem, choose_from, dotted, nearest
-from arbor_schemas.spec import Accuracy, Budget, Goal, Knob, Serve, Spec, Workload
+from arbor_schemas.spec import Accuracy, Budget, Goal, Knob, Models, Serve, Spec, Workload
 
 SECTIONS: dict[Place, list[str]] = {
     (): list(Spec.model_fields),
@@ -11,9 +11,9 @@ SECTIONS: dict[Place, list[str]] = {
     ("workload",): list(Workload.model_fields),
     ("goal",): list(Goal.model_fields),
     ("goal", "accuracy"): list(Accuracy.model_fields),
+    ("models",): list(Models.model_fields),
     ("budget",): list(Budget.model_fields),
 }
-UNSUPPORTED = {("serve", "source"), ("serve", "build")}
 
 
 def known_fields(data: object, place: Place = ()) -> dict[str, Any]:
@@ -36,8 +36,6 @@ def _field(value: object, place: Place) -> object:
 
 
 def _unknown(key: str, place: Place, keys: list[str]) -> str:
-    if (*place, key) in UNSUPPORTED:
-        return "source patches are not supported yet; remove this key"
     elsewhere = [name for names in SECTIONS.values() for name in names]
     guess = nearest(key, keys + elsewhere)
     if guess is None or guess in keys:

@@ -63,6 +63,7 @@ def _campaign(spec: Spec, folder: Path, budget: str | None) -> Campaign:
 
 def _on_this_host(spec: Spec, folder: Path) -> Spec:
     serve = spec.serve.model_copy(update={"cwd": host.existing(spec.serve.cwd, folder, "serve.cwd", "folder")})
+    serve = host.with_source(serve, folder)
     accuracy = _located(spec.goal.accuracy, folder, "goal.accuracy")
     sections = {
         "serve": serve.model_copy(update={"engine": host.engine(serve)}),

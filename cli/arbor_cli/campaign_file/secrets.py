@@ -26,6 +26,8 @@ def texts(spec: Spec) -> Iterator[tuple[Place, str, str]]:
         ("serve", "command"): spec.serve.command,
         ("serve", "stop"): spec.serve.stop,
         ("serve", "profile"): spec.serve.profile,
+        ("serve", "microbench"): spec.serve.microbench,
+        **{("serve", "build", index): words for index, words in enumerate(spec.serve.build)},
         ("goal", "accuracy", "command"): spec.goal.accuracy.command,
     }
     for name, text in spec.serve.env.items():

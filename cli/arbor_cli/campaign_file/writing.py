@@ -18,6 +18,7 @@ def as_file(spec: Spec) -> dict[str, Any]:
         "workload": _workload(spec.workload),
         "goal": _goal(spec.goal),
         "budget": {**spec.budget.model_dump(), "time": format_duration(spec.budget.time)},
+        "models": spec.models.model_dump(),
         "knobs": [_knob(knob) for knob in spec.knobs],
     }
 
@@ -37,6 +38,8 @@ def _serve(serve: Serve) -> dict[str, Any]:
         "ready_timeout": format_duration(serve.ready_timeout),
         "stop": serve.stop and join(serve.stop),
         "profile": serve.profile and join(serve.profile),
+        "build": [list(map(escape, words)) for words in serve.build],
+        "microbench": serve.microbench and join(serve.microbench),
     }
 
 
@@ -61,7 +64,7 @@ def _goal(goal: Goal) -> dict[str, Any]:
 
 
 def _knob(knob: Knob) -> dict[str, Any]:
-    target = {"flag": knob.flag} if knob.flag else {"env": knob.env}
+    target = knob.model_dump(include={"flag", "env", "build"}, exclude_none=True)
     return {**target, "default": _setting(knob.default), "values": [_setting(value) for value in knob.values]}
 
 

@@ -8,11 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from arbor_cli import programs
 from arbor_cli.campaign_file import required_secrets
 from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.embedded.broker import PYTHON, Broker
 from arbor_cli.errors import Failed
 from arbor_cli.view import text
+from arbor_llm.client import KEYS
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 
@@ -76,6 +78,7 @@ def started(broker: Broker, state: State, secrets: Mapping[str, str]) -> Iterato
         for role in ROLES:
             if role != "profiler" or not (state.stop and state.stop.now):
                 env = environment(role, state.spec, secrets) | {"ARBOR_HOME": str(broker.home.path)}
+                env |= _sandbox() if role == "profiler" and state.spec.serve.source else {}
                 services.append(Service(role, state.id, env, logs))
         yield services
     finally:
@@ -85,9 +88,17 @@ def started(broker: Broker, state: State, secrets: Mapping[str, str]) -> Iterato
             service.wait()
 
 
+def _sandbox() -> dict[str, str]:
+    """Without one the campaign still runs, and says that patches are off."""
+    with suppress(Failed):
+        return {"ARBOR_BWRAP": str(programs.find("bwrap"))}
+    return {}
+
+
 def environment(role: str, spec: Spec, secrets: Mapping[str, str]) -> dict[str, str]:
     if role == "profiler":
-        return {**os.environ, **secrets}  # servers inherit it, so nothing in it may bear on their speed
+        # Servers inherit it, so nothing in it may bear on their speed, and the model's key stays out.
+        return {**{name: value for name, value in os.environ.items() if name not in KEYS}, **secrets}
     hidden = {*secrets, *(name for name in required_secrets(spec) if is_secret(name, UNSEEN))}
     return {name: value for name, value in os.environ.items() if name not in hidden} | {"OPENBLAS_NUM_THREADS": "1"}
 

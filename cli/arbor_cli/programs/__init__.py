@@ -24,6 +24,11 @@ FETCHABLE = {
         sources=(CondaForge("nats-server"), Debian("nats-server")),
         remedy="Install nats-server 2.9 or later (`apt install nats-server`, `brew install nats-server`)",
     ),
+    "bwrap": Program(
+        setting="ARBOR_BWRAP",
+        sources=(CondaForge("bubblewrap"), Debian("bubblewrap")),
+        remedy="Install bubblewrap (`apt install bubblewrap`)",
+    ),
     "llama-server": Program(
         setting="ARBOR_LLAMA_SERVER",
         sources=(CondaForge("llama.cpp * cpu*"),),

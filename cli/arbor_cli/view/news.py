@@ -15,7 +15,9 @@ T = TypeVar("T")
 
 
 def news(old: State, new: State) -> list[str]:
-    return [line for topic in (_host, _trials, _calibration, _votes, _nodes, _plans) for line in topic(old, new)]
+    return [
+        line for topic in (_host, _trials, _calibration, _votes, _nodes, _tasks, _plans) for line in topic(old, new)
+    ]
 
 
 def _changed(old: Sequence[T], new: Sequence[T]) -> Iterator[tuple[T | None, T]]:
@@ -50,6 +52,8 @@ def trial_lines(state: State, trial: Trial) -> Iterator[str]:
         yield f"{caption} was dropped: {trial.dropped}"
         return
     yield f"{caption}: {', '.join([*_figures(state, trial.measurement), trial.review.verdict])}"
+    if opinion := trial.review.opinion:
+        yield f"  The model's view: {opinion.cause.replace('_', ' ')}. {opinion.reason}"
     if profile := trial.measurement.profile:
         yield from (
             f"  Time goes to {_shares(shares.items())}" for shares in (profile.categories, profile.phases) if shares
@@ -107,6 +111,19 @@ def _nodes(old: State, new: State) -> Iterator[str]:
             yield f"#{node.id} {node.title}: {node.outcome.replace('_', ' ')}, {node.reason}"
         elif before is None or before.parent != node.parent or before.outcome != "open":
             yield f"Trying #{node.id} {node.title}, on top of #{node.parent}"
+
+
+def _tasks(old: State, new: State) -> Iterator[str]:
+    if new.survey and not old.survey and new.spec.serve.source and not new.patchable:
+        yield "Patches are off, since bubblewrap is missing or cannot run here; build options are still tried"
+    yield from (f"The specialist {name} has joined" for name in new.specialists if name not in old.specialists)
+    yield from (f"The specialist {name} has left" for name in old.specialists if name not in new.specialists)
+    for before, task in _changed(old.tasks, new.tasks):
+        if before is None:
+            yield f"Task {task.id}, for {task.opened.specialist}: {task.opened.goal[:200]}"
+        yield from (f"Task {task.id}: {finding}" for finding in task.findings[len(before.findings) if before else 0 :])
+        if not task.open and (before is None or before.fate != task.fate):
+            yield f"Task {task.id}: {task.fate}"
 
 
 def _plans(old: State, new: State) -> Iterator[str]:

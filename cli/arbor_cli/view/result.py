@@ -1,13 +1,16 @@
 """The end of a campaign, in words."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from arbor_cli.campaign_file import required_secrets
 from arbor_cli.view.paste import shell_line
 from arbor_cli.view.text import duration
-from arbor_schemas import summary
+from arbor_schemas import building, summary
 from arbor_schemas.events import Gain, ResultProposed
-from arbor_schemas.settings import describe
+from arbor_schemas.measurements import Command
+from arbor_schemas.settings import BUILD, describe
 from arbor_schemas.state import ROOT, Node, State
 
 _ENDINGS = {
@@ -37,7 +40,7 @@ def failure(state: State) -> list[str]:
     return [f"Campaign {state.id} ({state.spec.name}) failed. {state.result.message}", *tail]
 
 
-def report(state: State) -> list[str]:
+def report(state: State, patch: Path | None = None) -> list[str]:
     result = state.result
     assert result
     if result.stop_reason == "failed":
@@ -48,8 +51,29 @@ def report(state: State) -> list[str]:
     command = [label, f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"]
     if names := sorted(required_secrets(state.spec)):
         command.insert(0, f"Export {', '.join(names)} first: Arbor stores no such values.")
-    sections = [list(_kept(state, result)), list(_refused(state)), list(_verdict(state, result)), command]
+    sections = [
+        list(_kept(state, result)),
+        list(_refused(state)),
+        list(_verdict(state, result)),
+        _build(state, patch),
+        command,
+    ]
     return [ending, *(line for section in sections if section for line in ("", *section))]
+
+
+def _build(state: State, patch: Path | None) -> list[str]:
+    serve, settings = state.spec.serve, state.nodes[summary.best_node(state)].settings
+    if not serve.source or not (patch or any(key.startswith(BUILD) for key in settings)):
+        return []
+    # Inside a larger repository, git would look for the patch's paths from that one's root.
+    applying = [Command(words=("git", "apply", str(patch)), env={"GIT_DIR": os.devnull})] if patch else []
+    steps = [
+        Command(words=tuple(words)).filled("{source}", serve.source) for words in building.commands(serve, settings)
+    ]
+    return [
+        "Your source is as you left it. First run:",
+        *(f"  {shell_line(step, serve.source)}" for step in applying + steps),
+    ]
 
 
 def _verdict(state: State, result: ResultProposed) -> Iterator[str]:
@@ -78,6 +102,8 @@ def _refused(state: State) -> Iterator[str]:
     quiet = {node.id for node in losers}
     if refused := [node for node in closed if node.id not in quiet]:
         yield from ("Refused:", *map(_why, refused))
+    if patches := [task for task in state.tasks if task.refusal or (task.finished and task.finished.escalation)]:
+        yield from ("From specialists:", *(f"  task {task.id}: {task.fate}" for task in patches))
     if losers:
         yield from ("Tried and left out:", *map(_why, losers[:_MOST_LOSERS]))
     if len(losers) > _MOST_LOSERS:

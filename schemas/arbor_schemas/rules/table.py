@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from arbor_schemas import events as e
-from arbor_schemas.rules import motions, tree, trials, votes, work
+from arbor_schemas.rules import motions, tasks, tree, trials, votes, work
 from arbor_schemas.rules.base import Speaker, require_claim
 from arbor_schemas.state import State
 
@@ -31,6 +31,16 @@ RULES: dict[type[e.Event], Rule] = {
     e.ActionsOffered: _seated(tree.offer),
     e.KnowledgeRecalled: _seated(tree.recall),
     e.LessonsDistilled: _seated(tree.distil),
+    e.TokensReserved: tasks.reserve,
+    e.ModelCalled: tasks.settle,
+    e.SpecialistAnnounced: tasks.announce,
+    e.SpecialistLeft: _seated(tasks.leave),
+    e.TaskOpened: _seated(tasks.open_task),
+    e.TaskCancelled: _seated(tasks.cancel),
+    e.TaskProgressed: tasks.progress,
+    e.TaskFinished: tasks.finish,
+    e.PatchReviewed: _seated(tasks.review),
+    e.PatchGated: tasks.gate,
     e.NodeOpened: _seated(tree.open_node),
     e.ChangeBuilt: tree.build,
     e.NodeClosed: _seated(tree.close_node),

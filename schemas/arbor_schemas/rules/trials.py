@@ -2,7 +2,7 @@
 
 from arbor_schemas import events as e
 from arbor_schemas.rules.base import Speaker, find, require, require_claim, require_next
-from arbor_schemas.settings import Settings
+from arbor_schemas.settings import PATCH, Settings
 from arbor_schemas.state import ROOT, Comparison, State, Trial
 
 
@@ -32,6 +32,8 @@ def order(state: State, event: e.TrialOrdered) -> State:
     require(event.purpose != "calibrate" or event.node == ROOT, "only the original is calibrated")
     settings = _settings(state, event)
     require(not state.forbids(settings), "inside a forbidden region")
+    passed = {task.key for task in state.tasks if task.passed}
+    require(all(key in passed for key in settings if key.startswith(PATCH)), "a patch has not passed its gates")
     if event.comparison is not None:
         state = _enter(state, find(state.comparisons, event.comparison, "comparison"), event)
     return state.but(trials=state.trials.append(Trial(event, settings, state.epoch, state.elapsed)))

@@ -14,10 +14,12 @@ def unfinished(state: State, role: e.Role) -> list[str]:
     if role in SEATS:
         return [role]
     if role == "specialist":
-        return [f"node/{n.id}" for n in state.nodes if n.outcome == "open" and n.change is None]
+        nodes = [f"node/{n.id}" for n in state.nodes if n.outcome == "open" and n.change is None]
+        return nodes + [f"task/{task.id}" for task in state.tasks if task.open]
     if state.surveyed is None:
         return ["survey"]
-    return [f"trial/{trial.id}" for trial in state.trials if _available(state, role, f"trial/{trial.id}")]
+    gates = [f"gate/{task.id}" for task in state.tasks if task.awaits_gates]
+    return [f"trial/{trial.id}" for trial in state.trials if _available(state, role, f"trial/{trial.id}")] + gates
 
 
 def _available(state: State, role: e.Role, work: str) -> bool:
@@ -30,6 +32,8 @@ def _available(state: State, role: e.Role, work: str) -> bool:
     if (kind, role) == ("trial", "profiler") and number < len(state.trials):
         trial = state.trials[number]
         return trial.measurement is None and not trial.dropped
+    if (kind, role) in (("task", "specialist"), ("gate", "profiler")) and number < len(state.tasks):
+        return state.tasks[number].open if kind == "task" else state.tasks[number].awaits_gates
     return False
 
 

@@ -30,6 +30,9 @@ def inert(state: State, trial: Trial, log: str) -> dict[str, str]:
     for key, value in new.items():
         if (action := _action(state, key, value)) and action.sign and action.sign not in log:
             found.setdefault(key, f"the server never logged {action.sign!r}")
+    for task in state.tasks:
+        if task.key in new and task.finished and task.finished.sign not in log:
+            found.setdefault(task.key, f"the server never logged {task.finished.sign!r}")
     return found
 
 

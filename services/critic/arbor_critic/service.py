@@ -3,8 +3,10 @@
 import asyncio
 from contextlib import suppress
 
+from arbor_critic import opinions
 from arbor_critic.decide import decide, unreviewed
 from arbor_eventstore.artifacts import ArtifactMissing
+from arbor_eventstore.calls import Recorder
 from arbor_eventstore.log import Log
 from arbor_eventstore.service import vote
 from arbor_schemas.events import Event
@@ -13,13 +15,19 @@ from arbor_schemas.state import State
 
 async def run(log: Log) -> None:
     async def owed(state: State, _: float) -> list[Event]:
-        if (trial := unreviewed(state)) is None:
-            return decide(state)
-        output = b""
-        if trial.measurement and trial.measurement.log:
-            with suppress(ArtifactMissing):  # the decisive lines are in the event too
-                output = await log.artifacts.get(trial.measurement.log)
-        # In a thread, so that the service still answers for its seat while it reads a long log.
-        return await asyncio.to_thread(decide, state, output.decode(errors="replace"))
+        recorder = Recorder(log, state.id)
+        if trial := unreviewed(state):
+            output = await _text(log, trial.measurement.log if trial.measurement else None)
+            # In a thread, so that the service still answers for its seat while it reads a long log.
+            return await opinions.explain(state, await asyncio.to_thread(decide, state, output), output, recorder)
+        if task := next((task for task in state.tasks if task.awaits_checks and not task.review), None):
+            return [await opinions.review_patch(state, task, await _text(log, task.patch), recorder)]
+        return decide(state)
 
     await vote(log, owed)
+
+
+async def _text(log: Log, digest: str | None) -> str:
+    with suppress(ArtifactMissing):  # a log's decisive lines are in the event too, and an empty patch is refused
+        return (await log.artifacts.get(digest)).decode(errors="replace") if digest else ""
+    return ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from arbor_orchestrator import calibration, comparisons, ending, memory, motions, profiling, search
+from arbor_orchestrator import calibration, comparisons, ending, memory, motions, profiling, search, tasks
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, ResultProposed, TrialCancelled
 from arbor_schemas.knowledge import Experience
@@ -51,6 +51,7 @@ def _abandon(turn: Turn, trial: Trial) -> str | None:
 
 
 _STEPS: tuple[Callable[[Turn], Decision | None], ...] = (
+    tasks.manage,
     _await_trials,
     motions.answer,
     motions.run_check,

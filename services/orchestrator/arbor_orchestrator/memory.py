@@ -8,7 +8,7 @@ from arbor_orchestrator.belief import Belief
 from arbor_schemas.events import KnowledgeRecalled, LessonsDistilled
 from arbor_schemas.knowledge import Experience, context, similarity
 from arbor_schemas.lessons import Lesson, Prior
-from arbor_schemas.settings import Value
+from arbor_schemas.settings import PATCH, Value
 from arbor_schemas.state import State
 
 _ALIKE = 0.1  # the least similarity that is worth recalling
@@ -75,7 +75,10 @@ def distil(state: State) -> LessonsDistilled:
     """From this campaign's launches alone, or hearsay would be passed on as experience."""
     belief = Belief(state.but(recalled=None), strict=False, priors=False)
     tried = dict.fromkeys(setting for trial in state.trials if trial.stands for setting in trial.settings.items())
-    return LessonsDistilled(lessons=tuple(_lesson(belief, key, value) for key, value in tried)[:_MOST])
+    general = (
+        setting for setting in tried if not setting[0].startswith(PATCH)
+    )  # a patch's name means nothing elsewhere
+    return LessonsDistilled(lessons=tuple(_lesson(belief, key, value) for key, value in general)[:_MOST])
 
 
 def _lesson(belief: Belief, key: str, value: Value) -> Lesson:

@@ -2,7 +2,7 @@
 
 import math
 
-from arbor_orchestrator import comparisons, memory, planning, recipe
+from arbor_orchestrator import comparisons, memory, planning, recipe, tasks
 from arbor_orchestrator.belief import Belief
 from arbor_orchestrator.choice import Choice, Chooser
 from arbor_orchestrator.ending import begin_final
@@ -10,7 +10,7 @@ from arbor_orchestrator.planning import Cost
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, NodeClosed, NodeOpened, StopReason
 from arbor_schemas.evidence import launches_of, log_score, measured
-from arbor_schemas.state import Node
+from arbor_schemas.state import Node, State
 
 _TRIES = 3  # at a screen that can be believed
 _SILENCE = 60  # seconds to wait for a specialist
@@ -29,7 +29,7 @@ def advance(turn: Turn) -> Decision:
     if event := _settle(turn, belief, path) or _backtrack(belief, path):
         return [event]
     head = path[-1] if path else state.nodes[state.baseline]
-    over = state.stop or any(node.reason.startswith(_UNPROVABLE) for node in state.nodes)
+    over = state.stop or (any(node.reason.startswith(_UNPROVABLE) for node in state.nodes) and not _new_patch(state))
     choice = None if over or recipe.is_recipe(head) else _choose(turn, belief, head)
     shortage = _shortage(turn, belief, head)
     if choice and not shortage and not _time_to_keep(turn, belief, head):
@@ -37,8 +37,14 @@ def advance(turn: Turn) -> Decision:
         return [NodeOpened(node=len(state.nodes), parent=head.id, brief=brief, scores=scores, rivals=rivals)]
     if path:
         return [_put_forward(turn, belief, head)]
+    if tasks.awaited(turn):
+        return WAIT
     reason = "stopped" if state.stop else ((choice or over) and shortage) or "converged"
     return [begin_final(turn, belief.outlook(head.id), reason)]
+
+
+def _new_patch(state: State) -> bool:
+    return any(task.passed and not any(task.key in t.settings for t in state.trials) for task in state.tasks)
 
 
 def _choose(turn: Turn, belief: Belief, head: Node) -> Choice | None:

@@ -1,27 +1,48 @@
 """The Orchestrator as a service."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from pydantic import ValidationError
 
 from arbor_eventstore.artifacts import ArtifactMissing
+from arbor_eventstore.calls import Recorder
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import vote
+from arbor_eventstore.service import alive, vote
+from arbor_orchestrator import ideas
 from arbor_orchestrator.decide import awaits_knowledge, decide
-from arbor_schemas.events import Event
-from arbor_schemas.knowledge import Knowledge
+from arbor_orchestrator.turn import Turn
+from arbor_schemas.events import Event, SpecialistLeft
+from arbor_schemas.knowledge import Experience, Knowledge
 from arbor_schemas.state import State
+
+_ROLL_CALL = 5  # seconds between asking whether the specialists at work are still there
 
 
 async def run(log: Log) -> None:
+    called: dict[str, float] = {}
+
     async def owed(state: State, now: float) -> list[Event]:
-        knowledge = None
-        if awaits_knowledge(state):
-            with suppress(ArtifactMissing, ValidationError):  # the search does without
-                stored = await log.artifacts.get(state.started.inputs["knowledge"])
-                knowledge = Knowledge.model_validate_json(stored).experiences
+        if ideas.wanted(turn := Turn(state, now)):
+            return [await ideas.consult(turn, Recorder(log, state.id))]
+        if now - called.get(state.id, 0) > _ROLL_CALL:
+            called[state.id] = now
+            if gone := await _absent(log, state):
+                return gone
+        knowledge = await _knowledge(log, state) if awaits_knowledge(state) else None
         # In a thread, so that the service still answers for its seat while it thinks.
-        return await asyncio.to_thread(decide, state, now, knowledge)
+        return await asyncio.to_thread(decide, log.states[state.id], time.time(), knowledge)
 
     await vote(log, owed)
+
+
+async def _absent(log: Log, state: State) -> list[Event]:
+    busy = sorted({task.opened.specialist for task in state.tasks if task.open})
+    return [SpecialistLeft(name=name) for name in busy if not await alive(log, state.specialists[name].process)]
+
+
+async def _knowledge(log: Log, state: State) -> tuple[Experience, ...]:
+    with suppress(ArtifactMissing, ValidationError):  # the search does without
+        return Knowledge.model_validate_json(await log.artifacts.get(state.started.inputs["knowledge"])).experiences
+    return ()

@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from arbor_orchestrator import outside
 from arbor_orchestrator.surrogate import Dimension, Levels
 from arbor_schemas.actions import Action
 from arbor_schemas.settings import Settings, Value, number
@@ -24,7 +25,7 @@ class Space:
         self._profile = state.profile(state.baseline)
         self.priors = {(prior.key, prior.value): prior for prior in state.recalled.priors} if state.recalled else {}
         self.original = state.effective({})
-        offered = [*state.actions, *self._remembered(state.actions)]
+        offered = [*state.actions, *outside.proposed(state), *self._remembered(state.actions)]
         self.actions = [a for a in offered if not any(map(state.frozen, self.plain(a.settings)))]
         self._offered: dict[tuple[str, Value], list[Action]] = defaultdict(list)
         for action in self.actions:

@@ -33,6 +33,7 @@ def main() -> None:
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
             process_group=0,
+            pass_fds=plan["fds"],
             preexec_fn=lambda: _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
         )
     except (OSError, ValueError) as error:

@@ -12,6 +12,7 @@ import psutil
 
 from arbor_profiler.errors import Fault
 from arbor_schemas.spec import Serve
+from arbor_schemas.state import State
 from arbor_schemas.survey import Hardware
 
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -39,6 +40,11 @@ def gpus(serve: Serve) -> list[Gpu]:
     if missing := [number for number in serve.devices if not 0 <= number < len(found)]:
         raise Fault("host", f"serve.devices names GPU {missing[0]}, but the visible ones are 0 to {len(found) - 1}")
     return [found[number] for number in dict.fromkeys(serve.devices)]
+
+
+def lock_names(state: State) -> list[str]:
+    chosen = gpus(state.spec.serve) if state.survey and state.survey.hardware.kind != "cpu" else []
+    return [gpu.uuid for gpu in chosen] or ["cpu"]
 
 
 def visible(found: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
@@ -15,6 +16,7 @@ import psutil
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.secrets import Secrets
+from arbor_schemas.spec import Serve
 
 _GUARD = (sys.executable, "-P", str(Path(__file__).with_name("guard.py")))
 _ANSWER_SECONDS = 120  # for a question such as --help
@@ -91,19 +93,46 @@ class Launcher:
     locks: tuple[int, ...] = ()
     grace: float = 1  # seconds from SIGTERM to SIGKILL
     wrapper: Sequence[str] = ("{command}",)  # such as a profiler that must start the command itself
+    source: str = "{source}"  # what that stands for
+    sandbox: Sequence[str] = ()  # the words that put a command in one
+    overlay: Mapping[str, str] = field(default_factory=dict)  # variables that point Python at a copy of the source
+    sockets: tuple[int, ...] = ()  # for the command to inherit
+    verbatim: bool = False  # the words are a specialist's, so `${NAME}` in them is only text
+
+    @classmethod
+    def of(cls, serve: Serve, locks: tuple[int, ...] = ()) -> "Launcher":
+        secrets = Secrets(os.environ)
+        return cls(Path(serve.cwd).absolute(), secrets, Output(secrets), serve.env, locks)
 
     @property
     def environment(self) -> dict[str, str]:
-        return {**self.secrets.environment, **{name: self.secrets.resolve(text) for name, text in self.env.items()}}
+        return {
+            **self.secrets.environment,
+            **{name: self.resolve(text) for name, text in self.env.items()},
+            **self.overlay,
+        }
+
+    def resolve(self, text: str) -> str:
+        return self.secrets.resolve(text.replace("{source}", self.source))
 
     @asynccontextmanager
     async def start(self, name: str, words: Sequence[str], stop: Sequence[str] = ()) -> AsyncIterator[Process]:
-        words = [word for part in self.wrapper for word in (words if part == "{command}" else [part])]
-        words, stop = ([self.secrets.resolve(word) for word in command] for command in (words, stop))
-        plan = json.dumps({"words": words, "stop": stop, "env": self.environment, "grace": self.grace})
+        words, env = [*(words if self.verbatim else map(self.resolve, words))], self.environment
+        if self.sandbox:  # variables such as LD_PRELOAD must not reach the sandbox's own programs
+            words = [*self.sandbox, "env", *(f"{name}={env[name]}" for name in self.env), *words]
+            env = dict(self.secrets.environment)
+        words = [word for part in self.wrapper for word in (words if part == "{command}" else [self.resolve(part)])]
+        stop = [self.resolve(word) for word in stop]
+        plan = json.dumps({"words": words, "stop": stop, "env": env, "grace": self.grace, "fds": self.sockets})
         pipe = asyncio.subprocess.PIPE
         guard = await asyncio.create_subprocess_exec(
-            *_GUARD, stdin=pipe, stdout=pipe, stderr=pipe, cwd=self.cwd, pass_fds=self.locks, start_new_session=True
+            *_GUARD,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=self.cwd,
+            pass_fds=self.locks + self.sockets,
+            start_new_session=True,
         )
         assert guard.stdin
         ended = asyncio.create_task(self._drain(guard))

@@ -17,6 +17,7 @@ from arbor_profiler.engines.custom import Engine
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher, Process
+from arbor_profiler.source import sandbox
 from arbor_profiler.traffic import Traffic
 
 Record = Callable[[Path], Awaitable[list[Path]]]
@@ -104,6 +105,8 @@ class Recorders:
 
     def _server(self) -> psutil.Process:
         server = self.traffic.server
+        if relays := [p for p in server.process.family() if p.cmdline()[3:4] == [str(sandbox.RELAY)] and p.children()]:
+            return relays[0].children()[0]  # in the sandbox, it is the relay that listens
         if found := server.process.listener(urlsplit(server.client.url).port):
             return found
         raise Fault("error", "the server's process cannot be seen: it has exited, or runs in a container")

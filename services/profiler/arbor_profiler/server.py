@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -13,6 +15,7 @@ from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher, Process
+from arbor_profiler.source import sandbox
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
@@ -39,9 +42,13 @@ async def start(command: Command, spec: Spec, survey: Survey, launcher: Launcher
     key, stop = _key(survey, launcher), Command(words=spec.serve.stop or ()).at(port).words
     prefix = str(survey.settings.get("--api-prefix", ""))
     async with AsyncExitStack() as stack:
+        if launcher.sandbox:
+            listener = stack.enter_context(socket.create_server((ports.LOOPBACK, port), backlog=4096))
+            relay = (sys.executable, "-I", "-S", str(sandbox.RELAY), str(listener.fileno()), str(port))
+            launcher = replace(launcher, sockets=(listener.fileno(),), sandbox=(*launcher.sandbox, *relay))
         process = await stack.enter_async_context(launcher.start("the server", command.words, stop))
         client = await stack.enter_async_context(connect("", key, spec.workload.request_timeout))
-        readiness = _Readiness(process, client, launcher.output, spec, port, prefix)
+        readiness = _Readiness(process, client, launcher.output, spec, port, prefix, bool(launcher.sandbox))
         yield Server(process, client, key, *await process.outlives(readiness.reach(seed)))
 
 
@@ -67,6 +74,7 @@ class _Readiness:
     spec: Spec
     port: int
     prefix: str
+    relayed: bool  # through a port that we hold ourselves
     obstacle: str = ""  # what it was last waiting for
 
     async def reach(self, seed: int) -> tuple[int | None, int]:
@@ -86,7 +94,7 @@ class _Readiness:
             raise
 
     async def _host(self) -> str:
-        if self.spec.serve.stop:  # a container is outside our process tree; its port was free a moment ago
+        if self.relayed or self.spec.serve.stop:  # a container is not in our process tree; its port was just free
             return ports.LOOPBACK
         while True:
             addresses = sorted(self.process.listening())

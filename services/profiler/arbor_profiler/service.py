@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -10,9 +11,11 @@ from arbor_eventstore.log import Log
 from arbor_eventstore.service import serve, work
 from arbor_profiler import hardware, locks
 from arbor_profiler.errors import Fault
+from arbor_profiler.source import work as source
+from arbor_profiler.source.workbench import Bench
 from arbor_profiler.survey import survey
 from arbor_profiler.trial import Job, measure
-from arbor_schemas.events import HostSurveyed, TrialFinished
+from arbor_schemas.events import Gate, HostSurveyed, PatchGated, TrialFinished
 from arbor_schemas.evidence import calibrations
 from arbor_schemas.measurements import Failure, Measurement
 from arbor_schemas.rules.work import unfinished
@@ -27,19 +30,29 @@ logger = structlog.get_logger()
 async def run(log: Log, folder: Path) -> None:
     """Serve until cancelled. Prepared files are kept in `folder`, since the commands handed back name them."""
 
-    async def step(campaign: str) -> None:
-        if (name := owed(log.states[campaign])) == "survey":
-            await work(log, campaign, name, _survey)
-        elif name:
-            await _trial(log, campaign, name, folder)
+    bench: Bench | None = None  # opened for the first campaign that takes patches
+    opening = asyncio.Lock()
 
-    await serve(log, step)
+    async def step(campaign: str) -> None:
+        nonlocal bench
+        if log.states[campaign].patchable:
+            async with opening:
+                bench = bench or await stack.enter_async_context(source.bench(log, folder))
+            bench.tidy()
+        if (name := owed(log.states[campaign])) == "survey":
+            await work(log, campaign, name, lambda state: _survey(state, folder))
+        elif name:
+            await (_gates if name.startswith("gate/") else _trial)(log, campaign, name, folder)
+
+    async with AsyncExitStack() as stack:
+        stack.callback(source.collect, log, folder)
+        await serve(log, step)
 
 
 def owed(state: State) -> str | None:
     """The first piece of work that the fold would let a profiler claim."""
     for name in unfinished(state, "profiler"):
-        if name == "survey":
+        if not name.startswith("trial/"):
             return name
         if (
             not state.paused
@@ -50,9 +63,9 @@ def owed(state: State) -> str | None:
     return None
 
 
-async def _survey(state: State) -> HostSurveyed:
+async def _survey(state: State, folder: Path) -> HostSurveyed:
     try:
-        return HostSurveyed(survey=await survey(state.spec))
+        return HostSurveyed(survey=await survey(state.spec, await source.original(folder, state)))
     except Exception as error:
         return HostSurveyed(error=_explain(error))
 
@@ -61,7 +74,7 @@ async def _trial(log: Log, campaign: str, name: str, folder: Path) -> None:
     """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
     async with AsyncExitStack() as stack:
         try:
-            held = await stack.enter_async_context(locks.hold(_devices(log.states[campaign])))
+            held = await stack.enter_async_context(locks.hold(hardware.lock_names(log.states[campaign])))
         except Exception as error:
             problem = _failed(f"the devices could not be locked: {_explain(error)}")
             failed = TrialFinished(trial=_number(name), measurement=problem)
@@ -71,9 +84,15 @@ async def _trial(log: Log, campaign: str, name: str, folder: Path) -> None:
             await work(log, campaign, name, lambda state: _measure(log, state, _number(name), folder, held))
 
 
-def _devices(state: State) -> list[str]:
-    gpus = hardware.gpus(state.spec.serve) if state.survey and state.survey.hardware.kind != "cpu" else []
-    return [gpu.uuid for gpu in gpus] or ["cpu"]
+async def _gates(log: Log, campaign: str, name: str, folder: Path) -> None:
+    async def gate(state: State) -> PatchGated:
+        try:
+            async with locks.hold(hardware.lock_names(state)) as held:
+                return await source.gate(log, folder, state, state.tasks[_number(name)], held)
+        except Exception as error:
+            return PatchGated(task=_number(name), gates=(Gate(name="compiles", passed=False, detail=_explain(error)),))
+
+    await work(log, campaign, name, gate)
 
 
 async def _measure(log: Log, state: State, number: int, folder: Path, held: tuple[int, ...]) -> TrialFinished:
@@ -81,6 +100,7 @@ async def _measure(log: Log, state: State, number: int, folder: Path, held: tupl
     trial = state.trials[number]
     context = next((t.measurement.context for t in calibrations(state) if t.measurement), None)
     job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference, state.started.inputs, context)
+    job = replace(job, campaign=state.id, patches=state.patches(trial.settings))
     try:
         measurement = await measure(job, log.artifacts, folder, held)
     except Exception as error:
@@ -101,4 +121,4 @@ def _explain(error: Exception) -> str:
 
 
 def _number(name: str) -> int:
-    return int(name.removeprefix("trial/"))
+    return int(name.partition("/")[2])

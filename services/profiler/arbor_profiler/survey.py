@@ -3,16 +3,16 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from arbor_profiler import hardware, options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.custom import Engine
 from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import SECRET_NAME, Secrets
+from arbor_profiler.secrets import SECRET_NAME
+from arbor_profiler.source import builds, sandbox
+from arbor_profiler.source.place import Place, own_command
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
@@ -20,14 +20,18 @@ from arbor_schemas.survey import Survey
 _TUNING = ("OMP_", "GOMP_", "KMP_")
 
 
-async def survey(spec: Spec) -> Survey:
-    serve, secrets = spec.serve, Secrets(os.environ)
+async def survey(spec: Spec, place: Place | None = None) -> Survey:
+    """`place` is the built copy of `serve.source`, if there is one."""
+    serve, launcher = spec.serve, Launcher.of(spec.serve)
+    secrets = launcher.secrets
     if (engine := ENGINES.get(detect(serve))) is None:
         raise Fault("host", f"this profiler knows no engine called {serve.engine}; it knows {', '.join(NAMES)}")
     for text in (*serve.command, *serve.env.values(), *(serve.stop or ())):
         secrets.resolve(text)  # a missing one is found before it costs a launch
-    launcher = Launcher(Path(serve.cwd).absolute(), secrets, Output(secrets), serve.env)
-    found = await _ask(engine, serve, launcher)
+    found = await _ask(engine, serve, place.enter(launcher, serve.command, devices=True) if place else launcher)
+    if place:
+        built = {"settings": found.settings | builds.options(place), "sandbox": sandbox.program() is not None}
+        found = found.model_copy(update=built)
     gpus = hardware.gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build leaves them idle
     inherited = {name: secrets.redact(value) for name, value in os.environ.items() if not SECRET_NAME.search(name)}
     if wrappers.container(serve.command):
@@ -35,7 +39,7 @@ async def survey(spec: Spec) -> Survey:
         found = found.model_copy(update={"facts": found.facts | {"container": True}})
     update = {"hardware": hardware.describe(gpus), "settings": in_force(spec, engine, found, inherited)}
     return await asyncio.to_thread(
-        engine.examine, found.model_copy(update=update), wrappers.unquoted(serve.command), launcher
+        engine.examine, found.model_copy(update=update), wrappers.unquoted(own_command(serve)), launcher
     )
 
 

@@ -18,6 +18,8 @@ from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher
 from arbor_profiler.secrets import Secrets
+from arbor_profiler.source.builds import Builds
+from arbor_profiler.source.place import Place, own_command
 from arbor_profiler.telemetry import Watch
 from arbor_profiler.traffic import Traffic
 from arbor_profiler.usage import Meter
@@ -25,7 +27,7 @@ from arbor_schemas import metrics
 from arbor_schemas.datasets import Conversation, Prompts, Questions
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Failure, Measurement, Run
-from arbor_schemas.settings import PREPARE, Settings
+from arbor_schemas.settings import BUILD, PATCH, PREPARE, Settings
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
@@ -44,6 +46,8 @@ class Job:
     reference: str | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
     context: int | None = None  # the original's, once it is known
+    campaign: str = "campaign"
+    patches: Sequence[str] = ()  # artifacts
 
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
@@ -61,6 +65,7 @@ class _Trial:
         self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
         self.stage: Literal["prepare", "start", "load", "probe", "task", "profile"] = "prepare"
         self.capture: Capture | None = None
+        self.place: Place | None = None  # the copy of the source
         self.settings, self.confinement = Settings(), dict[str, str]()  # once prepared
         self.result = Measurement(
             devices=ENGINES[job.survey.engine].devices(job.survey, job.survey.settings | job.settings)
@@ -114,8 +119,10 @@ class _Trial:
         env = self.confinement = hardware.confine(hardware.gpus(spec.serve)) if confined else {}
         cwd = Path(spec.serve.cwd).absolute()
         launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
-        self.settings = await self._prepare(launcher)
-        self.note(command=self._command({}).at())
+        with self.timing("prepare_seconds"):
+            self.place = await self._build(launcher)
+            self.settings = await self._prepare(launcher)
+        self.note(command=self._command({}, pasted=True).at())
         await self.watch.before_launch()
         if order.purpose == "profile":
             self.capture = Capture(spec.serve.profile or (), survey, launcher, self._traffic)
@@ -130,14 +137,24 @@ class _Trial:
             if await self._load(running, batches):
                 await self._check_accuracy(running, launcher)
 
-    def _command(self, added: Settings) -> Command:
+    def _command(self, added: Settings, pasted: bool = False) -> Command:
         command = render.configure(self.job.spec.serve, self.job.survey, self.settings | added)
-        return Command(words=command.words, env={**command.env, **self.confinement})
+        command = Command(words=command.words, env={**command.env, **self.confinement})
+        return command.filled("{source}", self.job.spec.serve.source or "{source}") if pasted else command
 
     @asynccontextmanager
     async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:
-        self.stage, job = "start", self.job
-        async with server.start(self._command(added), job.spec, job.survey, launcher, job.order.seed) as running:
+        self.stage, job, command = "start", self.job, self._command(added)
+        if (
+            self.place
+        ):  # a server keeps its compile caches beside its copy, and may write the traces that are asked of it
+            (caches := self.place.tree.with_name(".caches")).mkdir(exist_ok=True)
+            traces = [Path(value) for value in added.values() if isinstance(value, str) and Path(value).is_absolute()]
+            prepared = (value for key, value in self.settings.items() if job.settings.get(key) != value)
+            listed = (value for knob in job.spec.knobs for value in knob.values)
+            trusted = [*job.spec.serve.command, *map(str, (*listed, *prepared))]  # and never a specialist's words
+            launcher = self.place.enter(launcher, trusted, devices=True, scratch=caches, outputs=traces)
+        async with server.start(command, job.spec, job.survey, launcher, job.order.seed) as running:
             self.note(context=running.context)
             yield running
 
@@ -147,15 +164,22 @@ class _Trial:
             self.stage, job = "profile", self.job
             yield Traffic(running, job.spec.workload, job.order.seed, await self._dataset(running), self.secrets.redact)
 
+    async def _build(self, launcher: Launcher) -> Place | None:
+        job = self.job
+        if job.spec.serve.source is None:
+            return None
+        patches = [await self.store.get(digest) for digest in job.patches]
+        return await Builds(job.spec.serve, self.folder, job.campaign).get(launcher, job.settings, patches)
+
     async def _prepare(self, launcher: Launcher) -> Settings:
+        """Prepared files are made by the user's own programs, which no specialist has touched."""
         serve, survey, settings = self.job.spec.serve, self.job.survey, Settings()
-        with self.timing("prepare_seconds"):
-            for key, value in self.job.settings.items():
-                if not key.startswith(PREPARE):
-                    settings[key] = value
-                elif value != survey.settings.get(key):
-                    engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
-                    settings |= await engine.prepare(step, value, survey, serve.command, launcher, self.folder)
+        for key, value in self.job.settings.items():
+            if not key.startswith((PREPARE, BUILD, PATCH)):
+                settings[key] = value
+            elif key.startswith(PREPARE) and value != survey.settings.get(key):
+                engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
+                settings |= await engine.prepare(step, value, survey, own_command(serve), launcher, self.folder)
         return settings
 
     async def _dataset(self, running: server.Server) -> Sequence[Conversation]:

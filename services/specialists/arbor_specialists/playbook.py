@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from arbor_schemas.actions import Action, Domain
 from arbor_schemas.model import Model
 from arbor_schemas.profiles import Category, Phase
-from arbor_schemas.settings import ENV, Condition, Settings, Value
+from arbor_schemas.settings import BUILD, ENV, Condition, Settings, Value
 from arbor_schemas.spec import Workload
 from arbor_schemas.survey import Survey
 
@@ -129,6 +129,8 @@ def _accepted(survey: Survey, key: str, value: Value) -> bool:
     if key.startswith(ENV):
         name, own = key.removeprefix(ENV), str(survey.facts.get("variables", "")).split()
         return not own or name in own or not name.startswith(f"{survey.engine.upper()}_")  # others are its libraries'
+    if key.startswith(BUILD):
+        return key in survey.settings
     if not key.startswith("-"):
         return True
     flag = survey.flag(key.partition(".")[0])  # the rest names a field of its JSON

@@ -1,16 +1,31 @@
-"""The playbook specialist as a service."""
+"""Specialists as a service: the playbooks and Claude, or one of the user's own."""
+
+import asyncio
 
 from arbor_eventstore.log import Log
 from arbor_eventstore.service import claim, say, serve
+from arbor_llm.client import available
+from arbor_schemas.events import SpecialistAnnounced
 from arbor_schemas.rules.work import unfinished
+from arbor_specialists import claude
 from arbor_specialists.decide import build, offers
+from arbor_specialists.tasks import Desk, Worker
 
 
 async def run(log: Log) -> None:
     async def step(campaign: str) -> None:
-        await say(log, campaign, offers(log.states[campaign]))
-        for work in unfinished(log.states[campaign], "specialist"):
-            if await claim(log, campaign, work):
+        await say(log, campaign, offers(state := log.states[campaign]))
+        for work in unfinished(state, "specialist"):
+            if work.startswith("node/") and await claim(log, campaign, work):
                 await say(log, campaign, [build(log.states[campaign], work)])
+        if available(state, state.spec.models.specialist):
+            await desk.step(campaign)
 
-    await serve(log, step)
+    async with asyncio.TaskGroup() as group:
+        desk = Desk(log, claude.ANNOUNCEMENT, claude.worker, group)
+        await serve(log, step)
+
+
+async def run_own(log: Log, announcement: SpecialistAnnounced, worker: Worker) -> None:
+    async with asyncio.TaskGroup() as group:
+        await serve(log, Desk(log, announcement, worker, group).step)

@@ -114,3 +114,49 @@
   when: [gpu_offload = true, devices > 1]
   crash_risk: 0.15
   values: [layer, row, tensor]
+
+# With `serve.source`. Each is offered only if the build's CMake cache has the option.
+
+- key: build:GGML_NATIVE
+  category: instructions
+  domain: compiler
+  why: A portable build leaves this processor's widest instructions unused.
+  when: [gpu_offload = false]
+  prepare_seconds: 120
+  values: [{value: "ON", speedup: 0.5}]
+
+- key: build:GGML_LLAMAFILE
+  category: gemm-library
+  domain: compiler
+  why: Its tiled kernels reuse each weight for several rows of a batch.
+  when: [gpu_offload = false]
+  target: gemm
+  prepare_seconds: 120
+  values: [{value: "ON", speedup: 0.3}]
+
+- key: build:GGML_CPU_REPACK
+  category: gemm-library
+  domain: compiler
+  why: Quantized weights are interleaved once, at loading, for wider kernels.
+  when: [gpu_offload = false]
+  target: gemm
+  prepare_seconds: 120
+  values: [{value: "ON", speedup: 0.1}]
+
+- key: build:GGML_CUDA_GRAPHS
+  category: graphs
+  domain: compiler
+  why: One graph replaces hundreds of kernel launches in each decoding step.
+  when: [gpu_offload = true, device = cuda]
+  prepare_seconds: 900
+  values: [{value: "ON", speedup: 0.1}]
+
+- key: build:GGML_CUDA_FORCE_MMQ
+  category: gemm-library
+  domain: compiler
+  why: It multiplies quantized weights as they are, where cuBLAS first converts them.
+  when: [gpu_offload = true]
+  target: gemm
+  opens_at: 0.3
+  prepare_seconds: 900
+  values: ["ON"]

@@ -1,0 +1,1 @@
+"""Campaigns with `serve.source`: copies of the tree, their builds, the sandbox, the gates and the workbench."""

@@ -1,0 +1,81 @@
+"""Built copies of the source, one for each set of build options and patches. Each starts from a nearer one."""
+
+import asyncio
+import hashlib
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from arbor_eventstore import trees
+from arbor_profiler.errors import Fault
+from arbor_profiler.process import Launcher
+from arbor_profiler.source import sandbox
+from arbor_profiler.source.place import Place, run_limited
+from arbor_schemas import building
+from arbor_schemas.settings import BUILD, Settings
+from arbor_schemas.spec import Serve
+
+_SECONDS = 4 * 3600  # the campaign's own budget ends a build sooner
+_SWITCH = re.compile(r"^([A-Z]\w+):BOOL=(\w+)$", re.MULTILINE)
+_MOST_OPTIONS = 300
+
+
+@dataclass(frozen=True)
+class Builds:
+    """The caller holds the campaign's devices, so no two builds of it run at once."""
+
+    serve: Serve
+    prepared: Path
+    campaign: str
+
+    @property
+    def folder(self) -> Path:
+        return self.prepared / "sources" / self.campaign
+
+    async def get(self, launcher: Launcher, settings: Settings, patches: Sequence[bytes] = ()) -> Place:
+        options = {key: value for key, value in sorted(settings.items()) if key.startswith(BUILD)}
+        folder = self.folder / hashlib.sha256(repr((options, list(patches))).encode()).hexdigest()[:16]
+        place = Place(self.serve, folder / Path(str(self.serve.source)).name, self.prepared)
+        if (folder / "built").exists():
+            return place
+        nearest = (options, patches[:-1]) if patches else ({}, ())
+        base = (await self.get(launcher, *nearest)).tree if options or patches else Path(str(self.serve.source))
+        try:
+            await asyncio.to_thread(self._lay_out, base, place.tree, patches[-1:])
+            await self.build(place, launcher, options)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        (folder / "built").touch()
+        return place
+
+    def _lay_out(self, base: Path, tree: Path, patches: Sequence[bytes]) -> None:
+        shutil.rmtree(tree.parent, ignore_errors=True)
+        trees.copy(base, tree, builds=sandbox.program() is not None)
+        try:
+            for patch in patches:
+                trees.apply(tree, patch)
+        except trees.PatchError as error:
+            raise Fault("error", str(error)) from None
+
+    async def build(self, place: Place, launcher: Launcher, settings: Settings, seconds: float = _SECONDS) -> None:
+        commands = building.commands(self.serve, settings)
+        inside = place.enter(
+            replace(launcher, env={}), [word for words in self.serve.build for word in words], writable=True
+        )
+        for words in commands:
+            await run_limited(inside, words, seconds)
+
+
+def options(place: Place) -> Settings:
+    """The switches of a CMake build, as they stand."""
+    caches = sorted(
+        place.tree.glob("*/CMakeCache.txt"), key=lambda path: path.parent.name != building.folder(place.serve)
+    )
+    found = (
+        _SWITCH.findall(caches[0].read_text(errors="replace")) if caches and building.takes_options(place.serve) else []
+    )
+    spelt = {BUILD + name: "ON" if value.upper() in ("ON", "TRUE", "1", "YES") else "OFF" for name, value in found}
+    return dict(list(spelt.items())[:_MOST_OPTIONS])

@@ -1,0 +1,63 @@
+"""A specialist's life in a campaign: announce itself, take the tasks that it is given, and hand in what it made."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from arbor_eventstore.log import Log
+from arbor_eventstore.service import say, work
+from arbor_schemas.events import SpecialistAnnounced, TaskFinished
+from arbor_schemas.state import State
+from arbor_schemas.tasks import Task
+from arbor_specialists.api import Proposal
+
+Worker = Callable[[Log, State, Task], Awaitable[tuple[Proposal, bytes]]]  # the bytes are its patch, if it has one
+_MOST_SETTINGS = 16
+
+logger = structlog.get_logger()
+
+
+@dataclass
+class Desk:
+    log: Log
+    announcement: SpecialistAnnounced
+    worker: Worker
+    group: asyncio.TaskGroup
+    _announced: set[str] = field(default_factory=set)
+    _taken: set[tuple[str, int]] = field(default_factory=set)
+
+    async def step(self, campaign: str) -> None:
+        """Of two with one name, the later has the work; the earlier comes back only if that one leaves."""
+        name, log = self.announcement.name, self.log
+        if campaign not in self._announced or name not in log.states[campaign].specialists:
+            self._announced.add(campaign)
+            await say(log, campaign, [self.announcement])
+        state = log.states[campaign]
+        if name in state.specialists and state.specialists[name].process == log.author.process:
+            for task in state.tasks:
+                if task.open and task.opened.specialist == name and (campaign, task.id) not in self._taken:
+                    self._taken.add((campaign, task.id))
+                    self.group.create_task(self._take(campaign, task))
+
+    async def _take(self, campaign: str, task: Task) -> None:
+        await work(self.log, campaign, f"task/{task.id}", lambda state: self._do(state, task))
+        self._taken.discard((campaign, task.id))
+
+    async def _do(self, state: State, task: Task) -> TaskFinished:
+        try:
+            proposal, patch = await self.worker(self.log, state, task)
+            return TaskFinished(
+                task=task.id,
+                patch=await self.log.artifacts.put(patch) if patch.strip() else None,
+                settings={k: v for k, v in list(proposal.settings.items())[:_MOST_SETTINGS] if _plain(k, v)},
+                **{name: text[:2000] for name, text in proposal.model_dump(exclude={"settings"}).items()},
+            )
+        except Exception as error:  # whatever goes wrong in a specialist costs its task alone
+            logger.warning("task failed", task=task.id, exc_info=error)
+            return TaskFinished(task=task.id, error=(str(error) or type(error).__name__)[:1000])
+
+
+def _plain(key: str, value: object) -> bool:
+    return not key.startswith("patch:") and len(f"{key}{value}") < 200

@@ -1,0 +1,77 @@
+"""Campaigns in which specialists patch the source, with real processes, the sandbox and the workbench."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from arbor_schemas.profiles import Profile
+from tests.e2e.test_campaigns import result_of
+from tests.support.claude import KEY, calls, says
+from tests.support.terminal import arbor, ask, eventually
+from tests.support.tree import FASTER, KERNEL, diff, lay_out
+
+
+@pytest.fixture
+def file(campaign_file, tmp_path, bubblewrap):
+    (folder := tmp_path / "work").mkdir()
+    return campaign_file(serve=lay_out(folder), knobs=[], launches=18)
+
+
+def applies(result, tmp_path):
+    tree = tmp_path / "work/engine"
+    assert (tree / "kernel.py").read_text() == KERNEL
+    subprocess.run(["git", "apply"], input=result["best"]["patch"], text=True, cwd=tree, check=True)
+    return FASTER[1] in (tree / "kernel.py").read_text()
+
+
+def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file, background, tmp_path):
+    patches = [diff(FASTER, ("sum(numbers)", "0.5")), diff(FASTER)]
+    (agent := tmp_path / "agent.py").write_text(
+        f"import json, sys\nprint([*{patches}, ''][json.load(sys.stdin)['task']], end='')"
+    )
+    run = background("run", file, "--json")
+    eventually(lambda: "Campaign" in run.said())
+    background("serve", "specialist", "--name", "mine", "--domain", "kernel", "--command", f"{sys.executable} {agent}")
+    result = result_of(run)
+    assert "Task 0: its patch failed the gate `matches`" in run.said()
+    assert applies(result, tmp_path), run.said()
+    assert f"patches/{result['campaign']}.patch" in arbor("status").stdout
+
+
+def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude, tmp_path, arbor_home):
+    steps = [
+        calls("read", path="kernel.py"),
+        calls("run", words=["env"]),
+        calls("edit", path="kernel.py", old=FASTER[0], new=FASTER[1]),
+        calls("build"),
+        calls("report", finding="The kernel sleeps."),
+        calls("finish", title="Sleep less"),
+    ]
+
+    def script(request):
+        if "tools" in request:
+            return steps.pop(0) if steps else 401
+        if "assignments" in json.dumps(request["output_config"]):
+            return says({"actions": [], "assignments": [{"domain": "kernel", "goal": "Speed up total()."}]})
+        return says({"games": False, "line": "", "reason": ""})
+
+    claude.script = script
+    result = ask("run", file)
+    assert applies(result, tmp_path) and result["llm_tokens"] > 0
+    purposes = ask("sql", "SELECT DISTINCT body->>'purpose' AS p FROM events WHERE type = 'ModelCalled'")
+    assert {row["p"] for row in purposes} >= {"ideas", "task 0", "patch review"}
+    assert KEY not in json.dumps([claude.requests, ask("sql", "FROM events")])
+    assert not [path for path in arbor_home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_the_example_specialist_hands_in_its_edits(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/specialist.py"))["Unroller"]()
+    (tmp_path / "mul.c").write_text("void mul(float *x, int n) {\n    for (int i = 0; i < n; i++) x[i] *= 2;\n}\n")
+    kernel = {"name": "mul", "total_us": 1, "count": 1, "share": 1, "category": "other"}
+    brief = type("Brief", (), {"profile": Profile(source="perf", kernels=(kernel,))})
+    assert example.work(brief, tmp_path).title == "unroll mul"
+    assert "#pragma GCC unroll" in (tmp_path / "mul.c").read_text()
