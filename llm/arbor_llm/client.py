@@ -99,7 +99,7 @@ class Claude:
             read = usage.input_tokens + (usage.cache_creation_input_tokens or 0) + cached
             spent = {"input_tokens": read, "cached_tokens": cached, "output_tokens": usage.output_tokens}
         except Exception as error:  # the SDK's errors, and whatever a malformed stream makes its parser raise
-            said = _without_keys(f"{type(error).__name__}: {error}")[:300]
+            said = _without_keys(f"{type(error).__name__}: {str(error) or 'no answer'}")[:300]
             return None, said, {"input_tokens": most if begun else 0}  # a broken stream's cost is unknown
         return message, "" if message.stop_reason in _ENDINGS else f"the answer ended with {message.stop_reason}", spent
 
