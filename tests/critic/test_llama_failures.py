@@ -20,7 +20,7 @@ FAILURES = [
         "--cache-type-v = q8_0 and --flash-attn = off",
     ),
     ({"--parallel": "300"}, "invalid_config", "--parallel > 256"),
-    ({"--ctx-size": "2000000000"}, "out_of_memory", "--ctx-size >= 2000000000"),
+    ({"--ctx-size": "40000000"}, "out_of_memory", "--ctx-size >= 40000000"),
     ({"--draft-max": "8"}, "invalid_config", "--draft-max is set"),
     ({"--ctx-size": "512", "--parallel": "16"}, "invalid_config", f"--parallel >= 16 and {SMALL} 512"),
     (
