@@ -105,7 +105,7 @@ def waiting_for(state: State) -> str | None:
         return f"{'the Critic to review' if trial.measurement else verb} {caption(state, trial)}"
     if node := next((node for node in state.nodes if node.outcome == "open" and node.change is None), None):
         return f"a specialist to build #{node.id} {node.title}"
-    if task := next((task for task in state.tasks if task.open or task.awaits_checks), None):
+    if task := next((task for task in state.tasks if task.unsettled), None):
         return (
             f"{task.opened.specialist} to finish task {task.id}"
             if task.open

@@ -63,6 +63,11 @@ class Task(Record):
         return self.patch is not None and not (self.cancelled or self.refusal or self.gated)
 
     @property
+    def unsettled(self) -> bool:
+        """Something may yet come of it."""
+        return self.open or self.awaits_checks
+
+    @property
     def awaits_gates(self) -> bool:
         """Nothing is built before the Critic has read it."""
         return self.awaits_checks and self.review is not None

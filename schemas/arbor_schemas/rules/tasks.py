@@ -28,7 +28,7 @@ def open_task(state: State, event: e.TaskOpened) -> State:
 
 def cancel(state: State, event: e.TaskCancelled) -> State:
     task = find(state.tasks, event.task, "task")
-    require(task.open or task.awaits_checks, "the task is over")
+    require(task.unsettled, "the task is over")
     return state.with_task(task.but(cancelled=event.reason or "cancelled"))
 
 

@@ -48,7 +48,7 @@ def judge(state: State, trial: Trial, measurement: Measurement, diagnosis: Diagn
     what = diagnosis.evidence[0] if diagnosis.evidence else failure.message if failure else "requests failed"
     label = diagnosis.cause.replace("_", " ") if diagnosis.cause != "unknown" or not failure else failure.message
     detail = what if label == what else f"{label}: {what}"
-    host = (failure and failure.kind == "host") or (diagnosis.blame == "host" and not _singled_out(state, trial))
+    host = diagnosis.blame == "host" and not _singled_out(state, trial)
     # The original has worked here before, so it is the host that has changed.
     if (original and (host or not trial.settings)) or (failure and failure.kind == "host"):
         finding = Finding(rule="host", detail=detail)

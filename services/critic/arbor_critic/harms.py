@@ -10,10 +10,8 @@ from arbor_schemas.evidence import launches_of, log_score, mean_latency, noise
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State, Trial
 
-_LUCK, _LUCK_NOISES = (
-    1.2,
-    3,
-)  # by which one launch may miss a latency limit; a keep is judged on the mean of its launches
+# By which one launch may miss a latency limit; a keep is judged on the mean of its launches.
+_LUCK, _LUCK_NOISES = 1.2, 3
 _SWEEP_LOSS, _SWEEP_NOISES = 0.1, 3  # in logs, for one launch
 
 

@@ -5,7 +5,7 @@ from arbor_orchestrator.turn import Decision, Turn
 from arbor_schemas.events import Event, MotionAccepted, MotionDisputed
 from arbor_schemas.evidence import measured
 from arbor_schemas.settings import inside
-from arbor_schemas.state import ROOT, Motion
+from arbor_schemas.state import Motion
 
 _TRIES = 2  # at a reproduction or a check that can be believed
 
@@ -56,7 +56,7 @@ def run_check(turn: Turn) -> Decision | None:
     if any(trial.stands for trial in tries) or len(tries) >= _TRIES or state.forbids(state.check_settings(check)):
         return None
     fault = state.trials[check.trial].order
-    proof = planning.pairs_cost(turn, state.baseline, ROOT, planning.least_final_pairs(turn))
+    proof = planning.least_final_cost(turn, state.baseline)
     if not turn.affords(*proof.plus(planning.Cost(1, turn.launch_seconds(fault.node)))):
         return None
     return [turn.order(fault.node, "check", fault.seconds, check=check.check, probe=fault.probe, sweep=fault.sweep)]

@@ -50,6 +50,10 @@ def least_final_pairs(turn: Turn) -> int:
     return 3 if turn.state.spec.budget.launches >= 16 else 2
 
 
+def least_final_cost(turn: Turn, node: int) -> Cost:
+    return pairs_cost(turn, node, ROOT, least_final_pairs(turn))
+
+
 def confirm_bar(turn: Turn, noise: float, pairs: int, attempt: int) -> float:
     """The log gain that a confirmation must show at this look."""
     seen = evidence.noise(turn.state)
@@ -95,7 +99,7 @@ def reserve(turn: Turn, outlook: Outlook) -> Cost:
     """What it takes to confirm this node, if it is not the baseline, and to compare it with the original."""
     state, node = turn.state, outlook.node
     if node == ROOT:  # nothing found yet: leave room to prove the next launch, if it wins
-        return confirm_cost(turn, ROOT, min(LOOKS)).plus(pairs_cost(turn, ROOT, ROOT, least_final_pairs(turn)))
+        return confirm_cost(turn, ROOT, min(LOOKS)).plus(least_final_cost(turn, ROOT))
     pairs = min(LOOKS) if node == state.baseline else confirm_pairs(turn, outlook)
     return confirm_cost(turn, node, pairs).plus(pairs_cost(turn, node, ROOT, final_pairs(turn, outlook)))
 

@@ -4,7 +4,7 @@ from arbor_orchestrator import planning
 from arbor_orchestrator.turn import Decision, Turn
 from arbor_schemas.actions import Assignment
 from arbor_schemas.events import TaskCancelled, TaskOpened
-from arbor_schemas.state import ROOT, State
+from arbor_schemas.state import State
 from arbor_schemas.tasks import Member, Task
 
 _TRIES = 3  # tasks for one specialist on one baseline, each knowing why the last one's patch was refused
@@ -20,7 +20,7 @@ def manage(turn: Turn) -> Decision | None:
     for task in state.tasks:
         overdue = task.open and turn.spent > task.opened_at + task.opened.seconds
         overdue |= task.awaits_checks and _spare_seconds(turn) <= 0  # its gates hold the devices that the proof needs
-        if overdue or (ending and (task.open or task.awaits_checks)):
+        if overdue or (ending and task.unsettled):
             return [TaskCancelled(task=task.id, reason="its time ran out" if overdue else "the search ended")]
     if ending or not briefable(state) or (seconds := _SHARE * _spare_seconds(turn)) < _SHORTEST:
         return None
@@ -38,16 +38,14 @@ def briefable(state: State) -> bool:
 
 def awaited(turn: Turn) -> bool:
     """Whether a search with nothing left to try should wait for what a specialist may bring."""
-    busy = any(task.open or task.awaits_checks for task in turn.state.tasks)
+    busy = any(task.unsettled for task in turn.state.tasks)
     return busy and not turn.state.stop and _spare_seconds(turn) > 0
 
 
 def _spare_seconds(turn: Turn) -> float:
     """Beyond what it takes to screen one more change, confirm it and compare it with the original."""
     node = turn.state.baseline
-    proof = planning.confirm_cost(turn, node, 3).plus(
-        planning.pairs_cost(turn, node, ROOT, planning.least_final_pairs(turn))
-    )
+    proof = planning.confirm_cost(turn, node, 3).plus(planning.least_final_cost(turn, node))
     needed = proof.plus(planning.Cost(1, 2 * turn.screen_seconds(node)))
     return turn.seconds_left - needed.seconds if turn.affords(*needed) else 0
 
@@ -55,7 +53,7 @@ def _spare_seconds(turn: Turn) -> float:
 def _next(state: State, member: Member) -> Assignment | None:
     announced = member.announced
     own = [task for task in state.tasks if task.opened.specialist == announced.name]
-    if sum(task.open or task.awaits_checks for task in own) >= announced.capacity:
+    if sum(task.unsettled for task in own) >= announced.capacity:
         return None
     composed = [
         a for o in state.offers if o.epoch == state.epoch for a in o.assignments if a.domain in announced.domains
