@@ -16,7 +16,7 @@ from arbor_cli.embedded.home import Home
 from arbor_cli.errors import Failed
 from arbor_cli.signals import cancel_on_signals
 from arbor_eventstore.log import Log
-from arbor_schemas.events import Role
+from arbor_schemas.members import Role
 
 _PACKAGES = {
     "orchestrator": "arbor_orchestrator",

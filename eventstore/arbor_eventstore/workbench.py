@@ -10,7 +10,7 @@ import grpc
 from nats.errors import Error as NatsError
 
 from arbor_eventstore.log import Log
-from arbor_schemas.signing import sign
+from arbor_schemas.members import sign
 
 SUBJECT = "arbor.workbench"
 

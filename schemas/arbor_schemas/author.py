@@ -3,10 +3,11 @@
 import itertools
 from typing import NamedTuple
 
-from arbor_schemas.events import Event, Role
+from arbor_schemas.events import Event
 from arbor_schemas.fold import Ledger
+from arbor_schemas.members import Certificate, Role, public_key, sign
 from arbor_schemas.model import Model
-from arbor_schemas.signing import MAX_EVENT_BYTES, Certificate, Envelope, public_key, sign, subject
+from arbor_schemas.signing import MAX_EVENT_BYTES, Envelope, subject
 
 
 class Identity(Model):

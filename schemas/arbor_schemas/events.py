@@ -12,6 +12,7 @@ from arbor_schemas.actions import Action, Assignment, Brief, Domain, Score
 from arbor_schemas.causes import Diagnosis, Opinion
 from arbor_schemas.lessons import Lesson, Prior
 from arbor_schemas.measurements import Measurement
+from arbor_schemas.members import Revocation, Role
 from arbor_schemas.model import Model
 from arbor_schemas.settings import Change, Region, Settings
 from arbor_schemas.spec import Spec
@@ -19,7 +20,6 @@ from arbor_schemas.survey import Survey
 
 PROTOCOL = 1
 
-Role = Literal["operator", "orchestrator", "critic", "profiler", "specialist"]
 Purpose = Literal["calibrate", "profile", "screen", "confirm", "final", "reproduce", "check"]
 StopReason = Literal["converged", "time", "launches", "stopped", "failed"]
 Id = Annotated[int, Field(ge=0)]
@@ -51,7 +51,9 @@ class CampaignStarted(Event):
     root_key: str
     spec: Spec
     seed: int
-    inputs: dict[str, str] = Field(default_factory=dict)  # artifacts: `prompts`, `questions` and `knowledge`
+    inputs: dict[str, str] = Field(default_factory=dict)  # artifacts: `prompts`, `questions`, `knowledge`, `source`
+    fleet: bool = False  # the services run elsewhere, so a host that cannot serve it is no reason to fail
+    revoked: tuple[str, ...] = ()  # the keys of those who had left by then
 
 
 class KnowledgeImported(Event):
@@ -60,6 +62,14 @@ class KnowledgeImported(Event):
     roles = ("operator",)
     root_key: str
     artifact: str
+
+
+class MemberRevoked(Event):
+    """Counts from its position. Besides in each running campaign, it is said in a log that holds nothing else."""
+
+    roles = ("operator",)
+    root_key: str
+    revocation: Revocation
 
 
 class StopRequested(Event):

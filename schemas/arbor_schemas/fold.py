@@ -5,14 +5,23 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from pydantic import ValidationError
-from pyrsistent import pmap, pvector
-from pyrsistent.typing import PMap, PVector
+from pyrsistent import pmap, pset, pvector
+from pyrsistent.typing import PMap, PSet, PVector
 
-from arbor_schemas.events import EVENTS, PROTOCOL, CampaignResumed, CampaignStarted, Event, KnowledgeImported
+from arbor_schemas.events import (
+    EVENTS,
+    PROTOCOL,
+    CampaignResumed,
+    CampaignStarted,
+    Event,
+    KnowledgeImported,
+    MemberRevoked,
+)
+from arbor_schemas.members import Certificate, verified
 from arbor_schemas.model import Record
 from arbor_schemas.rules.base import Speaker, Void, require
 from arbor_schemas.rules.table import RULES
-from arbor_schemas.signing import MAX_EVENT_BYTES, Certificate, Entry, Envelope, subject, verified
+from arbor_schemas.signing import MAX_EVENT_BYTES, Entry, Envelope, subject
 from arbor_schemas.state import State
 
 
@@ -25,6 +34,7 @@ class Ledger(Record):
     imported: KnowledgeImported | None = None  # in a log that holds that, and no campaign
     hashes: PVector[str] = field(default_factory=lambda: pvector([""]))  # the running hash at each position
     members: PMap[str, Certificate] = field(default_factory=pmap)
+    revoked: PSet[str] = field(default_factory=pset)  # keys
     serials: PMap[tuple[str, str], int] = field(default_factory=pmap)
     voids: PMap[int, str] = field(default_factory=pmap)  # the reason, by position
 
@@ -48,10 +58,13 @@ def fold(ledger: Ledger, entry: Entry) -> Ledger:
         return ledger.but(imported=event)
     speaker = Speaker(member.name, member.role, envelope.process, ledger.position)
     try:
+        if isinstance(event, MemberRevoked):
+            return _revoke(ledger, event)
         state = _advance(ledger, event, speaker, entry.time)
     except Void as reason:
         return ledger.but(voids=ledger.voids.set(ledger.position, str(reason)))
-    return ledger.but(state=state, members=ledger.members.set(member.name, member))
+    revoked = pset(event.revoked) if isinstance(event, CampaignStarted) else ledger.revoked
+    return ledger.but(state=state, members=ledger.members.set(member.name, member), revoked=revoked)
 
 
 def replay(campaign: str, entries: Iterable[Entry]) -> Ledger:
@@ -69,8 +82,10 @@ def parse(entry: Entry) -> tuple[Envelope, Event]:
 
 
 def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event) -> Certificate:
-    member = ledger.members.get(envelope.author) or _newcomer(ledger, envelope, event)
+    known = None if envelope.certificate else ledger.members.get(envelope.author)  # a name can get a new key
+    member = known or _newcomer(ledger, envelope, event)
     require(verified(member.key, entry.data, entry.signature), "bad signature")
+    require(member.key not in ledger.revoked, "revoked")
     require(envelope.campaign == ledger.campaign, "written for another campaign")
     require(entry.subject == subject(ledger.campaign, member.role, envelope.type), "wrong subject")
     require(member.role in event.roles, f"the {member.role} may not say {envelope.type}")
@@ -82,12 +97,19 @@ def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event
 
 def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
     start = ledger.state.started if ledger.state else event
-    if not isinstance(start, CampaignStarted | KnowledgeImported):
+    if not isinstance(start, CampaignStarted | KnowledgeImported | MemberRevoked):
         raise Void("the campaign has not started")
     certificate = envelope.certificate
     if not (certificate and certificate.name == envelope.author and certificate.issued_by(start.root_key)):
         raise Void("not a member")
     return certificate
+
+
+def _revoke(ledger: Ledger, event: MemberRevoked) -> Ledger:
+    root_key = ledger.state.started.root_key if ledger.state else event.root_key
+    require(event.revocation.issued_by(root_key), "not the root key's word")
+    require(not (ledger.state and ledger.state.result), "the campaign has ended")
+    return ledger.but(revoked=ledger.revoked.add(event.revocation.key)) if ledger.state else ledger
 
 
 def _advance(ledger: Ledger, event: Event, speaker: Speaker, time: float) -> State:

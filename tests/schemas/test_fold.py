@@ -9,7 +9,7 @@ from arbor_schemas.actions import Brief
 from arbor_schemas.author import Author, Message
 from arbor_schemas.fold import Ledger
 from arbor_schemas.measurements import Measurement
-from arbor_schemas.signing import sign
+from arbor_schemas.members import sign
 from tests.support.sim import Campaign, author, everyday
 
 

@@ -16,7 +16,7 @@ from arbor_cli.embedded.home import Home, write_private
 from arbor_cli.errors import Failed
 from arbor_eventstore.credentials import Credentials
 from arbor_eventstore.log import Log, LogUnavailable, connect
-from arbor_schemas.events import Role
+from arbor_schemas.members import Role
 from arbor_schemas.signing import Entry
 
 PYTHON = (sys.executable, "-P", "-m")  # -P: files in the user's folder must not shadow modules

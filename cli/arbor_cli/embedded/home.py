@@ -13,7 +13,7 @@ import platformdirs
 from arbor_cli.embedded import locks
 from arbor_cli.errors import BadInput
 from arbor_schemas.author import Identity
-from arbor_schemas.events import Role
+from arbor_schemas.members import Role
 
 FORMAT = "1"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import TypeVar
 
-from arbor_schemas.events import Role
+from arbor_schemas.members import Role
 from arbor_schemas.state import State
 
 T = TypeVar("T")

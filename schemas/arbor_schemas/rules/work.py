@@ -1,13 +1,14 @@
 """The operator's controls, and claims on work."""
 
 from arbor_schemas import events as e
+from arbor_schemas.members import Role
 from arbor_schemas.rules.base import Speaker, find, require, require_claim
 from arbor_schemas.state import Claim, State
 
 SEATS = ("orchestrator", "critic")
 
 
-def unfinished(state: State, role: e.Role) -> list[str]:
+def unfinished(state: State, role: Role) -> list[str]:
     """The work that this role could claim, whether or not someone holds it."""
     if state.result:
         return []
@@ -22,7 +23,7 @@ def unfinished(state: State, role: e.Role) -> list[str]:
     return [f"trial/{trial.id}" for trial in state.trials if _available(state, role, f"trial/{trial.id}")] + gates
 
 
-def _available(state: State, role: e.Role, work: str) -> bool:
+def _available(state: State, role: Role, work: str) -> bool:
     kind, _, digits = work.partition("/")
     number = int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 10 else None
     if number is None or work != f"{kind}/{number}":

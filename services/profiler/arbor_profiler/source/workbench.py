@@ -15,7 +15,7 @@ from arbor_eventstore.log import Log
 from arbor_eventstore.workbench import SUBJECT, protocol, statement
 from arbor_profiler.errors import Fault
 from arbor_profiler.source.workspace import Workspace
-from arbor_schemas.signing import verified
+from arbor_schemas.members import verified
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
 

@@ -1,0 +1,86 @@
+"""Look at campaigns, and at what they have learned."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from arbor_cli.commands.options import Id, Json
+
+app = typer.Typer()
+
+
+@app.command("list")
+def list_(json: Json = False) -> None:
+    """List the campaigns, oldest first."""
+    from arbor_cli import queries
+
+    queries.campaigns(json)
+
+
+@app.command()
+def status(campaign: Id = None, json: Json = False) -> None:
+    """Show a campaign's progress, or its result."""
+    from arbor_cli import queries
+
+    queries.status(campaign, json)
+
+
+@app.command()
+def tree(campaign: Id = None, json: Json = False) -> None:
+    """Show a campaign's search tree."""
+    from arbor_cli import queries
+
+    queries.tree(campaign, json)
+
+
+@app.command()
+def explain(node: str, campaign: Id = None, json: Json = False) -> None:
+    """Show why a node was chosen, against which rivals, and why it was judged as it was."""
+    from arbor_cli import queries
+
+    queries.explain(node, campaign, json)
+
+
+knowledge = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="What campaigns have learned.")
+app.add_typer(knowledge, name="knowledge")
+
+
+@knowledge.command("list")
+def list_knowledge(json: Json = False) -> None:
+    """List every lesson."""
+    from arbor_cli.knowledge import show
+
+    show([], json)
+
+
+@knowledge.command(context_settings={"ignore_unknown_options": True})  # a word may be a server's flag
+def search(words: list[str], json: Json = False) -> None:
+    """List the lessons that mention all these words: a flag, a model, a device."""
+    from arbor_cli.knowledge import show
+
+    show(words, json)
+
+
+@knowledge.command("export")
+def export_knowledge(output: Annotated[Path, typer.Option("--output", "-o")], json: Json = False) -> None:
+    """Write the knowledge base to a JSON file."""
+    from arbor_cli.knowledge import export
+
+    export(output, json)
+
+
+@knowledge.command("import")
+def import_knowledge(file: Path, json: Json = False) -> None:
+    """Add an exported knowledge base to this one."""
+    from arbor_cli.knowledge import import_
+
+    import_(file, json)
+
+
+@app.command()
+def sql(query: str, json: Json = False) -> None:
+    """Query all campaigns with DuckDB. The tables are events, campaigns, nodes and trials."""
+    from arbor_cli import queries
+
+    queries.sql(query, json)

@@ -1,0 +1,33 @@
+"""Read a trace or a server's log, outside any campaign."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from arbor_cli.commands.options import Json
+
+app = typer.Typer()
+
+
+@app.command()
+def profile(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From PyTorch, nsys, rocprof, perf or py-spy.")],
+    json: Json = False,
+) -> None:
+    """Find the bottlenecks in a trace."""
+    from arbor_cli import profiling
+
+    profiling.show(file, json)
+
+
+@app.command()
+def diagnose(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A server's log, plain or gzipped; - is standard input.")],
+    exit_code: Annotated[int | None, typer.Option(metavar="N", help="The server's; -N or 128+N for a signal.")] = None,
+    json: Json = False,
+) -> None:
+    """Find the root cause in a server's log."""
+    from arbor_cli import diagnosing
+
+    diagnosing.show(file, exit_code, json)
