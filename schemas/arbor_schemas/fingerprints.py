@@ -1,0 +1,9 @@
+"""A key in a form that people can compare."""
+
+import hashlib
+
+DIGITS = 32
+
+
+def fingerprint(key: str) -> str:
+    return hashlib.sha256(bytes.fromhex(key)).hexdigest()[:DIGITS]
