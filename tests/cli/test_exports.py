@@ -136,6 +136,7 @@ def test_no_character_of_a_line_can_be_changed(troubled):
     for at in random.Random(0).sample(range(len(first)), 400):
         edited = first[:at] + ("7" if first[at] != "7" else "8") + first[at + 1 :]
         assert parse(f"{edited}\n{second}\n").flaw.line == 1, edited
+    assert verdict([first.replace('"events":2', '"events":0'), second]).flaw.line == 1
     assert verdict([first, second, second]).flaw.line == 3
     assert verdict([first.replace('"time"', '"note":"trust me","time"', 1), second]).flaw.line == 1
 
@@ -216,6 +217,10 @@ def test_artifacts_are_verified_by_their_digests(troubled):
 def test_a_trip_through_windows_does_no_harm(file, encoding):
     file.write_bytes((file.read_text() + "\n \n").replace("\n", "\r\n").encode(encoding))
     assert audit(read(file)).verdict == "verified"
+
+
+def test_spacing_by_a_json_tool_does_no_harm(troubled):
+    assert verdict([json.dumps(json.loads(line)) for line in exported(troubled.entries)]).verdict == "verified"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.signing import Entry
 from arbor_schemas.state import State
 
+_STANDARD = ("-", "/dev/stdout")
+
 
 class _Copy(NamedTuple):
     state: State
@@ -26,7 +28,7 @@ class _Copy(NamedTuple):
 
 
 def export(prefix: str | None, output: str, artifacts: bool, json: bool) -> None:
-    if json and output == "-":
+    if json and output in _STANDARD:
         raise BadInput("--json and -o - both need standard output; give -o a file, or leave --json out")
     copy = _take(prefix, artifacts)
     file = _target(output, copy.state.id)
@@ -42,7 +44,7 @@ def export(prefix: str | None, output: str, artifacts: bool, json: bool) -> None
 def _take(prefix: str | None, artifacts: bool) -> _Copy:
     async def read() -> _Copy:
         entries: list[Entry] = []
-        async with broker.log(on_entry=entries.append) as log:
+        async with broker.log(role=None, on_entry=entries.append) as log:
             state = choose(log.states, prefix)
             own = [entry for entry in entries if entry.campaign == state.id]  # before the log can move again
             stored = {digest: data async for digest, data in _stored(log, state)} if artifacts else None
@@ -62,7 +64,7 @@ async def _stored(log: Log, state: State) -> AsyncIterator[tuple[str, bytes]]:
 
 
 def _target(output: str, campaign: str) -> Path | None:
-    if output == "-":
+    if output in _STANDARD:
         return None
     path = Path(output).expanduser()
     return path / f"{campaign.replace('/', '_')}.jsonl" if path.is_dir() or output.endswith("/") else path

@@ -27,7 +27,7 @@ class Header(_Exact):
     campaign: str
     root_key: str
     exporter: Certificate
-    events: int
+    events: int = Field(ge=1)
     artifacts: tuple[str, ...] | None  # None if they were not asked for
 
     def digest(self) -> str:
