@@ -1,10 +1,13 @@
-"""A command's way to the log."""
+"""A command's way to the log: the home's own broker, or a deployment's."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
+from arbor_cli.deployment.fleet import Fleet
 from arbor_cli.embedded.broker import Broker
 from arbor_cli.embedded.home import Home
 
+Access = Broker | Fleet
 
-def joined(home: Home) -> AbstractContextManager[Broker]:
-    return Broker(home).joined()
+
+def joined(home: Home) -> AbstractContextManager[Access]:
+    return nullcontext(Fleet(home, file)) if (file := home.credentials) else Broker(home).joined()

@@ -1,13 +1,18 @@
-"""Bulk that events refer to, stored on JetStream under its SHA-256."""
+"""Bulk that events refer to, stored on JetStream under its SHA-256.
+
+A message under a digest holds the data itself, or the sequences of its chunks. Any member can store anything there,
+and none can remove it, so a reader takes the first that has the right digest.
+"""
 
 import hashlib
-import io
+import re
+from collections.abc import AsyncIterator
 
-from nats.js import JetStreamContext
-from nats.js.errors import NotFoundError
-from nats.js.object_store import ObjectStore
+from arbor_eventstore.link import Link, payload
+from arbor_eventstore.streams import ARTIFACT_SUBJECT, ARTIFACTS
 
-BUCKET = "arbor-artifacts"
+_CHUNK = 512 * 1024
+_INDEX = re.compile(rb"chunks( [1-9]\d{0,17})+")
 
 
 class ArtifactMissing(Exception):
@@ -15,29 +20,50 @@ class ArtifactMissing(Exception):
 
 
 class Artifacts:
-    def __init__(self, stream: JetStreamContext) -> None:
-        self._stream = stream
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
     async def put(self, data: bytes) -> str:
-        digest, bucket = hashlib.sha256(data).hexdigest(), await self._bucket()
-        try:
-            await bucket.get_info(digest)
-        except NotFoundError:
-            await bucket.put(digest, data)
+        if await self._find(digest := _digest(data)) is None:
+            await self._link.store(
+                f"{ARTIFACT_SUBJECT}.{digest}", data if len(data) <= _CHUNK else await self._cut(data)
+            )
         return digest
 
     async def get(self, digest: str) -> bytes:
-        buffer = io.BytesIO()  # without `writeinto`, reading is quadratic
-        try:
-            await (await self._bucket()).get(digest, writeinto=buffer)
-        except NotFoundError as error:
-            raise ArtifactMissing(f"artifact {digest} is not stored") from error
-        if hashlib.sha256(data := buffer.getvalue()).hexdigest() != digest:
-            raise ArtifactMissing(f"artifact {digest} has been altered")
+        if not re.fullmatch(r"[0-9a-f]{64}", digest) or (data := await self._find(digest)) is None:
+            raise ArtifactMissing(f"artifact {digest} is not stored")
         return data
 
-    async def _bucket(self) -> ObjectStore:
-        try:
-            return await self._stream.object_store(BUCKET)
-        except NotFoundError:
-            return await self._stream.create_object_store(BUCKET)
+    async def _cut(self, data: bytes) -> bytes:
+        index = b"chunks"
+        for start in range(0, len(data), _CHUNK):
+            index += b" %d" % await self._link.store(f"{ARTIFACT_SUBJECT}.chunk", data[start : start + _CHUNK])
+        return index
+
+    async def _find(self, digest: str) -> bytes | None:
+        async for data in self._candidates(f"{ARTIFACT_SUBJECT}.{digest}"):
+            if _digest(data) == digest or (
+                _INDEX.fullmatch(data) and _digest(data := await self._join(data)) == digest
+            ):
+                return data
+        return None
+
+    async def _candidates(self, subject: str) -> AsyncIterator[bytes]:
+        """The newest, which the broker finds at once; then the others."""
+        if not (newest := await self._link.message(ARTIFACTS, last_by_subj=subject)):
+            return
+        yield payload(newest)
+        after = 0
+        while (found := await self._link.message(ARTIFACTS, seq=after + 1, next_by_subj=subject)) and (
+            after := found["seq"]
+        ) < newest["seq"]:
+            yield payload(found)
+
+    async def _join(self, index: bytes) -> bytes:
+        sequences = sorted(set(map(int, index.split()[1:])))  # each once, so junk is no larger than what is stored
+        return b"".join([payload(await self._link.message(ARTIFACTS, seq=sequence) or {}) for sequence in sequences])
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,165 +1,166 @@
 """A member's connection to the log: it follows campaigns through the fold, and appends signed events."""
 
 import asyncio
-import hashlib
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
-import structlog
-from faststream.nats import JStream, NatsBroker
-from faststream.nats.annotations import NatsMessage
 from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.errors import Error as NatsError
-from nats.js.api import StreamConfig
-from nats.js.errors import NotFoundError
 
+from arbor_eventstore import streams
 from arbor_eventstore.artifacts import Artifacts
+from arbor_eventstore.clock import Clock
 from arbor_eventstore.credentials import Credentials
+from arbor_eventstore.feed import SIGNATURE, Feed
+from arbor_eventstore.ledgers import MEMBERS, Ledgers
+from arbor_eventstore.link import Link, LogUnavailable, end, payload
 from arbor_schemas.author import Author
 from arbor_schemas.events import Event
-from arbor_schemas.fold import Ledger, fold
+from arbor_schemas.fold import Ledger
 from arbor_schemas.signing import SUBJECT, Entry
 from arbor_schemas.state import State
 
-STREAM = "ARBOR"
-SIGNATURE = "Arbor-Signature"
-_PATIENCE = 60  # seconds of retrying an append; well inside the broker's two-minute duplicate window
+__all__ = ["MEMBERS", "SIGNATURE", "Log", "LogUnavailable", "connect"]
 
-T = TypeVar("T")
-logger = structlog.get_logger()
+OnEntry = Callable[[Entry], None]
 
 
-class LogUnavailable(Exception):
-    pass
+@dataclass
+class _Sent:
+    signature: str
+    time: float  # monotonic
+    folded: bool = False
+    verdict: str | None = None
 
 
 class Log:
-    def __init__(self, credentials: Credentials, client: Client, on_entry: Callable[[Entry], None] | None) -> None:
-        self.author = Author(credentials.identity, secrets.token_hex(8))
-        self.client = client
-        self.ledgers: dict[str, Ledger] = {}  # in order of first appearance
-        self._stream = client.jetstream()
-        self.artifacts = Artifacts(self._stream)
-        self._on_entry = on_entry
+    def __init__(self, author: Author, link: Link, client: Client, kept: Ledgers, on_entry: OnEntry | None) -> None:
+        self.author = author
+        self.client = client  # for calls between members; in a deployment it has no way to the streams
+        self.ledgers = kept.all
+        self.artifacts = Artifacts(link)
+        self._link, self._kept, self._on_entry = link, kept, on_entry
+        self._clock = Clock()
         self._sequence = 0  # in the stream, of the last entry folded
+        self._failure: BaseException | None = None  # that ended the following
         self._moved = asyncio.Event()
         self._appending = asyncio.Lock()
-        self._awaited = ""  # the signature of the event being appended
-        self._verdict: str | None = None
+        self._sent: _Sent | None = None
 
     @property
     def states(self) -> dict[str, State]:
-        """The campaigns of this deployment. One under another root key has no say on this host."""
-        root = self.author.identity.root_key
-        states = ((name, ledger.state) for name, ledger in self.ledgers.items())
-        return {name: state for name, state in states if state and state.started.root_key == root}
+        """The campaigns of this deployment. One under another root key, or a revoked operator's, has no say here."""
+        return self._kept.states.copy()
+
+    @property
+    def revoked(self) -> tuple[str, ...]:
+        """The keys that the root key has revoked. A follower of one campaign knows those from before it connected."""
+        return tuple(self._kept.revoked)
+
+    @property
+    def connected(self) -> bool:
+        return self._link.wire.is_connected and self.client.is_connected and not self._failure
+
+    def now(self) -> float:
+        """By the broker's clock, which stamps the entries."""
+        return self._clock.now()
 
     async def append(self, campaign: str, event: Event) -> str | None:
         """Store an event and wait until it is folded. Returns why it is void, if it is."""
         async with self._appending:  # serials must reach the log in order
-            before = self.ledgers.get(campaign) or Ledger(campaign)
-            subject, data, signature = self.author.write(before, event)
-            # Ids are shared by the whole stream: one that nobody can guess cannot be used to swallow this event.
-            headers = {SIGNATURE: signature, "Nats-Msg-Id": hashlib.sha256(signature.encode()).hexdigest()}
-            self._awaited, self._verdict = signature, None
-            stored = await _retrying(lambda: self._stream.publish(subject, data, timeout=2, headers=headers))
-            await self.until(lambda: self._sequence >= stored.seq)
-            return self._verdict
+            subject, data, signature = self.author.write(self.ledgers.get(campaign) or Ledger(campaign), event)
+            sent = self._sent = _Sent(signature, time.monotonic())
+            while not sent.folded:  # a broker whose disk failed may have given the sequence to another entry
+                # Ids are shared by the whole stream: one that nobody can guess cannot be used to swallow this event.
+                headers = {SIGNATURE: signature, "Nats-Msg-Id": secrets.token_hex(16)}
+                await self._reach(await self._link.store(subject, data, headers))
+            return sent.verdict
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
-        """Wait until the condition holds, testing it after each entry. False if the time ran out."""
+        """Wait until the condition holds, testing it whenever the log has moved. False if the time ran out."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while not condition():
+                    if self._failure:
+                        raise self._failure
                     await self._moved.wait()
+                    self._moved.clear()
         return bool(condition())
 
-    def _receive(self, message: Msg) -> None:
-        if message.metadata.sequence.stream <= self._sequence:
-            return  # delivered again
-        signature = (message.headers or {}).get(SIGNATURE, "")
-        entry = Entry(message.subject, message.data, signature, message.metadata.timestamp.timestamp())
-        ledger = fold(self.ledgers.get(entry.campaign) or Ledger(entry.campaign), entry)
-        self.ledgers[entry.campaign] = ledger
-        self._sequence = message.metadata.sequence.stream
-        if signature == self._awaited:
-            self._awaited, self._verdict = "", ledger.voids.get(ledger.position)
+    async def _reach(self, sequence: int) -> None:
+        """A command's patience runs only while nothing arrives."""
+        while (before := self._sequence) < sequence:
+            await self._expect(lambda: self._sequence > before)
+
+    async def _expect(self, condition: Callable[[], object]) -> None:
+        async def attempt(wait: float) -> None:
+            if not await self.until(condition, wait):
+                raise TimeoutError("no entry arrives")
+
+        await self._link.persist("deliver the log", attempt)
+
+    def _receive(self, sequence: int, entry: Entry) -> None:
+        verdict, self._sequence = self._kept.add(sequence, entry), sequence
+        if (sent := self._sent) and entry.signature == sent.signature and not sent.folded:  # later copies are void
+            sent.folded, sent.verdict = True, verdict
+            self._clock.witness(entry.time, sent.time)
         if self._on_entry:
             self._on_entry(entry)
         self._moved.set()
-        self._moved = asyncio.Event()
 
-    async def _catch_up(self, subjects: str) -> None:
-        with suppress(NotFoundError):
-            last = await self._stream.get_last_msg(STREAM, subjects)
-            await self.until(lambda: self._sequence >= (last.seq or 0))
+    @asynccontextmanager
+    async def _following(self, campaign: str | None) -> AsyncIterator[None]:
+        if campaign:
+            await self._read_revocations()
+        feed = Feed(self._link, self._clock, f"{SUBJECT}.{campaign or '*'}.>", self._receive)
+        following = asyncio.create_task(self._follow(feed))
+        try:
+            await self._reach(await feed.last())
+            await self._expect(lambda: self.now() > 0)
+            yield
+        finally:
+            await end(following)
+
+    async def _follow(self, feed: Feed) -> None:
+        try:
+            await feed.run(self._moved.set)
+        except Exception as error:
+            self._failure = error
+            self._moved.set()
+
+    async def _read_revocations(self) -> None:
+        subjects, after = f"{SUBJECT}.{MEMBERS}.operator.MemberRevoked", 0
+        while found := await self._link.message(streams.LOG, seq=after + 1, next_by_subj=subjects):
+            self._kept.note_revocation(after := found["seq"], Entry(subjects, payload(found), "", 0))
 
 
 @asynccontextmanager
 async def connect(
-    credentials: Credentials, campaign: str | None = None, on_entry: Callable[[Entry], None] | None = None
+    credentials: Credentials,
+    campaign: str | None = None,
+    on_entry: OnEntry | None = None,
+    forget: Path | None = None,
+    patient: bool | None = None,
 ) -> AsyncIterator[Log]:
-    """Follow one campaign, or all. The log is yielded once everything stored so far has been folded."""
-    broker = NatsBroker(
-        credentials.servers,
-        max_reconnect_attempts=-1,
-        reconnect_time_wait=1,
-        error_cb=_report,
-        logger=None,
-    )
-    subjects = f"{SUBJECT}.{campaign or '*'}.>"
+    """Follow one campaign, or all. The log is yielded once everything stored so far has been folded.
 
-    @broker.subscriber(
-        subjects,
-        stream=JStream(STREAM, declare=False),
-        ordered_consumer=True,
-        idle_heartbeat=1,  # notices a restarted broker in seconds
-        no_reply=True,
-        decoder=_undecoded,  # the fold alone reads the bytes, junk included
-    )
-    async def follow(message: NatsMessage) -> None:
-        log._receive(message.raw_message)
-
-    try:
-        try:
-            client = await asyncio.wait_for(broker.connect(), 10)
-        except (TimeoutError, OSError, NatsError) as error:
-            raise LogUnavailable("the broker does not answer") from error
-        log = Log(credentials, client, on_entry)
-        await _declare(client)
-        await broker.start()
-        await log._catch_up(subjects)
-        yield log
-    finally:
-        with suppress(TimeoutError, NatsError):
-            await asyncio.wait_for(broker.stop(), 2)
-
-
-async def _declare(client: Client) -> None:
-    stream = client.jetstream()
-    try:
-        await stream.stream_info(STREAM)
-    except NotFoundError:
-        await stream.add_stream(StreamConfig(STREAM, subjects=[f"{SUBJECT}.>"], deny_delete=True, deny_purge=True))
-
-
-async def _retrying(call: Callable[[], Awaitable[T]]) -> T:
-    deadline = asyncio.get_running_loop().time() + _PATIENCE
-    while True:
-        try:
-            return await call()
-        except (NatsError, TimeoutError) as error:
-            if asyncio.get_running_loop().time() > deadline:
-                raise LogUnavailable(f"the broker did not store an event: {error}") from error
-            await asyncio.sleep(0.25)
-
-
-async def _undecoded(_: object) -> bytes:
-    return b""
-
-
-async def _report(error: Exception) -> None:
-    logger.debug("broker connection", error=str(error))
+    With `forget`, a campaign is dropped soon after its end, and noted in that file so that a restart skips it.
+    A `patient` member waits for the broker for ever; by default the services are.
+    """
+    identity = credentials.identity
+    patient = identity.certificate.role not in ("operator", "reader") if patient is None else patient
+    async with AsyncExitStack() as stack:
+        link = peers = await stack.enter_async_context(Link(credentials, patient))
+        if credentials.peer_jwt:  # apart, so that no reply subject can turn a member's answer into an append
+            access = credentials.model_copy(update={"jwt": credentials.peer_jwt})
+            peers = await stack.enter_async_context(Link(access, patient))
+        if not credentials.jwt:  # a deployment's brokers do it themselves
+            await link.persist("create the log", lambda _: streams.declare(link.wire))
+        log = Log(
+            Author(identity, secrets.token_hex(8)), link, peers.wire, Ledgers(identity.root_key, forget), on_entry
+        )
+        async with log._following(campaign):
+            yield log

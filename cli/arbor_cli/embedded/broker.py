@@ -1,7 +1,6 @@
 """A command's share in the home's one nats-server. The first to come starts it; the last to go sees it end."""
 
 import fcntl
-import re
 import subprocess
 import sys
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from arbor_cli import programs
+from arbor_cli.deployment import nats_server
 from arbor_cli.embedded import keeper, locks
 from arbor_cli.embedded.home import Home, write_private
 from arbor_cli.errors import Failed
@@ -26,13 +26,12 @@ _CONFIG = """\
 host: 127.0.0.1
 ports_file_dir: "."
 authorization {{ token: "{token}", timeout: 30 }}
-jetstream {{
-  store_dir: "store"
-  {sync}
-}}"""
+{storage}"""
 
 
 class Broker:
+    fleet = False
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self._folder = home.folder("broker")
@@ -44,10 +43,14 @@ class Broker:
 
     @asynccontextmanager
     async def log(
-        self, role: Role = "operator", campaign: str | None = None, on_entry: Callable[[Entry], None] | None = None
+        self,
+        role: Role | None = "operator",
+        campaign: str | None = None,
+        on_entry: Callable[[Entry], None] | None = None,
+        forget: Path | None = None,
     ) -> AsyncIterator[Log]:
         try:
-            async with connect(self.credentials(role), campaign, on_entry) as log:
+            async with connect(self.credentials(role or "reader"), campaign, on_entry, forget) as log:
                 yield log
         except LogUnavailable as error:
             raise Failed(f"{error}; its log is {self._folder / 'nats.log'}") from None
@@ -71,8 +74,8 @@ class Broker:
                     self._start(programs.find("nats-server"), lock.fileno())
 
     def _start(self, program: Path, lock: int) -> None:
-        sync = "sync_interval: always" if _version(program) >= (2, 10) else ""  # 2.9 refuses to start with it
-        write_private(self._folder / keeper.CONFIG, _CONFIG.format(token=self.home.token, sync=sync))
+        storage = nats_server.storage(nats_server.version(program))
+        write_private(self._folder / keeper.CONFIG, _CONFIG.format(token=self.home.token, storage=storage))
         with (log := self._folder / "nats.log").open("wb") as output:
             self._keeper = subprocess.Popen(
                 [*PYTHON, keeper.__name__, program, str(lock)],
@@ -105,9 +108,3 @@ class Broker:
 
     def _door(self) -> BinaryIO:
         return locks.take(self._folder / keeper.DOOR)
-
-
-def _version(program: Path) -> tuple[int, ...]:
-    said = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=False)
-    match = re.search(r"(\d+)\.(\d+)\.\d+", said.stdout)
-    return tuple(map(int, match.groups())) if match else ()

@@ -25,12 +25,23 @@ class Home:
     @classmethod
     def locate(cls) -> "Home":
         home = cls(Path(os.environ.get("ARBOR_HOME") or platformdirs.user_data_path("arbor")).expanduser().absolute())
-        if home.exists and (found := home._read("format")) != FORMAT:
+        if home._embedded and (found := home._read("format")) != FORMAT:
             raise BadInput(f"{home.path} has format {found[:20]!r}, not {FORMAT}; upgrade Arbor, or set ARBOR_HOME")
         return home
 
     @property
+    def credentials(self) -> Path | None:
+        """The file that makes this home a member of a deployment, if there is one."""
+        if named := os.environ.get("ARBOR_CREDENTIALS"):
+            return Path(named).expanduser().absolute()
+        return own if os.path.lexists(own := self.path / "credentials.json") else None
+
+    @property
     def exists(self) -> bool:
+        return self.credentials is not None or self._embedded
+
+    @property
+    def _embedded(self) -> bool:
         return (self.path / "format").exists()
 
     def create(self) -> "Home":
@@ -48,6 +59,7 @@ class Home:
         return self
 
     def folder(self, *names: str) -> Path:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # a member's home is made on first use
         (folder := self.path.joinpath(*names)).mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 

@@ -37,7 +37,7 @@ class Server:
         for stale in Path().glob("*.ports"):
             stale.unlink()
         command = [self._program, "--config", CONFIG, f"--port={port}"]
-        self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=[self._lock], preexec_fn=_die_with_parent)
+        self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=[self._lock], preexec_fn=die_with_parent)
         while self.alive:
             if bound := _bound_port():
                 Path(f"{PORT}.new").write_text(bound)
@@ -55,7 +55,7 @@ class Server:
             self._process.wait()
 
 
-def _die_with_parent() -> None:
+def die_with_parent() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

@@ -1,0 +1,1 @@
+"""A deployment across hosts: its keys, its brokers and its members."""

@@ -1,0 +1,131 @@
+"""Reads the log in order and without a gap, through pull consumers that are replaced at any doubt.
+
+A consumer's name and its inbox are random and never shown to another member, so none can use, delete or feed it.
+"""
+
+import asyncio
+import json
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+
+from nats.errors import Error as NatsError
+
+from arbor_eventstore.clock import Clock
+from arbor_eventstore.link import Link, LogUnavailable
+from arbor_eventstore.streams import LOG
+from arbor_eventstore.wire import Frame
+from arbor_schemas.signing import Entry
+
+SIGNATURE = "Arbor-Signature"
+_SIGNED = re.compile(rb"\r\n%b: *([0-9a-fA-F]{128})\r\n" % SIGNATURE.encode())
+_SECOND = 10**9
+_BATCH = 2000
+_PULL = json.dumps({"batch": _BATCH, "max_bytes": 4 << 20, "expires": 30 * _SECOND, "idle_heartbeat": _SECOND}).encode()
+_PULL_ENDED = re.compile(rb"NATS/1.0 (408|409 Message Size)")
+_SILENCE = 3  # seconds without a heartbeat
+_LIFETIME = 600  # seconds; each new consumer also sets the clock
+_TURN = 50  # entries, after which other tasks get to run
+_RECONNECTED: Frame = (b"", b"", b"reconnected", b"")
+
+
+class Feed:
+    def __init__(self, link: Link, clock: Clock, subjects: str, receive: Callable[[int, Entry], None]) -> None:
+        self.sequence = 0  # in the stream, of the last entry received
+        self._link, self._clock, self._subjects, self._receive = link, clock, subjects, receive
+        self._delivered = 0  # by the current consumer
+
+    async def last(self) -> int:
+        """The sequence at which the feed has caught up."""
+        message = await self._link.message(LOG, last_by_subj=self._subjects)
+        return int(message["seq"]) if message else 0
+
+    async def run(self, started: Callable[[], None]) -> None:
+        while not self._link.refusal:
+            try:
+                async with self._consumer() as (pull, inbox, frames):
+                    started()
+                    retirement = time.monotonic() + _LIFETIME
+                    while time.monotonic() < retirement:
+                        await self._link.wire.publish(pull, _PULL, reply=inbox)
+                        await self._take(frames)
+            except (NatsError, TimeoutError) as error:
+                self._link.note(error)
+                await asyncio.sleep(0.2)
+        raise LogUnavailable(self._link.refusal)
+
+    @asynccontextmanager
+    async def _consumer(self) -> AsyncIterator[tuple[str, str, asyncio.Queue[Frame]]]:
+        wire, api, frames = self._link.wire, f"{self._link.api}.CONSUMER", asyncio.Queue[Frame]()
+        await self._create(name := secrets.token_hex(16))
+        subscription = await wire.subscribe(f"{wire.new_inbox()}.{secrets.token_hex(16)}")
+        wire.taps[subscription._id] = frames.put_nowait
+        self._link.on_reconnect = lambda: frames.put_nowait(_RECONNECTED)
+        try:
+            yield f"{api}.MSG.NEXT.{LOG}.{name}", subscription.subject, frames
+        finally:
+            del wire.taps[subscription._id]
+            with suppress(NatsError):
+                await subscription.unsubscribe()
+                await wire.publish(f"{api}.DELETE.{LOG}.{name}", reply=subscription.subject)
+
+    async def _create(self, name: str) -> None:
+        config = {
+            "name": name,
+            "filter_subject": self._subjects,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.sequence + 1,
+            "ack_policy": "none",
+            "inactive_threshold": 30 * _SECOND,
+            "num_replicas": 1,
+            "mem_storage": True,
+        }
+        request, asked = json.dumps({"stream_name": LOG, "config": config}).encode(), time.monotonic()
+        info = await self._link.ask(f"{self._link.api}.CONSUMER.CREATE.{LOG}.{name}", request, _SILENCE)
+        self._clock.witness(datetime.fromisoformat(info["created"]).timestamp(), asked)
+        self._delivered = 0
+
+    async def _take(self, frames: asyncio.Queue[Frame]) -> None:
+        """Until this pull has had all its answers."""
+        full = self._delivered + _BATCH
+        while self._delivered < full:
+            subject, reply, headers, data = await _next(frames) if frames.empty() else frames.get_nowait()
+            if reply:  # only stored messages have one, so no header can pass for the broker's word
+                self._deliver(subject, reply, headers, data)
+                if not self._delivered % _TURN:
+                    await asyncio.sleep(0)
+            elif _PULL_ENDED.match(headers):
+                return
+            elif not headers.startswith(b"NATS/1.0 100"):
+                raise NatsError(headers.partition(b"\r")[0].decode(errors="replace"))
+            elif (sent := re.search(rb"Nats-Last-Consumer: (\d+)", headers)) and int(sent[1]) > self._delivered:
+                raise NatsError("a delivery was lost")
+
+    def _deliver(self, subject: bytes, reply: bytes, headers: bytes, data: bytes) -> None:
+        reply, routed, head = reply.partition(b"@")
+        if routed:  # between servers the subject follows an @, and older ones split at the last
+            subject = (
+                head if subject.startswith((b"_INBOX.", b"_R_.")) and head.endswith(b"@") else head + b"@" + subject
+            )
+        words = reply.split(b".")
+        sequence, delivery, nanoseconds = map(int, words[5:8] if len(words) == 9 else words[7:10])
+        if delivery != self._delivered + 1:
+            raise NatsError("a delivery was lost")
+        self._delivered = delivery
+        if sequence > self.sequence:  # a replica that lags starts earlier than it was asked to
+            self.sequence = sequence
+            signature = signed[1].decode() if (signed := _SIGNED.search(headers)) else ""
+            self._receive(sequence, Entry(subject.decode(errors="replace"), data, signature, nanoseconds // 1000 / 1e6))
+
+
+async def _next(frames: asyncio.Queue[Frame]) -> Frame:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SILENCE):
+            return await frames.get()
+    await asyncio.sleep(0.05)  # it may be this process that was busy
+    if frames.empty():
+        raise NatsError("the log's feed fell silent")
+    return frames.get_nowait()
