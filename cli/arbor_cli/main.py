@@ -1,5 +1,6 @@
 """The `arbor` command: its subcommands, and its exit codes."""
 
+import gc
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -28,6 +29,7 @@ def arbor(_: Annotated[bool, typer.Option("--version", callback=_version, help="
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # at the default, a long replay spends a third of its time looking for garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="arbor")

@@ -1,11 +1,16 @@
 """Copies of a source tree, and the patches between them. The user's own tree is only ever read."""
 
+import gzip
+import io
 import os
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 _GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+_PACKED_AT = 10**9
 _BUILT = ("*.o", "*.so", "*.so.*", "*.a", "*.pyc")
 
 
@@ -20,6 +25,30 @@ def copy(source: Path, target: Path, builds: bool = True) -> None:
         return [name for name in names if name == ".git" or (not builds and _is_build(Path(folder, name)))]
 
     shutil.copytree(source, target, symlinks=True, ignore=left_out)
+
+
+def pack(source: Path) -> bytes:
+    """For other hosts, so without its history and CMake builds. The same files give the same bytes."""
+
+    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        path = source / member.name
+        if path.name == ".git" or (path != source and _is_build(path)) or member.isdev():
+            return None
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=_PACKED_AT)
+
+    buffer = io.BytesIO()
+    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=1, mtime=0) as stream:
+        with tarfile.open(fileobj=stream, mode="w") as archive:
+            archive.add(source, ".", filter=plain)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes, target: Path) -> None:
+    """Whole or not at all. No file is written outside the target, through a link or otherwise."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=target.parent) as draft, tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        archive.extractall(tree := Path(draft, "tree"), filter="tar")
+        tree.rename(target)
 
 
 def apply(tree: Path, patch: bytes) -> None:

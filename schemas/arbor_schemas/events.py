@@ -90,6 +90,7 @@ class WorkClaimed(Event):
     roles = ("orchestrator", "critic", "profiler", "specialist")
     work: str  # `orchestrator` or `critic` for a seat, `survey`, or `node/N`, `trial/N`, `task/N` or `gate/N`
     replaces: int | None = None  # position of the claim that is taken over
+    devices: tuple[str, ...] = ()  # that a trial will have to itself
 
 
 class TokensReserved(Event):
@@ -121,6 +122,15 @@ class HostSurveyed(Event):
     roles = ("profiler",)
     survey: Survey | None = None
     error: str = ""  # why there is none
+
+
+class DevicesOffered(Event):
+    """By each profiler that has looked at the campaign. It holds until the Orchestrator finds that one gone."""
+
+    roles = ("profiler",)
+    devices: tuple[str, ...] = ()  # named alike by every profiler that can reach them
+    slots: int = Field(default=1, ge=1, le=1024)  # launches of the original that fit on them side by side
+    obstacle: str = ""  # why it has none to offer
 
 
 class TrialFinished(Event):
@@ -217,6 +227,11 @@ class TaskCancelled(Event):
 class SpecialistLeft(Event):
     roles = ("orchestrator",)
     name: str
+
+
+class ProfilerLeft(Event):
+    roles = ("orchestrator",)
+    process: str
 
 
 class NodeOpened(Event):

@@ -54,17 +54,10 @@ def fold(ledger: Ledger, entry: Entry) -> Ledger:
         return ledger.but(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))
     # The serial is spent even if the event is out of turn, so that nobody can send it again when it fits.
     ledger = ledger.but(hashes=hashes, serials=ledger.serials.set((member.name, envelope.process), envelope.serial))
-    if isinstance(event, KnowledgeImported) and ledger.position == 1:
-        return ledger.but(imported=event)
-    speaker = Speaker(member.name, member.role, envelope.process, ledger.position)
     try:
-        if isinstance(event, MemberRevoked):
-            return _revoke(ledger, event)
-        state = _advance(ledger, event, speaker, entry.time)
+        return _accept(ledger, event, member, envelope.process, entry.time)
     except Void as reason:
         return ledger.but(voids=ledger.voids.set(ledger.position, str(reason)))
-    revoked = pset(event.revoked) if isinstance(event, CampaignStarted) else ledger.revoked
-    return ledger.but(state=state, members=ledger.members.set(member.name, member), revoked=revoked)
 
 
 def replay(campaign: str, entries: Iterable[Entry]) -> Ledger:
@@ -103,6 +96,19 @@ def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
     if not (certificate and certificate.name == envelope.author and certificate.issued_by(start.root_key)):
         raise Void("not a member")
     return certificate
+
+
+def _accept(ledger: Ledger, event: Event, member: Certificate, process: str, time: float) -> Ledger:
+    match event:
+        case KnowledgeImported() if ledger.position == 1:
+            return ledger.but(imported=event)
+        case MemberRevoked():
+            return _revoke(ledger, event)
+        case CampaignStarted():
+            ledger = ledger.but(revoked=pset(event.revoked))
+    state = _advance(ledger, event, Speaker(member.name, member.role, process, ledger.position), time)
+    known = ledger.members.get(member.name) is member
+    return ledger.but(state=state, members=ledger.members if known else ledger.members.set(member.name, member))
 
 
 def _revoke(ledger: Ledger, event: MemberRevoked) -> Ledger:

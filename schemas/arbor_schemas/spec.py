@@ -69,6 +69,7 @@ class Serve(Section):
     env: dict[Variable, str] = Field(default_factory=dict)
     cwd: str = "."  # where commands run, and relative paths start
     devices: Annotated[Several[Count], _must(len, "is empty; leave it out to use those visible")] | None = None
+    hardware: Name | None = None  # words that a host's devices must match, such as H100
     ready_timeout: Seconds = 900
     stop: Words | None = None
     profile: Words | None = None  # a profiler of the user's own, which writes a trace

@@ -29,6 +29,12 @@ class Claim:
 
 
 @dataclass(frozen=True)
+class Profiler:
+    name: str
+    offer: e.DevicesOffered
+
+
+@dataclass(frozen=True)
 class Node(Record):
     id: int
     parent: int | None
@@ -56,6 +62,7 @@ class Trial(Record):
     settings: Settings
     epoch: int
     ordered_at: float  # seconds into the campaign
+    devices: tuple[str, ...] = ()  # once claimed
     measurement: Measurement | None = None
     review: e.TrialReviewed | None = None
     dropped: str = ""  # why it was cancelled, or struck for a re-test
@@ -130,11 +137,14 @@ class State(Record):
     watched_from: int = 0  # the first trial since a person last saw to the host
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None
+    profilers: PMap[str, Profiler] = field(default_factory=pmap)  # by process
     recalled: e.KnowledgeRecalled | None = None
     lessons: tuple[Lesson, ...] | None = None
     offers: PVector[e.ActionsOffered] = field(default_factory=pvector)
     nodes: PVector[Node] = field(default_factory=lambda: pvector([Node(ROOT, None, None, {}, {}, "baseline")]))
     trials: PVector[Trial] = field(default_factory=pvector)
+    _open: tuple[int, ...] = ()  # these two spare each event a search of all the nodes and trials
+    _pending: tuple[int, ...] = ()
     comparisons: PVector[Comparison] = field(default_factory=pvector)
     proposals: PVector[Proposal] = field(default_factory=pvector)
     motions: PVector[Motion] = field(default_factory=pvector)
@@ -158,6 +168,20 @@ class State(Record):
     @property
     def baseline(self) -> int:
         return self.keeps[-1] if self.keeps else ROOT
+
+    @property
+    def open_nodes(self) -> list[Node]:
+        """Parents come before their children."""
+        return [self.nodes[number] for number in self._open]
+
+    @property
+    def pending(self) -> list[Trial]:
+        return [self.trials[number] for number in self._pending]
+
+    @property
+    def offered(self) -> set[str]:
+        """The devices that could take a trial."""
+        return {device for profiler in self.profilers.values() for device in profiler.offer.devices}
 
     @property
     def actions(self) -> list[Action]:
@@ -227,14 +251,29 @@ class State(Record):
     def standing(self, comparison: Comparison) -> tuple[int, ...]:
         return tuple(trial for trial in comparison.trials if self.trials[trial].stands)
 
+    def partner(self, trial: Trial) -> Trial | None:
+        """The other arm of its pair."""
+        arms = () if trial.order.comparison is None else self.comparisons[trial.order.comparison].trials
+        return next((t for n in arms if n != trial.id and (t := self.trials[n]).order.seed == trial.order.seed), None)
+
+    def bound_to(self, trial: Trial) -> tuple[str, ...]:
+        """The devices that its partner had. Any difference between two devices would pass for a gain."""
+        return partner.devices if (partner := self.partner(trial)) else ()
+
+    def serves(self, process: str) -> bool:
+        return process in self.profilers and bool(self.profilers[process].offer.devices)
+
     def holds(self, work: str, process: str) -> bool:
         return (claim := self.claims.get(work)) is not None and claim.process == process
 
     def with_node(self, node: Node) -> "State":
-        return self.but(nodes=self.nodes.set(node.id, node))
+        opened = _listed(self._open, node.id, node.outcome == "open")
+        return self.but(nodes=self.nodes.set(node.id, node), _open=opened)
 
     def with_trial(self, trial: Trial) -> "State":
-        return self.but(trials=self.trials.set(trial.id, trial))
+        return self.but(
+            trials=self.trials.set(trial.id, trial), _pending=_listed(self._pending, trial.id, trial.pending)
+        )
 
     def with_comparison(self, comparison: Comparison) -> "State":
         return self.but(comparisons=self.comparisons.set(comparison.id, comparison))
@@ -244,3 +283,7 @@ class State(Record):
 
     def with_motion(self, motion: Motion) -> "State":
         return self.but(motions=self.motions.set(motion.event.motion, motion))
+
+
+def _listed(numbers: tuple[int, ...], number: int, wanted: bool) -> tuple[int, ...]:
+    return tuple(sorted({*numbers, number} if wanted else set(numbers) - {number}))

@@ -96,14 +96,17 @@ def waiting_for(state: State) -> str | None:
         return None
     if state.paused:
         return "a person"
-    if state.surveyed is None:
-        return "a profiler to survey the host"
     if state.open_proposal:
         return "the Critic to vote"
-    if trial := next((trial for trial in state.trials if trial.pending), None):
-        verb = "the profiler to measure" if f"trial/{trial.id}" in state.claims else "a profiler to take"
-        return f"{'the Critic to review' if trial.measurement else verb} {caption(state, trial)}"
-    if node := next((node for node in state.nodes if node.outcome == "open" and node.change is None), None):
+    if trial := next((trial for trial in state.pending if trial.measurement), None):
+        return f"the Critic to review {caption(state, trial)}"
+    if state.surveyed is None or (state.pending and not state.offered):
+        return _no_profiler(state)
+    if state.pending:
+        first, *others = state.pending
+        verb = "the profiler to measure" if f"trial/{first.id}" in state.claims else "a profiler to take"
+        return f"{verb} {caption(state, first)}" + (f", and {len(others)} more" if others else "")
+    if node := next((node for node in state.open_nodes if node.change is None), None):
         return f"a specialist to build #{node.id} {node.title}"
     if task := next((task for task in state.tasks if task.unsettled), None):
         return (
@@ -112,6 +115,15 @@ def waiting_for(state: State) -> str | None:
             else f"the checks on task {task.id}'s patch"
         )
     return "the Orchestrator to decide" if state.offers else "a specialist to offer actions"
+
+
+def _no_profiler(state: State) -> str:
+    hardware = state.survey.hardware.name if state.survey else state.spec.serve.hardware
+    obstacles = sorted({f"{p.name}: {p.offer.obstacle}" for p in state.profilers.values() if p.offer.obstacle})
+    wanted = f"a profiler with {hardware}" if hardware else "a profiler"
+    if obstacles:
+        return f"{wanted} that can serve it ({'; '.join(obstacles)})"
+    return f"{wanted} to {'join' if state.survey else 'survey its host'}"
 
 
 def caption(state: State, trial: Trial) -> str:

@@ -4,7 +4,7 @@ import asyncio
 
 from arbor_cli.embedded.broker import Broker
 from arbor_cli.embedded.home import Home
-from arbor_profiler import locks, service
+from arbor_profiler import dispatch, locks, service
 from arbor_schemas import events as e
 from arbor_schemas.spec import Budget
 
@@ -25,6 +25,6 @@ async def test_trials_wait_for_the_device_and_end_with_the_budget(bench, nats_se
             assert await boss.until(lambda: boss.states["c"].trials[0].measurement, 30)
             state = boss.states["c"]
             assert b"starting" in await boss.artifacts.get(state.trials[0].measurement.log)
-            assert service.owed(state) is None and not serving.done()
+            assert not dispatch.owed(state, log.author.process) and not serving.done()
             serving.cancel()
             await asyncio.wait([serving])

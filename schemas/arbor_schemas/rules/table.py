@@ -28,6 +28,8 @@ RULES: dict[type[e.Event], Rule] = {
     e.CampaignPaused: _seated(work.pause),
     e.WorkClaimed: work.claim,
     e.HostSurveyed: work.survey,
+    e.DevicesOffered: work.offer,
+    e.ProfilerLeft: _seated(work.leave),
     e.ActionsOffered: _seated(tree.offer),
     e.KnowledgeRecalled: _seated(tree.recall),
     e.LessonsDistilled: _seated(tree.distil),

@@ -27,7 +27,7 @@ def open_node(state: State, event: e.NodeOpened) -> State:
     parent = find(state.nodes, event.parent, "parent")
     require(parent.id == state.baseline or parent.outcome == "open", "the parent is closed")
     require(parent.change is not None, "the parent is not built")
-    return state.but(nodes=state.nodes.append(Node(event.node, parent.id, event, settings=parent.settings)))
+    return state.with_node(Node(event.node, parent.id, event, settings=parent.settings))
 
 
 def build(state: State, event: e.ChangeBuilt, speaker: Speaker) -> State:
@@ -47,9 +47,7 @@ def close_node(state: State, event: e.NodeClosed) -> State:
 def prune(state: State, reason: str) -> State:
     """Revert the open nodes that no longer hang from the baseline."""
     alive = {state.baseline}
-    for node in state.nodes:  # parents come before their children
-        if node.outcome != "open":
-            continue
+    for node in state.open_nodes:
         if node.parent in alive:
             alive.add(node.id)
         else:

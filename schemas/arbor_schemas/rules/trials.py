@@ -36,7 +36,7 @@ def order(state: State, event: e.TrialOrdered) -> State:
     require(all(key in passed for key in settings if key.startswith(PATCH)), "a patch has not passed its gates")
     if event.comparison is not None:
         state = _enter(state, find(state.comparisons, event.comparison, "comparison"), event)
-    return state.but(trials=state.trials.append(Trial(event, settings, state.epoch, state.elapsed)))
+    return state.with_trial(Trial(event, settings, state.epoch, state.elapsed))
 
 
 def _settings(state: State, event: e.TrialOrdered) -> Settings:

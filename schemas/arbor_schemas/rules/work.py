@@ -3,7 +3,7 @@
 from arbor_schemas import events as e
 from arbor_schemas.members import Role
 from arbor_schemas.rules.base import Speaker, find, require, require_claim
-from arbor_schemas.state import Claim, State
+from arbor_schemas.state import Claim, Profiler, State, Trial
 
 SEATS = ("orchestrator", "critic")
 
@@ -15,12 +15,12 @@ def unfinished(state: State, role: Role) -> list[str]:
     if role in SEATS:
         return [role]
     if role == "specialist":
-        nodes = [f"node/{n.id}" for n in state.nodes if n.outcome == "open" and n.change is None]
+        nodes = [f"node/{n.id}" for n in state.open_nodes if n.change is None]
         return nodes + [f"task/{task.id}" for task in state.tasks if task.open]
     if state.surveyed is None:
         return ["survey"]
     gates = [f"gate/{task.id}" for task in state.tasks if task.awaits_gates]
-    return [f"trial/{trial.id}" for trial in state.trials if _available(state, role, f"trial/{trial.id}")] + gates
+    return [f"trial/{trial.id}" for trial in state.pending if trial.measurement is None] + gates
 
 
 def _available(state: State, role: Role, work: str) -> bool:
@@ -43,12 +43,28 @@ def claim(state: State, event: e.WorkClaimed, speaker: Speaker) -> State:
     held = state.claims.get(event.work)
     require(event.replaces == (held.position if held else None), "already claimed")
     if event.work.startswith("trial/"):
-        # Every claim is a launch, a takeover too: the lost one has used the device all the same.
-        require(not state.paused, "the campaign is paused")
-        require(state.launches < state.spec.budget.launches, "no launches left")
-        require(not state.forbids(state.trials[int(event.work[6:])].settings), "inside a forbidden region")
-        state = state.but(launches=state.launches + 1)
+        state = _launch(state, state.trials[int(event.work[6:])], event.devices)
     return state.but(claims=state.claims.set(event.work, Claim(speaker.position, speaker.name, speaker.process)))
+
+
+def _launch(state: State, trial: Trial, devices: tuple[str, ...]) -> State:
+    """Every claim is a launch, a takeover too: the lost one has used the device all the same."""
+    require(not state.paused, "the campaign is paused")
+    require(state.launches < state.spec.budget.launches, "no launches left")
+    require(not state.forbids(trial.settings), "inside a forbidden region")
+    partner = state.partner(trial)
+    started = partner and f"trial/{partner.id}" in state.claims
+    require(not started or devices == state.bound_to(trial), "not the devices of the pair's other arm")
+    return state.with_trial(trial.but(devices=devices)).but(launches=state.launches + 1)
+
+
+def offer(state: State, event: e.DevicesOffered, speaker: Speaker) -> State:
+    return state.but(profilers=state.profilers.set(speaker.process, Profiler(speaker.name, event)))
+
+
+def leave(state: State, event: e.ProfilerLeft) -> State:
+    require(event.process in state.profilers, "no such profiler")
+    return state.but(profilers=state.profilers.remove(event.process))
 
 
 def survey(state: State, event: e.HostSurveyed, speaker: Speaker) -> State:

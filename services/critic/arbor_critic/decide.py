@@ -12,7 +12,7 @@ from arbor_schemas.state import State, Trial
 
 
 def unreviewed(state: State) -> Trial | None:
-    return next((trial for trial in state.trials if trial.pending and trial.measurement), None)
+    return next((trial for trial in state.pending if trial.measurement), None)
 
 
 def decide(state: State, log: str = "") -> list[Event]:

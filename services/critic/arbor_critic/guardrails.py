@@ -47,10 +47,8 @@ def _mismatch(state: State, trial: Trial, measurement: Measurement) -> Iterator[
 
 
 def _partner(state: State, trial: Trial) -> Measurement | None:
-    if trial.order.comparison is None:
-        return None
-    arms = (state.trials[number] for number in state.comparisons[trial.order.comparison].trials)
-    return next((t.measurement for t in arms if t.order.seed == trial.order.seed and t.verdict == "sound"), None)
+    partner = state.partner(trial)
+    return partner.measurement if partner and partner.verdict == "sound" else None
 
 
 def conduct(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
@@ -89,7 +87,7 @@ def drift(state: State, trial: Trial) -> Iterator[Finding]:
     number = trial.order.comparison
     if number is None or trial.order.node != state.comparisons[number].against:
         return
-    same = [t for t in state.trials[: trial.id] if t.settings == trial.settings]
+    same = [t for t in state.trials[: trial.id] if (t.settings, t.devices) == (trial.settings, trial.devices)]
     recent = [log_score(state, t) for t in same if measured(t) or t.rules == {"drift"}][-2:]
     fall = min(recent, default=-1e9) - log_score(state, trial)
     if fall > max(_SLUMP, _SLUMP_NOISES * noise(state).deviation):

@@ -29,6 +29,9 @@ class Belief:
             if surrogate.likelihood > self._surrogate.likelihood + _MISLED:
                 self.space, self._surrogate = space, surrogate
         self.noise = self._surrogate.noise
+        self.awaited = [self.space.plain(trial.settings) for trial in state.pending]
+        if self.awaited:
+            self._surrogate = self._surrogate.awaiting(self.space.levels(self.awaited))
 
     def gain(self, configurations: Sequence[Settings], over: Settings) -> tuple[Floats, Floats]:
         """Mean and variance of each one's log gain."""

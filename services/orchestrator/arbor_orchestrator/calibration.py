@@ -19,25 +19,31 @@ def calibrate(turn: Turn) -> Decision | None:
     sound = calibrations(state)
     if any(trial.measurement and scoreless(trial.measurement, state.spec.goal) for trial in sound):
         return [give_up(turn, "failed", _SCORELESS.format(state.spec.goal.metric))]
-    if len(sound) >= _wanted(turn):
+    running = [trial for trial in state.pending if trial.order.purpose == "calibrate"]
+    if running and not sound:
+        return WAIT  # for the reference
+    if len(sound) + len(running) >= _wanted(turn):
         return None
-    tried = [trial for trial in state.trials if trial.order.purpose == "calibrate"]
+    tried = [trial for trial in state.trials if trial.order.purpose == "calibrate" and not trial.pending]
     if state.stop:
         return [give_up(turn, "stopped", "Stopped before the original had been measured.")]
     if _hopeless(tried, sound):
         return [give_up(turn, "failed", f"The original command could not be measured: {_why(tried[-1])}")]
     if not turn.affords(1, turn.launch_seconds(ROOT)):
+        if running:
+            return WAIT
         short: StopReason = "launches" if turn.launches_left <= 0 else "time"
         return [give_up(turn, short, "The budget ended before the original had been measured; give it more.")]
     if not state.survey:
         return WAIT
     # The first launch records the reference; the second shows how far the original strays from itself.
-    return [turn.order(ROOT, "calibrate", probe=len(sound) < 2, thorough=len(sound) < 2, sweep=not sound)]
+    probe = sum(trial.order.probe for trial in sound + running) < 2
+    return [turn.order(ROOT, "calibrate", probe=probe, thorough=probe, sweep=not sound)]
 
 
 def _wanted(turn: Turn) -> int:
     state = turn.state
-    if any(trial.order.purpose != "calibrate" for trial in state.trials):
+    if any(trial.order.purpose not in ("calibrate", "profile") for trial in state.trials):
         return 0
     budget = state.spec.budget
     return 3 if _SHARE * budget.launches >= 3 and 3 * turn.launch_seconds(ROOT) <= _SHARE * budget.time else 2

@@ -60,7 +60,7 @@ class Chooser:
             moves.append(best[1])
             settings = self._belief.space.plain(best[1].on(settings))
             ranked = self._rank(settings, moves)
-        if not scores or scores[-1].promise < THRESHOLD:
+        if not scores or scores[-1].promise < THRESHOLD or settings in self._belief.awaited:
             return None
         return Choice(tuple(moves), tuple(scores), rivals)
 

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from arbor_orchestrator import planning
 from arbor_orchestrator.planning import Outlook
-from arbor_orchestrator.turn import Decision, Turn
+from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas import evidence, faults
-from arbor_schemas.events import ComparisonOpened, Event, KeepProposed, NodeClosed, TrialOrdered
+from arbor_schemas.events import ComparisonOpened, KeepProposed, NodeClosed, TrialOrdered
 from arbor_schemas.evidence import LOOKS
 from arbor_schemas.state import Comparison, State, Trial
 
@@ -27,32 +27,41 @@ def begin(turn: Turn, outlook: Outlook) -> ComparisonOpened | None:
     return ComparisonOpened(comparison=len(state.comparisons), purpose="confirm", node=outlook.node, pairs=looks[-1])
 
 
+def current(state: State, comparison: Comparison) -> bool:
+    """What was measured against an older baseline confirms nothing."""
+    wanted = comparison.purpose == "final" or state.nodes[comparison.node].outcome == "open"
+    return wanted and comparison.epoch == state.epoch
+
+
 def carry_on(turn: Turn) -> Decision | None:
-    state = turn.state
-    last = state.comparisons[-1] if state.comparisons else None
-    if last and last.purpose == "confirm" and last.epoch == state.epoch and state.nodes[last.node].outcome == "open":
-        return [_step(turn, last)]
-    return None
+    last = turn.state.comparisons[-1] if turn.state.comparisons else None
+    return _step(turn, last) if last and last.purpose == "confirm" and current(turn.state, last) else None
 
 
-def _step(turn: Turn, comparison: Comparison) -> Event:
+def _step(turn: Turn, comparison: Comparison) -> Decision:
     state, node = turn.state, comparison.node
     if comparison.refused:
-        return NodeClosed(node=node, outcome="reverted", reason=f"refused: {state.proposals[-1].reason}")
+        return _revert(node, f"refused: {state.proposals[-1].reason}")
     if blamed := culprit(state, comparison):
-        return close_for(blamed)
+        return [close_for(blamed)]
     gain, logs = evidence.confirmation(state, comparison), evidence.differences(state, comparison)
-    if gain and gain.low > 1:
+    running = under_way(state, comparison)
+    if gain and gain.low > 1 and not running and _probed(state, comparison):
         trials = state.standing(comparison)
-        return KeepProposed(proposal=len(state.proposals), comparison=comparison.id, trials=trials, gain=gain)
+        return [KeepProposed(proposal=len(state.proposals), comparison=comparison.id, trials=trials, gain=gain)]
     if state.forbids(state.nodes[node].settings):
-        return NodeClosed(node=node, outcome="reverted", reason="it lies in a forbidden region")
-    if _lone_arm(state, comparison) and turn.affords(1, 0):
-        return next_arm(turn, comparison)
-    if spoiled(state, comparison) or not _worth_another(turn, comparison, logs):
-        seen = f"{math.exp(fmean(logs)):.2f}x over {len(logs)} pairs" if logs else "no sound pair"
-        return NodeClosed(node=node, outcome="reverted", reason=f"not confirmed: {seen}")
-    return next_arm(turn, comparison)
+        return _revert(node, "it lies in a forbidden region")
+    if lone_arm(state, comparison) and turn.affords(1, 0):
+        return [next_arm(turn, comparison)]
+    room = len(logs) + len(running) < next((look for look in LOOKS if look > len(logs)), 0)
+    if room and not spoiled(state, comparison) and _worth_another(turn, comparison, logs):
+        return [next_arm(turn, comparison)]
+    seen = f"{math.exp(fmean(logs)):.2f}x over {len(logs)} pairs" if logs else "no sound pair"
+    return WAIT if running else _revert(node, f"not confirmed: {seen}")
+
+
+def _revert(node: int, reason: str) -> Decision:
+    return [NodeClosed(node=node, outcome="reverted", reason=reason)]
 
 
 def _worth_another(turn: Turn, comparison: Comparison, logs: list[float]) -> bool:
@@ -80,8 +89,8 @@ def culprit(state: State, comparison: Comparison) -> Trial | None:
 
 def spoiled(state: State, comparison: Comparison) -> bool:
     """Launches that were sound, and then struck for a re-test, do not count."""
-    reviews = (state.trials[number].review for number in comparison.trials)
-    return sum(review is None or review.verdict != "sound" for review in reviews) > _SPOILED
+    ended = (trial for number in comparison.trials if not (trial := state.trials[number]).pending)
+    return sum(trial.review is None or trial.review.verdict != "sound" for trial in ended) > _SPOILED
 
 
 def close_for(trial: Trial) -> NodeClosed:
@@ -95,15 +104,14 @@ def close_for(trial: Trial) -> NodeClosed:
 def next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
     """The arms take turns at going first, so that drift favours neither."""
     state = turn.state
-    done = evidence.pairs(state, comparison)
-    if lone := _lone_arm(state, comparison):
+    if lone := lone_arm(state, comparison):
         node = comparison.against if lone.order.node == comparison.node else comparison.node
         pairing = {"seed": lone.order.seed}
     else:
-        node, pairing = (comparison.against if len(done) % 2 else comparison.node), {}
+        begun = len(evidence.pairs(state, comparison)) + len(under_way(state, comparison))
+        node, pairing = (comparison.against if begun % 2 else comparison.node), {}
     confirming = comparison.purpose == "confirm"
-    probed = any(pair.candidate.order.probe for pair in done)
-    probe = confirming and node == comparison.node and not probed
+    probe = confirming and node == comparison.node and not _probed(state, comparison)
     return turn.order(
         node,
         comparison.purpose,
@@ -116,9 +124,18 @@ def next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
     )
 
 
-def _lone_arm(state: State, comparison: Comparison) -> Trial | None:
-    """The latest launch, if it is sound and opened a pair."""
-    trials = [state.trials[number] for number in comparison.trials[-2:]]
-    if not trials or trials[-1].verdict != "sound":
-        return None
-    return None if len(trials) == 2 and trials[0].order.seed == trials[1].order.seed else trials[-1]
+def _probed(state: State, comparison: Comparison) -> bool:
+    """A launch of the candidate has had its accuracy checked, or is having it."""
+    trials = (state.trials[number] for number in comparison.trials)
+    return any(trial.order.probe and (trial.pending or trial.stands) for trial in trials)
+
+
+def under_way(state: State, comparison: Comparison) -> list[Trial]:
+    """One for each pair that is being measured, since its second arm follows its first."""
+    return [trial for trial in state.pending if trial.order.comparison == comparison.id]
+
+
+def lone_arm(state: State, comparison: Comparison) -> Trial | None:
+    """A sound launch whose partner has yet to be ordered."""
+    trials = (state.trials[number] for number in comparison.trials)
+    return next((trial for trial in trials if trial.verdict == "sound" and not state.partner(trial)), None)

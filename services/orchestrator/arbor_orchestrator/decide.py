@@ -28,11 +28,12 @@ def awaits_knowledge(state: State) -> bool:
 
 
 def _await_trials(turn: Turn) -> Decision | None:
-    pending = [trial for trial in turn.state.trials if trial.pending]
+    """Nothing is ordered while a review is due: it may change the choice, and the Critic may be away."""
+    pending = turn.state.pending
     for trial in pending:
         if trial.measurement is None and (reason := _abandon(turn, trial)):
             return [TrialCancelled(trial=trial.id, reason=reason)]
-    return WAIT if pending else None
+    return WAIT if len(pending) >= turn.slots or any(trial.measurement for trial in pending) else None
 
 
 def _abandon(turn: Turn, trial: Trial) -> str | None:
@@ -43,9 +44,15 @@ def _abandon(turn: Turn, trial: Trial) -> str | None:
         return "the campaign was stopped"
     if state.forbids(trial.settings):
         return "it lies in a forbidden region"
+    if trial.order.comparison is not None and not comparisons.current(state, state.comparisons[trial.order.comparison]):
+        return "its comparison is over"
+    claim = state.claims.get(f"trial/{trial.id}")
+    unattended = claim is None or claim.process not in state.profilers
+    if unattended and state.offered and not state.offered.issuperset(state.bound_to(trial)):
+        return "the devices of its pair have left"
     # With no launch left, nobody can take over from a profiler that has died.
     overdue = turn.spent > trial.ordered_at + trial.order.seconds
-    if turn.launches_left <= 0 and (overdue or f"trial/{trial.id}" not in state.claims):
+    if state.launches >= state.spec.budget.launches and (overdue or claim is None):
         return "the launches ran out"
     return None
 

@@ -2,9 +2,9 @@
 
 from arbor_orchestrator import comparisons, planning
 from arbor_orchestrator.planning import Outlook
-from arbor_orchestrator.turn import Decision, Turn
+from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas import evidence
-from arbor_schemas.events import ComparisonOpened, Event, ResultProposed, StopReason
+from arbor_schemas.events import ComparisonOpened, Event, ResultProposed, StopReason, TrialOrdered
 from arbor_schemas.state import ROOT, Comparison
 
 
@@ -27,11 +27,26 @@ def begin_final(turn: Turn, outlook: Outlook, reason: StopReason) -> Event:
 def carry_on(turn: Turn) -> Decision | None:
     state = turn.state
     final = next((c for c in state.comparisons if c.purpose == "final" and c.epoch == state.epoch), None)
-    return [_compare(turn, final)] if final else None
+    if final is None:
+        return None
+    if arm := _next_arm(turn, final):
+        return [arm]
+    return WAIT if comparisons.under_way(state, final) else [_conclude(turn, final)]
 
 
-def _compare(turn: Turn, comparison: Comparison) -> Event:
+def _next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered | None:
     """The number of pairs was fixed beforehand: only the budget, never the readings, cuts it short."""
+    state, running = turn.state, comparisons.under_way(turn.state, comparison)
+    if comparison.refused or comparisons.culprit(state, comparison) or comparisons.spoiled(state, comparison):
+        return None
+    if len(evidence.pairs(state, comparison)) + len(running) >= comparison.pairs:
+        return None
+    arm = comparisons.next_arm(turn, comparison)
+    partners = 0 if comparisons.lone_arm(state, comparison) else len(running)  # whose launches come first
+    return arm if turn.affords(1 + partners, turn.launch_seconds(arm.node)) else None
+
+
+def _conclude(turn: Turn, comparison: Comparison) -> ResultProposed:
     state = turn.state
     reason: StopReason = "stopped" if state.stop else comparison.stop_reason or "converged"
     if comparison.refused:
@@ -39,10 +54,6 @@ def _compare(turn: Turn, comparison: Comparison) -> Event:
     if blamed := comparisons.culprit(state, comparison):
         fault = comparisons.close_for(blamed).reason
         return give_up(turn, reason, f"What was kept failed in the final comparison: {fault}")
-    if len(evidence.pairs(state, comparison)) < comparison.pairs and not comparisons.spoiled(state, comparison):
-        arm = comparisons.next_arm(turn, comparison)
-        if turn.affords(1, turn.launch_seconds(arm.node)):
-            return arm
     gain = evidence.headline(state, comparison)
     if gain is None:
         return give_up(turn, reason, "The final comparison gave too few sound launches.")

@@ -1,7 +1,7 @@
 """The Orchestrator's answers to the Critic's motions and checks."""
 
 from arbor_orchestrator import planning
-from arbor_orchestrator.turn import Decision, Turn
+from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, MotionAccepted, MotionDisputed
 from arbor_schemas.evidence import measured
 from arbor_schemas.settings import inside
@@ -14,6 +14,8 @@ def answer(turn: Turn) -> Decision | None:
     motion = next((motion for motion in turn.state.motions if motion.undecided), None)
     if motion is None:
         return None
+    if any(trial.order.motion == motion.event.motion for trial in turn.state.pending):
+        return WAIT
     return [_answer_open(turn, motion) if motion.status == "open" else _reproduce(turn, motion)]
 
 
@@ -51,6 +53,8 @@ def run_check(turn: Turn) -> Decision | None:
     state = turn.state
     if not state.checks or state.stop:
         return None
+    if any(trial.order.purpose == "check" for trial in state.pending):
+        return WAIT
     check = state.checks[-1]
     tries = [trial for trial in state.trials if trial.order.check == check.check]
     if any(trial.stands for trial in tries) or len(tries) >= _TRIES or state.forbids(state.check_settings(check)):

@@ -1,9 +1,11 @@
 """The chance that a configuration crashes, or is refused, learned from those that did."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import combinations
+from operator import and_
 
 from arbor_orchestrator.space import Space
 from arbor_schemas.actions import Action
@@ -33,8 +35,11 @@ class Risk:
         failed: Sequence[Settings],
     ) -> None:
         self._space, self._prior = space, prior
-        self._clean = [frozenset(space.plain(settings).items()) for settings in clean]
-        self._cleared = frozenset().union(*self._clean)
+        self._clean = defaultdict[Setting, int](int)  # a bit for each clean launch that had it
+        for launch, settings in enumerate(clean):
+            for setting in space.plain(settings).items():
+                self._clean[setting] |= 1 << launch
+        self._cleared = frozenset(self._clean)
         self._tried = Counter(self._category(setting) for setting in self._cleared)
         self._failed: dict[str, float] = {}
         self._blame: dict[Group, float] = {}
@@ -56,12 +61,14 @@ class Risk:
             category = self._category(*group)
             self._failed[category] = self._failed.get(category, 0) + max(0, self._blame[group] - before[group])
         for failure in failures:  # whatever the cause, there is no use in running it again
-            flaky = any(failure <= clean for clean in self._clean)
-            self._blame[failure] = 0.5 if flaky else _CERTAIN
+            self._blame[failure] = 0.5 if self._has_worked(failure) else _CERTAIN
+
+    def _has_worked(self, group: Group) -> bool:
+        return bool(reduce(and_, (self._clean.get(setting, 0) for setting in group)))
 
     def _suspects(self, failure: Group) -> list[Group]:
         groups = (frozenset(group) for size in (1, 2) for group in combinations(sorted(failure, key=str), size))
-        return [group for group in groups if not any(group <= clean for clean in self._clean)]
+        return [group for group in groups if not self._has_worked(group)]
 
     def _first_chance(self, group: Group) -> float:
         return max(self._single(*group), _PAIR) if len(group) == 1 else _PAIR
@@ -96,15 +103,19 @@ class Risk:
 
 def _explain(failures: list[list[Group]], before: dict[Group, float]) -> dict[Group, float]:
     """Each suspect's chance, given that every failure has a guilty one: belief propagation over noisy ORs."""
-    odds = {group: chance / (1 - chance) for group, chance in before.items()}
-    said = [dict.fromkeys(groups, 1.0) for groups in failures]  # what each failure multiplies a suspect's odds by
-    for factors in said * _ROUNDS:
-        innocent = {group: 1 / (1 + odds[group] / factor) for group, factor in factors.items()}
-        nobody = math.prod(innocent.values())
-        for group, factor in factors.items():
-            factors[group] = 1 / max(1 - nobody / innocent[group], 1e-5)
-            odds[group] *= factors[group] / factor
-    return {group: min(value / (1 + value), _CERTAIN) for group, value in odds.items()}
+    odds = {group: math.log(chance / (1 - chance)) for group, chance in before.items()}  # in logs: they get huge
+    said = [dict.fromkeys(groups, 0.0) for groups in failures]  # what each failure adds to a suspect's
+    for shares in said * _ROUNDS:
+        innocent = {group: -_softplus(odds[group] - share) for group, share in shares.items()}
+        nobody = sum(innocent.values())
+        for group, share in shares.items():
+            shares[group] = -math.log(max(-math.expm1(nobody - innocent[group]), 1e-5))
+            odds[group] += shares[group] - share
+    return {group: min(math.exp(-_softplus(-value)), _CERTAIN) for group, value in odds.items()}
+
+
+def _softplus(value: float) -> float:
+    return max(value, 0) + math.log1p(math.exp(-abs(value)))
 
 
 def _name(group: Group) -> str:

@@ -1,4 +1,4 @@
-"""The search, depth first. The open nodes form one path below the baseline, and its end is the head."""
+"""The search, depth first. The head is the best open node; each free slot screens one more child of it."""
 
 import math
 
@@ -22,20 +22,26 @@ _UNPROVABLE = "too little to confirm with what is left"  # this ends the search,
 
 def advance(turn: Turn) -> Decision:
     state = turn.state
+    if any(trial.order.purpose != "screen" for trial in state.pending):
+        return WAIT  # the choice rests on the calibration and the profile
     if not state.stop and not turn.aborted and _awaiting_specialist(turn):
         return WAIT
-    belief = Belief(state, turn.strict)
-    path = [node for node in state.nodes if node.outcome == "open"]
-    if event := _settle(turn, belief, path) or _backtrack(belief, path):
+    belief, screening = Belief(state, turn.strict), {trial.order.node for trial in state.pending}
+    idle = [node for node in state.open_nodes if node.id not in screening]
+    if event := _settle(turn, belief, idle):
         return [event]
-    head = path[-1] if path else state.nodes[state.baseline]
+    head = _head(belief, idle)
+    if event := _backtrack(belief, idle, {head.id, *screening}):
+        return [event]
     over = state.stop or (any(node.reason.startswith(_UNPROVABLE) for node in state.nodes) and not _new_patch(state))
     choice = None if over or recipe.is_recipe(head) else _choose(turn, belief, head)
     shortage = _shortage(turn, belief, head)
     if choice and not shortage and not _time_to_keep(turn, belief, head):
         brief, scores, rivals = choice.brief(belief.space), choice.scores, choice.rivals
         return [NodeOpened(node=len(state.nodes), parent=head.id, brief=brief, scores=scores, rivals=rivals)]
-    if path:
+    if screening:
+        return WAIT
+    if idle:
         return [_put_forward(turn, belief, head)]
     if tasks.awaited(turn):
         return WAIT
@@ -57,15 +63,15 @@ def _choose(turn: Turn, belief: Belief, head: Node) -> Choice | None:
 
 def _awaiting_specialist(turn: Turn) -> bool:
     state = turn.state
-    unbuilt = any(node.outcome == "open" and node.change is None for node in state.nodes)
+    unbuilt = any(node.change is None for node in state.open_nodes)
     unheard = not any(offer.epoch == state.epoch and offer.source == "playbook" for offer in state.offers)
     return (unbuilt or unheard) and (not state.offers or turn.now - state.clock < _SILENCE)
 
 
-def _settle(turn: Turn, belief: Belief, path: list[Node]) -> Event | None:
+def _settle(turn: Turn, belief: Belief, nodes: list[Node]) -> Event | None:
     """Screen the open node that lacks a sound launch, or close the one that cannot have one."""
     state = turn.state
-    for node in path:
+    for node in nodes:
         trials = [t for t in state.trials if t.order.node == node.id and t.settings == node.settings]
         if node.change is None:
             return _revert(node, "no specialist built it")
@@ -98,18 +104,22 @@ def _screen(turn: Turn, belief: Belief, node: Node) -> Event:
     return turn.order(node.id, "screen", seconds, probe=True, thorough=turn.strict, sweep=turn.strict, floor=floor)
 
 
-def _backtrack(belief: Belief, path: list[Node]) -> NodeClosed | None:
-    """Return to the best node on the path; the rest of it is reverted."""
-    if not path or recipe.is_recipe(path[-1]):
-        return None
+def _head(belief: Belief, screened: list[Node]) -> Node:
+    if screened and recipe.is_recipe(screened[-1]):
+        return screened[-1]
+    line = [belief.state.nodes[belief.state.baseline], *screened]
+    return line[int(belief.worth([node.settings for node in line], over=line[0].settings)[0].argmax())]
+
+
+def _backtrack(belief: Belief, screened: list[Node], tips: set[int]) -> NodeClosed | None:
+    """Revert what leads neither to the head nor to a screen that is under way."""
     state = belief.state
-    line = [state.nodes[state.baseline], *path]
-    gains = belief.worth([node.settings for node in line], over=line[0].settings)[0]
-    best = int(gains.argmax())
-    if best == len(path):
+    needed = {step.id for tip in tips for step in state.path(tip, above=state.baseline)}
+    if (node := next((node for node in screened if node.id not in needed), None)) is None:
         return None
-    ratio = math.exp(gains[best + 1] - gains[best])
-    return _revert(line[best + 1], f"no gain: about {ratio:.2f}x its parent")
+    assert node.parent is not None
+    ratio = math.exp(belief.worth([node.settings], over=state.nodes[node.parent].settings)[0][0])
+    return _revert(node, f"{'another branch did better' if ratio > 1 else 'no gain'}: about {ratio:.2f}x its parent")
 
 
 def _shortage(turn: Turn, belief: Belief, head: Node, grace: bool = False) -> StopReason | None:
@@ -127,7 +137,7 @@ def _time_to_keep(turn: Turn, belief: Belief, head: Node) -> bool:
     profile, budget = state.profile(head.id), state.spec.budget
     guided = profile is not None and any(action.target for action in belief.space.actions)
     early = turn.spent < budget.time / 2 and state.launches < budget.launches / 2
-    slowing = head.id < len(state.nodes) - _SETBACKS
+    slowing = head.id < len(state.nodes) - len(state.pending) - _SETBACKS
     clear = outlook.over_baseline > _LARGE and planning.confirm_pairs(turn, outlook) <= 3
     return guided and early and slowing and clear
 

@@ -1,7 +1,6 @@
 """The Orchestrator as a service."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -13,11 +12,11 @@ from arbor_eventstore.service import alive, vote
 from arbor_orchestrator import ideas
 from arbor_orchestrator.decide import awaits_knowledge, decide
 from arbor_orchestrator.turn import Turn
-from arbor_schemas.events import Event, SpecialistLeft
+from arbor_schemas.events import Event, ProfilerLeft, SpecialistLeft
 from arbor_schemas.knowledge import Experience, Knowledge
 from arbor_schemas.state import State
 
-_ROLL_CALL = 5  # seconds between asking whether the specialists at work are still there
+_ROLL_CALL = 5  # seconds between asking whether the profilers, and the specialists at work, are still there
 
 
 async def run(log: Log) -> None:
@@ -32,14 +31,17 @@ async def run(log: Log) -> None:
                 return gone
         knowledge = await _knowledge(log, state) if awaits_knowledge(state) else None
         # In a thread, so that the service still answers for its seat while it thinks.
-        return await asyncio.to_thread(decide, log.states[state.id], time.time(), knowledge)
+        return await asyncio.to_thread(decide, log.states[state.id], log.now(), knowledge)
 
     await vote(log, owed)
 
 
 async def _absent(log: Log, state: State) -> list[Event]:
-    busy = sorted({task.opened.specialist for task in state.tasks if task.open})
-    return [SpecialistLeft(name=name) for name in busy if not await alive(log, state.specialists[name].process)]
+    busy = {task.opened.specialist for task in state.tasks if task.open}
+    farewells: dict[str, Event] = {state.specialists[name].process: SpecialistLeft(name=name) for name in busy}
+    farewells |= {process: ProfilerLeft(process=process) for process in state.profilers}
+    present = await asyncio.gather(*(alive(log, process) for process in farewells))
+    return [event for event, there in zip(farewells.values(), present, strict=True) if not there]
 
 
 async def _knowledge(log: Log, state: State) -> tuple[Experience, ...]:

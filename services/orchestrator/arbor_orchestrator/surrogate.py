@@ -6,6 +6,7 @@ one launch screen several knobs at once.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +67,15 @@ class Surrogate:
         self.likelihood = float(_likelihoods(covariance[None], residuals)[0])
         self._inverse = np.linalg.inv(covariance)
         self._weights = self._inverse @ residuals
+
+    def awaiting(self, levels: Levels) -> "Surrogate":
+        """As if these launches had read just as expected, so that the next one asks something else."""
+        across = self._between(levels, self._levels) + 1
+        own = self._between(levels, levels) + 1 + self.noise**2 * np.eye(len(levels))
+        later = copy(self)
+        later._levels, later._weights = np.concatenate([self._levels, levels]), np.pad(self._weights, (0, len(levels)))
+        later._inverse = np.linalg.inv(np.block([[np.linalg.inv(self._inverse), across.T], [across, own]]))
+        return later
 
     def gain(self, levels: Levels, over: Levels) -> tuple[Floats, Floats]:
         """Mean and variance of each row's log gain over the one row of `over`."""

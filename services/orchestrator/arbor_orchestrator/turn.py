@@ -34,7 +34,15 @@ class Turn:
 
     @property
     def launches_left(self) -> int:
-        return self.state.spec.budget.launches - self.state.launches
+        state = self.state
+        promised = sum(f"trial/{trial.id}" not in state.claims for trial in state.pending)
+        return state.spec.budget.launches - state.launches - promised
+
+    @property
+    def slots(self) -> int:
+        """How many trials may be under way. Two profilers that share devices count once."""
+        offers = {profiler.offer.devices: profiler.offer.slots for profiler in self.state.profilers.values()}
+        return max(1, sum(slots for devices, slots in offers.items() if devices))
 
     @property
     def aborted(self) -> bool:
@@ -77,12 +85,16 @@ class Turn:
         )
 
     def _nearest(self, node: int) -> list[Measurement]:
-        own = (t for t in self.state.trials if t.verdict == "sound" and t.order.purpose not in ("check", "profile"))
-        sound = [(trial.order.node, trial.measurement) for trial in own if trial.measurement]
-        for ancestor in [step.id for step in reversed(self.state.path(node))] + [ROOT]:
-            if found := [measurement for owner, measurement in sound if owner == ancestor]:
-                return found
-        return [Measurement()]
+        line = [step.id for step in reversed(self.state.path(node))] + [ROOT]
+        return next((self._timed[ancestor] for ancestor in line if ancestor in self._timed), [Measurement()])
+
+    @cached_property
+    def _timed(self) -> dict[int, list[Measurement]]:
+        by_node: dict[int, list[Measurement]] = {}
+        for trial in self.state.trials:
+            if trial.measurement and trial.verdict == "sound" and trial.order.purpose not in ("check", "profile"):
+                by_node.setdefault(trial.order.node, []).append(trial.measurement)
+        return by_node
 
     def patience(self, extra: float = 0) -> float:
         """How long to let a launch run before calling it stuck."""

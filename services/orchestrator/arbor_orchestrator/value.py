@@ -22,6 +22,7 @@ class Value:
         self._starts = np.unique([move.key for move, _ in near], return_index=True)[1]  # of each knob's neighbours
         self._safe = np.array([(1 - belief.crashes.of(s)) * (1 - belief.refusals.of(s)) for s in self._near])
         self._means = belief.worth(self._near, over=head)[0]
+        self._bar = TRIFLE + belief.worth(belief.awaited, over=head)[0].max(initial=0)
 
     def of(self, launches: Sequence[Settings]) -> Floats:
         if not launches or not self._near:
@@ -29,11 +30,11 @@ class Value:
         return self._improvement(launches) + self._lesson(launches)
 
     def _improvement(self, launches: Sequence[Settings]) -> Floats:
-        """The launch itself may turn out better than the head."""
+        """The launch itself may turn out better than the head, and than those that are under way."""
         mean, variance = self._belief.worth(launches, over=self._head)
         learnable = variance / np.sqrt(variance + self._belief.noise**2)
-        z = (mean - TRIFLE) / learnable
-        gain: Floats = (mean - TRIFLE) * ndtr(z) + learnable * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+        z = (mean - self._bar) / learnable
+        gain: Floats = (mean - self._bar) * ndtr(z) + learnable * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
         return gain
 
     def _lesson(self, launches: Sequence[Settings]) -> Floats:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
+from arbor_profiler import locks
 from arbor_profiler.errors import Fault
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
@@ -44,7 +45,7 @@ def gpus(serve: Serve) -> list[Gpu]:
 
 def lock_names(state: State) -> list[str]:
     chosen = gpus(state.spec.serve) if state.survey and state.survey.hardware.kind != "cpu" else []
-    return [gpu.uuid for gpu in chosen] or ["cpu"]
+    return [gpu.uuid for gpu in chosen] or [locks.CPU]
 
 
 def visible(found: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:

@@ -3,39 +3,74 @@
 import asyncio
 import fcntl
 import os
-from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
+CPU = "cpu"
 _FOLDER = "/tmp/arbor-locks"  # not TMPDIR, which differs between users
-_POLL = 0.02
+_POLL = 0.05
+
+
+def folder() -> Path:
+    return _shared(Path(os.environ.get("ARBOR_LOCKS") or _FOLDER), 0o1777)
 
 
 @asynccontextmanager
-async def hold(names: Iterable[str]) -> AsyncIterator[tuple[int, ...]]:
-    """Wait for all of them. A process that inherits the descriptors holds the locks until it exits."""
-    folder = _shared(Path(os.environ.get("ARBOR_LOCKS") or _FOLDER), 0o1777)
-    with ExitStack() as stack:
-        descriptors = []
-        for name in sorted(names):  # in one order, or two holders could wait for each other
-            # A folder can be locked like a file, and needs no right to write in another user's.
-            descriptors.append(os.open(_shared(folder / name, 0o755), os.O_RDONLY | os.O_DIRECTORY))
-            stack.callback(os.close, descriptors[-1])
-            while not _take(descriptors[-1]):
-                await asyncio.sleep(_POLL)
-        yield tuple(descriptors)
+async def hold(devices: Iterable[str]) -> AsyncIterator[tuple[int, ...]]:
+    """Wait for all of them. A process that inherits the descriptors holds the locks until it exits.
+
+    Any work needs the processor, so it shares that with all but a holder that has it as its device.
+    """
+    modes = {CPU: fcntl.LOCK_SH} | dict.fromkeys(devices, fcntl.LOCK_EX)
+    async with AsyncExitStack() as stack:
+        # In one order, or two holders could wait for each other.
+        yield tuple([await stack.enter_async_context(on(_device(name), modes[name])) for name in sorted(modes)])
 
 
-def _shared(folder: Path, mode: int) -> Path:
-    with suppress(FileExistsError):
-        folder.mkdir(parents=True)
-        folder.chmod(mode)  # whatever the umask
-    return folder
+async def first_free(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The group to wait for, once there is no choice or one is free."""
+    while len(groups) > 1:
+        if free := next((group for group in groups if all(map(_free, group))), None):
+            return free
+        await asyncio.sleep(_POLL)
+    return groups[0]
 
 
-def _take(descriptor: int) -> bool:
+@asynccontextmanager
+async def on(place: Path, mode: int = fcntl.LOCK_EX) -> AsyncIterator[int]:
+    """A folder can be locked like a file, and needs no right to write in another user's."""
+    descriptor = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        while not _take(descriptor, mode):
+            await asyncio.sleep(_POLL)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _free(device: str) -> bool:
+    descriptor = os.open(_device(device), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return _take(descriptor, fcntl.LOCK_EX)
+    finally:
+        os.close(descriptor)
+
+
+def _device(name: str) -> Path:
+    return _shared(folder() / name.partition("@")[0], 0o755)
+
+
+def _shared(place: Path, mode: int) -> Path:
+    with suppress(FileExistsError):
+        place.mkdir(parents=True)
+        place.chmod(mode)  # whatever the umask
+    return place
+
+
+def _take(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -1,124 +1,109 @@
-"""The profiler as a service: it surveys its host and runs each campaign's trials, one at a time on a device."""
+"""The profiler as a service: it offers its devices to each campaign that it can serve, and takes work for them."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from pathlib import Path
 
 import structlog
 
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import serve, work
-from arbor_profiler import hardware, locks
-from arbor_profiler.errors import Fault
+from arbor_eventstore.service import claim, say, serve, unless, work
+from arbor_profiler import dispatch, jobs, locks, offers, sweeping
 from arbor_profiler.source import work as source
 from arbor_profiler.source.workbench import Bench
-from arbor_profiler.survey import survey
-from arbor_profiler.trial import Job, measure
-from arbor_schemas.events import Gate, HostSurveyed, PatchGated, TrialFinished
-from arbor_schemas.evidence import calibrations
-from arbor_schemas.measurements import Failure, Measurement
-from arbor_schemas.rules.work import unfinished
-from arbor_schemas.signing import MAX_EVENT_BYTES
+from arbor_schemas.events import DevicesOffered, HostSurveyed
 from arbor_schemas.state import State
 
-_ROOM = MAX_EVENT_BYTES - 2048  # less the envelope
+_COURTESY = 0.5  # seconds for the first choice to take a trial; it may be busy with another campaign
 
 logger = structlog.get_logger()
 
 
-async def run(log: Log, folder: Path) -> None:
-    """Serve until cancelled. Prepared files are kept in `folder`, since the commands handed back name them."""
-
-    bench: Bench | None = None  # opened for the first campaign that takes patches
-    opening = asyncio.Lock()
-
-    async def step(campaign: str) -> None:
-        nonlocal bench
-        if log.states[campaign].patchable:
-            async with opening:
-                bench = bench or await stack.enter_async_context(source.bench(log, folder))
-            bench.tidy()
-        if (name := owed(log.states[campaign])) == "survey":
-            await work(log, campaign, name, lambda state: _survey(state, folder))
-        elif name:
-            await (_gates if name.startswith("gate/") else _trial)(log, campaign, name, folder)
-
-    async with AsyncExitStack() as stack:
-        stack.callback(source.collect, log, folder)
-        await serve(log, step)
+async def run(log: Log, folder: Path, address: str | None = None) -> None:
+    """Serve until cancelled. `folder` holds prepared files; `address` is where specialists reach the workbench."""
+    async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+        stack.callback(lambda: [sweeping.ended(state, folder) for state in log.states.values() if state.result])
+        profiler = Profiler(log, folder, address, stack, group)
+        await serve(log, profiler.step, profiler.ended)
 
 
-def owed(state: State) -> str | None:
-    """The first piece of work that the fold would let a profiler claim."""
-    for name in unfinished(state, "profiler"):
-        if not name.startswith("trial/"):
-            return name
-        if (
-            not state.paused
-            and state.launches < state.spec.budget.launches
-            and not state.forbids(state.trials[_number(name)].settings)
-        ):
-            return name
-    return None
+class Profiler:
+    def __init__(
+        self, log: Log, folder: Path, address: str | None, stack: AsyncExitStack, group: asyncio.TaskGroup
+    ) -> None:
+        self._log, self._folder, self._address, self._stack, self._group = log, folder, address, stack, group
+        self._process = log.author.process
+        self._surveys: dict[str, HostSurveyed] = {}
+        self._taken: set[tuple[str, str]] = set()
+        self._queues = defaultdict[dispatch.Group, asyncio.Lock](asyncio.Lock)
+        self._bench: Bench | None = None  # opened for the first campaign that takes patches
+        self._opening = asyncio.Lock()
 
+    async def step(self, campaign: str) -> None:
+        if self._process not in self._log.states[campaign].profilers:
+            await self._join(campaign)
+        if (state := self._log.states[campaign]).patchable and state.serves(self._process):
+            async with self._opening:
+                bench = source.bench(self._log, self._folder, self._address)
+                self._bench = self._bench or await self._stack.enter_async_context(bench)
+            self._bench.tidy()
+        for name in dispatch.owed(self._log.states[campaign], self._process):
+            if (campaign, name) not in self._taken:
+                self._taken.add((campaign, name))
+                self._group.create_task(self._take(campaign, name))
 
-async def _survey(state: State, folder: Path) -> HostSurveyed:
-    try:
-        return HostSurveyed(survey=await survey(state.spec, await source.original(folder, state)))
-    except Exception as error:
-        return HostSurveyed(error=_explain(error))
+    async def ended(self, state: State) -> None:
+        self._surveys.pop(state.id, None)
+        if self._bench:
+            self._bench.tidy()
+        await asyncio.to_thread(sweeping.ended, state, self._folder)
 
+    async def _join(self, campaign: str) -> None:
+        """The first survey that succeeds is the campaign's; in an embedded home there is no other host to wait for."""
+        log = self._log
+        if campaign not in self._surveys:
+            self._surveys[campaign] = await jobs.survey(log, log.states[campaign], self._folder)
+        own, state = self._surveys[campaign], log.states[campaign]
+        if not state.surveyed and (own.survey or not state.started.fleet) and await claim(log, campaign, "survey"):
+            await say(log, campaign, [own])
+        if own.survey is None:
+            await say(log, campaign, [DevicesOffered(obstacle=own.error[:1000])])
+        elif (state := log.states[campaign]).survey:
+            await say(log, campaign, [offers.offer(state, own.survey)])
 
-async def _trial(log: Log, campaign: str, name: str, folder: Path) -> None:
-    """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
-    async with AsyncExitStack() as stack:
+    async def _take(self, campaign: str, name: str) -> None:
+        log = self._log
         try:
-            held = await stack.enter_async_context(locks.hold(hardware.lock_names(log.states[campaign])))
-        except Exception as error:
-            problem = _failed(f"the devices could not be locked: {_explain(error)}")
-            failed = TrialFinished(trial=_number(name), measurement=problem)
-            await work(log, campaign, name, lambda _: asyncio.sleep(0, failed))
-            return
-        if owed(log.states[campaign]) == name:
-            await work(log, campaign, name, lambda state: _measure(log, state, _number(name), folder, held))
+            if name.startswith("trial/"):
+                await self._trial(log.states[campaign], name)
+            else:
+                await work(log, campaign, name, lambda state: jobs.gate(log, state, name, self._folder))
+            if state := log.states.get(campaign):
+                await asyncio.to_thread(sweeping.trim, state, self._folder)
+        except OSError:
+            logger.exception("work failed", work=name)
+        finally:
+            self._taken.discard((campaign, name))
 
+    async def _trial(self, state: State, name: str) -> None:
+        """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
+        log, trial = self._log, state.trials[dispatch.number(name)]
+        structlog.contextvars.bind_contextvars(node=trial.order.node, trial=trial.id)
+        pool = state.profilers[self._process].offer.devices
 
-async def _gates(log: Log, campaign: str, name: str, folder: Path) -> None:
-    async def gate(state: State) -> PatchGated:
-        try:
-            async with locks.hold(hardware.lock_names(state)) as held:
-                return await source.gate(log, folder, state, state.tasks[_number(name)], held)
-        except Exception as error:
-            return PatchGated(task=_number(name), gates=(Gate(name="compiles", passed=False, detail=_explain(error)),))
+        def gone() -> bool:
+            now = log.states.get(state.id)
+            return now is None or name not in dispatch.owed(now, self._process)
 
-    await work(log, campaign, name, gate)
+        async def secure() -> tuple[dispatch.Group, tuple[int, ...]]:
+            if dispatch.first_choice(state, trial) != self._process:
+                await asyncio.sleep(_COURTESY)
+            async with self._queues[pool]:  # in turn, or narrow trials would keep a wide one waiting for ever
+                devices = await locks.first_free(dispatch.groups(state, trial, pool))
+                return devices, await stack.enter_async_context(locks.hold(devices))
 
-
-async def _measure(log: Log, state: State, number: int, folder: Path, held: tuple[int, ...]) -> TrialFinished:
-    assert state.survey  # no trial is ordered without one
-    trial = state.trials[number]
-    context = next((t.measurement.context for t in calibrations(state) if t.measurement), None)
-    job = Job(state.spec, state.survey, trial.order, trial.settings, state.reference, state.started.inputs, context)
-    job = replace(job, campaign=state.id, patches=state.patches(trial.settings))
-    try:
-        measurement = await measure(job, log.artifacts, folder, held)
-    except Exception as error:
-        measurement = _failed(_explain(error))
-    if len(measurement.model_dump_json().encode()) > _ROOM:
-        measurement = _failed("the samples do not fit in an event: lower workload.requests or workload.sweep")
-    return TrialFinished(trial=number, measurement=measurement)
-
-
-def _failed(message: str) -> Measurement:
-    return Measurement(failure=Failure(stage="prepare", kind="host", message=message))
-
-
-def _explain(error: Exception) -> str:
-    if not isinstance(error, Fault | OSError):
-        logger.error("unexpected failure", exc_info=error)
-    return (str(error) or type(error).__name__)[:8000]
-
-
-def _number(name: str) -> int:
-    return int(name.partition("/")[2])
+        async with AsyncExitStack() as stack:
+            if (secured := await unless(secure(), log.until(gone))) and not gone():
+                devices, held = secured
+                await work(log, state.id, name, lambda s: jobs.measure(log, s, name, self._folder, held), devices)

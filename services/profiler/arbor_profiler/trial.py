@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from arbor_profiler import hardware, load, probe, prompts, render, sensors, server, task
+from arbor_profiler import hardware, load, probe, prompts, render, sensors, server, sweeping, task
 from arbor_profiler.capture import Capture
 from arbor_profiler.client import RequestFailed, TimedOut
 from arbor_profiler.engines import ENGINES
@@ -48,12 +48,16 @@ class Job:
     context: int | None = None  # the original's, once it is known
     campaign: str = "campaign"
     patches: Sequence[str] = ()  # artifacts
+    devices: Sequence[str] = ()  # its own; without any, all that the campaign may use
+
+    def gpus(self) -> list[hardware.Gpu]:
+        pool = hardware.gpus(self.spec.serve) if self.survey.hardware.kind != "cpu" else []
+        return [gpu for gpu in pool if not self.devices or gpu.uuid in self.devices]
 
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
     """Returns, or is cancelled, only once the server has exited."""
-    gpus = hardware.gpus(job.spec.serve) if job.survey.hardware.kind != "cpu" else []
-    with sensors.opened(gpus) as opened:
+    with sensors.opened(gpus := job.gpus()) as opened:
         return await _Trial(job, store, folder, locks, Watch(gpus, opened, folder)).run()
 
 
@@ -115,8 +119,9 @@ class _Trial:
 
     async def _launch(self) -> None:
         spec, survey, order = self.job.spec, self.job.survey, self.job.order
-        confined = spec.serve.devices and survey.hardware.kind != "cpu"
-        env = self.confinement = hardware.confine(hardware.gpus(spec.serve)) if confined else {}
+        own = self.job.gpus()
+        confined = own and (spec.serve.devices or own != hardware.gpus(spec.serve))
+        env = self.confinement = hardware.confine(own) if confined else {}
         cwd = Path(spec.serve.cwd).absolute()
         launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
         with self.timing("prepare_seconds"):
@@ -139,8 +144,11 @@ class _Trial:
 
     def _command(self, added: Settings, pasted: bool = False) -> Command:
         command = render.configure(self.job.spec.serve, self.job.survey, self.settings | added)
-        command = Command(words=command.words, env={**command.env, **self.confinement})
-        return command.filled("{source}", self.job.spec.serve.source or "{source}") if pasted else command
+        if not pasted:
+            return Command(words=command.words, env={**command.env, **self.confinement})
+        serve = self.job.spec.serve  # the user gets the devices that they asked for, not those that were free
+        asked = hardware.confine(hardware.gpus(serve)) if serve.devices and self.confinement else {}
+        return Command(words=command.words, env={**command.env, **asked}).filled("{source}", serve.source or "{source}")
 
     @asynccontextmanager
     async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:
@@ -169,7 +177,8 @@ class _Trial:
         if job.spec.serve.source is None:
             return None
         patches = [await self.store.get(digest) for digest in job.patches]
-        return await Builds(job.spec.serve, self.folder, job.campaign).get(launcher, job.settings, patches)
+        builds = Builds(job.spec.serve, self.folder, job.campaign, "source" in job.inputs)
+        return await builds.get(launcher, job.settings, patches)
 
     async def _prepare(self, launcher: Launcher) -> Settings:
         """Prepared files are made by the user's own programs, which no specialist has touched."""
@@ -180,6 +189,7 @@ class _Trial:
             elif key.startswith(PREPARE) and value != survey.settings.get(key):
                 engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
                 settings |= await engine.prepare(step, value, survey, own_command(serve), launcher, self.folder)
+        sweeping.used(self.job.campaign, settings.values(), self.folder)
         return settings
 
     async def _dataset(self, running: server.Server) -> Sequence[Conversation]:

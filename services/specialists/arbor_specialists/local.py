@@ -31,7 +31,11 @@ def in_a_copy(edit: Editor) -> Worker:
             if not (state.patchable and state.spec.serve.source):
                 return await edit(brief(state, task), Path(folder)), b""
             source, store = Path(state.spec.serve.source), Path(folder, ".history")
-            await asyncio.to_thread(trees.copy, source, tree := Path(folder, source.name), builds=False)
+            tree = Path(folder, source.name)
+            if packed := state.started.inputs.get("source"):
+                await asyncio.to_thread(trees.unpack, await log.artifacts.get(packed), tree)
+            else:
+                await asyncio.to_thread(trees.copy, source, tree, builds=False)
             for digest in state.patches(task.settings):
                 trees.apply(tree, await log.artifacts.get(digest))
             await _run_all(trees.remember(store), tree)

@@ -107,11 +107,11 @@ async def _quantize(program: str, source: Path, kind: str, launcher: Launcher, f
         return target
     folder.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(".partial")  # one name, so what a killed run left is written over
-    async with locks.hold(["prepare"]) as held:
+    async with locks.on(folder) as held:
         try:
             if not target.exists():
                 words = [program, "--allow-requantize", str(source), str(partial), kind]
-                await replace(launcher, locks=launcher.locks + held).run(words)
+                await replace(launcher, locks=(*launcher.locks, held)).run(words)
                 partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from arbor_eventstore import trees
+from arbor_profiler import locks
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher
 from arbor_profiler.source import sandbox
@@ -16,6 +17,7 @@ from arbor_profiler.source.place import Place, run_limited
 from arbor_schemas import building
 from arbor_schemas.settings import BUILD, Settings
 from arbor_schemas.spec import Serve
+from arbor_schemas.state import State
 
 _SECONDS = 4 * 3600  # the campaign's own budget ends a build sooner
 _SWITCH = re.compile(r"^([A-Z]\w+):BOOL=(\w+)$", re.MULTILINE)
@@ -24,30 +26,47 @@ _MOST_OPTIONS = 300
 
 @dataclass(frozen=True)
 class Builds:
-    """The caller holds the campaign's devices, so no two builds of it run at once."""
-
     serve: Serve
     prepared: Path
     campaign: str
+    packed: bool = False  # the source came by digest, and the user's own tree is on another host
+
+    @classmethod
+    def of(cls, state: State, prepared: Path) -> "Builds":
+        return cls(state.spec.serve, prepared, state.id, "source" in state.started.inputs)
 
     @property
     def folder(self) -> Path:
         return self.prepared / "sources" / self.campaign
 
+    @property
+    def origin(self) -> Path:
+        return self.folder / "origin" if self.packed else Path(str(self.serve.source))
+
+    def place_of(self, settings: Settings, digests: Sequence[str]) -> Path:
+        return self.folder / hashlib.sha256(repr((_options(settings), list(digests))).encode()).hexdigest()[:16]
+
+    def latest_first(self) -> list[Path]:
+        marks = sorted(self.folder.glob("*/built"), key=lambda mark: -mark.stat().st_mtime)
+        return [mark.parent for mark in marks]
+
     async def get(self, launcher: Launcher, settings: Settings, patches: Sequence[bytes] = ()) -> Place:
-        options = {key: value for key, value in sorted(settings.items()) if key.startswith(BUILD)}
-        folder = self.folder / hashlib.sha256(repr((options, list(patches))).encode()).hexdigest()[:16]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        async with locks.on(self.folder):  # trials on other GPUs may want the same build
+            return await self._get(launcher, _options(settings), patches)
+
+    async def _get(self, launcher: Launcher, options: Settings, patches: Sequence[bytes]) -> Place:
+        folder = self.place_of(options, [hashlib.sha256(patch).hexdigest() for patch in patches])
         place = Place(self.serve, folder / Path(str(self.serve.source)).name, self.prepared)
-        if (folder / "built").exists():
-            return place
-        nearest = (options, patches[:-1]) if patches else ({}, ())
-        base = (await self.get(launcher, *nearest)).tree if options or patches else Path(str(self.serve.source))
-        try:
-            await asyncio.to_thread(self._lay_out, base, place.tree, patches[-1:])
-            await self.build(place, launcher, options)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
+        if not (folder / "built").exists():
+            nearest = (options, patches[:-1]) if patches else ({}, ())
+            base = (await self._get(launcher, *nearest)).tree if options or patches else self.origin
+            try:
+                await asyncio.to_thread(self._lay_out, base, place.tree, patches[-1:])
+                await self.build(place, launcher, options)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
         (folder / "built").touch()
         return place
 
@@ -67,6 +86,10 @@ class Builds:
         )
         for words in commands:
             await run_limited(inside, words, seconds)
+
+
+def _options(settings: Settings) -> Settings:
+    return {key: value for key, value in sorted(settings.items()) if key.startswith(BUILD)}
 
 
 def options(place: Place) -> Settings:

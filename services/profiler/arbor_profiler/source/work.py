@@ -1,10 +1,11 @@
 """The profiler's work on patches, from a campaign's state."""
 
-import shutil
+import asyncio
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
 
+from arbor_eventstore import trees
 from arbor_eventstore.log import Log
 from arbor_profiler import hardware, locks
 from arbor_profiler.errors import Fault
@@ -20,37 +21,35 @@ from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
 
 
-async def original(folder: Path, state: State) -> Place | None:
+async def original(log: Log, folder: Path, state: State) -> Place | None:
     if state.spec.serve.source is None:
         return None
-    async with locks.hold(["cpu"]) as held:
+    builds = Builds.of(state, folder)
+    async with locks.hold([locks.CPU]) as held:
+        if builds.packed and not builds.origin.exists():
+            await asyncio.to_thread(
+                trees.unpack, await log.artifacts.get(state.started.inputs["source"]), builds.origin
+            )
         launcher = Launcher.of(state.spec.serve, held)
         try:
-            return await Builds(state.spec.serve, folder, state.id).get(launcher, {})
+            return await builds.get(launcher, {})
         except Fault as fault:
             raise Fault(
                 "error", "\n".join([f"serve.build failed: {fault}", *decisive(launcher.output.text())])
             ) from None
 
 
-def collect(log: Log, folder: Path) -> None:
-    """The copies of campaigns that have ended. Their results name the user's own tree."""
-    for state in log.states.values():
-        if state.result:
-            shutil.rmtree(Builds(state.spec.serve, folder, state.id).folder, ignore_errors=True)
-
-
-def bench(log: Log, folder: Path) -> AbstractAsyncContextManager[workbench.Bench]:
-    return workbench.serving(log, folder, partial(_open_workspace, log, folder))
+def bench(log: Log, folder: Path, address: str | None) -> AbstractAsyncContextManager[workbench.Bench]:
+    return workbench.serving(log, folder, partial(_open_workspace, log, folder), address)
 
 
 async def gate(log: Log, folder: Path, state: State, task: Task, held: tuple[int, ...]) -> PatchGated:
     patches = [await log.artifacts.get(digest) for digest in (*state.patches(task.settings), str(task.patch))]
-    builds = Builds(state.spec.serve, folder, state.id)
+    builds = Builds.of(state, folder)
     return await Gates(builds, Launcher.of(state.spec.serve, held), task.settings, patches).run(task.id)
 
 
 async def _open_workspace(log: Log, folder: Path, state: State, task: Task, place: Path) -> Workspace:
     patches = [await log.artifacts.get(digest) for digest in state.patches(task.settings)]
-    builds, launcher = Builds(state.spec.serve, folder, state.id), Launcher.of(state.spec.serve)
+    builds, launcher = Builds.of(state, folder), Launcher.of(state.spec.serve)
     return await Workspace.create(place, builds, launcher, task.settings, patches, hardware.lock_names(state))

@@ -93,7 +93,7 @@ class Workspace:
     async def _attempt(self, command: Callable[[Launcher], Awaitable[None]], device: bool) -> tuple[bool, str]:
         """On a CPU every command waits its turn, since it would share the cores with what is being measured."""
         output = Output(self.launcher.secrets, _OUTPUT)
-        async with locks.hold(self.devices if device or self.devices == ["cpu"] else []) as held:
+        async with locks.hold(self.devices if device or self.devices == [locks.CPU] else []) as held:
             try:
                 await command(replace(self.launcher, output=output, locks=held))
             except Fault as fault:

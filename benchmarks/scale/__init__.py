@@ -1,0 +1,1 @@
+"""How Arbor scales: with profilers, with the length of a campaign, and while it waits."""

@@ -1,0 +1,47 @@
+"""Keeps a profiler's folder from growing. All that goes can be made again from the log, where the evidence is."""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from arbor_profiler.source.builds import Builds
+from arbor_schemas import summary
+from arbor_schemas.state import State
+
+_SPARE = 4  # builds kept beyond those in use, since the search comes back to them
+_USER, _KEPT = ".user", ".kept"
+
+
+def used(campaign: str, values: Iterable[object], folder: Path) -> None:
+    """Campaigns share prepared files, and the last to use one clears it away."""
+    for file in (Path(str(value)) for value in values):
+        if file.parent == folder.absolute():
+            Path(f"{file}{_USER}").write_text(campaign)
+
+
+def trim(state: State, folder: Path) -> None:
+    builds = Builds.of(state, folder)
+    nodes = (state.nodes[state.baseline], *state.open_nodes)
+    wanted = [{}, *(node.settings for node in nodes), *(trial.settings for trial in state.pending)]
+    wanted += [task.settings | added for task in state.tasks if task.unsettled for added in ({}, {task.key: True})]
+    needed = {builds.place_of(settings, state.patches(settings)) for settings in wanted}
+    for copy in [copy for copy in builds.latest_first() if copy not in needed][_SPARE:]:
+        (copy / "built").unlink(missing_ok=True)
+        shutil.rmtree(copy, ignore_errors=True)
+
+
+def ended(state: State, folder: Path) -> None:
+    """A result names the user's own tree, and may name a prepared file: that one stays."""
+    shutil.rmtree(Builds.of(state, folder).folder, ignore_errors=True)
+    for workspace in folder.glob(f"workspaces/{state.id}-*"):
+        shutil.rmtree(workspace, ignore_errors=True)
+    handed_back = " ".join(summary.best(state).words)
+    for note in folder.glob(f"*{_USER}"):
+        with suppress(OSError):
+            file = note.with_suffix("")
+            if file.name in handed_back:
+                Path(f"{file}{_KEPT}").touch()
+            elif note.read_text() == state.id and not Path(f"{file}{_KEPT}").exists():
+                file.unlink(missing_ok=True)
+                note.unlink()

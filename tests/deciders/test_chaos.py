@@ -1,0 +1,48 @@
+"""Campaigns under crashes, delays and repeats. `python -m tests.support.chaos SEED` prints the log of one that fails."""
+
+from dataclasses import replace
+
+import pytest
+
+from arbor_schemas import evidence
+from arbor_schemas.fold import parse
+from tests.support.chaos import Fleet, Weather, stormy
+from tests.support.sim import everyday
+
+DECISIONS = {"NodeOpened": "node", "TrialOrdered": "trial", "TrialFinished": "trial", "TrialReviewed": "trial"}
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_campaign_ends_well_whatever_happens(seed):
+    fleet = stormy(seed).run()
+    state, voids = fleet.state, fleet.ledger.voids
+    said = [parse(entry) for position, entry in enumerate(fleet.entries, 1) if position not in voids]
+    made = [
+        (envelope.type, envelope.body[DECISIONS[envelope.type]]) for envelope, _ in said if envelope.type in DECISIONS
+    ]
+    assert len(made) == len(set(made))
+    assert state.launches <= state.spec.budget.launches
+
+    for comparison in state.comparisons:
+        assert all(new.devices == old.devices for new, old in evidence.pairs(state, comparison))
+    handed_back = state.nodes[state.result.node].settings
+    assert state.result.node == 0 or fleet.world.truth(handed_back) > 1
+    assert handed_back.keys().isdisjoint({"--precision", "--graphs"})
+
+
+def test_a_seed_gives_the_same_log_again():
+    assert stormy(7).run().ledger.hashes == stormy(7).run().ledger.hashes
+
+
+def test_the_weather_does_reach_the_log():
+    fleet = Fleet(everyday(), 1, profilers=3, voters=2, weather=Weather(0.01, 0.01, 0.2)).run()
+    assert {"repeat", "stale claim", "already claimed"} <= set(fleet.ledger.voids.values())
+    assert fleet.state.result.node != 0
+
+
+def test_four_profilers_find_the_same_in_less_time():
+    world = replace(everyday(), noise=0.01)
+    alone, together = (Fleet(world, 3, profilers=count).run().state for count in (1, 4))
+    assert together.elapsed < alone.elapsed / 2  # by the simulated clock
+    assert len({world.truth(state.nodes[state.result.node].settings) for state in (alone, together)}) == 1
+    assert len({trial.devices for trial in together.trials}) == 4
