@@ -1,108 +1,61 @@
 """The operator's commands: start, resume and stop a campaign, and see it to its end."""
 
 import asyncio
-import os
 import secrets
 import shutil
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from arbor_cli import knowledge, patches, programs, queries
-from arbor_cli.campaign_file import Campaign, required_secrets
-from arbor_cli.embedded import group
+from arbor_cli import access, knowledge, patches, programs, queries
+from arbor_cli.campaign_file import Campaign
 from arbor_cli.embedded.broker import Broker
 from arbor_cli.embedded.home import Home
-from arbor_cli.errors import BadInput, Failed, Interrupted
-from arbor_cli.signals import cancel_on_signals, first
+from arbor_cli.errors import Failed, Interrupted
+from arbor_cli.operators import EmbeddedOperator, FleetOperator
+from arbor_cli.signals import cancel_on_signals
 from arbor_cli.view import result, text
-from arbor_cli.view.watch import watch
-from arbor_eventstore.log import Log
-from arbor_schemas.events import CampaignResumed, CampaignStarted, Event, StopRequested
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.summary import status, summary
 
-
-class Operator:
-    def __init__(self, broker: Broker, log: Log, campaign: str) -> None:
-        self._broker, self._log, self._campaign = broker, log, campaign
-
-    async def start(self, campaign: Campaign) -> None:
-        inputs = {name: await self._log.artifacts.put(data) for name, data in campaign.inputs.items()}
-        root_key, seed = self._log.author.identity.root_key, secrets.randbits(31)
-        await self._run(
-            [CampaignStarted(root_key=root_key, spec=campaign.spec, seed=seed, inputs=inputs)], campaign.secrets
-        )
-
-    async def resume(self) -> None:
-        state = self._log.states[self._campaign]
-        if not state.result:
-            await self._run([CampaignResumed()], {}, needs=None if state.stop and state.stop.now else state.spec)
-
-    async def stop(self, now: bool) -> None:
-        request = StopRequested(now=now)
-        if not self._ended() and self._broker.home.running(self._campaign):
-            await self._ask(request)
-            await first(watch(self._log, self._campaign), self._abandoned())
-        if not self._ended():  # resumed first, or the pause would be charged to the budget
-            spec = self._log.states[self._campaign].spec
-            await self._run([CampaignResumed(), request], {}, needs=None if now else spec)
-
-    async def _run(self, opening: list[Event], hidden: Mapping[str, str], needs: Spec | None = None) -> None:
-        if not (lock := self._broker.home.occupy(self._campaign)):
-            raise BadInput(f"campaign {self._campaign} is already running; see arbor status, or end it with arbor stop")
-        with lock:
-            if needs:
-                _check_secrets(needs)
-            for event in opening:
-                await self._ask(event)
-            with group.started(self._broker, self._log.states[self._campaign], hidden) as services:
-                await first(watch(self._log, self._campaign), group.supervise(self._broker, services))
-
-    async def _ask(self, event: Event) -> None:
-        void = await self._log.append(self._campaign, event)
-        if void and isinstance(event, CampaignStarted):  # the others are void only when there is nothing left to do
-            raise Failed(f"the campaign could not start: {void}")
-
-    def _ended(self) -> bool:
-        return self._log.states[self._campaign].result is not None
-
-    async def _abandoned(self) -> None:
-        while self._broker.home.running(self._campaign):
-            await asyncio.sleep(0.5)
+Act = Callable[[EmbeddedOperator | FleetOperator], Awaitable[None]]
 
 
 def start(campaign: Campaign, informed: bool, json: bool) -> None:
-    campaign = replace(campaign, spec=_with_program(campaign.spec))
-    if informed and (known := knowledge.stored(Home.locate())).experiences:
+    if not (home := Home.locate()).credentials:
+        campaign = replace(campaign, spec=_with_program(campaign.spec))
+    if informed and (known := knowledge.stored(home)).experiences:
         campaign = replace(campaign, inputs={**campaign.inputs, "knowledge": known.model_dump_json().encode()})
-    _operate(Home.locate().create(), lambda operator: operator.start(campaign), json, new=True)
+    _operate(home.create(), lambda operator: operator.start(campaign), json, new=True)
 
 
 def resume(prefix: str | None, json: bool) -> None:
-    _operate(queries.used_home(), Operator.resume, json, prefix)
+    _operate(queries.used_home(), lambda operator: operator.resume(), json, prefix)
 
 
 def stop(prefix: str | None, now: bool, json: bool) -> None:
     _operate(queries.used_home(), lambda operator: operator.stop(now), json, prefix)
 
 
-def _operate(
-    home: Home, act: Callable[[Operator], Awaitable[None]], json: bool, prefix: str | None = None, new: bool = False
-) -> None:
-    async def operate(broker: Broker) -> tuple[State, str | None]:
+def _operate(home: Home, act: Act, json: bool, prefix: str | None = None, new: bool = False) -> None:
+    async def operate(way: access.Access) -> tuple[State, str | None]:
         fresh = secrets.token_hex(4) if new else None
-        async with broker.log(campaign=fresh) as log:
-            campaign = fresh or queries.choose(log.states, prefix).id
+        async with way.log("operator", fresh) as log:
+            name = fresh or queries.choose(log.states, prefix).id
+            operator = EmbeddedOperator(way, log, name) if isinstance(way, Broker) else FleetOperator(log, name)
             cancel_on_signals()
             try:
-                await act(Operator(broker, log, campaign))
+                await act(operator)
             except asyncio.CancelledError:
-                raise Interrupted(_how_to_go_on(home, campaign)) from None
-            return log.states[campaign], await patches.fetch(log, log.states[campaign])
+                raise Interrupted(operator.parting()) from None
+            return operator.state, await patches.fetch(log, operator.state)
 
-    with Broker(home).joined() as broker:
-        state, patch = asyncio.run(operate(broker))
+    with access.joined(home) as way:
+        state, patch = asyncio.run(operate(way))
+    _tell(home, state, patch, json)
+
+
+def _tell(home: Home, state: State, patch: str | None, json: bool) -> None:
     if json:
         text.print_json(summary(state, None, patch))
     if state.paused and not state.result:
@@ -113,17 +66,6 @@ def _operate(
         raise Failed("\n".join(result.failure(state)))
     if not json:
         text.print_lines(result.report(state, patches.save(home, state, patch)))
-
-
-def _how_to_go_on(home: Home, campaign: str) -> str:
-    if home.running(campaign):
-        return f"campaign {campaign} carries on in another process; see: arbor status {campaign}"
-    return f"interrupted. Nothing is lost; continue with: arbor resume {campaign}"
-
-
-def _check_secrets(spec: Spec) -> None:
-    if missing := sorted(required_secrets(spec) - os.environ.keys()):
-        raise BadInput(f"the server's command needs {', '.join(missing)}, which Arbor never stores; export and retry")
 
 
 def _with_program(spec: Spec) -> Spec:

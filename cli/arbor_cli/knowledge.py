@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from arbor_cli.embedded.broker import Broker
+from arbor_cli import access
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
 from arbor_cli.view import text
@@ -29,14 +29,14 @@ async def gather(log: Log) -> Knowledge:
 
 
 def stored(home: Home) -> Knowledge:
-    async def read(broker: Broker) -> Knowledge:
-        async with broker.log() as log:
+    async def read(way: access.Access) -> Knowledge:
+        async with way.log(None) as log:
             return await gather(log)
 
     if not home.exists:
         return Knowledge(format=1, experiences=())
-    with Broker(home).joined() as broker:
-        return asyncio.run(read(broker))
+    with access.joined(home) as way:
+        return asyncio.run(read(way))
 
 
 def show(words: list[str], json: bool) -> None:
@@ -79,14 +79,14 @@ def import_(file: Path, json: bool) -> None:
     data = knowledge.model_dump_json().encode()
     name = f"import-{hashlib.sha256(data).hexdigest()[:16]}"
 
-    async def write(broker: Broker) -> None:
-        async with broker.log(campaign=name) as log:
+    async def write(way: access.Access) -> None:
+        async with way.log("operator", name) as log:
             if name not in log.ledgers:
                 root_key = log.author.identity.root_key
                 await log.append(name, KnowledgeImported(root_key=root_key, artifact=await log.artifacts.put(data)))
 
-    with Broker(Home.locate().create()).joined() as broker:
-        asyncio.run(write(broker))
+    with access.joined(Home.locate().create()) as way:
+        asyncio.run(write(way))
     _tell(f"Imported what {len(knowledge.experiences)} campaigns learned", knowledge, json)
 
 

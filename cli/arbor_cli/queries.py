@@ -1,16 +1,14 @@
 """The commands that only read."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from arbor_cli import patches
-from arbor_cli.embedded.broker import Broker
+from arbor_cli import access, patches
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
-from arbor_cli.view import explanation, progress, result, text
+from arbor_cli.view import absence, explanation, result, text
 from arbor_cli.view.tree import branches
 from arbor_schemas import summary
 from arbor_schemas.fold import Ledger
@@ -29,9 +27,15 @@ class Snapshot(NamedTuple):
     states: dict[str, State]
     running: set[str]
     patches: dict[str, str | None]
+    absent: dict[str, str | None]
+    time: float  # the broker's
 
     def now(self, state: State) -> float | None:
-        return time.time() if state.id in self.running else None
+        return self.time if state.id in self.running else None
+
+    def summary(self, state: State) -> dict[str, Any]:
+        fields = summary.summary(state, self.now(state), self.patches[state.id])
+        return fields | {"waiting_for": self.absent[state.id] or fields["waiting_for"]}
 
     def database(self) -> "Database":
         from arbor_eventstore.database import Database
@@ -40,17 +44,20 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(home: Home) -> Snapshot:
-    async def read(broker: Broker) -> Snapshot:
-        entries: list[Entry] = []
-        async with broker.log(on_entry=entries.append) as log:
-            running = {name for name, state in log.states.items() if not state.result and home.running(name)}
-            diffs = {name: await patches.fetch(log, state) for name, state in log.states.items()}
-            return Snapshot(list(entries), dict(log.ledgers), log.states, running, diffs)
-
     if not home.exists:
-        return Snapshot([], {}, {}, set(), {})
-    with Broker(home).joined() as broker:
-        return asyncio.run(read(broker))
+        return Snapshot([], {}, {}, set(), {}, {}, 0)
+    with access.joined(home) as way:
+        return asyncio.run(_read(way))
+
+
+async def _read(way: access.Access) -> Snapshot:
+    arriving: list[Entry] = []
+    async with way.log(None, None, arriving.append) as log:
+        entries, ledgers, states = list(arriving), dict(log.ledgers), log.states  # all of one moment
+        running = {name for name, state in states.items() if not state.result and (way.fleet or way.home.running(name))}
+        diffs = {name: await patches.fetch(log, state) for name, state in states.items()}
+        absent = await asyncio.gather(*(absence.absentees(log, state) for state in states.values()))
+        return Snapshot(entries, ledgers, states, running, diffs, dict(zip(states, absent, strict=True)), log.now())
 
 
 def used_home() -> Home:
@@ -75,17 +82,15 @@ def choose(states: Mapping[str, State], prefix: str | None) -> State:
 def campaigns(json: bool) -> None:
     seen = _snapshot_or_notice()
     if json:
-        text.print_json(
-            [summary.summary(state, seen.now(state), seen.patches.get(state.id)) for state in seen.states.values()]
-        )
+        text.print_json([seen.summary(state) for state in seen.states.values()])
     elif seen.states:
-        rows = [_listed(state, state.id in seen.running) for state in seen.states.values()]
+        rows = [_listed(state, state.id in seen.running, seen.absent[state.id]) for state in seen.states.values()]
         text.print_table(["ID", "name", "started", "status", "launches", "outcome"], rows)
 
 
-def _listed(state: State, running: bool) -> list[object]:
+def _listed(state: State, running: bool, absent: str | None) -> list[object]:
     started = datetime.fromtimestamp(state.started_at).strftime("%Y-%m-%d %H:%M")
-    waiting = f"waiting for {summary.waiting_for(state)}" if running else ""
+    waiting = f"waiting for {absent or summary.waiting_for(state)}" if running else ""
     outcome = result.in_brief(state.result) if state.result else waiting
     return [state.id, state.spec.name, started, summary.status(state, running), state.launches, outcome]
 
@@ -94,10 +99,11 @@ def status(prefix: str | None, json: bool) -> None:
     seen = snapshot(Home.locate())
     state = choose(seen.states, prefix)
     if json:
-        text.print_json(summary.summary(state, seen.now(state), seen.patches.get(state.id)))
+        text.print_json(seen.summary(state))
+    elif state.result:
+        text.print_lines(result.report(state, patches.save(Home.locate(), state, seen.patches[state.id])))
     else:
-        file = patches.save(Home.locate(), state, seen.patches.get(state.id))
-        text.print_lines(result.report(state, file) if state.result else progress.overview(state, seen.now(state)))
+        text.print_lines(absence.overview(state, seen.now(state), seen.absent[state.id]))
 
 
 def tree(prefix: str | None, json: bool) -> None:

@@ -1,21 +1,26 @@
-"""`arbor serve`: one service, enrolled with the home's root key."""
+"""`arbor serve`: one service, as a member of a deployment or enrolled with the home's root key."""
 
 import asyncio
 import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import structlog
 
-from arbor_cli.embedded.broker import Broker
+from arbor_cli import access
+from arbor_cli.deployment.fleet import Fleet
 from arbor_cli.embedded.group import GRACE
 from arbor_cli.embedded.home import Home
-from arbor_cli.errors import Failed
+from arbor_cli.errors import BadInput, Failed
 from arbor_cli.signals import cancel_on_signals
 from arbor_eventstore.log import Log
+from arbor_llm.client import KEYS
 from arbor_schemas.members import Role
 
 _PACKAGES = {
@@ -28,26 +33,63 @@ Run = Callable[[Log], Awaitable[None]]
 logger = structlog.get_logger()
 
 
-def serve(role: Role, campaign: str | None, own: Run | None = None) -> None:
-    """With a campaign, this is one of a group: it serves no other, and ends when its standard input closes."""
-    _log_as_json(role)
-    with Broker(Home.locate().create()).joined() as broker, suppress(asyncio.CancelledError):
+@dataclass(frozen=True)
+class Options:
+    credentials: Path | None
+    campaign: str | None  # makes it one of a group: it serves no other, and ends when its standard input closes
+    health: int | None
+    workbench: str | None
+
+
+def serve(role: Role, options: Options, own: Run | None = None) -> None:
+    log_as_json(role)
+    if role == "profiler" and not options.campaign:  # servers inherit its environment; a group's is already clean
+        for name in KEYS:
+            os.environ.pop(name, None)
+    with _joined(options.credentials) as way, suppress(asyncio.CancelledError):
         try:
-            asyncio.run(_serve(broker, role, campaign, own))
+            asyncio.run(_serve(way, role, options, own))
+        except (BadInput, Failed):
+            raise
         except Exception as error:
             logger.exception("crashed")
             raise Failed(f"the {role} crashed: {_cause(error)}") from None
     logger.info("stopped")
 
 
-async def _serve(broker: Broker, role: Role, campaign: str | None, own: Run | None) -> None:
-    cancel = cancel_on_signals()
-    if campaign:
+def _joined(credentials: Path | None) -> AbstractContextManager[access.Access]:
+    home = Home.locate()
+    return nullcontext(Fleet(home, credentials.expanduser())) if credentials else access.joined(home.create())
+
+
+async def _serve(way: access.Access, role: Role, options: Options, own: Run | None) -> None:
+    cancel, log = cancel_on_signals(), None
+    if options.campaign:
         _follow_parent(cancel)
-    run: Callable[..., Awaitable[None]] = own or import_module(f"{_PACKAGES[role]}.service").run
-    async with broker.log(role, campaign) as log:
+    run = own or _service(way, role, options.workbench)
+    forget = None if options.campaign else way.home.folder("cache") / f"ended-{role}"
+    async with AsyncExitStack() as stack:
+        if options.health:
+            from arbor_cli import health
+
+            await stack.enter_async_context(health.reporting(options.health, lambda: bool(log and log.connected)))
+        log = await stack.enter_async_context(way.log(role, options.campaign, forget=forget))
         logger.info("serving", member=log.author.identity.certificate.name)
-        await (run(log, broker.home.folder("prepared")) if role == "profiler" else run(log))
+        await run(log)
+
+
+def _service(way: access.Access, role: Role, workbench: str | None) -> Run:
+    run: Callable[..., Awaitable[None]] = import_module(f"{_PACKAGES[role]}.service").run
+    if workbench is not None:
+        from arbor_profiler.source.listening import Address
+
+        try:
+            Address.parse(workbench).check(way.credentials(role).tls)
+        except ValueError as error:
+            raise BadInput(f"--workbench: {error}") from None
+        except OSError as error:
+            raise BadInput(f"--workbench: {error.strerror}; give a name of this host, and a free port") from None
+    return partial(run, folder=way.home.folder("prepared"), address=workbench) if role == "profiler" else run
 
 
 def _follow_parent(cancel: Callable[[], None]) -> None:
@@ -66,7 +108,7 @@ def _cause(error: BaseException) -> str:
     return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else f"{type(error).__name__}: {error}"
 
 
-def _log_as_json(role: Role) -> None:
+def log_as_json(role: str) -> None:
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,

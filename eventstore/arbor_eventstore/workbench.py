@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from nats.errors import Error as NatsError
 
+from arbor_eventstore.credentials import PROFILER_NAME, Tls
 from arbor_eventstore.log import Log
+from arbor_eventstore.wire import Wire
 from arbor_schemas.members import sign
 
 SUBJECT = "arbor.workbench"
@@ -50,8 +52,21 @@ async def connect(log: Log, campaign: str, task: int) -> AsyncIterator[Workbench
     claim = log.states[campaign].claims[f"task/{task}"].position
     signature = sign(log.author.identity.secret, statement(campaign, task, claim))
     metadata = (("arbor-campaign", campaign), ("arbor-task", str(task)), ("arbor-signature", signature))
-    async with grpc.aio.insecure_channel(await _address(log, campaign), [("grpc.enable_http_proxy", 0)]) as channel:
+    async with dial(await _address(log, campaign), tls_of(log)) as channel:
         yield Workbench(channel, metadata)
+
+
+def tls_of(log: Log) -> Tls | None:
+    """A member has one certificate, for the broker and the workbench alike. In an embedded home it has none."""
+    return cast(Wire, log.client).access.tls
+
+
+def dial(address: str, tls: Tls | None) -> grpc.aio.Channel:
+    direct = ("grpc.enable_http_proxy", 0)
+    if tls is None:
+        return grpc.aio.insecure_channel(address, [direct])
+    mutual = grpc.ssl_channel_credentials(tls.ca.encode(), tls.key.encode(), tls.certificate.encode())
+    return grpc.aio.secure_channel(address, mutual, [direct, ("grpc.ssl_target_name_override", PROFILER_NAME)])
 
 
 async def _address(log: Log, campaign: str) -> str:

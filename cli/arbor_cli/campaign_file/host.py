@@ -60,8 +60,6 @@ def with_source(serve: Serve, folder: Path) -> Serve:
         return serve
     if serve.stop:
         raise Problem("serve.source", "cannot go with serve.stop: a container would not run the patched copy")
-    if not shutil.which("git"):
-        raise Problem("serve.source", "needs git to apply patches; install it")
     source = existing(serve.source, folder, "serve.source", "folder")
     _check_harness(serve, Path(source).resolve())
     readable = tuple(str(folder / Path(path).expanduser()) for path in serve.readable)
@@ -76,11 +74,21 @@ def _check_harness(serve: Serve, source: Path) -> None:
             raise Problem("serve.microbench", f"{word} lies in serve.source, where a patch could alter it; move it out")
 
 
-def check_commands(spec: Spec) -> None:
+def check_commands(spec: Spec, installed_here: bool) -> None:
     serve = spec.serve
     _check_wrapper(serve)
     if any(knob.build for knob in spec.knobs) and not building.takes_options(serve):
         raise Problem("knobs", "a build option needs serve.build to be cmake --build, or to hold {options}")
+    if installed_here:
+        _check_installed(spec)
+    if serve.engine == "custom":
+        _check_port(serve)
+
+
+def _check_installed(spec: Spec) -> None:
+    serve = spec.serve
+    if serve.source and not shutil.which("git"):
+        raise Problem("serve.source", "needs git to apply patches; install it")
     if serve.command[0] != FETCHED and "{source}" not in serve.command[0]:  # the build may yet make it
         _check_program([word for word in serve.command if word != "{env}"], serve, "serve.command")
     helpers = {"serve.stop": serve.stop, "serve.profile": serve.profile}
@@ -89,8 +97,6 @@ def check_commands(spec: Spec) -> None:
             _check_program(words, serve, field)
     if serve.engine == "llama.cpp":
         _check_model(serve)
-    if serve.engine == "custom":
-        _check_port(serve)
 
 
 def _check_wrapper(serve: Serve) -> None:

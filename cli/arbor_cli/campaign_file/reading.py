@@ -29,45 +29,47 @@ class Campaign:
     inputs: dict[str, bytes] = field(default_factory=dict, repr=False)  # "prompts" and "questions", as JSON
 
 
-def load(path: Path, budget: str | None = None) -> Campaign:
-    """`budget` is the text of --budget."""
+def load(path: Path, budget: str | None = None, fleet: bool = False) -> Campaign:
+    """`budget` is the text of --budget. In a `fleet`, the server runs on hosts of which nothing is known here."""
     document = None
     try:
         document = Document(path)
-        return _campaign(to_spec(document.data, _printable(path.stem)), path.absolute().parent, budget)
+        return _campaign(to_spec(document.data, _printable(path.stem)), path.absolute().parent, budget, fleet)
     except Problem as problem:
         line = problem.line or (document and document.line(problem.place))
         raise _bad_input(f"{path}:{line}" if line else str(path), problem) from None
 
 
-def from_command(words: Sequence[str], budget: str | None = None) -> Campaign:
+def from_command(words: Sequence[str], budget: str | None = None, fleet: bool = False) -> Campaign:
     quoted = len(words) == 1 and not os.access(words[0], os.F_OK)
     try:
         spec = to_spec({"serve": {"command": words[0] if quoted else list(words)}}, "campaign")
-        campaign = _campaign(spec, Path.cwd(), budget)
+        campaign = _campaign(spec, Path.cwd(), budget, fleet)
     except Problem as problem:
         raise _bad_input("the command after --", problem) from None
     name = _printable(_served(campaign.spec.serve.command))
     return replace(campaign, spec=campaign.spec.model_copy(update={"name": name}))
 
 
-def _campaign(spec: Spec, folder: Path, budget: str | None) -> Campaign:
+def _campaign(spec: Spec, folder: Path, budget: str | None, fleet: bool) -> Campaign:
     if len(spec.model_dump_json().encode()) > MAX_SPEC_BYTES:
         raise Problem((), "holds over 100 kB of settings; move long arguments into files that the server reads")
-    host.check_references(spec)
+    if not fleet:
+        host.check_references(spec)
     spec, values = secrets.lift(spec)
-    spec = _on_this_host(spec, folder)
-    host.check_commands(spec)
+    spec = _completed(spec, folder, fleet)
+    host.check_commands(spec, installed_here=not fleet)
     return Campaign(spec if budget is None else _with_time(spec, budget), values, datasets.inputs(spec))
 
 
-def _on_this_host(spec: Spec, folder: Path) -> Spec:
-    serve = spec.serve.model_copy(update={"cwd": host.existing(spec.serve.cwd, folder, "serve.cwd", "folder")})
-    serve = host.with_source(serve, folder)
+def _completed(spec: Spec, folder: Path, fleet: bool) -> Spec:
+    cwd = spec.serve.cwd if fleet else host.existing(spec.serve.cwd, folder, "serve.cwd", "folder")
+    serve = host.with_source(spec.serve.model_copy(update={"cwd": cwd}), folder)
+    gpu = (serve.hardware or "").lower() != "cpu" and (fleet or host.has_gpu(serve))
     accuracy = _located(spec.goal.accuracy, folder, "goal.accuracy")
     sections = {
         "serve": serve.model_copy(update={"engine": host.engine(serve)}),
-        "workload": workload.completed(_located(spec.workload, folder, "workload"), host.has_gpu(serve)),
+        "workload": workload.completed(_located(spec.workload, folder, "workload"), gpu),
         "goal": spec.goal.model_copy(update={"accuracy": accuracy}),
     }
     return spec.model_copy(update=sections)

@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from arbor_cli.commands.options import Budget, Forget, Id, Json
 from arbor_cli.errors import BadInput
+
+if TYPE_CHECKING:
+    from arbor_cli.campaign_file import Campaign
 
 app = typer.Typer()
 
@@ -17,7 +20,10 @@ def demo(budget: Budget = None, forget: Forget = False, json: Json = False) -> N
     """Fetch llama.cpp and a small model, and run a real campaign."""
     from arbor_cli import campaign_file, campaigns
     from arbor_cli.demo import campaign
+    from arbor_cli.embedded.home import Home
 
+    if file := Home.locate().credentials:
+        raise BadInput(f"the demo runs on this machine, and {file} joins a deployment; run it in a home without those")
     campaigns.start(campaign_file.load(campaign(), budget), not forget, json)
 
 
@@ -29,13 +35,13 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a campaign, from a campaign file or from the command that starts your server."""
-    from arbor_cli import campaign_file, campaigns
+    from arbor_cli import campaigns
 
     command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     if command and words == command:
-        campaigns.start(campaign_file.from_command(command, budget), not forget, json)
+        campaigns.start(_read(command, budget), not forget, json)
     elif words and len(words) == 1:
-        campaigns.start(campaign_file.load(Path(words[0]), budget), not forget, json)
+        campaigns.start(_read(Path(words[0]), budget), not forget, json)
     else:
         raise BadInput(
             "run takes one campaign file, or a server's command after --; its options go before that:\n"
@@ -50,7 +56,7 @@ def check(file: Path, budget: Budget = None, json: Json = False) -> None:
     from arbor_cli import campaign_file
     from arbor_cli.view import text
 
-    spec = campaign_file.load(file, budget).spec
+    spec = _read(file, budget).spec
     if json:
         text.print_json(campaign_file.as_file(spec))
     else:
@@ -59,7 +65,7 @@ def check(file: Path, budget: Budget = None, json: Json = False) -> None:
 
 @app.command()
 def resume(campaign: Id = None, json: Json = False) -> None:
-    """Continue an interrupted campaign, with the rest of its budget."""
+    """Continue an interrupted or paused campaign, with the rest of its budget. In a fleet, watch it again."""
     from arbor_cli import campaigns
 
     campaigns.resume(campaign, json)
@@ -75,3 +81,15 @@ def stop(
     from arbor_cli import campaigns
 
     campaigns.stop(campaign, now, json)
+
+
+def _read(given: Path | list[str], budget: str | None) -> "Campaign":
+    from arbor_cli.campaign_file import from_command, load
+    from arbor_cli.embedded.home import Home
+    from arbor_cli.view import text
+
+    fleet = Home.locate().credentials is not None
+    campaign = load(given, budget, fleet) if isinstance(given, Path) else from_command(given, budget, fleet)
+    if fleet and campaign.secrets:
+        text.say(f"Secrets stay on this machine: set {', '.join(campaign.secrets)} in each profiler's environment.")
+    return campaign

@@ -1,26 +1,49 @@
 """Following a campaign to its end: a live view on a terminal, plain lines anywhere else."""
 
 import asyncio
-import time
 
 from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from arbor_cli.view import progress, text
+from arbor_cli.signals import first
+from arbor_cli.view import absence, progress, text
 from arbor_cli.view.news import news
 from arbor_cli.view.tree import branches
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
-from arbor_schemas.summary import node_rows
+from arbor_schemas.summary import node_rows, waiting_for
 
 _FRAME = 1.0  # seconds; the view shares cores with what is measured
 _RECENT = 4
+_STUCK = 3.0  # seconds without an event, after which a fleet is asked who is there
+
+
+class _HoldUp:
+    """What a fleet's campaign is waiting for, whenever it stands still."""
+
+    def __init__(self, log: Log, campaign: str) -> None:
+        self._log, self._campaign = log, campaign
+        self.absent: str | None = None
+
+    async def follow(self, aloud: bool) -> None:
+        said = None
+        while True:
+            state = self._log.states[self._campaign]
+            await asyncio.sleep(_STUCK)
+            still = self._log.states[self._campaign] is state
+            self.absent = await absence.absentees(self._log, state) if still else None
+            if aloud and still and (waiting := self.absent or waiting_for(state)) not in (said, None):
+                text.say(f"Waiting for {(said := waiting)}")
 
 
 async def watch(log: Log, campaign: str) -> None:
-    console = Console(stderr=True)
-    await (_live(log, campaign, console) if console.is_interactive else _lines(log, campaign))
+    console, hold_up = Console(stderr=True), _HoldUp(log, campaign)
+    view = _live(log, campaign, console, hold_up) if console.is_interactive else _lines(log, campaign)
+    if log.states[campaign].started.fleet:
+        await first(view, hold_up.follow(aloud=not console.is_interactive))
+    else:
+        await view
 
 
 def _halted(state: State) -> bool:
@@ -30,19 +53,20 @@ def _halted(state: State) -> bool:
 
 async def _lines(log: Log, campaign: str) -> None:
     told = log.states[campaign]
-    text.say(*progress.overview(told, time.time())[:2])
+    text.say(*progress.overview(told, log.now())[:2])
     while not _halted(told):
         await log.until(lambda: log.states[campaign] is not told)
         if lines := news(told, told := log.states[campaign]):
             text.say(*lines)
 
 
-async def _live(log: Log, campaign: str, console: Console) -> None:
+async def _live(log: Log, campaign: str, console: Console, hold_up: _HoldUp) -> None:
     state, recent = log.states[campaign], list[str]()
     tree = branches(node_rows(state))
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while not _halted(state):
-            live.update(frame(progress.overview(state, time.time()), tree, recent, console.height), refresh=True)
+            overview = absence.overview(state, log.now(), hold_up.absent)
+            live.update(frame(overview, tree, recent, console.height), refresh=True)
             await asyncio.sleep(_FRAME)
             if log.states[campaign] is not state:
                 recent = [*recent, *news(state, state := log.states[campaign])][-_RECENT:]

@@ -12,8 +12,9 @@ import grpc
 from nats.aio.msg import Msg
 
 from arbor_eventstore.log import Log
-from arbor_eventstore.workbench import SUBJECT, protocol, statement
+from arbor_eventstore.workbench import SUBJECT, protocol, statement, tls_of
 from arbor_profiler.errors import Fault
+from arbor_profiler.source.listening import Address
 from arbor_profiler.source.workspace import Workspace
 from arbor_schemas.members import verified
 from arbor_schemas.state import State
@@ -83,7 +84,9 @@ class Bench:
 
     def tidy(self, everything: bool = False) -> None:
         for key in list(self._turns):
-            if everything or not (self._log.states[key[0]].tasks[key[1]].open or self._turns[key].locked()):
+            state = self._log.states.get(key[0])  # a campaign is forgotten soon after it ends
+            wanted = state and not state.result and state.tasks[key[1]].open
+            if everything or not (wanted or self._turns[key].locked()):
                 self._spaces.pop(key, None)
                 del self._turns[key]
                 shutil.rmtree(self._path(key), ignore_errors=True)
@@ -97,14 +100,15 @@ def _outcome(succeeded: bool, output: str) -> Any:
 
 
 @asynccontextmanager
-async def serving(log: Log, folder: Path, opener: Opener) -> AsyncIterator[Bench]:
-    bench, server = Bench(log, folder, opener), grpc.aio.server()
+async def serving(log: Log, folder: Path, opener: Opener, address: str | None = None) -> AsyncIterator[Bench]:
+    """`address` is the HOST[:PORT] that specialists reach; by default, any free port on loopback."""
+    bench, server = Bench(log, folder, opener), grpc.aio.server(options=[("grpc.so_reuseport", 0)])
     protocol()[1].add_WorkbenchServicer_to_server(bench, server)
-    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    reached_at = Address.parse(address).listen(server, tls_of(log))
 
     async def answer(message: Msg) -> None:
-        if message.subject.rpartition(".")[2] in log.states:
-            await message.respond(address.encode())
+        if (state := log.states.get(message.subject.rpartition(".")[2])) and state.serves(log.author.process):
+            await message.respond(reached_at.encode())
 
     await server.start()
     subscription = await log.client.subscribe(f"{SUBJECT}.*", cb=answer)
