@@ -37,10 +37,9 @@ def pack(source: Path) -> bytes:
         return member.replace(uid=0, gid=0, uname="", gname="", mtime=_PACKED_AT)
 
     buffer = io.BytesIO()
-    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=1, mtime=0) as stream:
-        with tarfile.open(fileobj=stream, mode="w") as archive:
-            archive.add(source, ".", filter=plain)
-    return buffer.getvalue()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        archive.add(source, ".", filter=plain)
+    return gzip.compress(buffer.getbuffer(), compresslevel=1, mtime=0)
 
 
 def unpack(data: bytes, target: Path) -> None:

@@ -1,4 +1,4 @@
-"""Campaigns under crashes, delays and repeats. `python -m tests.support.chaos SEED` prints the log of one that fails."""
+"""Campaigns under crashes, delays and repeats. `python -m tests.support.chaos SEED` prints the log of one."""
 
 from dataclasses import replace
 

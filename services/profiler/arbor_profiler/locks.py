@@ -22,7 +22,9 @@ async def hold(devices: Iterable[str]) -> AsyncIterator[tuple[int, ...]]:
 
     Any work needs the processor, so it shares that with all but a holder that has it as its device.
     """
-    modes = {CPU: fcntl.LOCK_SH} | dict.fromkeys(devices, fcntl.LOCK_EX)
+    modes = {CPU: fcntl.LOCK_SH} | {
+        device.partition("@")[0]: fcntl.LOCK_EX for device in devices
+    }  # others know it as cpu@HOST
     async with AsyncExitStack() as stack:
         # In one order, or two holders could wait for each other.
         yield tuple([await stack.enter_async_context(on(_device(name), modes[name])) for name in sorted(modes)])
@@ -58,7 +60,7 @@ def _free(device: str) -> bool:
 
 
 def _device(name: str) -> Path:
-    return _shared(folder() / name.partition("@")[0], 0o755)
+    return _shared(folder() / name, 0o755)
 
 
 def _shared(place: Path, mode: int) -> Path:

@@ -23,8 +23,8 @@ logger = structlog.get_logger()
 async def run(log: Log, folder: Path, address: str | None = None) -> None:
     """Serve until cancelled. `folder` holds prepared files; `address` is where specialists reach the workbench."""
     async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
-        stack.callback(lambda: [sweeping.ended(state, folder) for state in log.states.values() if state.result])
         profiler = Profiler(log, folder, address, stack, group)
+        stack.callback(profiler.leave)
         await serve(log, profiler.step, profiler.ended)
 
 
@@ -58,6 +58,12 @@ class Profiler:
         if self._bench:
             self._bench.tidy()
         await asyncio.to_thread(sweeping.ended, state, self._folder)
+
+    def leave(self) -> None:
+        """An embedded group is dismissed the moment that its campaign ends."""
+        for state in self._log.states.values():
+            if state.result:
+                sweeping.ended(state, self._folder)
 
     async def _join(self, campaign: str) -> None:
         """The first survey that succeeds is the campaign's; in an embedded home there is no other host to wait for."""
