@@ -48,10 +48,10 @@ class Feed:
             try:
                 async with self._consumer() as (pull, inbox, frames):
                     started()
-                    retirement = time.monotonic() + _LIFETIME
-                    while time.monotonic() < retirement:
+                    usable, retirement = True, time.monotonic() + _LIFETIME
+                    while usable and time.monotonic() < retirement:
                         await self._link.wire.publish(pull, _PULL, reply=inbox)
-                        await self._take(frames)
+                        usable = await self._take(frames)
             except (NatsError, TimeoutError) as error:
                 self._link.note(error)
                 await asyncio.sleep(0.2)
@@ -88,21 +88,24 @@ class Feed:
         self._clock.witness(datetime.fromisoformat(info["created"]).timestamp(), asked)
         self._delivered = 0
 
-    async def _take(self, frames: asyncio.Queue[Frame]) -> None:
-        """Until this pull has had all its answers."""
+    async def _take(self, frames: asyncio.Queue[Frame]) -> bool:
+        """Until this pull has had all its answers. False if the consumer is of no more use."""
         full = self._delivered + _BATCH
         while self._delivered < full:
             subject, reply, headers, data = await _next(frames) if frames.empty() else frames.get_nowait()
             if reply:  # only stored messages have one, so no header can pass for the broker's word
                 self._deliver(subject, reply, headers, data)
+                if not (headers or data):  # between accounts that ends the answers, and the rest are dropped
+                    return False
                 if not self._delivered % _TURN:
                     await asyncio.sleep(0)
             elif _PULL_ENDED.match(headers):
-                return
+                break
             elif not headers.startswith(b"NATS/1.0 100"):
                 raise NatsError(headers.partition(b"\r")[0].decode(errors="replace"))
             elif (sent := re.search(rb"Nats-Last-Consumer: (\d+)", headers)) and int(sent[1]) > self._delivered:
                 raise NatsError("a delivery was lost")
+        return True
 
     def _deliver(self, subject: bytes, reply: bytes, headers: bytes, data: bytes) -> None:
         reply, routed, head = reply.partition(b"@")

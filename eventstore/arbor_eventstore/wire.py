@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import nkeys
+import nkeys  # type: ignore[import-untyped]
 from nats.aio.client import Client
 from nats.errors import Error as NatsError
 from nats.protocol.parser import Parser
@@ -79,7 +79,7 @@ class _Framer(Parser):
             kind, *words = (line := bytes(buffer[:end]))[:-2].split(b" ")
             if kind not in (b"MSG", b"HMSG"):
                 del buffer[:end]
-                await Parser(self.nc).parse(line)  # type: ignore[no-untyped-call]
+                await Parser(self.nc).parse(line)
                 continue
             last = end + int(words.pop())
             if len(buffer) < last + 2:

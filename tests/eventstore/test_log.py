@@ -1,12 +1,15 @@
 """The log, on a real nats-server."""
 
 import asyncio
+import hashlib
 import os
+import time
 
 import pytest
 
-from arbor_eventstore import service
+from arbor_eventstore import ledgers, service
 from arbor_eventstore.artifacts import ArtifactMissing
+from arbor_eventstore.link import Link
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
 from arbor_schemas.fold import replay
@@ -22,6 +25,30 @@ JUNK = [
     (b"", {"Status": "100"}),
     (b"", {"Status": "503"}),
 ]
+
+
+MALFORMED = [  # the last word of the subject, and the headers: no client library would send these
+    (b"\xff\xfe", b""),
+    (b"form\x0cfeed", b""),
+    (b"a@b", b""),
+    (b"a@", b""),
+    (b"x" * 3500, b""),
+    (b"Junk", b"N"),
+    (b"Junk", b"NATS/1.0 \xff\xfe\xfd\r\n\r\n"),
+    (b"Junk", b"NATS/1.0 100 Idle Heartbeat\r\nNats-Last-Consumer: 99999\r\n\r\n"),
+    (b"Junk", b"NATS/1.0 409 Consumer Deleted\r\n\r\n"),
+]
+
+
+async def store_junk(client, campaign):
+    """Returns how many messages the broker is sure to have stored."""
+    prefix = f"arbor.log.{campaign}.critic."
+    for word, headers in MALFORMED:
+        size = len(headers)
+        await client._send_command(b"HPUB %b%b %d %d\r\n%b\r\n" % (prefix.encode(), word, size, size, headers))
+    for data, headers in *JUNK, (b"x" * 699_000, None):
+        await client.request(prefix + "Junk", data, timeout=10, headers=headers)
+    return len(MALFORMED) + len(JUNK)
 
 
 async def start(log, campaign="one"):
@@ -49,14 +76,54 @@ async def test_a_follower_of_one_campaign_sees_no_other(broker):
         assert (list(log.states), empty.states) == (["one"], {})
 
 
-@pytest.mark.parametrize(("data", "headers"), JUNK, ids=range(len(JUNK)))
-async def test_junk_is_void_and_stops_nobody(broker, data, headers):
-    async with asyncio.timeout(15), broker.log() as log:
+async def test_junk_is_void_and_stops_nobody(broker):
+    async with asyncio.timeout(30), broker.log() as log:
         await start(log)
-        await log.client.jetstream().publish("arbor.log.one.critic.Junk", data, headers=headers)
-        async with broker.log() as late:
-            assert list(late.ledgers["one"].voids) == [2]
+        count = await store_junk(log.client, "one")
         assert await log.append("one", e.StopRequested()) is None
+        async with broker.log() as late:
+            assert late.ledgers == log.ledgers and len(late.ledgers["one"].voids) > count
+
+
+async def test_the_time_is_the_brokers_whatever_this_clock_says(broker, monkeypatch):
+    true_time = time.time
+    monkeypatch.setattr(time, "time", lambda: 0.0)
+    async with broker.log() as log:
+        assert log.now() == pytest.approx(true_time(), abs=30)
+        await start(log)
+        assert log.now() >= log.states["one"].started_at - 1e-3
+
+
+async def test_an_event_stored_twice_has_the_verdict_of_its_first_copy(broker, monkeypatch):
+    async def twice(link, subject, data, headers):
+        await store(link, subject, data, {SIGNATURE: headers[SIGNATURE]})
+        return await store(link, subject, data, headers)
+
+    store = Link.store
+    monkeypatch.setattr(Link, "store", twice)
+    async with broker.log() as log:
+        assert await start(log) is None
+        assert dict(log.ledgers["one"].voids) == {2: "repeat"}
+
+
+async def test_an_ended_campaign_is_forgotten_only_on_request(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledgers, "LINGER", 0)
+    cache = tmp_path / "ended"
+    async with broker.log() as operator, broker.log("orchestrator", forget=cache) as log:
+        await start(operator, "one")
+        await start(operator, "two")
+        await log.until(lambda: "two" in log.states)
+        await log.append("one", e.WorkClaimed(work="orchestrator"))
+        await log.append("one", e.ResultProposed(proposal=0, node=0, stop_reason="stopped"))
+        async with broker.log("critic") as critic:
+            await critic.append("one", e.WorkClaimed(work="critic"))
+            assert await critic.append("one", e.ProposalApproved(proposal=0, trials=())) is None
+        while "one" in log.states:
+            await asyncio.sleep(0.01)
+        assert await log.append("one", e.WorkClaimed(work="x")) == "the campaign has ended"
+        assert list(log.ledgers) == ["two"] and "one" in operator.states
+    async with broker.log(forget=cache) as restarted, broker.log(forget=tmp_path / "deleted") as afresh:
+        assert list(restarted.ledgers) == list(restarted.states) == ["two"] and "two" in afresh.states
 
 
 async def test_a_long_log_is_read_whole(broker):
@@ -89,6 +156,22 @@ async def test_artifacts_are_stored_under_their_digest(broker):
             assert await other.artifacts.get(digest) == data
         with pytest.raises(ArtifactMissing):
             await one.artifacts.get("0" * 64)
+
+
+async def test_junk_under_a_digest_neither_blocks_nor_alters_an_artifact(broker):
+    async def spoil():
+        for junk in b"", b"junk", b"chunks 1 1 2 999999":
+            await log.client.request(f"arbor.artifact.{digest}", junk, timeout=10)
+
+    digest = hashlib.sha256(data := os.urandom(1_200_000)).hexdigest()
+    async with broker.log() as log:
+        await spoil()
+        for missing in digest, ">", "no digest":
+            with pytest.raises(ArtifactMissing):
+                await log.artifacts.get(missing)
+        assert await log.artifacts.put(data) == digest
+        await spoil()
+        assert await log.artifacts.get(digest) == data
 
 
 async def test_a_seat_is_taken_over_only_once_its_holder_is_gone(broker, monkeypatch):

@@ -52,7 +52,7 @@ class Broker:
                 with suppress(psutil.Error):
                     process.kill()
             self.process.wait()
-            eventually(lambda: not any(map(_alive, family)))
+            eventually(lambda: not any(map(alive, family)))
 
     def restart(self):
         self.kill()
@@ -117,7 +117,7 @@ class Deployment:
             return pool.submit(asyncio.run, ask()).result()
 
 
-def _alive(process):
+def alive(process):
     with suppress(psutil.Error):
         return process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -12,7 +12,7 @@ import secrets
 from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
-import nkeys
+import nkeys  # type: ignore[import-untyped]
 
 from arbor_eventstore.streams import ARTIFACT_SUBJECT, ARTIFACTS, IMPORTED_API, LOG, OWN_API
 from arbor_eventstore.wire import inbox
