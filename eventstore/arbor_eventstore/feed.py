@@ -26,6 +26,7 @@ _SECOND = 10**9
 _BATCH = 2000
 _PULL = json.dumps({"batch": _BATCH, "max_bytes": 4 << 20, "expires": 30 * _SECOND, "idle_heartbeat": _SECOND}).encode()
 _PULL_ENDED = re.compile(rb"NATS/1.0 (408|409 Message Size)")
+_NO_NEWS = (b"NATS/1.0 100", b"NATS/1.0 409 Batch Completed")  # a heartbeat; 2.10's word on the previous pull
 _SILENCE = 3  # seconds without a heartbeat
 _LIFETIME = 600  # seconds; each new consumer also sets the clock
 _TURN = 50  # entries, after which other tasks get to run
@@ -37,6 +38,7 @@ class Feed:
         self.sequence = 0  # in the stream, of the last entry received
         self._link, self._clock, self._subjects, self._receive = link, clock, subjects, receive
         self._delivered = 0  # by the current consumer
+        self._attempts = 0  # to create the next one
 
     async def last(self) -> int:
         """The sequence at which the feed has caught up."""
@@ -84,9 +86,11 @@ class Feed:
             "mem_storage": True,
         }
         request, asked = json.dumps({"stream_name": LOG, "config": config}).encode(), time.monotonic()
-        info = await self._link.ask(f"{self._link.api}.CONSUMER.CREATE.{LOG}.{name}", request, _SILENCE)
+        self._attempts += self._link.wire.is_connected
+        wait = min(0.25 * self._attempts, 10)  # short at first: a cluster may place it on a server that has died
+        info = await self._link.ask(f"{self._link.api}.CONSUMER.CREATE.{LOG}.{name}", request, wait)
         self._clock.witness(datetime.fromisoformat(info["created"]).timestamp(), asked)
-        self._delivered = 0
+        self._delivered = self._attempts = 0
 
     async def _take(self, frames: asyncio.Queue[Frame]) -> bool:
         """Until this pull has had all its answers. False if the consumer is of no more use."""
@@ -101,7 +105,7 @@ class Feed:
                     await asyncio.sleep(0)
             elif _PULL_ENDED.match(headers):
                 break
-            elif not headers.startswith(b"NATS/1.0 100"):
+            elif not headers.startswith(_NO_NEWS):
                 raise NatsError(headers.partition(b"\r")[0].decode(errors="replace"))
             elif (sent := re.search(rb"Nats-Last-Consumer: (\d+)", headers)) and int(sent[1]) > self._delivered:
                 raise NatsError("a delivery was lost")

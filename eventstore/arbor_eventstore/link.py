@@ -33,18 +33,18 @@ class LogUnavailable(Exception):
 class Link:
     """A patient link, a service's, tries for ever and logs why. Any other is silent, and gives up."""
 
-    def __init__(self, access: Access, patient: bool = False) -> None:
+    def __init__(self, access: Access, patient: bool = False, dialling: float = _DIALLING) -> None:
         self.wire = Wire(access)
         self.api = IMPORTED_API if access.jwt else OWN_API
         self.refusal = ""  # why no retry can help
         self.on_reconnect: Callable[[], None] = lambda: None
-        self._patient = patient
+        self._patient, self._dialling = patient, math.inf if patient else dialling
         self._trouble = "no answer"
         self._logged: dict[str, float] = {}
 
     async def __aenter__(self) -> Self:
         dialling = asyncio.create_task(self.wire.dial(error_cb=self._failed, reconnected_cb=self._reconnected))
-        deadline = time.monotonic() + (math.inf if self._patient else _DIALLING)
+        deadline = time.monotonic() + self._dialling
         try:
             while not (await asyncio.wait([dialling], timeout=0.2))[0]:
                 if self.refusal or time.monotonic() > deadline:

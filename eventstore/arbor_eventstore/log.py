@@ -49,6 +49,7 @@ class Log:
         self._moved = asyncio.Event()
         self._appending = asyncio.Lock()
         self._sent: _Sent | None = None
+        self._only: str | None = None  # the one campaign that is followed
 
     @property
     def states(self) -> dict[str, State]:
@@ -70,6 +71,8 @@ class Log:
 
     async def append(self, campaign: str, event: Event) -> str | None:
         """Store an event and wait until it is folded. Returns why it is void, if it is."""
+        if self._only not in (None, campaign):
+            raise ValueError(f"a follower of {self._only} would never see its event in {campaign}")
         async with self._appending:  # serials must reach the log in order
             subject, data, signature = self.author.write(self.ledgers.get(campaign) or Ledger(campaign), event)
             sent = self._sent = _Sent(signature, time.monotonic())
@@ -114,6 +117,7 @@ class Log:
     @asynccontextmanager
     async def _following(self, campaign: str | None) -> AsyncIterator[None]:
         if campaign:
+            self._only = campaign
             await self._read_revocations()
         feed = Feed(self._link, self._clock, f"{SUBJECT}.{campaign or '*'}.>", self._receive)
         following = asyncio.create_task(self._follow(feed))

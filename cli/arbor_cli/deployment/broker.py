@@ -11,7 +11,7 @@ import structlog
 from arbor_cli import programs
 from arbor_cli.deployment import files, nats_server
 from arbor_cli.embedded import locks
-from arbor_cli.embedded.keeper import die_with_parent
+from arbor_cli.embedded.keeper import die_with_parent, disk_full
 from arbor_cli.errors import BadInput, Failed
 from arbor_cli.signals import cancel_on_signals, first
 from arbor_eventstore import streams
@@ -21,8 +21,9 @@ from arbor_schemas.model import Model
 
 SETTINGS, CONFIG = "broker.json", "nats.conf"
 _RUNNING = "running.conf"  # CONFIG, and what suits the server's release
-_STORAGE_FAILED = ("will be DISABLED", "Critical write error")  # as on a full disk; only a restart mends it
-_PAUSE = 3  # seconds before that restart
+_STORAGE_FAILED = ("will be DISABLED", "Critical write error", "no space left")  # only a restart mends these
+_PAUSE = 1  # seconds before that restart
+_LOOK = 0.25  # seconds between looks at the disk
 
 logger = structlog.get_logger()
 
@@ -58,6 +59,9 @@ def _configure(path: Path, text: str) -> None:
 async def _serve(program: Path, folder: Path, settings: Settings) -> None:
     cancel_on_signals()
     while True:
+        if disk_full(folder):
+            logger.error("the disk is full; the broker starts once there is room", folder=str(folder))
+            await _disk(folder, full=False)
         server = await asyncio.create_subprocess_exec(
             *(program, "--config", _RUNNING),
             cwd=folder,
@@ -69,20 +73,21 @@ async def _serve(program: Path, folder: Path, settings: Settings) -> None:
             preexec_fn=die_with_parent,
         )
         try:
-            await _tend(server, settings)
+            listening = asyncio.Event()
+            await first(_relay(server, listening), _declare(settings, listening), _disk(folder, full=True))
         finally:
             await _stop(server)
         logger.error("the broker's storage failed; restarting it")
         await asyncio.sleep(_PAUSE)
 
 
-async def _tend(server: Process, settings: Settings) -> None:
-    """Returns if the server needs a restart."""
-    listening = asyncio.Event()
-    await first(_relay(server, listening), _declare(settings, listening))
+async def _disk(folder: Path, full: bool) -> None:
+    while disk_full(folder) != full:
+        await asyncio.sleep(_LOOK)
 
 
 async def _relay(server: Process, listening: asyncio.Event) -> None:
+    """Returns if the server needs a restart."""
     assert server.stdout
     line = ""
     while raw := await _line(server.stdout):
@@ -112,7 +117,7 @@ async def _stop(server: Process) -> None:
     with suppress(ProcessLookupError):
         server.terminate()
         try:
-            await asyncio.wait_for(server.communicate(), 8)
+            await asyncio.wait_for(server.communicate(), 5)
         except TimeoutError:
             server.kill()
     await server.wait()

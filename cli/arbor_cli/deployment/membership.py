@@ -80,7 +80,7 @@ async def _cut_off(keys: Authority, server: str, revoked: list[Member]) -> str |
     access = keys.access(accounts.SYSTEM, _REVOKER).model_copy(update={"servers": (server,)})
     users = [member.user for member in revoked]
     try:
-        async with Link(access) as link:
+        async with Link(access, dialling=3) as link:
             for account in {accounts.PEERS, *(member.role for member in revoked)}:
                 await asyncio.wait_for(_update(link, keys.account(account, users)), 10)
     except (LogUnavailable, TimeoutError) as error:

@@ -6,6 +6,7 @@ and its server hold KEEPER. Whoever tests or takes either of those holds DOOR me
 
 import ctypes
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,10 +18,11 @@ from typing import BinaryIO
 from arbor_cli.embedded import locks
 
 DOOR, CLIENTS, KEEPER = "door.lock", "clients.lock", "keeper.lock"
-CONFIG, PORT = "nats.conf", "port"
+CONFIG, PORT, STORE = "nats.conf", "port", "store"
 READY = "ready"
 
 _ANY_PORT = "-1"
+_ROOM = 1 << 20  # bytes; a disk with less is full
 _PR_SET_PDEATHSIG = 1
 
 
@@ -60,6 +62,12 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def disk_full(folder: Path) -> bool:
+    """After a failed write nats-server may never store again, so it is restarted once there is room."""
+    disk = shutil.disk_usage(store if (store := folder / STORE).exists() else folder)
+    return disk.free < _ROOM < disk.total
+
+
 def _bound_port() -> str | None:
     """The server writes this file once it listens."""
     for path in Path().glob("*.ports"):
@@ -75,12 +83,16 @@ def _last_port() -> str:
 
 def _await_last_client(server: Server) -> BinaryIO:
     """Returns with the door shut, so that nobody joins a server that is about to stop."""
+    full = False
     while True:
         door = locks.take(Path(DOOR))
         if locks.free(Path(CLIENTS)):
             return door
         door.close()
-        time.sleep(0.1 if server.alive or server.start(_last_port()) else 1)
+        was_full, full = full, disk_full(Path())
+        if was_full and not full:
+            server.stop()
+        time.sleep(0.1 if server.alive or full or server.start(_last_port()) else 1)
 
 
 def keep(program: str, lock: int) -> None:
