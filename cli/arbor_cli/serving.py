@@ -67,13 +67,13 @@ async def _serve(way: access.Access, role: Role, options: Options, own: Run | No
     if options.campaign:
         _follow_parent(cancel)
     run = own or _service(way, role, options.workbench)
-    forget = None if options.campaign else way.home.folder("cache") / f"ended-{role}"
+    cache = None if options.campaign else way.home.folder("cache") / role
     async with AsyncExitStack() as stack:
         if options.health:
             from arbor_cli import health
 
             await stack.enter_async_context(health.reporting(options.health, lambda: bool(log and log.connected)))
-        log = await stack.enter_async_context(way.log(role, options.campaign, forget=forget))
+        log = await stack.enter_async_context(way.log(role, options.campaign, cache=cache))
         logger.info("serving", member=log.author.identity.certificate.name)
         await run(log)
 

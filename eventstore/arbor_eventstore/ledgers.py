@@ -2,8 +2,8 @@
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
 
+from arbor_eventstore.snapshots import Snapshot
 from arbor_schemas.events import MemberRevoked
 from arbor_schemas.fold import Ledger, fold, parse
 from arbor_schemas.rules.base import Void
@@ -15,15 +15,28 @@ LINGER = 10.0  # seconds between a campaign's end and its being forgotten, for t
 
 
 class Ledgers:
-    def __init__(self, root_key: str, forget: Path | None) -> None:
+    def __init__(self, root_key: str, forgetful: bool) -> None:
         self.all: dict[str, Ledger] = {}  # in order of first appearance
         self.states: dict[str, State] = {}
         self.revoked: dict[str, int] = {}  # by key, the sequence in the stream from which it counts
-        self._root_key, self._cache = root_key, forget
-        self._forgotten = _names(forget) if forget else set()
+        self.sequence = 0  # in the stream, of the last entry folded
+        self._last = b""
+        self._root_key, self._forgetful, self._forgotten = root_key, forgetful, set[str]()
+
+    def snapshot(self) -> Snapshot:
+        kept = dict(self.all), set(self.states), dict(self.revoked), set(self._forgotten)
+        return Snapshot(self.sequence, self._last, *kept)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.sequence, self._last, ledgers, ours, self.revoked, self._forgotten = snapshot
+        self.all.update(ledgers)
+        for name, ledger in ledgers.items():
+            if ledger.state:
+                self._note(ledger.state, name in ours)
 
     def add(self, sequence: int, entry: Entry) -> str | None:
         """Returns why the entry is void, if it is."""
+        self.sequence, self._last = sequence, entry.data
         if (name := entry.campaign) == MEMBERS:
             self.note_revocation(sequence, entry)
         if name in self._forgotten:
@@ -31,10 +44,7 @@ class Ledgers:
         before = self.all.get(name) or Ledger(name)
         after = self.all[name] = fold(before, entry)
         if (state := after.state) and state is not before.state:
-            if name in self.states or (before.state is None and self._ours(after, sequence)):
-                self.states[name] = state
-            if state.result and self._cache:
-                asyncio.get_running_loop().call_later(LINGER, self._forget, name, self._cache)
+            self._note(state, name in self.states or (before.state is None and self._ours(after, sequence)))
         return None if after.voids is before.voids else after.voids.get(after.position)
 
     def note_revocation(self, sequence: int, entry: Entry) -> None:
@@ -48,15 +58,13 @@ class Ledgers:
         disowned = any(self.revoked.get(member.key, sequence) < sequence for member in started.members.values())
         return started.state.started.root_key == self._root_key and started.campaign != MEMBERS and not disowned
 
-    def _forget(self, name: str, cache: Path) -> None:
+    def _note(self, state: State, ours: bool) -> None:
+        if ours:
+            self.states[state.id] = state
+        if state.result and self._forgetful:
+            asyncio.get_running_loop().call_later(LINGER, self._forget, state.id)
+
+    def _forget(self, name: str) -> None:
         self._forgotten.add(name)
         self.all.pop(name, None)
         self.states.pop(name, None)
-        with suppress(OSError), cache.open("a", encoding="utf-8") as file:
-            file.write(f"{name}\n")
-
-
-def _names(cache: Path) -> set[str]:
-    with suppress(OSError):
-        return set(cache.read_text("utf-8", "replace").split("\n")[:-1])  # the last line may be torn
-    return set()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nats.aio.client import Client
 
-from arbor_eventstore import streams
+from arbor_eventstore import snapshots, streams
 from arbor_eventstore.artifacts import Artifacts
 from arbor_eventstore.clock import Clock
 from arbor_eventstore.credentials import Credentials
@@ -24,6 +24,8 @@ from arbor_schemas.signing import SUBJECT, Entry
 from arbor_schemas.state import State
 
 __all__ = ["MEMBERS", "SIGNATURE", "Log", "LogUnavailable", "connect"]
+
+_SNAPSHOT_EVERY = 2000  # entries: half a second of replay
 
 OnEntry = Callable[[Entry], None]
 
@@ -44,7 +46,6 @@ class Log:
         self.artifacts = Artifacts(link)
         self._link, self._kept, self._on_entry = link, kept, on_entry
         self._clock = Clock()
-        self._sequence = 0  # in the stream, of the last entry folded
         self._failure: BaseException | None = None  # that ended the following
         self._moved = asyncio.Event()
         self._appending = asyncio.Lock()
@@ -95,8 +96,8 @@ class Log:
 
     async def _reach(self, sequence: int) -> None:
         """A command's patience runs only while nothing arrives."""
-        while (before := self._sequence) < sequence:
-            await self._expect(lambda: self._sequence > before)
+        while (before := self._kept.sequence) < sequence:
+            await self._expect(lambda: self._kept.sequence > before)
 
     async def _expect(self, condition: Callable[[], object]) -> None:
         async def attempt(wait: float) -> None:
@@ -106,7 +107,7 @@ class Log:
         await self._link.persist("deliver the log", attempt)
 
     def _receive(self, sequence: int, entry: Entry) -> None:
-        verdict, self._sequence = self._kept.add(sequence, entry), sequence
+        verdict = self._kept.add(sequence, entry)
         if (sent := self._sent) and entry.signature == sent.signature and not sent.folded:  # later copies are void
             sent.folded, sent.verdict = True, verdict
             self._clock.witness(entry.time, sent.time)
@@ -115,18 +116,36 @@ class Log:
         self._moved.set()
 
     @asynccontextmanager
-    async def _following(self, campaign: str | None) -> AsyncIterator[None]:
+    async def _following(self, campaign: str | None, cache: Path | None) -> AsyncIterator[None]:
+        if cache:
+            await self._restore(cache)
+        saved = self._kept.sequence
         if campaign:
             self._only = campaign
             await self._read_revocations()
         feed = Feed(self._link, self._clock, f"{SUBJECT}.{campaign or '*'}.>", self._receive)
-        following = asyncio.create_task(self._follow(feed))
+        feed.sequence = saved
+        tasks = [asyncio.create_task(self._follow(feed))]
         try:
             await self._reach(await feed.last())
             await self._expect(lambda: self.now() > 0)
+            tasks += [asyncio.create_task(self._save(cache, saved))] if cache else []
             yield
         finally:
-            await end(following)
+            for task in tasks:
+                await end(task)
+
+    async def _restore(self, cache: Path) -> None:
+        if snapshot := snapshots.load(cache):
+            stored = await self._link.message(streams.LOG, seq=snapshot.sequence)
+            if stored and payload(stored) == snapshot.last:
+                self._kept.restore(snapshot)
+
+    async def _save(self, cache: Path, saved: int) -> None:
+        with suppress(LogUnavailable):  # whoever uses the log hears of that
+            while await self.until(lambda: self._kept.sequence >= saved + _SNAPSHOT_EVERY):  # noqa: B023
+                saved = self._kept.sequence
+                await asyncio.to_thread(snapshots.save, cache, self._kept.snapshot())
 
     async def _follow(self, feed: Feed) -> None:
         try:
@@ -146,12 +165,12 @@ async def connect(
     credentials: Credentials,
     campaign: str | None = None,
     on_entry: OnEntry | None = None,
-    forget: Path | None = None,
+    cache: Path | None = None,
     patient: bool | None = None,
 ) -> AsyncIterator[Log]:
     """Follow one campaign, or all. The log is yielded once everything stored so far has been folded.
 
-    With `forget`, a campaign is dropped soon after its end, and noted in that file so that a restart skips it.
+    A `cache` is for a service that runs for days: it drops campaigns that have ended, and restarts from that file.
     A `patient` member waits for the broker for ever; by default the services are.
     """
     identity = credentials.identity
@@ -164,7 +183,7 @@ async def connect(
         if not credentials.jwt:  # a deployment's brokers do it themselves
             await link.persist("create the log", lambda _: streams.declare(link.wire))
         log = Log(
-            Author(identity, secrets.token_hex(8)), link, peers.wire, Ledgers(identity.root_key, forget), on_entry
+            Author(identity, secrets.token_hex(8)), link, peers.wire, Ledgers(identity.root_key, bool(cache)), on_entry
         )
-        async with log._following(campaign):
+        async with log._following(campaign, cache):
             yield log

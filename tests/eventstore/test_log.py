@@ -7,13 +7,14 @@ import time
 
 import pytest
 
-from arbor_eventstore import ledgers, service
+from arbor_eventstore import ledgers, service, snapshots
 from arbor_eventstore.artifacts import ArtifactMissing
 from arbor_eventstore.link import Link
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
 from arbor_schemas.fold import replay
 from arbor_schemas.spec import Serve, Spec
+from tests.profiler.bench import until
 from tests.support.terminal import running
 
 JUNK = [
@@ -108,8 +109,7 @@ async def test_an_event_stored_twice_has_the_verdict_of_its_first_copy(broker, m
 
 async def test_an_ended_campaign_is_forgotten_only_on_request(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(ledgers, "LINGER", 0)
-    cache = tmp_path / "ended"
-    async with broker.log() as operator, broker.log("orchestrator", forget=cache) as log:
+    async with broker.log() as operator, broker.log("orchestrator", cache=tmp_path / "cache") as log:
         await start(operator, "one")
         await start(operator, "two")
         await log.until(lambda: "two" in log.states)
@@ -122,8 +122,28 @@ async def test_an_ended_campaign_is_forgotten_only_on_request(broker, tmp_path, 
             await asyncio.sleep(0.01)
         assert await log.append("one", e.WorkClaimed(work="x")) == "the campaign has ended"
         assert list(log.ledgers) == ["two"] and "one" in operator.states
-    async with broker.log(forget=cache) as restarted, broker.log(forget=tmp_path / "deleted") as afresh:
-        assert list(restarted.ledgers) == list(restarted.states) == ["two"] and "two" in afresh.states
+
+
+async def test_a_restart_from_the_cache_reads_only_what_is_new_and_folds_the_same(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor_eventstore.log._SNAPSHOT_EVERY", 1)
+    cache, read = tmp_path / "cache", []
+    async with broker.log() as operator:
+        await start(operator)
+        async with broker.log("critic", cache=cache):
+            await until(cache.exists)
+        await operator.append("one", e.StopRequested())
+        async with broker.log("critic", cache=cache, on_entry=read.append) as restarted:
+            assert len(read) == 1 and restarted.ledgers == operator.ledgers and restarted.states == operator.states
+
+
+@pytest.mark.parametrize("torn", [False, True])
+async def test_a_cache_that_is_torn_or_of_another_stream_is_ignored(broker, tmp_path, torn):
+    snapshots.save(cache := tmp_path / "cache", snapshots.Snapshot(1, b"other", {}, set(), {}, {"one"}))
+    cache.write_bytes(cache.read_bytes()[: -5 if torn else None])
+    async with broker.log() as operator:
+        await start(operator)
+    async with broker.log("critic", cache=cache) as log:
+        assert list(log.states) == ["one"]
 
 
 async def test_a_long_log_is_read_whole(broker):

@@ -41,10 +41,10 @@ class Fleet:
         role: Role | None = "operator",
         campaign: str | None = None,
         on_entry: Callable[[Entry], None] | None = None,
-        forget: Path | None = None,
+        cache: Path | None = None,
     ) -> AsyncIterator[Log]:
         try:
-            async with connect(self.credentials(role), campaign, on_entry, forget, None if role else False) as log:
+            async with connect(self.credentials(role), campaign, on_entry, cache, None if role else False) as log:
                 yield log
         except LogUnavailable as error:
             raise Failed(f"{', '.join(self._credentials.servers)}: {error}") from None

@@ -47,10 +47,10 @@ class Broker:
         role: Role | None = "operator",
         campaign: str | None = None,
         on_entry: Callable[[Entry], None] | None = None,
-        forget: Path | None = None,
+        cache: Path | None = None,
     ) -> AsyncIterator[Log]:
         try:
-            async with connect(self.credentials(role or "reader"), campaign, on_entry, forget) as log:
+            async with connect(self.credentials(role or "reader"), campaign, on_entry, cache) as log:
                 yield log
         except LogUnavailable as error:
             raise Failed(f"{error}; its log is {self._folder / 'nats.log'}") from None
