@@ -102,3 +102,26 @@ def test_a_source_tree_reads_back_the_same_and_its_harness_must_lie_outside_it(r
     assert spec.serve.build[1] == ("cmake", "--build", "b") and read(as_yaml(spec)).spec == spec
     with pytest.raises(BadInput, match="a patch could alter it"):
         read(text + "src/bench {seed} {inputs}")
+
+
+def test_a_fleets_server_need_not_exist_on_this_machine(tmp_path):
+    (path := tmp_path / "c.yaml").write_text("serve: {command: 'llama-server -m ${NOT_SET_HERE}/m.gguf'}")
+    spec = load(path, fleet=True).spec
+    assert (spec.serve.cwd, spec.serve.engine, spec.workload.concurrency) == (".", "llama.cpp", 64)
+    path.write_text("serve: {command: './absent --port {port}', cwd: /nowhere, hardware: cpu}")
+    spec = load(path, fleet=True).spec
+    assert (spec.serve.cwd, spec.workload.concurrency) == ("/nowhere", 8)
+
+
+@pytest.mark.parametrize(
+    ("text", "field"),
+    [
+        (f"{SERVE}  source: absent", "source"),
+        (f"{SERVE}workload: {{dataset: absent}}", "dataset"),
+        ("serve: {command: x}", "port"),
+    ],
+)
+def test_a_fleets_campaign_is_still_checked(tmp_path, text, field):
+    (path := tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(BadInput, match=f"c.yaml.*{field}"):
+        load(path, fleet=True)
