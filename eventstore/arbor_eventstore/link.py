@@ -57,7 +57,7 @@ class Link:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(TimeoutError, NatsError, OSError):
+        with suppress(TimeoutError, NatsError, OSError, AttributeError):  # it flushes even a closed TLS transport
             await asyncio.wait_for(self.wire.close(), 2)
 
     async def ask(self, subject: str, data: bytes, timeout: float, headers: dict[str, str] | None = None) -> Json:

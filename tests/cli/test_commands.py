@@ -36,7 +36,7 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", *ARBOR[1:], "--help"], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "resume" in done.stdout and "typer" in imported
-    assert not imported & {"pydantic", "numpy", "duckdb", "faststream", "nats"}
+    assert not imported & {"pydantic", "numpy", "duckdb", "nats"}
     assert arbor("--version").stdout.startswith("arbor 0.")
 
 

@@ -59,7 +59,7 @@ class Place:
             package = self.tree.parent if (self.tree / "__init__.py").exists() else self.tree
             paths = os.pathsep.join(filter(None, (str(package), launcher.environment.get("PYTHONPATH"))))
             return replace(launcher, overlay={"PYTHONPATH": paths})
-        cwd, keyless = Path(self.serve.cwd), Secrets(_keyless(launcher.secrets.environment, self.serve))
+        cwd, keyless = Path(self.serve.cwd).absolute(), Secrets(_keyless(launcher.secrets.environment, self.serve))
         words = [keyless.resolve(text) for text in (*trusted, *self.serve.env.values())]
         named = [path for path in sandbox.named(words, cwd) if not path.is_relative_to(self.path)]
         hub = Path(keyless.environment["HF_HUB_CACHE"])
