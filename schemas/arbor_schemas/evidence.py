@@ -77,7 +77,8 @@ def differences(state: State, comparison: Comparison, run: int = 0) -> list[floa
 
 def noise(state: State) -> Noise:
     """Pooled over the calibration and every comparison so far. Screens are chosen by their luck, and left out."""
-    groups = [[log_score(state, trial) for trial in calibrations(state)]]
+    alike = {trial.devices for trial in calibrations(state)}  # a pair never sees the difference between two devices
+    groups = [[log_score(state, t) for t in calibrations(state) if t.devices == devices] for devices in sorted(alike)]
     groups += [[d / math.sqrt(2) for d in differences(state, c)] for c in state.comparisons]
     groups = [group for group in groups if len(group) > 1]
     return Noise(sum(variance(g) * (len(g) - 1) for g in groups), sum(len(g) - 1 for g in groups))

@@ -32,6 +32,7 @@ class Claim:
 class Profiler:
     name: str
     offer: e.DevicesOffered
+    since: int  # the first trial after it
 
 
 @dataclass(frozen=True)

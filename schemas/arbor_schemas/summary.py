@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal, TypedDict
 
-from arbor_schemas import building
+from arbor_schemas import building, faults
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.evidence import calibrations, launches_of, log_score, mean_latency
 from arbor_schemas.measurements import Command
@@ -105,7 +105,7 @@ def waiting_for(state: State) -> str | None:
     if state.pending:
         first, *others = state.pending
         verb = "the profiler to measure" if f"trial/{first.id}" in state.claims else "a profiler to take"
-        return f"{verb} {caption(state, first)}" + (f", and {len(others)} more" if others else "")
+        return f"{verb} {caption(state, first)}" + (f", and {len(others)} more" if others else "") + _shortfall(state)
     if node := next((node for node in state.open_nodes if node.change is None), None):
         return f"a specialist to build #{node.id} {node.title}"
     if task := next((task for task in state.tasks if task.unsettled), None):
@@ -115,6 +115,14 @@ def waiting_for(state: State) -> str | None:
             else f"the checks on task {task.id}'s patch"
         )
     return "the Orchestrator to decide" if state.offers else "a specialist to offer actions"
+
+
+def _shortfall(state: State) -> str:
+    if sick := sorted(faults.benched(state)):
+        return f"; launches keep failing on {', '.join(sick)}: mend that, and restart its profiler"
+    most = max(len(profiler.offer.devices) for profiler in state.profilers.values())
+    began = state.survey.hardware.devices if state.survey else 0
+    return f"; no host has more than {most} of the {began} devices that the campaign began with" if most < began else ""
 
 
 def _no_profiler(state: State) -> str:

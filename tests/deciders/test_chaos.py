@@ -8,6 +8,7 @@ from arbor_schemas import evidence
 from arbor_schemas.fold import parse
 from tests.support.chaos import Fleet, Weather, stormy
 from tests.support.sim import everyday
+from tests.support.world import World, crash
 
 DECISIONS = {"NodeOpened": "node", "TrialOrdered": "trial", "TrialFinished": "trial", "TrialReviewed": "trial"}
 
@@ -46,3 +47,32 @@ def test_four_profilers_find_the_same_in_less_time():
     assert together.elapsed < alone.elapsed / 2  # by the simulated clock
     assert len({world.truth(state.nodes[state.result.node].settings) for state in (alone, together)}) == 1
     assert len({trial.devices for trial in together.trials}) == 4
+
+
+def small_gain():
+    return World({"--fused": ["off", "on"]}, lambda settings: 1.08 ** (settings["--fused"] == "on"), noise=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_uneven_hosts_do_not_hide_a_small_gain(seed):
+    assert Fleet(small_gain(), seed, profilers=4, unevenness=0.05).run().state.result.node != 0
+
+
+def test_hosts_that_leave_in_the_final_comparison_cost_only_their_pairs():
+    fleet = Fleet(replace(small_gain(), noise=0.02), 1, profilers=8, launches=70)
+    fleet.run(until=lambda s: sum(t.order.purpose == "final" and bool(s.partner(t)) for t in s.pending) > 5)
+    for host in range(6):
+        fleet.lose(f"host{host}")
+    assert fleet.run().state.result.node != 0
+
+
+@pytest.mark.parametrize("host", range(4))
+@pytest.mark.parametrize(
+    "line", ["CUDA error: uncorrectable ECC error", "CUDA error: an illegal memory access was encountered"]
+)
+def test_a_host_that_always_fails_is_left_out_and_no_change_is_blamed_for_it(host, line):
+    fleet = Fleet(world := replace(everyday(), noise=0.01), host, profilers=4, launches=50)
+    fleet.ailments[f"host{host}"] = crash(line)
+    state = fleet.run().state
+    assert world.truth(state.nodes[state.result.node].settings) == pytest.approx(1.68)
+    assert sum(trial.devices == (f"cpu@host{host}",) for trial in state.trials) <= 3

@@ -67,9 +67,16 @@ def test_an_unlike_host_offers_nothing_and_the_campaign_says_why(campaign, chang
 
 
 def test_the_campaign_file_can_ask_for_hardware():
-    offers.check_hardware(Serve(command=("x",), hardware="cuda h100"), H100.hardware)
+    offers.check_hardware(Serve(command=("x",), hardware="cuda h100"), H100)
     with pytest.raises(Fault, match="asks for MI300, and this host has H100"):
-        offers.check_hardware(Serve(command=("x",), hardware="MI300"), H100.hardware)
+        offers.check_hardware(Serve(command=("x",), hardware="MI300"), H100)
+
+
+def test_a_host_with_too_few_gpus_does_not_become_the_campaigns():
+    with pytest.raises(Fault, match="takes 8 GPUs, and this host has 4"):
+        offers.check_hardware(
+            Serve(command=("x",)), H100.model_copy(update={"settings": {"--tensor-parallel-size": "8"}})
+        )
 
 
 def test_a_tensor_parallel_trial_gets_neighbouring_gpus_together(campaign):
@@ -125,6 +132,20 @@ async def test_gpus_are_held_side_by_side_and_the_processor_alone(bench):
     await takes("cpu@host")
 
 
+async def test_whoever_needs_the_whole_processor_is_not_overtaken(bench):
+    served = []
+
+    async def takes(device):
+        async with locks.hold([device]):
+            served.append(device)
+
+    async with locks.hold(POOL[:1]):
+        waiting = [asyncio.create_task(takes(device)) for device in (locks.CPU, POOL[1])]
+        await asyncio.wait(waiting, timeout=0.2)
+    await asyncio.gather(*waiting)
+    assert served == [locks.CPU, POOL[1]]
+
+
 def test_a_tree_travels_whole_and_always_as_the_same_bytes(tmp_path):
     for name in "src/a.c", ".git/config", "build/CMakeCache.txt":
         (file := tmp_path / "tree" / name).parent.mkdir(parents=True)
@@ -163,8 +184,8 @@ def test_the_end_clears_away_all_but_what_a_result_or_another_campaign_names(tmp
     world = World({}, fault=lambda *_: reads(command=Command(words=("server", str(handed_back)))))
     first, second = simulate(world, 3, name="first").state, simulate(World({}), 3, name="second").state
     (tmp_path / "sources/first/copy").mkdir(parents=True)
-    sweeping.used("first", files, tmp_path)
     sweeping.used("running", [others], tmp_path)
+    sweeping.used("first", files, tmp_path)
     sweeping.ended(first, tmp_path)
     sweeping.used("second", [handed_back], tmp_path)
     sweeping.ended(second, tmp_path)

@@ -96,6 +96,8 @@ class Process:
             trial, pace = state.trials[dispatch.number(work)], fleet.paces[self.name]
             world = replace(fleet.world, speed=lambda settings: pace * fleet.world.speed(settings))
             measurement = world.launch(state, trial, fleet.now)
+            if spoil := fleet.ailments.get(self.name):
+                measurement = spoil(measurement).model_copy(update={"seconds": 5})
             yield measurement.seconds * fleet.random.uniform(0.9, 1.1)
             yield from self.say(e.TrialFinished(trial=trial.id, measurement=measurement))
 
@@ -106,6 +108,7 @@ class Fleet:
         self.now, self.numbers = 1.8e9, itertools.count()
         self.entries, self.history, self._agenda, self._idle, self._living = [], [Ledger("sim")], [], [], {}
         self.paces = {f"host{n}": self.random.lognormvariate(0, unevenness) for n in range(profilers)}
+        self.ailments = {}  # by host, what spoils each of its launches
         operator = author("operator")
         start = e.CampaignStarted(root_key=operator.identity.root_key, spec=world.spec(launches), seed=seed * 10_000)
         self.store(operator.write(self.ledger, start))
@@ -132,9 +135,14 @@ class Fleet:
         self._wake()
         return self.ledger.voids.get(self.ledger.position)
 
-    def run(self):
+    def lose(self, name):
+        """For good."""
+        self._living = {key: process for key, process in self._living.items() if process.name != name}
+        self._wake()
+
+    def run(self, until=lambda state: state.result):
         quiet = 0
-        while not self.state.result:
+        while not until(self.state):
             if not self._agenda:  # everyone waits: only time can move them
                 quiet, self.now = quiet + 1, self.now + 30
                 assert quiet < 300, "the campaign is stuck"
@@ -144,6 +152,8 @@ class Fleet:
         return self
 
     def _act(self, process, life):
+        if process.id not in self._living:
+            return None
         if (luck := self.random.random()) < self.weather.crashes:
             del self._living[process.id]
             self._start(process.role, process.name, self.random.expovariate(0.1))

@@ -59,7 +59,7 @@ def _launch(state: State, trial: Trial, devices: tuple[str, ...]) -> State:
 
 
 def offer(state: State, event: e.DevicesOffered, speaker: Speaker) -> State:
-    return state.but(profilers=state.profilers.set(speaker.process, Profiler(speaker.name, event)))
+    return state.but(profilers=state.profilers.set(speaker.process, Profiler(speaker.name, event, len(state.trials))))
 
 
 def leave(state: State, event: e.ProfilerLeft) -> State:

@@ -32,7 +32,7 @@ def _consequences(state: State, trial: Trial) -> list[Event]:
     """Those that the fold will accept: the rest have been said already, or give way to an earlier one."""
     said: list[Event] = []
     for event in chain(
-        stability.watch_host(state),
+        stability.watch_host(state, trial),
         constraints.lift(state),
         stability.roll_back(state, trial),
         constraints.forbid(state, trial),

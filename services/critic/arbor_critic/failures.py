@@ -3,6 +3,7 @@
 from io import StringIO
 from itertools import chain
 
+from arbor_critic.constraints import ERRATIC
 from arbor_critic.diagnosis import diagnose
 from arbor_schemas.causes import Diagnosis
 from arbor_schemas.events import Finding, TrialReviewed
@@ -49,12 +50,18 @@ def judge(state: State, trial: Trial, measurement: Measurement, diagnosis: Diagn
     label = diagnosis.cause.replace("_", " ") if diagnosis.cause != "unknown" or not failure else failure.message
     detail = what if label == what else f"{label}: {what}"
     host = diagnosis.blame == "host" and not _singled_out(state, trial)
+    host |= diagnosis.cause in ERRATIC and unproven(state, trial)
     # The original has worked here before, so it is the host that has changed.
     if (original and (host or not trial.settings)) or (failure and failure.kind == "host"):
         finding = Finding(rule="host", detail=detail)
         return TrialReviewed(trial=trial.id, verdict="faulty", findings=(finding,), diagnosis=diagnosis)
     finding = Finding(rule=diagnosis.cause, detail=detail)
     return TrialReviewed(trial=trial.id, verdict="crashed", findings=(finding,), diagnosis=diagnosis)
+
+
+def unproven(state: State, trial: Trial) -> bool:
+    """Nothing has worked yet on one of its devices."""
+    return not set(trial.devices) <= {device for other in state.trials if served(other) for device in other.devices}
 
 
 def _crawling(measurement: Measurement) -> bool:

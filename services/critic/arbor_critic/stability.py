@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from arbor_critic.constraints import exactly
+from arbor_critic.failures import unproven
 from arbor_schemas import faults
 from arbor_schemas.events import CampaignPaused, CheckRequested, Event, MotionRaised
+from arbor_schemas.faults import IN_A_ROW, SICK
 from arbor_schemas.state import ROOT, State, Trial
 
-_SICK = {"host", "busy_device", "throttled"}
-_IN_A_ROW = 3
 _EXPLAINED_IN_A_ROW = 5  # a bold search does run out of memory a few times over
 _LEAST_DISK = 256 << 20
 
@@ -38,13 +38,15 @@ def roll_back(state: State, trial: Trial) -> Iterator[MotionRaised]:
     )
 
 
-def watch_host(state: State) -> Iterator[Event]:
-    trials = [trial for trial in state.trials[state.watched_from :] if trial.review]
-    if not trials:
+def watch_host(state: State, trial: Trial) -> Iterator[Event]:
+    """The one that this trial ran on. No person is called while others can do its work."""
+    trials = [t for t in state.trials[state.watched_from :] if t.review and t.devices == trial.devices]
+    if not trials or faults.benched(state).intersection(trial.devices):
         return
     if reason := _disk(trials) or _sickness(trials):
-        yield CampaignPaused(evidence=tuple(trial.id for trial in trials[-_IN_A_ROW:]), reason=reason)
-    elif _in_doubt(trials):
+        where = f" ({', '.join(trial.devices)})" if state.started.fleet else ""
+        yield CampaignPaused(evidence=tuple(t.id for t in trials[-IN_A_ROW:]), reason=reason + where)
+    elif _in_doubt(trials) or (trial.settings and "host" in trial.rules and unproven(state, trial)):
         last, reason = trials[-1], "launches keep failing; does the original still work?"
         yield CheckRequested(check=len(state.checks), trial=last.id, without=tuple(last.settings), reason=reason)
 
@@ -53,9 +55,9 @@ def _disk(trials: list[Trial]) -> str | None:
     last = trials[-1].review
     if last and last.diagnosis and any("no space left" in line.lower() for line in last.diagnosis.evidence):
         return f"The disk is full: {last.diagnosis.evidence[0]}. Free some space."
-    readings = (trial.measurement.telemetry.disk_free for trial in trials[-_IN_A_ROW - 1 :] if trial.measurement)
+    readings = (trial.measurement.telemetry.disk_free for trial in trials[-IN_A_ROW - 1 :] if trial.measurement)
     free = [reading for reading in readings if reading is not None]
-    fall = min(before - after for before, after in pairwise(free)) if len(free) > _IN_A_ROW else 0
+    fall = min(before - after for before, after in pairwise(free)) if len(free) > IN_A_ROW else 0
     if free and free[-1] < max(_LEAST_DISK, 2 * fall):
         pace = f", and each launch takes {fall >> 20} MiB" if fall >> 20 > 0 else ""
         return f"The disk is nearly full: {free[-1] >> 20} MiB are left{pace}. Free some space."
@@ -63,9 +65,9 @@ def _disk(trials: list[Trial]) -> str | None:
 
 
 def _sickness(trials: list[Trial]) -> str | None:
-    sick, last = list(takewhile(lambda trial: trial.rules & _SICK, reversed(trials))), trials[-1]
+    sick, last = list(takewhile(lambda trial: trial.rules & SICK, reversed(trials))), trials[-1]
     control = last.order.purpose == "check" and not last.settings and "host" in last.rules
-    if last.review and (control or len(sick) >= _IN_A_ROW):
+    if last.review and (control or len(sick) >= IN_A_ROW):
         return f"The host keeps spoiling launches: {last.review.findings[0].detail}. See to that."
     return None
 
@@ -81,4 +83,4 @@ def _in_doubt(trials: list[Trial]) -> bool:
     explained = (
         alike and alike[0].review and alike[0].review.diagnosis and alike[0].review.diagnosis.blame == "direction"
     )
-    return bool(alike) and len(alike) % (_EXPLAINED_IN_A_ROW if explained else _IN_A_ROW) == 0
+    return bool(alike) and len(alike) % (_EXPLAINED_IN_A_ROW if explained else IN_A_ROW) == 0

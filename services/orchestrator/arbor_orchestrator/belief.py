@@ -95,11 +95,17 @@ def _fit(state: State, priors: bool) -> tuple[Space, Surrogate]:
     space, trials = Space(state), [trial for trial in state.trials if measured(trial)][-_MEMORY:]
     levels = space.levels([_at_work(trial) for trial in trials])
     logs = tuple(log_score(state, trial) for trial in trials)
-    return space, _surrogate(space.dimensions(priors), tuple(map(tuple, levels.tolist())), logs)
+    places = sorted({trial.devices for trial in trials})
+    hosts = tuple(places.index(trial.devices) for trial in trials)
+    return space, _surrogate(space.dimensions(priors), tuple(map(tuple, levels.tolist())), logs, hosts)
 
 
 @lru_cache(maxsize=8)  # several decisions follow each launch
 def _surrogate(
-    dimensions: tuple[Dimension, ...], levels: tuple[tuple[int, ...], ...], logs: tuple[float, ...]
+    dimensions: tuple[Dimension, ...],
+    levels: tuple[tuple[int, ...], ...],
+    logs: tuple[float, ...],
+    hosts: tuple[int, ...],
 ) -> Surrogate:
-    return Surrogate(dimensions, np.array(levels, dtype=np.intp), np.maximum(logs, max(logs) - _ABYSS))
+    floored = np.maximum(logs, max(logs) - _ABYSS)
+    return Surrogate(dimensions, np.array(levels, dtype=np.intp), floored, np.array(hosts, dtype=np.intp))

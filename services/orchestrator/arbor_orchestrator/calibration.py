@@ -27,7 +27,7 @@ def calibrate(turn: Turn) -> Decision | None:
     tried = [trial for trial in state.trials if trial.order.purpose == "calibrate" and not trial.pending]
     if state.stop:
         return [give_up(turn, "stopped", "Stopped before the original had been measured.")]
-    if _hopeless(tried, sound):
+    if _hopeless(tried, sound) and not _second_opinion(turn, tried):
         return [give_up(turn, "failed", f"The original command could not be measured: {_why(tried[-1])}")]
     if not turn.affords(1, turn.launch_seconds(ROOT)):
         if running:
@@ -56,6 +56,11 @@ def _hopeless(tried: list[Trial], sound: list[Trial]) -> bool:
         if never_ready or tried[-1].verdict in ("crashed", "harmful"):
             return True
     return len(tried) >= _TRIES and all(trial.verdict != "sound" for trial in tried[-_TRIES:])
+
+
+def _second_opinion(turn: Turn, tried: list[Trial]) -> bool:
+    """So far it has failed in one place only, and the next launch will go to another."""
+    return len({trial.devices for trial in tried}) == 1 and turn.usable != turn.state.offered
 
 
 def _why(trial: Trial) -> str:

@@ -1,6 +1,7 @@
 """Confirmation: fresh launches of a node and the baseline in turn, until the interval decides."""
 
 import math
+from collections import Counter
 from statistics import fmean
 
 from arbor_orchestrator import planning
@@ -88,9 +89,10 @@ def culprit(state: State, comparison: Comparison) -> Trial | None:
 
 
 def spoiled(state: State, comparison: Comparison) -> bool:
-    """Launches that were sound, and then struck for a re-test, do not count."""
-    ended = (trial for number in comparison.trials if not (trial := state.trials[number]).pending)
-    return sum(trial.review is None or trial.review.verdict != "sound" for trial in ended) > _SPOILED
+    """On any one device, so that a host that goes wrong or leaves does not take the others' pairs with it."""
+    trials = (state.trials[number] for number in comparison.trials)
+    lost = Counter(trial.devices for trial in trials if trial.review and trial.review.verdict != "sound")
+    return max(lost.values(), default=0) > _SPOILED
 
 
 def close_for(trial: Trial) -> NodeClosed:

@@ -48,7 +48,7 @@ def _abandon(turn: Turn, trial: Trial) -> str | None:
         return "its comparison is over"
     claim = state.claims.get(f"trial/{trial.id}")
     unattended = claim is None or claim.process not in state.profilers
-    if unattended and state.offered and not state.offered.issuperset(state.bound_to(trial)):
+    if unattended and turn.usable and not turn.usable.issuperset(state.bound_to(trial)):
         return "the devices of its pair have left"
     # With no launch left, nobody can take over from a profiler that has died.
     overdue = turn.spent > trial.ordered_at + trial.order.seconds

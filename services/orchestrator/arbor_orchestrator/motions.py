@@ -2,7 +2,7 @@
 
 from arbor_orchestrator import planning
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas.events import Event, MotionAccepted, MotionDisputed
+from arbor_schemas.events import CheckRequested, Event, MotionAccepted, MotionDisputed
 from arbor_schemas.evidence import measured
 from arbor_schemas.settings import inside
 from arbor_schemas.state import Motion
@@ -49,21 +49,26 @@ def _reproduce(turn: Turn, motion: Motion) -> Event:
 
 
 def run_check(turn: Turn) -> Decision | None:
-    """Only the latest: it knows the answers to those before it."""
+    """The latest first: it knows the answers to those before it."""
     state = turn.state
-    if not state.checks or state.stop:
-        return None
     if any(trial.order.purpose == "check" for trial in state.pending):
         return WAIT
-    check = state.checks[-1]
-    tries = [trial for trial in state.trials if trial.order.check == check.check]
-    if any(trial.stands for trial in tries) or len(tries) >= _TRIES or state.forbids(state.check_settings(check)):
+    check = next((check for check in reversed(state.checks) if _unanswered(turn, check)), None)
+    if check is None or state.stop:
         return None
     fault = state.trials[check.trial].order
     proof = planning.least_final_cost(turn, state.baseline)
     if not turn.affords(*proof.plus(planning.Cost(1, turn.launch_seconds(fault.node)))):
         return None
     return [turn.order(fault.node, "check", fault.seconds, check=check.check, probe=fault.probe, sweep=fault.sweep)]
+
+
+def _unanswered(turn: Turn, check: CheckRequested) -> bool:
+    state = turn.state
+    tries = [trial for trial in state.trials if trial.order.check == check.check]
+    if any(trial.stands for trial in tries) or len(tries) >= _TRIES or state.forbids(state.check_settings(check)):
+        return False
+    return turn.usable.issuperset(state.trials[check.trial].devices) or not tries
 
 
 def _affordable(turn: Turn, motion: Motion) -> bool:

@@ -9,7 +9,7 @@ from arbor_orchestrator.ending import begin_final
 from arbor_orchestrator.planning import Cost
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, NodeClosed, NodeOpened, StopReason
-from arbor_schemas.evidence import launches_of, log_score, measured
+from arbor_schemas.evidence import launches_of, log_score, measured, noise
 from arbor_schemas.state import Node, State
 
 _TRIES = 3  # at a screen that can be believed
@@ -22,8 +22,10 @@ _UNPROVABLE = "too little to confirm with what is left"  # this ends the search,
 
 def advance(turn: Turn) -> Decision:
     state = turn.state
-    if any(trial.order.purpose != "screen" for trial in state.pending):
-        return WAIT  # the choice rests on the calibration and the profile
+    if {trial.order.purpose for trial in state.pending} - {"screen", "calibrate"} or (
+        state.pending and not noise(state).freedom
+    ):
+        return WAIT  # the choice rests on the profile, and on some idea of the noise
     if not state.stop and not turn.aborted and _awaiting_specialist(turn):
         return WAIT
     belief, screening = Belief(state, turn.strict), {trial.order.node for trial in state.pending}

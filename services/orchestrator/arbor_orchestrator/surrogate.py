@@ -19,6 +19,7 @@ _SCALES = np.array([0.003, 0.05, 0.15, 0.5])  # of a knob's effect, in logs
 _ACTIVE_ODDS = np.array([0.4, 0.53, 0.07])  # of the last three, for a knob that does something
 _NOISES = np.array([0.005, 0.01, 0.02, 0.03, 0.045, 0.065, 0.09, 0.13, 0.19, 0.28])  # of one launch
 _NOISE_ODDS = np.exp(-0.5 * np.log(_NOISES / 0.04) ** 2)
+_SPREADS, _SPREAD_ODDS = np.array([0.005, 0.03, 0.1]), np.array([0.6, 0.3, 0.1])  # between devices of one kind
 _PAIR_SCALE = 0.12  # of the effect of a pair that has one
 _PAIR_CHANCE = 0.01  # that two idle knobs pay together,
 _ACTIVE_PAIR_CHANCE = 0.1  # and that two active ones interact
@@ -47,7 +48,11 @@ class Dimension:
 
 
 class Surrogate:
-    def __init__(self, dimensions: Sequence[Dimension], levels: Levels, logs: Floats) -> None:
+    def __init__(
+        self, dimensions: Sequence[Dimension], levels: Levels, logs: Floats, hosts: Levels | None = None
+    ) -> None:
+        """`hosts` numbers the devices that each launch ran on."""
+        hosts = np.zeros(len(logs), dtype=np.intp) if hosts is None else hosts
         width = max((len(d.ranks) for d in dimensions), default=1)
         self._kinship = np.zeros((len(dimensions), width, width))
         self._expected = np.zeros((len(dimensions), width))
@@ -60,10 +65,10 @@ class Surrogate:
         self._odds = np.column_stack([1 - self._active, np.outer(self._active, _ACTIVE_ODDS)])
         self._singles = self._odds @ _SCALES**2  # variances
         self._pairs = self._pair_chances() * _PAIR_SCALE**2
-        self.noise = _repeatability(levels, logs)
+        self.noise = _repeatability(np.column_stack([levels, hosts]), logs)
         residuals = logs - self._prior(levels).sum(axis=0)
         residuals -= residuals[0]
-        covariance = self._learn(residuals)
+        covariance = self._learn(residuals, hosts)
         self.likelihood = float(_likelihoods(covariance[None], residuals)[0])
         self._inverse = np.linalg.inv(covariance)
         self._weights = self._inverse @ residuals
@@ -113,20 +118,26 @@ class Surrogate:
         chances: Floats = np.triu(_PAIR_CHANCE + _ACTIVE_PAIR_CHANCE * np.outer(self._active, self._active), 1)
         return chances
 
-    def _learn(self, residuals: Floats) -> Floats:
+    def _learn(self, residuals: Floats, hosts: Levels) -> Floats:
         """Set the noise and each variance in turn, given the others. Returns the launches' covariance."""
         order, levels = np.arange(len(residuals)), self._levels
         unit = np.eye(len(order)) + _DRIFT * np.exp(-np.abs(order[:, None] - order) / _DRIFT_LAUNCHES)
         kin = np.moveaxis(self._kinship[self._knobs, levels[:, None], levels[None, :]], -1, 0)
 
+        neighbours = hosts[:, None] == hosts
+        spread = float(_SPREADS[1]) if hosts.any() else 0
         signal = self._between(levels, levels) + 1  # the original's own level is unknown
         for _ in range(_SWEEPS):
-            self._learn_pairs(self._learn_singles(signal + self.noise**2 * unit, kin, residuals), kin, residuals)
+            uneven = spread**2 * neighbours
+            singles = self._learn_singles(signal + uneven + self.noise**2 * unit, kin, residuals)
+            self._learn_pairs(singles, kin, residuals)
             signal = self._between(levels, levels) + 1
-            self.noise = float(
-                _posterior(signal + _NOISES[:, None, None] ** 2 * unit, residuals, _NOISE_ODDS) @ _NOISES
-            )
-        covariance: Floats = signal + self.noise**2 * unit
+            noises = signal + uneven + _NOISES[:, None, None] ** 2 * unit
+            self.noise = float(_posterior(noises, residuals, _NOISE_ODDS) @ _NOISES)
+            if hosts.any():
+                spreads = signal + _SPREADS[:, None, None] ** 2 * neighbours + self.noise**2 * unit
+                spread = float(_posterior(spreads, residuals, _SPREAD_ODDS) @ _SPREADS)
+        covariance: Floats = signal + spread**2 * neighbours + self.noise**2 * unit
         return covariance
 
     def _learn_singles(self, covariance: Floats, kin: Floats, residuals: Floats) -> Floats:

@@ -5,6 +5,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
+from arbor_schemas import faults
 from arbor_schemas.events import Event, Purpose, TrialOrdered
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import ROOT, State
@@ -38,11 +39,15 @@ class Turn:
         promised = sum(f"trial/{trial.id}" not in state.claims for trial in state.pending)
         return state.spec.budget.launches - state.launches - promised
 
+    @cached_property
+    def usable(self) -> set[str]:
+        return self.state.offered - faults.benched(self.state)
+
     @property
     def slots(self) -> int:
         """How many trials may be under way. Two profilers that share devices count once."""
-        offers = {profiler.offer.devices: profiler.offer.slots for profiler in self.state.profilers.values()}
-        return max(1, sum(slots for devices, slots in offers.items() if devices))
+        offers = {p.offer.devices: p.offer.slots for p in self.state.profilers.values() if p.offer.devices}
+        return max(1, sum(slots * len(self.usable & set(pool)) // len(pool) for pool, slots in offers.items()))
 
     @property
     def aborted(self) -> bool:

@@ -1,6 +1,8 @@
 """Which work a profiler should take, and on which of its devices. Every profiler reads the same answer from the log."""
 
 from arbor_profiler.engines import ENGINES
+from arbor_schemas import faults
+from arbor_schemas.evidence import calibrations
 from arbor_schemas.rules.work import unfinished
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State, Trial
@@ -19,14 +21,24 @@ def width(state: State, settings: Settings) -> int:
 
 def groups(state: State, trial: Trial, pool: Group) -> list[Group]:
     """Where in the pool it could run. A pair takes what its wider arm needs; neighbours have the fastest links."""
-    if bound := state.bound_to(trial):
+    sick = faults.benched(state)
+    if bound := state.bound_to(trial) or _wanted(state, trial, state.offered - sick):
         return [bound] if set(bound) <= set(pool) else []
     arms = [trial.settings]
     if trial.order.comparison is not None:
         comparison = state.comparisons[trial.order.comparison]
         arms = [state.nodes[node].settings for node in (comparison.node, comparison.against)]
     size = max(width(state, settings) for settings in arms)
-    return [pool[start : start + size] for start in range(0, len(pool) - size + 1, size)]
+    aligned = (pool[start : start + size] for start in range(0, len(pool) - size + 1, size))
+    return [group for group in aligned if sick.isdisjoint(group)]
+
+
+def _wanted(state: State, trial: Trial, usable: set[str]) -> Group:
+    """A check asks about the devices that failed, and calibration is of one device against itself."""
+    earlier = calibrations(state)[:1] if trial.order.purpose == "calibrate" else []
+    earlier += [state.trials[state.checks[trial.order.check].trial]] if trial.order.check is not None else []
+    devices = earlier[0].devices if earlier else ()
+    return devices if usable.issuperset(devices) and len(devices) >= width(state, trial.settings) else ()
 
 
 def owed(state: State, process: str) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import psutil
 
@@ -109,7 +110,8 @@ def amd(topology: Path, devices: Path) -> list[Gpu]:
             version = facts.get("gfx_target_version", 0)
             target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
             memory = _numbers(node / "mem_banks/0/properties").get("size_in_bytes", 0)
-            uuid = f"GPU-{facts.get('unique_id') or facts['drm_render_minor']:016x}"
+            local = crc32(platform.node().encode()) << 32 | facts["drm_render_minor"]  # unlike any other host's
+            uuid = f"GPU-{facts.get('unique_id') or local:016x}"
             found.append(Gpu("rocm", len(found), uuid, f"AMD {target}", memory, target))
     return found
 

@@ -26,7 +26,7 @@ async def survey(log: Log, state: State, folder: Path) -> HostSurveyed:
         place = await source.original(log, folder, state)
         async with locks.hold([]):  # asking an engine for its flags can take a core for many seconds
             found = await look_around(state.spec, place)
-        offers.check_hardware(state.spec.serve, found.hardware)
+        offers.check_hardware(state.spec.serve, found)
     except Exception as error:
         return HostSurveyed(error=_explain(error))
     return HostSurveyed(survey=found)

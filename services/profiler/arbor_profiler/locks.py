@@ -22,12 +22,14 @@ async def hold(devices: Iterable[str]) -> AsyncIterator[tuple[int, ...]]:
 
     Any work needs the processor, so it shares that with all but a holder that has it as its device.
     """
-    modes = {CPU: fcntl.LOCK_SH} | {
-        device.partition("@")[0]: fcntl.LOCK_EX for device in devices
-    }  # others know it as cpu@HOST
+    names = {device.partition("@")[0] for device in devices}  # others know the processor as cpu@HOST
     async with AsyncExitStack() as stack:
         # In one order, or two holders could wait for each other.
-        yield tuple([await stack.enter_async_context(on(_device(name), modes[name])) for name in sorted(modes)])
+        held = [await stack.enter_async_context(on(_device(name))) for name in sorted(names - {CPU})]
+        async with on(_device("turnstile")):  # or those who share it would keep out for ever one who cannot
+            mode = fcntl.LOCK_EX if CPU in names else fcntl.LOCK_SH
+            held.append(await stack.enter_async_context(on(_device(CPU), mode)))
+        yield tuple(held)
 
 
 async def first_free(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from arbor_profiler import hardware, locks
 from arbor_profiler.dispatch import width
+from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher
 from arbor_schemas.events import DevicesOffered
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
-from arbor_schemas.survey import Hardware, Survey
+from arbor_schemas.survey import Survey
 
 
 def check_command(serve: Serve) -> None:
@@ -26,7 +27,10 @@ def check_command(serve: Serve) -> None:
         raise Fault("host", f"there is no program {word}")
 
 
-def check_hardware(serve: Serve, own: Hardware) -> None:
+def check_hardware(serve: Serve, found: Survey) -> None:
+    own = found.hardware
+    if own.kind != "cpu" and (needed := ENGINES[found.engine].devices(found, found.settings)) > own.devices:
+        raise Fault("host", f"the command takes {needed} GPUs, and this host has {own.devices}")
     described = " ".join((own.kind, own.name, *own.features))
     if not all(word in described.lower() for word in (serve.hardware or "").lower().split()):
         raise Fault("host", f"serve.hardware asks for {serve.hardware}, and this host has {own.name} ({own.kind})")

@@ -10,14 +10,14 @@ from arbor_schemas import summary
 from arbor_schemas.state import State
 
 _SPARE = 4  # builds kept beyond those in use, since the search comes back to them
-_USER, _KEPT = ".user", ".kept"
+_USERS = ".users"
 
 
 def used(campaign: str, values: Iterable[object], folder: Path) -> None:
-    """Campaigns share prepared files, and the last to use one clears it away."""
+    """Campaigns share prepared files, and the last to let go of one clears it away."""
     for file in (Path(str(value)) for value in values):
         if file.parent == folder.absolute():
-            Path(f"{file}{_USER}").write_text(campaign)
+            Path(f"{file}{_USERS}", campaign).mkdir(parents=True, exist_ok=True)
 
 
 def trim(state: State, folder: Path) -> None:
@@ -37,11 +37,9 @@ def ended(state: State, folder: Path) -> None:
     for workspace in folder.glob(f"workspaces/{state.id}-*"):
         shutil.rmtree(workspace, ignore_errors=True)
     handed_back = " ".join(summary.best(state).words)
-    for note in folder.glob(f"*{_USER}"):
-        with suppress(OSError):
-            file = note.with_suffix("")
-            if file.name in handed_back:
-                Path(f"{file}{_KEPT}").touch()
-            elif note.read_text() == state.id and not Path(f"{file}{_KEPT}").exists():
-                file.unlink(missing_ok=True)
-                note.unlink()
+    for users in folder.glob(f"*{_USERS}"):
+        if (file := users.with_suffix("")).name not in handed_back:
+            with suppress(OSError):
+                (users / state.id).rmdir()
+                users.rmdir()  # which fails while another campaign has it
+                file.unlink()
