@@ -1,4 +1,4 @@
-"""Read a trace or a server's log, outside any campaign."""
+"""Read a trace, a server's log or the protocol, outside any campaign."""
 
 from pathlib import Path
 from typing import Annotated
@@ -31,3 +31,15 @@ def diagnose(
     from arbor_cli import diagnosing
 
     diagnosing.show(file, exit_code, json)
+
+
+@app.command()
+def schema(
+    event: Annotated[str | None, typer.Argument(metavar="[EVENT]", help="Such as TaskFinished.")] = None,
+) -> None:
+    """Print the AsyncAPI document, or an event's JSON Schema."""
+    import json
+
+    from arbor_cli.protocol import asyncapi, schemas
+
+    print(json.dumps(asyncapi.document() if event is None else schemas.of_event(event), indent=2))
