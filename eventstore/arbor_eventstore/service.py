@@ -114,13 +114,18 @@ def _subjects(state: State, event: Event) -> dict[str, int]:
 
 async def claim(log: Log, campaign: str, work: str, devices: tuple[str, ...] = ()) -> bool:
     """Take the work if it is free, or its holder is gone. True if this process then holds it."""
-    held = log.states[campaign].claims.get(work)
+    held = (state := log.states[campaign]).claims.get(work)
     if held and held.process == log.author.process:
         return True
-    if held and await alive(log, held.process):
+    if held and not _found_gone(state, work, held.process) and await alive(log, held.process):
         return False
     event = WorkClaimed(work=work, replaces=held.position if held else None, devices=devices)
     return await log.append(campaign, event) is None
+
+
+def _found_gone(state: State, work: str, process: str) -> bool:
+    """The Orchestrator's roll call has waited for this profiler already."""
+    return work.startswith(("trial/", "gate/")) and process not in state.profilers
 
 
 async def alive(log: Log, process: str) -> bool:
