@@ -97,13 +97,10 @@ class Campaign:
 
         return eventually(waiting)[-1]
 
-    def let_through(self):
-        for ticket in (self._gate / "held").iterdir():
-            ticket.unlink()
-
     def release(self):
         trial = self.held()
-        self.let_through()
+        for ticket in (self._gate / "held").iterdir():
+            ticket.unlink()
         return trial
 
     def advance(self):
@@ -150,9 +147,9 @@ def _decisions(entries, ledger):
 
 
 @contextmanager
-def under_way(fleet, host=None, **options):
+def under_way(fleet, **options):
     """For a fixture whose tests strike one campaign in turn. It gets the check after the last of them."""
-    campaign = Campaign(host or fleet.host("operator"), fleet.follower, **options)
+    campaign = Campaign(fleet.host("operator"), fleet.follower, **options)
     campaign.held()
     yield campaign
     campaign.finish()

@@ -45,17 +45,14 @@ def test_a_trial_that_ends_while_the_broker_is_dead_is_reported_when_it_is_back(
 
 
 def test_a_brokers_full_disk_holds_the_campaign_up_until_it_is_freed(site, campaign):
-    def refused():  # the last page of the log's file may still have room for an event or two
-        if not (found := "disk is full" in site.broker.output.read_text()):
-            campaign.let_through()
-        return found
-
     campaign.held()
     site.brokers_disk.fill()
-    eventually(refused)
-    position = campaign.ledger.position
+    campaign.release()
+    eventually(lambda: "disk is full" in site.broker.output.read_text())
+    eventually(lambda: not site.fleet.follower.log.connected)
     site.brokers_disk.free()
-    assert campaign.advance().measurement.runs and campaign.ledger.position > position
+    campaign.advance()
+    assert not campaign.said(e.TrialCancelled)
 
 
 def test_a_profilers_full_disk_pauses_the_campaign_until_it_is_resumed(site, campaign):

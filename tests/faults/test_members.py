@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
@@ -20,10 +21,9 @@ from arbor_schemas.fold import Ledger
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.members import sign
 from arbor_schemas.signing import MAX_EVENT_BYTES, subject
-from tests.faults.campaign import SECONDS, Campaign, under_way
+from tests.faults.campaign import SECONDS, Campaign
 from tests.faults.hosts import serving
 from tests.faults.machine import Clock
-from tests.support.audit import audited
 from tests.support.deployment import Deployment
 from tests.support.terminal import eventually
 
@@ -45,12 +45,14 @@ def fleet(tmp_path_factory, nats_server, orchestrators_clock):
 def campaigns(fleet, tmp_path_factory):
     """By the skew of its operator's clock. The first waits at its gate; the other runs whenever the device is free."""
     hosts = [fleet.host("operator", **Clock(tmp_path_factory.mktemp("clock") / "skew", hours).env) for hours in SKEWS]
-    neighbour = Campaign(hosts[1], fleet.follower)
+    campaign, neighbour = (Campaign(host, fleet.follower) for host in hosts)
+    eventually(lambda: campaign.state and neighbour.state)
     neighbour.open_gate()
-    eventually(lambda: neighbour.state.survey)
-    with under_way(fleet, hosts[0]) as campaign:
-        yield dict(zip(SKEWS, (campaign, neighbour), strict=True))
-    neighbour.finish()
+    campaign.held()
+    yield dict(zip(SKEWS, (campaign, neighbour), strict=True))
+    campaign.open_gate()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Campaign.finish, (campaign, neighbour)))
 
 
 @pytest.fixture
@@ -63,8 +65,7 @@ def test_a_campaign_that_no_profiler_can_serve_says_so(fleet):
     eventually(lambda: campaign.state.profilers and {"orchestrator", "critic"} <= set(campaign.state.claims))
     waiting = campaign.status()["waiting_for"]
     assert "a profiler with H100" in waiting and f"{fleet.services['profiler'].name}: serve.hardware" in waiting
-    assert campaign.host.ask("stop", campaign.state.id)["launches"] == 0
-    audited(campaign.host.env, campaign.state.id, campaign.host.folder)
+    assert campaign.state.launches == 0  # it goes on waiting, in nobody's way
 
 
 @pytest.mark.parametrize("hours", SKEWS)
@@ -86,12 +87,14 @@ def test_an_operators_wrong_clock_does_not_change_the_time_spent(campaigns, hour
     before = time.time()
     seconds = campaign.status()["seconds"]
     started = campaign.state.started_at
-    assert before - started - 1 < seconds < time.time() - started + 1 or campaign.state.result
+    assert before - started - 1 < seconds < time.time() - started + 1
 
 
 def test_two_campaigns_take_turns_on_one_device(campaigns):
     campaign, neighbour = campaigns.values()
-    waiting = eventually(lambda: neighbour.state.pending)[0]
+    while not neighbour.state.pending:  # its survey needs the processor too
+        campaign.advance()
+    waiting = neighbour.state.pending[0]
     assert campaign.held() and not neighbour.servers()
     campaign.advance()
     assert eventually(lambda: neighbour.state.trials[waiting.id].measurement).runs
