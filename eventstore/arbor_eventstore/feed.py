@@ -125,7 +125,12 @@ class Feed:
         if sequence > self.sequence:  # a replica that lags starts earlier than it was asked to
             self.sequence = sequence
             signature = signed[1].decode() if (signed := _SIGNED.search(headers)) else ""
-            self._receive(sequence, Entry(subject.decode(errors="replace"), data, signature, nanoseconds // 1000 / 1e6))
+            self._receive(sequence, Entry(_text(subject), data, signature, nanoseconds // 1000 / 1e6))
+
+
+def _text(subject: bytes) -> str:
+    """As the broker itself gives it in JSON, so that every reader hashes the same text."""
+    return re.sub("[\udc80-\udcff]", "\ufffd", subject.decode(errors="surrogateescape"))
 
 
 async def _next(frames: asyncio.Queue[Frame]) -> Frame:
