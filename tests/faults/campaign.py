@@ -37,13 +37,13 @@ class Campaign:
         self.host, self.follower, self._gate = host, follower, host.folder / "gate"
         for folder in "launched", "held":
             (self._gate / folder).mkdir(parents=True)
-        command = [sys.executable, "-S", GATED, str(self._gate), "--port", "{port}", "--batch", "1", "--token-ms", "3"]
-        campaign = {
+        command = [sys.executable, "-S", GATED, str(self._gate), "--port", "{port}", "--batch", "1", "--token-ms", "5"]
+        campaign = {  # a gain of 8x outlasts a busy host, and a run of 0.32 s is too short to be faulted for one
             "name": host.folder.name,
             "serve": {"command": command, **serve},
-            "workload": {"input_tokens": 8, "output_tokens": 16, "concurrency": 4, "requests": 4},
+            "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
             "budget": {"time": f"{SECONDS}s", "launches": launches},
-            "knobs": [{"flag": "--batch", "default": 1, "values": [1, 4]}],
+            "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
         }
         (file := host.folder / "campaign.yaml").write_text(json.dumps(campaign))
         self.command = host.start("run", file, "--no-knowledge", "--json")
@@ -124,7 +124,7 @@ class Campaign:
         output, _ = self.command.communicate(timeout=120)
         assert self.command.returncode == 0, self.command.said()
         result, seen = json.loads(output), self.entries
-        assert result["status"] == "finished" and "--batch 4" in " ".join(result["best"]["command"]), result
+        assert result["status"] == "finished" and "--batch 8" in " ".join(result["best"]["command"]), result
         assert result["gain"]["low"] > 1
         assert not self.servers() and not self.overlapped
 
