@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	$(BIN)/arbor demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
