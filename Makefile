@@ -10,7 +10,8 @@ demo: $(INSTALLED)
 	$(BIN)/arbor demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not alone"
+	$(BIN)/pytest -m alone
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """The real programs and the real model, fetched once into the user's cache; and a home of its own for every test."""
 
+import os
+
 import pytest
 
 from arbor_cli import programs
@@ -7,6 +9,15 @@ from arbor_cli.demo import model
 from arbor_llm.client import KEYS
 from arbor_profiler.source import sandbox
 from tests.support.claude import KEY, ScriptedClaude
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of processes would each compile the project
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "llama_server" in item.fixturenames:
+            item.add_marker("alone")
 
 
 @pytest.fixture(scope="session")

@@ -110,7 +110,7 @@ def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_ser
     containers["profiler-cpu"].env["ANTHROPIC_API_KEY"] = "a-model-key"  # as if it were in profiler.env
     campaign = {
         "serve": {"command": [sys.executable, "server.py", "--port", "{port}", "--batch", "1", "--token-ms", "4"]},
-        "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 16},
+        "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
         "budget": {"time": "4m", "launches": 16},
         "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
     }

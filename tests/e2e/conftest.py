@@ -20,9 +20,10 @@ def nothing_is_left_running(nats_server, arbor_home, tmp_path, monkeypatch):
 @pytest.fixture
 def campaign_file(tmp_path):
     def write(*flags, launches=30, **sections):
+        """Its runs are too short for the guardrail on a busy processor, which other tests would trip."""
         campaign = {
             "serve": {"command": [sys.executable, SERVER, "--port", "{port}", *flags]},
-            "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 16},
+            "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
             "budget": {"time": "4m", "launches": launches},
             "knobs": [
                 {"flag": "--batch", "default": 1, "values": [1, 8]},

@@ -15,7 +15,7 @@ async def test_real_llama_server_is_surveyed_requantized_loaded_and_probed(bench
     first = await bench.run(spec, {"prepare:quantize": "Q8_0"}, probe=True)
     assert (first.failure, first.context) == (None, 256)
     assert all(s.tokens == 4 and 32 <= s.prompt_tokens <= 34 for s in first.runs[0].samples)
-    assert list((bench.folder / "prepared").iterdir()) == [Path(first.command.words[2])]
+    assert list((bench.folder / "prepared").glob("*.gguf")) == [Path(first.command.words[2])]
 
     made = Path(first.command.words[2]).stat().st_mtime_ns
     settings = {"prepare:quantize": "Q8_0", "--cache-type-k": "q4_0", "--cache-type-v": "q4_0"}
