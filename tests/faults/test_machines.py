@@ -28,7 +28,7 @@ def site(tmp_path_factory, nats_server):
 
 @pytest.fixture(scope="module")
 def campaign(site):
-    with under_way(site.fleet, launches=20) as campaign:
+    with under_way(site.fleet) as campaign:
         yield campaign
 
 
