@@ -7,11 +7,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from arbor_cli.commands import auditing, deploying, operating, reading, services, tools
+from arbor_cli.commands import auditing, deploying, operating, reading, seeing, services, tools
 from arbor_cli.errors import BadInput, Failed, Interrupted
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in operating, reading, auditing, tools, deploying, services:
+for group in operating, reading, seeing, auditing, tools, deploying, services:
     app.add_typer(group.app)
 
 

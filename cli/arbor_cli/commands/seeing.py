@@ -1,0 +1,5 @@
+"""A campaign as a page."""
+
+import typer
+
+app = typer.Typer()
