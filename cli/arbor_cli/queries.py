@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from arbor_cli import access, patches
+from arbor_cli import access, links, patches
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
 from arbor_cli.view import absence, explanation, result, text
@@ -14,9 +14,6 @@ from arbor_schemas import summary
 from arbor_schemas.fold import Ledger
 from arbor_schemas.signing import Entry
 from arbor_schemas.state import State
-
-if TYPE_CHECKING:
-    from arbor_eventstore.database import Database
 
 _EMPTY = "no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
 
@@ -37,25 +34,31 @@ class Snapshot(NamedTuple):
         fields = summary.summary(state, self.now(state), self.patches[state.id])
         return fields | {"waiting_for": self.absent[state.id] or fields["waiting_for"]}
 
-    def database(self) -> "Database":
-        from arbor_eventstore.database import Database
 
-        return Database(self.entries, self.ledgers, self.running)
-
-
-def snapshot(home: Home) -> Snapshot:
+def snapshot(home: Home, patched: bool = True) -> Snapshot:
+    """Of every campaign. Unless it is `patched`, it has no patches."""
     if not home.exists:
         return Snapshot([], {}, {}, set(), {}, {}, 0)
     with access.joined(home) as way:
-        return asyncio.run(_read(way))
+        return asyncio.run(_read(way, None, patched))
 
 
-async def _read(way: access.Access) -> Snapshot:
+def chosen(prefix: str | None, patched: bool = False) -> tuple[Snapshot, State]:
+    """One campaign. The others are folded only if it takes that to tell which is meant."""
+    with access.joined(used_home()) as way:
+        guess = asyncio.run(links.guess(way, prefix))
+        if not (guess and (seen := asyncio.run(_read(way, guess, patched))).states):
+            name = choose(asyncio.run(_read(way, None, patched=False)).states, prefix).id
+            seen = asyncio.run(_read(way, name, patched))
+    return seen, choose(seen.states, None)
+
+
+async def _read(way: access.Access, campaign: str | None, patched: bool) -> Snapshot:
     arriving: list[Entry] = []
-    async with way.log(None, None, arriving.append) as log:
+    async with way.log(None, campaign, arriving.append) as log:
         entries, ledgers, states = list(arriving), dict(log.ledgers), log.states  # all of one moment
         running = {name for name, state in states.items() if not state.result and (way.fleet or way.home.running(name))}
-        diffs = {name: await patches.fetch(log, state) for name, state in states.items()}
+        diffs = {name: await patches.fetch(log, state) for name, state in states.items() if patched}
         absent = await asyncio.gather(*(absence.absentees(log, state) for state in states.values()))
         return Snapshot(entries, ledgers, states, running, diffs, dict(zip(states, absent, strict=True)), log.now())
 
@@ -80,7 +83,8 @@ def choose(states: Mapping[str, State], prefix: str | None) -> State:
 
 
 def campaigns(json: bool) -> None:
-    seen = _snapshot_or_notice()
+    if not (seen := snapshot(Home.locate(), patched=json)).states:
+        text.say(f"There are {_EMPTY}")
     if json:
         text.print_json([seen.summary(state) for state in seen.states.values()])
     elif seen.states:
@@ -96,8 +100,7 @@ def _listed(state: State, running: bool, absent: str | None) -> list[object]:
 
 
 def status(prefix: str | None, json: bool) -> None:
-    seen = snapshot(Home.locate())
-    state = choose(seen.states, prefix)
+    seen, state = chosen(prefix, patched=True)
     if json:
         text.print_json(seen.summary(state))
     elif state.result:
@@ -107,17 +110,16 @@ def status(prefix: str | None, json: bool) -> None:
 
 
 def tree(prefix: str | None, json: bool) -> None:
-    seen = snapshot(Home.locate())
-    campaign = choose(seen.states, prefix).id
-    nodes = cast(list[summary.NodeRow], seen.database().tree(campaign))
+    _, state = chosen(prefix)
+    nodes = summary.node_rows(state)
     if json:
-        text.print_json({"campaign": campaign, "nodes": nodes})
+        text.print_json({"campaign": state.id, "nodes": nodes})
     else:
         text.print_styled(branches(nodes))
 
 
 def explain(name: str, prefix: str | None, json: bool) -> None:
-    state = choose(snapshot(Home.locate()).states, prefix)
+    _, state = chosen(prefix)
     node = next((node for node in state.nodes if str(node.id) == name.removeprefix("#")), None)
     if node is None:
         raise BadInput(
@@ -127,22 +129,3 @@ def explain(name: str, prefix: str | None, json: bool) -> None:
         text.print_json(explanation.explanation(state, node))
     else:
         explanation.explain(state, node)
-
-
-def sql(query: str, json: bool) -> None:
-    from arbor_eventstore.database import BadQuery
-
-    try:
-        answer = _snapshot_or_notice().database().query(query)
-    except BadQuery as error:
-        raise BadInput(f"{error}\nThe tables are events, campaigns, nodes and trials; try DESCRIBE trials.") from None
-    if json:
-        text.print_json(answer.rows)
-    else:
-        text.print_table(answer.columns, [list(row.values()) for row in answer.rows])
-
-
-def _snapshot_or_notice() -> Snapshot:
-    if not (seen := snapshot(Home.locate())).states:
-        text.say(f"There are {_EMPTY}")
-    return seen

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from arbor_eventstore.snapshots import Snapshot
-from arbor_schemas.events import MemberRevoked
+from arbor_schemas.events import Event, MemberRevoked
 from arbor_schemas.fold import Ledger, fold, parse
 from arbor_schemas.rules.base import Void
-from arbor_schemas.signing import Entry
+from arbor_schemas.signing import Entry, Envelope
 from arbor_schemas.state import State
 
 MEMBERS = "members"  # the log that holds the deployment's revocations
@@ -34,7 +34,7 @@ class Ledgers:
             if ledger.state:
                 self._note(ledger.state, name in ours)
 
-    def add(self, sequence: int, entry: Entry) -> str | None:
+    def add(self, sequence: int, entry: Entry, parsed: tuple[Envelope, Event] | None = None) -> str | None:
         """Returns why the entry is void, if it is."""
         self.sequence, self._last = sequence, entry.data
         if (name := entry.campaign) == MEMBERS:
@@ -42,7 +42,7 @@ class Ledgers:
         if name in self._forgotten:
             return "the campaign has ended"
         before = self.all.get(name) or Ledger(name)
-        after = self.all[name] = fold(before, entry)
+        after = self.all[name] = fold(before, entry, parsed)
         if (state := after.state) and state is not before.state:
             self._note(state, name in self.states or (before.state is None and self._ours(after, sequence)))
         return None if after.voids is before.voids else after.voids.get(after.position)

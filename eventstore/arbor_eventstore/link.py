@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
-import structlog
 from nats.errors import Error as NatsError
 
 from arbor_eventstore.credentials import Access
@@ -23,7 +22,6 @@ _NO_MESSAGE = 10037
 
 T = TypeVar("T")
 Json = dict[str, Any]
-logger = structlog.get_logger()
 
 
 class LogUnavailable(Exception):
@@ -99,8 +97,10 @@ class Link:
         self._trouble, now = str(error) or type(error).__name__, time.monotonic()
         self._logged = {trouble: when for trouble, when in self._logged.items() if now - when < _QUIET}
         if self._patient and self._trouble not in self._logged:
+            import structlog  # late: commands log nothing
+
             self._logged[self._trouble] = now
-            logger.warning("waiting for the broker", reason=self._trouble)
+            structlog.get_logger().warning("waiting for the broker", reason=self._trouble)
 
     async def _failed(self, error: Exception) -> None:
         if isinstance(error, OldServer) and not self.wire.stats["out_msgs"]:  # later on, other servers may do

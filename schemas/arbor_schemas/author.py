@@ -1,13 +1,15 @@
 """A member of a deployment, who turns events into signed messages."""
 
 import itertools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from arbor_schemas.events import Event
-from arbor_schemas.fold import Ledger
 from arbor_schemas.members import Certificate, Role, public_key, sign
 from arbor_schemas.model import Model
 from arbor_schemas.signing import MAX_EVENT_BYTES, Envelope, subject
+
+if TYPE_CHECKING:  # credentials need only `Identity`
+    from arbor_schemas.events import Event
+    from arbor_schemas.fold import Ledger
 
 
 class Identity(Model):
@@ -33,7 +35,7 @@ class Author:
         self.process = process
         self._serials = itertools.count(1)
 
-    def write(self, ledger: Ledger, event: Event) -> Message:
+    def write(self, ledger: "Ledger", event: "Event") -> Message:
         me, kind = self.identity.certificate, type(event).__name__
         envelope = Envelope(
             campaign=ledger.campaign,

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from scipy.special import stdtrit
-
 from arbor_schemas.events import Gain
 from arbor_schemas.metrics import latency, score
 from arbor_schemas.settings import Settings
@@ -86,6 +84,8 @@ def noise(state: State) -> Noise:
 
 def margin(launch: Noise, count: int, tail: float) -> float:
     """Half the width, in logs, of the interval from `count` pairs."""
+    from scipy.special import stdtrit  # late: it would double the time of a command that only reads
+
     return float(stdtrit(max(1, launch.freedom), 1 - tail)) * launch.deviation * math.sqrt(2 / count)
 
 

@@ -44,11 +44,14 @@ class Ledger(Record):
         return len(self.hashes) - 1
 
 
-def fold(ledger: Ledger, entry: Entry) -> Ledger:
-    """An entry that breaks the protocol is void: it joins the running hash, and changes nothing else."""
+def fold(ledger: Ledger, entry: Entry, parsed: tuple[Envelope, Event] | None = None) -> Ledger:
+    """An entry that breaks the protocol is void: it joins the running hash, and changes nothing else.
+
+    `parsed` is for a caller that has `parse(entry)` already.
+    """
     hashes = ledger.hashes.append(entry.chained(ledger.hashes[-1]))
     try:
-        envelope, event = parse(entry)
+        envelope, event = parsed or parse(entry)
         member = _authenticate(ledger, entry, envelope, event)
     except Void as reason:
         return ledger.but(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))

@@ -13,7 +13,6 @@ from arbor_cli.exports import lines as codec
 from arbor_cli.exports import showing, writing
 from arbor_cli.exports.audit import audit
 from arbor_cli.exports.reading import parse, read
-from arbor_eventstore.database import Database
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
 from arbor_schemas import evidence
@@ -21,6 +20,7 @@ from arbor_schemas.author import Author, Message
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.fold import parse as parse_entry
 from arbor_schemas.members import Revocation, public_key
+from arbor_schemas.summary import node_rows
 from tests.support import script
 from tests.support.audit import audited
 from tests.support.sim import ROOT_SECRET, Campaign, author, everyday
@@ -238,7 +238,7 @@ def test_replay_gives_the_tree_of_any_moment(troubled, file, capsys):
         showing.replay(str(file), at, json=True)
         return json.loads(capsys.readouterr().out)["nodes"]
 
-    assert nodes(None) == Database([], {"sim": troubled.ledger}).tree("sim")
+    assert nodes(None) == node_rows(troubled.state)
     keep = audit(read(file)).decisions[0]
     assert [nodes(keep.approved.position - back)[keep.node]["outcome"] for back in (1, 0)] == ["open", "kept"]
     file.write_text(file.read_text().replace('"position":9,', '"position":10,'))

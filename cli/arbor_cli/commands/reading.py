@@ -1,11 +1,13 @@
 """Look at campaigns, and at what they have learned."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from arbor_cli.commands.options import Id, Json
+from arbor_cli.errors import BadInput
 
 app = typer.Typer()
 
@@ -79,8 +81,36 @@ def import_knowledge(file: Path, json: Json = False) -> None:
 
 
 @app.command()
-def sql(query: str, json: Json = False) -> None:
-    """Query all campaigns with DuckDB. The tables are events, campaigns, nodes and trials."""
-    from arbor_cli import queries
+def sql(
+    query: Annotated[str | None, typer.Argument(metavar="[QUERY]", help="DuckDB's SQL. Try SHOW TABLES.")] = None,
+    json: Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
+    snapshot: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write every view to a .duckdb file, or as Parquet to a folder.")
+    ] = None,
+) -> None:
+    """Query all campaigns with DuckDB.
 
-    queries.sql(query, json)
+    The views are events, campaigns, nodes, trials, requests, scores, votes, constraints, bottlenecks, model_calls and
+    lessons.
+    """
+    if (query is None) == (snapshot is None):
+        raise BadInput('give either a query, as in arbor sql "FROM campaigns", or --snapshot PATH')
+    if csv and (json or snapshot):
+        raise BadInput(f"--csv does not go with {'--json' if json else '--snapshot'}; leave one out")
+    _import_nats_alone()
+    from arbor_cli import sql
+
+    if snapshot:
+        sql.snapshot(snapshot, json)
+    else:
+        sql.ask(query or "", json, csv)
+
+
+def _import_nats_alone() -> None:
+    """It would bring aiohttp, for WebSockets that Arbor never uses, and that is a fifth of a cached query's time."""
+    if "aiohttp" not in sys.modules:
+        sys.modules["aiohttp"] = None  # type: ignore[assignment]
+        import nats  # noqa: F401
+
+        del sys.modules["aiohttp"]

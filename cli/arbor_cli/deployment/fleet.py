@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import nkeys  # type: ignore[import-untyped]
 
@@ -10,10 +11,12 @@ from arbor_cli.deployment import files
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput, Failed
 from arbor_eventstore.credentials import Credentials
-from arbor_eventstore.log import Log, LogUnavailable, connect
 from arbor_eventstore.wire import inbox, tls_context
 from arbor_schemas.members import Role
 from arbor_schemas.signing import Entry
+
+if TYPE_CHECKING:
+    from arbor_eventstore.log import Log
 
 _REMEDY = "use a file that this release's arbor enroll wrote"
 
@@ -42,7 +45,9 @@ class Fleet:
         campaign: str | None = None,
         on_entry: Callable[[Entry], None] | None = None,
         cache: Path | None = None,
-    ) -> AsyncIterator[Log]:
+    ) -> AsyncIterator["Log"]:
+        from arbor_eventstore.log import LogUnavailable, connect  # late: a cached query needs no fold
+
         try:
             async with connect(self.credentials(role), campaign, on_entry, cache, None if role else False) as log:
                 yield log

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from arbor_cli import programs
 from arbor_cli.deployment import nats_server
@@ -15,9 +15,11 @@ from arbor_cli.embedded import keeper, locks
 from arbor_cli.embedded.home import Home, write_private
 from arbor_cli.errors import Failed
 from arbor_eventstore.credentials import Credentials
-from arbor_eventstore.log import Log, LogUnavailable, connect
 from arbor_schemas.members import Role
 from arbor_schemas.signing import Entry
+
+if TYPE_CHECKING:
+    from arbor_eventstore.log import Log
 
 PYTHON = (sys.executable, "-P", "-m")  # -P: files in the user's folder must not shadow modules
 _LONGEST_STOP = 15
@@ -37,9 +39,9 @@ class Broker:
         self._folder = home.folder("broker")
         self._keeper: subprocess.Popen[str] | None = None
 
-    def credentials(self, role: Role) -> Credentials:
-        port = (self._folder / keeper.PORT).read_text()
-        return Credentials(servers=(f"nats://{self.home.token}@127.0.0.1:{port}",), identity=self.home.enrol(role))
+    def credentials(self, role: Role | None) -> Credentials:
+        port, identity = (self._folder / keeper.PORT).read_text(), self.home.enrol(role or "reader")
+        return Credentials(servers=(f"nats://{self.home.token}@127.0.0.1:{port}",), identity=identity)
 
     @asynccontextmanager
     async def log(
@@ -48,9 +50,11 @@ class Broker:
         campaign: str | None = None,
         on_entry: Callable[[Entry], None] | None = None,
         cache: Path | None = None,
-    ) -> AsyncIterator[Log]:
+    ) -> AsyncIterator["Log"]:
+        from arbor_eventstore.log import LogUnavailable, connect  # late: a cached query needs no fold
+
         try:
-            async with connect(self.credentials(role or "reader"), campaign, on_entry, cache) as log:
+            async with connect(self.credentials(role), campaign, on_entry, cache) as log:
                 yield log
         except LogUnavailable as error:
             raise Failed(f"{error}; its log is {self._folder / 'nats.log'}") from None
