@@ -21,8 +21,21 @@ HOSTILE = """</script></template></pre>'"><img src=x onerror=pwned=1><a href="//
 DIFF = f"--- a/k.c\n+++ b/k.c\n@@ -1 +1 @@\n-slow\n+{HOSTILE}\n".encode()
 
 
+class _Batching(World):
+    """More requests at once get more done, and each of them takes longer."""
+
+    def launch(self, state, trial, now):
+        measurement = super().launch(state, trial, now)
+        return measurement.model_copy(update={"runs": tuple(map(self._crowded, measurement.runs))})
+
+    def _crowded(self, run):
+        sample, slower = run.samples[0], (run.concurrency / 4) ** 0.5
+        samples = (sample._replace(first=sample.first * slower, done=sample.done * slower),) * run.concurrency
+        return run.model_copy(update={"samples": samples})
+
+
 def swept():
-    world = everyday()
+    world = _Batching(**vars(everyday()))
     world.options["workload"] = Workload(concurrency=4, requests=4, sweep=(1, 16))
     world.profile = lambda s: {"gemm": 0.4, "attention": 0.6} if s["--fused"] == "on" else {"gemm": 0.7, "other": 0.3}
     return simulate(world)
@@ -34,14 +47,6 @@ def gainless():
 
 def failed():
     return simulate(World({}, fault=lambda settings, trial: crash("error: no such model")))
-
-
-def grown(parents):
-    """`parents` gives each new node's parent from its number."""
-    campaign = Campaign(World({}))
-    for node in range(1, 500):
-        script.grow(campaign, {"--knob": str(node)}, parents(node))
-    return campaign
 
 
 class _Hostile(World):

@@ -19,8 +19,6 @@ exec "$root/usr/lib/chromium/chromium" "$@"
 FONTS = """\
 <fontconfig>
   <dir prefix="relative">usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir prefix="xdg">fontconfig</cachedir>
-  <alias><family>sans</family><prefer><family>Liberation Sans</family></prefer></alias>
-  <alias><family>monospace</family><prefer><family>Liberation Mono</family></prefer></alias>
 </fontconfig>
 """
 

@@ -24,12 +24,12 @@ def test_a_report_is_read_by_mouse_and_keyboard_and_fits_a_phone(visit, tmp_path
     campaign = campaigns.swept()
     page, state = visit(campaigns.saved(campaign, tmp_path / "r.html"), width=400), campaign.state
     node = page.locator("#node")
-    for words in f"#{state.result.node} kept", "Orchestrator: keep the path", "Critic: approved", "Crash risk":
+    for words in f"#{state.result.node} kept", "Orchestrator: keep the path", "evidence, and approved", "Crash risk":
         expect(node).to_contain_text(words)
     assert node.locator(".point").count() and page.locator("[data-figure].js-plotly-plot").count() == 3
     crashed = next(node for node in state.nodes if node.outcome == "crashed")
     page.click(f"#tree [data-node='{crashed.id}']")
-    expect(node).to_contain_text("diagnosed as out of memory")
+    expect(node).to_contain_text("Cause: out of memory")
     expect(node.locator("pre").first).to_contain_text("CUDA error: out of memory")
     for key, selected in ("ArrowLeft", crashed.parent), ("Home", 0):
         page.keyboard.press(key)

@@ -70,7 +70,8 @@ def test_damage_to_what_is_kept_is_not_called_accurate():
 
 def test_the_sweep_gives_a_curve_before_and_after(swept):
     before, after = charts.frontier(Facts(swept.state))["data"]
-    assert before["text"] == after["text"] == ["1 at once", "4 at once", "16 at once"]
+    assert before["text"] == after["text"] == ["1", "4", "16"]
+    assert after["y"] == sorted(after["y"]) and after["x"] == sorted(after["x"], reverse=True)
     truth = swept.world.truth(swept.handed_back)
     assert after["y"][1] / before["y"][1] == pytest.approx(truth, rel=0.1)
     assert before["x"][1] == pytest.approx(31.25, rel=0.1)  # 15 tokens in three quarters of 0.64 s

@@ -26,6 +26,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _LOOK_EVERY = 5  # seconds: a campaign that is killed says nothing in the log
+_LONGEST_WAIT = 120  # seconds: browsers give up on a request after 300
 _REST = 20  # times as long as an update took to make, before the next, since this host may be measuring
 
 
@@ -81,18 +82,23 @@ class _Site:
         campaign, after = request.match_info["campaign"], request.query.get("after")
         if campaign and campaign not in self._log.states:
             raise web.HTTPNotFound(text="There is no such campaign.")
-        if after:
-            await self._change(campaign, after)
+        if after and not await self._changed(campaign, after):
+            return web.Response(status=204, headers=_HEADERS)
+        began = time.process_time()
         version, page = self._version(campaign), await self._sections(campaign)
-        if not after:
+        if after:
+            self._rested = time.monotonic() + _REST * (time.process_time() - began)
+        else:
             title = self._log.states[campaign].spec.name if campaign else "Campaigns"
             page = pages.whole(page, title, version, charted=bool(campaign))
         return web.Response(text=page, content_type="text/html", headers=_HEADERS | {"Arbor-Version": version})
 
-    async def _change(self, campaign: str, version: str) -> None:
-        while not await self._log.until(lambda: self._version(campaign) != version, _LOOK_EVERY):
-            pass
-        await asyncio.sleep(self._rested - time.monotonic())
+    async def _changed(self, campaign: str, version: str) -> bool:
+        for _ in range(_LONGEST_WAIT // _LOOK_EVERY):
+            if await self._log.until(lambda: self._version(campaign) != version, _LOOK_EVERY):
+                await asyncio.sleep(self._rested - time.monotonic())
+                return True
+        return False
 
     def _version(self, campaign: str) -> str:
         shown = [state for state in self._log.states.values() if campaign in ("", state.id)]
@@ -102,7 +108,4 @@ class _Site:
     async def _sections(self, campaign: str) -> str:
         if not campaign:
             return pages.index([(state, sources.status(self._way, state)) for state in self._log.states.values()])
-        source, began = await sources.from_log(self._way, self._log, campaign), time.process_time()
-        sections = pages.campaign(source)
-        self._rested = time.monotonic() + _REST * (time.process_time() - began)
-        return sections
+        return pages.campaign(await sources.from_log(self._way, self._log, campaign))

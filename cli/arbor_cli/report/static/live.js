@@ -44,6 +44,7 @@ async function next(version) {
   document.onvisibilitychange = () => hiding.abort();
   const response = await fetch(`?after=${version}`, { signal: hiding.signal });
   if (!response.ok) throw new Error(response.statusText);
+  if (response.status === 204) return version;
   update(await response.text());
   return response.headers.get("Arbor-Version");
 }
