@@ -130,6 +130,8 @@ class Feed:
 
 def _text(subject: bytes) -> str:
     """As the broker itself gives it in JSON, so that every reader hashes the same text."""
+    if subject.isascii():
+        return subject.decode()
     return re.sub("[\udc80-\udcff]", "\ufffd", subject.decode(errors="surrogateescape"))
 
 

@@ -1,6 +1,6 @@
 """The one fold. Every service, the DuckDB replay and the audit read a campaign through it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -35,7 +35,7 @@ class Ledger(Record):
     hashes: PVector[str] = field(default_factory=lambda: pvector([""]))  # the running hash at each position
     members: PMap[str, Certificate] = field(default_factory=pmap)
     revoked: PSet[str] = field(default_factory=pset)  # keys
-    serials: PMap[tuple[str, str], int] = field(default_factory=pmap)
+    serials: Mapping[tuple[str, str], int] = field(default_factory=dict)  # few, so a copy beats a PMap
     voids: PMap[int, str] = field(default_factory=pmap)  # the reason, by position
 
     @property
@@ -56,7 +56,7 @@ def fold(ledger: Ledger, entry: Entry, parsed: tuple[Envelope, Event] | None = N
     except Void as reason:
         return ledger.but(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))
     # The serial is spent even if the event is out of turn, so that nobody can send it again when it fits.
-    ledger = ledger.but(hashes=hashes, serials=ledger.serials.set((member.name, envelope.process), envelope.serial))
+    ledger = ledger.but(hashes=hashes, serials={**ledger.serials, (member.name, envelope.process): envelope.serial})
     try:
         return _accept(ledger, event, member, envelope.process, entry.time)
     except Void as reason:

@@ -2,6 +2,7 @@ import asyncio
 import csv
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -92,6 +93,21 @@ def test_a_torn_or_stale_cache_never_gives_a_wrong_answer(broker, entries, tmp_p
     with Broker(Home.locate()).joined() as other:
         store(other, list(signed("b", entries))[:30])
         assert pairs() == {"b": 30}
+
+
+def test_a_cache_that_rots_unseen_gives_an_error_and_then_the_answer(broker, entries):
+    store(broker, list(signed("a", entries))[:30])
+    pairs()
+    [file] = broker.home.path.glob("cache/sql/*/*.duckdb")
+    before, data = file.stat(), bytearray(file.read_bytes())
+    for place in range(300_000, len(data), 50_000):  # past the catalogue, so that the file still opens
+        data[place] ^= 0xFF
+    file.write_bytes(data)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    query = "SELECT role, author FROM events WHERE position = 1"
+    with pytest.raises(OSError, match="run the command again"):
+        pairs(query)
+    assert pairs(query) == {"operator": "operator"}
 
 
 def test_two_queries_run_at_once_and_a_later_one_imports_no_fold(broker, entries):

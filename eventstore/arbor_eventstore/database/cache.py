@@ -24,7 +24,9 @@ _MOST_PARTS, _MERGED = 8, 5  # each part adds some milliseconds to every query
 class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder, self._code = folder, _code()
-        self.clear()
+        self.sequence = 0  # in the stream, of the last entry that it holds
+        self.mark = ""  # of that entry, by which to tell that the stream is still the same
+        self.parts: list[Part] = []
         with suppress(OSError, ValueError, TypeError):  # torn, or from other code
             code, sequence, mark, listed = _checked((folder / _MANIFEST).read_text())
             found = [Part(*part) for part in listed]
@@ -32,9 +34,7 @@ class Cache:
                 self.sequence, self.mark, self.parts = sequence, mark, found
 
     def clear(self) -> None:
-        self.sequence = 0  # in the stream, of the last entry that it holds
-        self.mark = ""  # of that entry, by which to tell that the stream is still the same
-        self.parts: list[Part] = []
+        self.sequence, self.mark, self.parts = 0, "", []
 
     def new_file(self) -> Path:
         return self.folder / f"{secrets.token_hex(8)}.duckdb"
@@ -68,7 +68,16 @@ def locked(folder: Path) -> Iterator[Cache]:
     """Held to refresh the cache and to open its parts, but not for the query."""
     with (folder / _LOCK).open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Cache(folder)
+        try:
+            yield Cache(folder)
+        except duckdb.Error as error:
+            raise damaged(folder, error) from None
+
+
+def damaged(folder: Path, error: Exception) -> OSError:
+    """Drops the manifest, so that the next query starts afresh."""
+    (folder / _MANIFEST).unlink(missing_ok=True)
+    return OSError(f"the cache in {folder} was damaged, and has been dropped; run the command again\n{error}")
 
 
 def _without(part: Part, taken: set[str]) -> Part:

@@ -57,12 +57,12 @@ def merge(file: Path, parts: Sequence[Part]) -> None:
 def _creating(file: Path) -> Iterator[Duck]:
     try:
         with schema.connect() as duck:
+            duck.execute(f"ATTACH {quoted(file)} AS part (RECOVERY_MODE no_wal_writes); USE part")
             duck.execute("".join(map(schema.table, TABLES)))
             yield duck
-            duck.execute(f"ATTACH {quoted(file)} AS part (BLOCK_SIZE 16384, RECOVERY_MODE no_wal_writes)")
-            duck.execute("COPY FROM DATABASE memory TO part; CHECKPOINT part")
+            duck.execute("CHECKPOINT part")
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-        raise OSError(f"could not write {file}: {error}") from None
+        raise OSError(f"could not write {file}: {error}; its folder can be deleted") from None
 
 
 def checkpoint(folder: Path, part: Part, campaign: str) -> bytes | None:

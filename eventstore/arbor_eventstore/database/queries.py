@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from arbor_eventstore.database import parts, schema
+from arbor_eventstore.database import cache, parts, schema
 from arbor_eventstore.database.parts import Part
 from arbor_eventstore.database.schema import VIEWS, quoted
 
@@ -24,7 +24,7 @@ class Answer(NamedTuple):
 class Database:
     def __init__(self, folder: Path, held: Sequence[Part], running: Callable[[str], bool]) -> None:
         """The log cannot tell which campaigns are `running`."""
-        self._duck = schema.connect()
+        self._folder, self._duck = folder, schema.connect()
         parts.attach(self._duck, folder, held)
         selections = {view: parts.union(view, held) for view in VIEWS}
         selections["campaigns"] = self._campaigns(selections["campaigns"], running)
@@ -43,6 +43,7 @@ class Database:
                 raise BadQuery("the query is empty")
             found = self._duck.execute(sql).fetchall()
         except (duckdb.Error, UnicodeError) as error:
+            self._check_damage(error)
             raise BadQuery(str(error)) from None
         columns = _distinct(column[0] for column in self._duck.description)
         types = [str(column[1]) for column in self._duck.description]
@@ -53,7 +54,12 @@ class Database:
         try:
             self._save_tables(path) if path.suffix == ".duckdb" else self._save_parquet(path)
         except duckdb.Error as error:
+            self._check_damage(error)
             raise OSError(str(error)) from None
+
+    def _check_damage(self, error: Exception) -> None:
+        if "Corrupt database file" in str(error):
+            raise cache.damaged(self._folder, error) from None
 
     def _save_tables(self, file: Path) -> None:
         self._duck.execute(f"ATTACH {quoted(file)} AS snapshot; USE snapshot")

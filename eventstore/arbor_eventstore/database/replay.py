@@ -1,8 +1,7 @@
 """Campaigns through the fold, and into one part of the cache."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,9 +9,10 @@ from arbor_eventstore.database import parts, rows, trial_rows
 from arbor_eventstore.database.rows import Row, Said
 from arbor_eventstore.database.schema import CHECKPOINTS
 from arbor_eventstore.ledgers import Ledgers
+from arbor_schemas.events import Event
 from arbor_schemas.fold import parse
 from arbor_schemas.rules.base import Void
-from arbor_schemas.signing import SUBJECT, Entry
+from arbor_schemas.signing import SUBJECT, Entry, Envelope
 
 _FOREIGN = {"void": True, "reason": "not a campaign of this deployment"}
 
@@ -25,20 +25,26 @@ class Replay:
         self._events: list[Row] = []
         self._history: list[Said] = []
 
-    def add(self, sequence: int, entry: Entry, revoked: Mapping[str, int]) -> None:
-        parsed = None
-        with suppress(Void):
-            parsed = parse(entry)
-        self._kept.revoked.update(revoked)
+    def add(self, sequence: int, entry: Entry, revoked: dict[str, int]) -> None:
+        parsed, self._kept.revoked = _parsed(entry), revoked
         reason = self._kept.add(sequence, entry, parsed)
-        ledger, time = self._kept.all[self._name], datetime.fromtimestamp(entry.time, UTC)
+        hashes, time = self._kept.all[self._name].hashes, datetime.fromtimestamp(entry.time, UTC)
         role, _, kind = entry.subject.removeprefix(f"{SUBJECT}.{self._name}.").partition(".")
-        row = {"position": ledger.position, "time": time, "role": role, "type": kind, "hash": ledger.hashes[-1]}
-        self._events.append(row := row | {"void": reason is not None, "reason": reason})
-        if parsed:
-            row |= {"author": parsed[0].author, "body": parsed[1].model_dump_json()}
+        self._events.append(
+            {
+                "position": len(hashes) - 1,
+                "time": time,
+                "role": role,
+                "type": kind,
+                "author": parsed and parsed[0].author,
+                "void": reason is not None,
+                "reason": reason,
+                "body": parsed and parsed[1].model_dump_json(),
+                "hash": hashes[-1],
+            }
+        )
         if parsed and reason is None:
-            self._history.append(Said(ledger.position, time, role, parsed[0].author, parsed[1]))
+            self._history.append(Said(len(hashes) - 1, time, role, parsed[0].author, parsed[1]))
 
     def tables(self) -> Iterator[tuple[str, Iterable[Row]]]:
         state = self._kept.states.get(self._name)
@@ -59,8 +65,15 @@ class Replay:
             yield "lessons", rows.lessons(state)
 
 
+def _parsed(entry: Entry) -> tuple[Envelope, Event] | None:
+    try:
+        return parse(entry)
+    except Void:
+        return None
+
+
 class Replays:
-    def __init__(self, root_key: str, revoked: Mapping[str, int]) -> None:
+    def __init__(self, root_key: str, revoked: dict[str, int]) -> None:
         self.root_key, self.revoked = root_key, revoked
         self.campaigns: dict[str, Replay] = {}
 

@@ -34,7 +34,7 @@ def campaigns(state: State) -> Iterator[Row]:
     yield {
         **row,
         "gain": None,
-        **_gain(state.result and state.result.gain),
+        **_gain(state.result.gain if state.result else None),
         "started": datetime.fromtimestamp(state.started_at, UTC),
         "ended": state.result and datetime.fromtimestamp(state.clock, UTC),
         "message": row["message"] or None,
@@ -122,7 +122,7 @@ def constraints(state: State) -> Iterator[Row]:
 
 def model_calls(history: Sequence[Said]) -> Iterator[Row]:
     for said in history:
-        if isinstance(said.event, e.ModelCalled):
+        if type(said.event) is e.ModelCalled:
             yield said.row | vars(said.event) | {"error": said.event.error or None}
 
 

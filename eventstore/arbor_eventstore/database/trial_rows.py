@@ -33,14 +33,13 @@ def trials(state: State, history: Sequence[Said]) -> Iterator[Row]:
 
 def _lives(history: Sequence[Said]) -> dict[int, Row]:
     lives = defaultdict[int, Row](dict)
-    for said in history:
-        match said.event:
-            case e.TrialOrdered(trial=trial):
-                lives[trial]["ordered"] = said.time
-            case e.WorkClaimed(work=work) if work.startswith("trial/"):
-                lives[int(work.removeprefix("trial/"))] |= {"started": said.time, "profiler": said.author}
-            case e.TrialFinished(trial=trial):
-                lives[trial]["ended"] = said.time
+    for _, time, _, author, event in history:
+        if type(event) is e.TrialOrdered:  # isinstance is slow on pydantic's classes
+            lives[event.trial]["ordered"] = time
+        elif type(event) is e.WorkClaimed and event.work.startswith("trial/"):
+            lives[int(event.work.removeprefix("trial/"))] |= {"started": time, "profiler": author}
+        elif type(event) is e.TrialFinished:
+            lives[event.trial]["ended"] = time
     return lives
 
 
