@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -5,6 +6,8 @@ from playwright.sync_api import sync_playwright
 
 from arbor_cli.errors import Failed
 from tests.report import chromium
+
+_FLAGS = ["--disable-gpu", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +18,8 @@ def browser():
     except (OSError, Failed, subprocess.CalledProcessError) as error:
         pytest.skip(f"Chromium is not on PATH, and Debian's could not be fetched: {error}")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        sandbox = os.geteuid() != 0  # Chromium refuses to run as root with one
+        yield playwright.chromium.launch(executable_path=program, args=_FLAGS, chromium_sandbox=sandbox)
 
 
 @pytest.fixture
