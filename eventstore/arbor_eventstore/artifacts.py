@@ -7,6 +7,7 @@ and none can remove it, so a reader takes the first that has the right digest.
 import hashlib
 import re
 from collections.abc import AsyncIterator
+from typing import Protocol
 
 from arbor_eventstore.link import Link, payload
 from arbor_eventstore.streams import ARTIFACT_SUBJECT, ARTIFACTS
@@ -17,6 +18,11 @@ _INDEX = re.compile(rb"chunks( [1-9]\d{0,17})+")
 
 class ArtifactMissing(Exception):
     pass
+
+
+class Store(Protocol):
+    async def put(self, data: bytes) -> str: ...
+    async def get(self, digest: str) -> bytes: ...
 
 
 class Artifacts:

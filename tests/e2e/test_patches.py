@@ -38,6 +38,9 @@ def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file,
     background("serve", "specialist", "--name", "mine", "--domain", "kernel", "--command", f"{sys.executable} {agent}")
     result = result_of(run)
     assert "Task 0: its patch failed the gate `matches`" in run.said()
+    arbor("export", "-o", export := tmp_path / "export.jsonl", "--artifacts")
+    said = arbor("verify", export, code=2, stdin=subprocess.DEVNULL).stderr
+    assert f"+{FASTER[1]}" in said and "compile(open(" in said
     assert applies(result, tmp_path), run.said()
     assert f"patches/{result['campaign']}.patch" in arbor("status").stdout
 
@@ -64,7 +67,7 @@ def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude,
     assert applies(result, tmp_path) and result["llm_tokens"] > 0
     purposes = ask("sql", "SELECT DISTINCT body->>'purpose' AS p FROM events WHERE type = 'ModelCalled'")
     assert {row["p"] for row in purposes} >= {"ideas", "task 0", "patch review"}
-    assert KEY not in json.dumps([claude.requests, ask("sql", "FROM events")])
+    assert KEY not in json.dumps(claude.requests) + arbor("export", "-o", "-", "--artifacts").stdout
     assert not [path for path in arbor_home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 

@@ -1,5 +1,6 @@
 """Take a campaign's log elsewhere, and check it there."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from arbor_cli.commands.options import Id, Json
 app = typer.Typer()
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="From arbor export; - is standard input.")]
+Root = Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="The root key to expect.")]
 
 
 @app.command()
@@ -41,10 +43,27 @@ def replay(
 @app.command()
 def audit(
     file: File,
-    root: Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="The root key to expect.")] = None,
+    root: Root = None,
     json: Json = False,
 ) -> None:
     """Verify an export: signatures, order, votes and figures. Exits 1 if it fails, and 3 if it is unfinished."""
     from arbor_cli.exports import showing
 
     raise typer.Exit(showing.audit(file, root, json))
+
+
+@app.command()
+def verify(
+    file: File,
+    own: Annotated[
+        Path | None, typer.Option("--with", metavar="FILE", help="A campaign file for the original on this host.")
+    ] = None,
+    root: Root = None,
+    pairs: Annotated[int | None, typer.Option(metavar="N", min=2, help="Of launches. Default: as exported.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run the commands without asking.")] = False,
+    json: Json = False,
+) -> None:
+    """Measure an export's recipe against its original, here. Exits 1 if the gain or the accuracy is gone."""
+    from arbor_cli import verifying
+
+    raise typer.Exit(verifying.verify(file, own, root, pairs, yes, json))

@@ -35,6 +35,7 @@ def init(
     brokers, flag = founding.init(folder, server or [], allow_old_server), " --allow-old-server" * allow_old_server
     text.say(f"Created {folder}. Keep it private, and copy each broker's folder alone to its host.")
     text.say(*(f"  for {place}: arbor serve broker {shlex.quote(str(own))}{flag}" for own, place in brokers))
+    text.say(f"Its root key, for arbor audit --root: {founding.root_fingerprint(folder)}")
     text.say(f"Admit members with: arbor enroll ROLE NAME --deployment {shlex.quote(str(folder))} -o FILE")
 
 

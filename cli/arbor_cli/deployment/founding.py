@@ -12,6 +12,8 @@ from arbor_cli.deployment.authority import Authority
 from arbor_cli.deployment.certificates import CLIENT, SERVER
 from arbor_cli.errors import BadInput
 from arbor_eventstore.credentials import BROKER_NAME, Tls
+from arbor_schemas.fingerprints import fingerprint
+from arbor_schemas.members import public_key
 
 _CONFIG = """\
 server_name: {name}
@@ -56,6 +58,10 @@ def init(folder: Path, servers: Sequence[str], allow_old_server: bool) -> list[t
     finally:
         shutil.rmtree(draft)
     return [(folder / name, place) for name, place in zip(names, places, strict=True)]
+
+
+def root_fingerprint(folder: Path) -> str:
+    return fingerprint(public_key(files.read(folder / authority.FILE, Authority, "").root_secret))
 
 
 def _fill(folder: Path, places: list[Address], allow_old_server: bool) -> list[str]:

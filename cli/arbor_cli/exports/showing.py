@@ -41,13 +41,13 @@ def replay(file: str, at: int | None, json: bool) -> None:
 
 def audit(file: str, root: str | None, json: bool) -> int:
     """Returns the exit code."""
-    expected = None if root is None else _expected(root)
-    found = auditing.audit(read(file), expected)
+    pinned = None if root is None else expected(root)
+    found = auditing.audit(read(file), pinned)
     _understood(file, found.ledger)
     if json:
         text.print_json(_values(found))
     else:
-        text.print_lines(_report(found, pinned=expected is not None))
+        text.print_lines(_report(found, pinned=pinned is not None))
     if json and found.verdict != "verified":  # a script's log should say why, too
         text.say(f"arbor: {file}: {found.flaw or found.unfinished}")
     return _EXIT_CODES[found.verdict]
@@ -60,7 +60,7 @@ def _understood(file: str, ledger: Ledger) -> Ledger:
     return ledger
 
 
-def _expected(root: str) -> str:
+def expected(root: str) -> str:
     digits = re.sub(r"[\s:-]", "", root).lower()
     if re.fullmatch("[0-9a-f]{64}", digits):  # the key itself
         return fingerprint(digits)

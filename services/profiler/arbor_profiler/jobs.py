@@ -4,7 +4,7 @@ from pathlib import Path
 
 import structlog
 
-from arbor_eventstore.log import Log
+from arbor_eventstore.artifacts import Store
 from arbor_profiler import dispatch, hardware, locks, offers, trial
 from arbor_profiler.errors import Fault
 from arbor_profiler.source import work as source
@@ -20,10 +20,10 @@ _ROOM = MAX_EVENT_BYTES - 2048  # less the envelope
 logger = structlog.get_logger()
 
 
-async def survey(log: Log, state: State, folder: Path) -> HostSurveyed:
+async def survey(store: Store, state: State, folder: Path) -> HostSurveyed:
     try:
         offers.check_command(state.spec.serve)
-        place = await source.original(log, folder, state)
+        place = await source.original(store, folder, state)
         async with locks.hold([]):  # asking an engine for its flags can take a core for many seconds
             found = await look_around(state.spec, place)
         offers.check_hardware(state.spec.serve, found)
@@ -32,16 +32,16 @@ async def survey(log: Log, state: State, folder: Path) -> HostSurveyed:
     return HostSurveyed(survey=found)
 
 
-async def gate(log: Log, state: State, name: str, folder: Path) -> PatchGated:
+async def gate(store: Store, state: State, name: str, folder: Path) -> PatchGated:
     task = state.tasks[dispatch.number(name)]
     try:
         async with locks.hold(hardware.lock_names(state)) as held:
-            return await source.gate(log, folder, state, task, held)
+            return await source.gate(store, folder, state, task, held)
     except Exception as error:
         return PatchGated(task=task.id, gates=(Gate(name="compiles", passed=False, detail=_explain(error)),))
 
 
-async def measure(log: Log, state: State, name: str, folder: Path, held: tuple[int, ...]) -> TrialFinished:
+async def measure(store: Store, state: State, name: str, folder: Path, held: tuple[int, ...]) -> TrialFinished:
     assert state.survey  # no trial is ordered without one
     ordered = state.trials[dispatch.number(name)]
     job = trial.Job(
@@ -57,7 +57,7 @@ async def measure(log: Log, state: State, name: str, folder: Path, held: tuple[i
         devices=ordered.devices[: dispatch.width(state, ordered.settings)],
     )
     try:
-        measurement = await trial.measure(job, log.artifacts, folder, held)
+        measurement = await trial.measure(job, store, folder, held)
     except Exception as error:
         measurement = _failed(_explain(error))
     if len(measurement.model_dump_json().encode()) > _ROOM:

@@ -69,7 +69,7 @@ class Profiler:
         """The first survey that succeeds is the campaign's; in an embedded home there is no other host to wait for."""
         log = self._log
         if campaign not in self._surveys:
-            self._surveys[campaign] = await jobs.survey(log, log.states[campaign], self._folder)
+            self._surveys[campaign] = await jobs.survey(log.artifacts, log.states[campaign], self._folder)
         own, state = self._surveys[campaign], log.states[campaign]
         if not state.surveyed and (own.survey or not state.started.fleet) and await claim(log, campaign, "survey"):
             await say(log, campaign, [own])
@@ -84,7 +84,7 @@ class Profiler:
             if name.startswith("trial/"):
                 await self._trial(log.states[campaign], name)
             else:
-                await work(log, campaign, name, lambda state: jobs.gate(log, state, name, self._folder))
+                await work(log, campaign, name, lambda state: jobs.gate(log.artifacts, state, name, self._folder))
             if state := log.states.get(campaign):
                 await asyncio.to_thread(sweeping.trim, state, self._folder)
         except OSError:
@@ -112,4 +112,6 @@ class Profiler:
         async with AsyncExitStack() as stack:
             if (secured := await unless(secure(), log.until(gone))) and not gone():
                 devices, held = secured
-                await work(log, state.id, name, lambda s: jobs.measure(log, s, name, self._folder, held), devices)
+                await work(
+                    log, state.id, name, lambda s: jobs.measure(log.artifacts, s, name, self._folder, held), devices
+                )

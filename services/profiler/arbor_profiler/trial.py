@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
+from arbor_eventstore.artifacts import Store
 from arbor_profiler import hardware, load, probe, prompts, render, sensors, server, sweeping, task
 from arbor_profiler.capture import Capture
 from arbor_profiler.client import RequestFailed, TimedOut
@@ -30,11 +31,6 @@ from arbor_schemas.measurements import Command, Failure, Measurement, Run
 from arbor_schemas.settings import BUILD, PATCH, PREPARE, Settings
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
-
-
-class Store(Protocol):
-    async def put(self, data: bytes) -> str: ...
-    async def get(self, digest: str) -> bytes: ...
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from arbor_eventstore import trees
+from arbor_eventstore.artifacts import Store
 from arbor_eventstore.log import Log
 from arbor_profiler import hardware, locks
 from arbor_profiler.errors import Fault
@@ -21,15 +22,13 @@ from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
 
 
-async def original(log: Log, folder: Path, state: State) -> Place | None:
+async def original(store: Store, folder: Path, state: State) -> Place | None:
     if state.spec.serve.source is None:
         return None
     builds = Builds.of(state, folder)
     async with locks.hold([locks.CPU]) as held:
         if builds.packed and not builds.origin.exists():
-            await asyncio.to_thread(
-                trees.unpack, await log.artifacts.get(state.started.inputs["source"]), builds.origin
-            )
+            await asyncio.to_thread(trees.unpack, await store.get(state.started.inputs["source"]), builds.origin)
         launcher = Launcher.of(state.spec.serve, held)
         try:
             return await builds.get(launcher, {})
@@ -43,8 +42,8 @@ def bench(log: Log, folder: Path, address: str | None) -> AbstractAsyncContextMa
     return workbench.serving(log, folder, partial(_open_workspace, log, folder), address)
 
 
-async def gate(log: Log, folder: Path, state: State, task: Task, held: tuple[int, ...]) -> PatchGated:
-    patches = [await log.artifacts.get(digest) for digest in (*state.patches(task.settings), str(task.patch))]
+async def gate(store: Store, folder: Path, state: State, task: Task, held: tuple[int, ...]) -> PatchGated:
+    patches = [await store.get(digest) for digest in (*state.patches(task.settings), str(task.patch))]
     builds = Builds.of(state, folder)
     return await Gates(builds, Launcher.of(state.spec.serve, held), task.settings, patches).run(task.id)
 

@@ -1,0 +1,78 @@
+"""`arbor verify`: an exported recipe, measured again on this host."""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from arbor_cli import programs
+from arbor_cli.embedded.home import Home
+from arbor_cli.errors import BadInput, Failed, Interrupted
+from arbor_cli.exports.audit import audit
+from arbor_cli.exports.reading import read
+from arbor_cli.exports.showing import expected
+from arbor_cli.signals import cancel_on_signals
+from arbor_cli.verifying import recipe as recipes
+from arbor_cli.verifying.measuring import Verification
+from arbor_cli.verifying.recipe import Recipe
+from arbor_cli.verifying.verdict import Verdict, judge
+from arbor_cli.view import text
+from arbor_cli.view.news import trial_lines
+from arbor_cli.view.result import interval
+from arbor_llm.client import KEYS
+from arbor_schemas.state import State
+
+_HEADINGS = {
+    "holds": "The recipe holds.",
+    "no_gain": "No gain is shown here:",
+    "harmful": "The recipe does harm here:",
+    "crashed": "The recipe fails here:",
+}
+
+
+def verify(file: str, own: Path | None, root: str | None, pairs: int | None, yes: bool, json: bool) -> int:
+    """Returns the exit code."""
+    found = audit(read(file), None if root is None else expected(root))
+    recipe = recipes.of(found, file, own, pairs)
+    launches = 2 + 2 * recipe.state.comparisons[0].pairs
+    text.say(f"Root key: {found.root}", *recipes.commands(recipe), f"That is {launches} launches, at free ports.")
+    if not yes:
+        _ask()
+    try:
+        state = asyncio.run(_measure(recipe))
+    except asyncio.CancelledError:
+        raise Interrupted("interrupted; the server has been stopped") from None
+    verdict = judge(state)
+    _tell(verdict, recipe, len(state.trials), json)
+    return 0 if verdict.verdict == "holds" else 1
+
+
+def _ask() -> None:
+    if not sys.stdin.isatty():
+        raise BadInput("nothing was run, since there is no terminal to ask at; read the commands, then give --yes")
+    print("These come from the export, and run as you. Run them? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise BadInput("nothing was run")
+
+
+async def _measure(recipe: Recipe) -> State:
+    cancel_on_signals()
+    for name in KEYS:  # servers inherit this environment
+        os.environ.pop(name, None)
+    os.environ.update(recipe.secrets)
+    if recipe.state.spec.serve.source:
+        with suppress(Failed):
+            os.environ["ARBOR_BWRAP"] = str(programs.find("bwrap"))
+    folder = Home.locate().create().folder("prepared")
+    return await Verification(recipe, folder, lambda state, trial: text.say(*trial_lines(state, trial))).run()
+
+
+def _tell(verdict: Verdict, recipe: Recipe, launches: int, json: bool) -> None:
+    if json:
+        gains = {"gain": verdict.gain and verdict.gain.model_dump(), "claimed": recipe.claimed.model_dump()}
+        return text.print_json(verdict._asdict() | gains | {"launches": launches})
+    lines = [f"{_HEADINGS[verdict.verdict]} {verdict.reason}".strip(), f"Exported: {interval(recipe.claimed)}"]
+    lines += [f"Here:     {interval(verdict.gain)}"] if verdict.gain else []
+    limit = recipe.state.spec.goal.accuracy.max_kl
+    return text.print_lines(lines + ([] if verdict.kl is None else [f"KL {verdict.kl:.3g}; the limit is {limit:g}"]))

@@ -1,0 +1,39 @@
+"""Whether a recipe still holds."""
+
+from typing import Literal, NamedTuple
+
+from arbor_cli.verifying.recipe import CANDIDATE
+from arbor_critic.votes import vote
+from arbor_schemas import evidence, metrics
+from arbor_schemas.events import Gain, ProposalRefused, ResultProposed
+from arbor_schemas.state import State
+
+
+class Verdict(NamedTuple):
+    verdict: Literal["holds", "no_gain", "harmful", "crashed"]
+    reason: str = ""
+    gain: Gain | None = None
+    kl: float | None = None
+
+
+def judge(state: State) -> Verdict:
+    comparison, own = state.comparisons[0], [trial for trial in state.trials if trial.order.node == CANDIDATE]
+    probes = (trial.measurement.probe for trial in own if trial.measurement and trial.measurement.probe)
+    kl = next(map(metrics.divergence, probes), None)
+    for review in (trial.review for trial in own if trial.review):
+        if review.verdict in ("harmful", "crashed"):
+            return Verdict(review.verdict, "; ".join(finding.detail for finding in review.findings), kl=kl)
+    gain = evidence.headline(state, comparison)
+    assert gain
+    if gain.low <= 1:
+        reason = "it is slower than the original" if gain.high < 1 else "the interval reaches 1; more --pairs narrow it"
+        return Verdict("no_gain", reason, gain, kl)
+    proposed = ResultProposed(
+        proposal=0, node=CANDIDATE, comparison=0, trials=state.standing(comparison), gain=gain, stop_reason="converged"
+    )
+    refusal = vote(state, proposed)
+    return (
+        Verdict("harmful", refusal.reason, gain, kl)
+        if isinstance(refusal, ProposalRefused)
+        else Verdict("holds", "", gain, kl)
+    )
