@@ -7,7 +7,7 @@ from pathlib import Path
 from arbor_cli.campaign_file import required_secrets
 from arbor_cli.view.paste import shell_line
 from arbor_cli.view.text import duration
-from arbor_schemas import building, summary
+from arbor_schemas import building, evidence, summary
 from arbor_schemas.events import Gain, ResultProposed
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import BUILD, describe
@@ -80,7 +80,9 @@ def _verdict(state: State, result: ResultProposed) -> Iterator[str]:
     if result.node == ROOT:
         yield f"No gain was shown, so the original is handed back. {result.message}".strip()
     if gain := result.gain:
-        label, pairs = "Measured" if result.node == ROOT else "Gain", f"{len(result.trials)} fresh launches"
+        assert result.comparison is not None
+        label = "Measured" if result.node == ROOT else "Gain"
+        pairs = f"{len(evidence.pairs(state, state.comparisons[result.comparison]))} pairs of fresh launches"
         bounds = f"95% interval {gain.low:.2f} to {gain.high:.2f}"
         yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({bounds}, from {pairs})"
     for name, seconds in summary.broken_limits(state).items():
