@@ -69,6 +69,25 @@ def pairs(state: State, comparison: Comparison) -> list[Pair]:
     return [Pair(trial, incumbents[trial.order.seed]) for trial in candidates if trial.order.seed in incumbents]
 
 
+def set_aside(state: State, comparison: Comparison) -> list[Trial]:
+    """Launches that were timed, and that the Critic did not believe."""
+    trials = (state.trials[number] for number in comparison.trials)
+    return [trial for trial in trials if trial.verdict == "faulty" and _timed(trial)]
+
+
+def ratio_of_all(state: State, comparison: Comparison) -> float | None:
+    """With those too. Far from the gain, it shows that much rests on the Critic's word."""
+    timed = [trial for number in comparison.trials if _timed(trial := state.trials[number])]
+    arms = [
+        [log_score(state, t) for t in timed if t.order.node == arm] for arm in (comparison.node, comparison.against)
+    ]
+    return math.exp(fmean(arms[0]) - fmean(arms[1])) if all(arms) else None
+
+
+def _timed(trial: Trial) -> bool:
+    return trial.measurement is not None and bool(trial.measurement.runs) and not trial.measurement.failure
+
+
 def differences(state: State, comparison: Comparison, run: int = 0) -> list[float]:
     return [log_score(state, new, run) - log_score(state, old, run) for new, old in pairs(state, comparison)]
 

@@ -89,6 +89,11 @@ class Trial(Record):
         return {finding.rule for finding in self.review.findings} if self.review else set()
 
     @property
+    def fault(self) -> str:
+        """Why it was dropped, or what the Critic found."""
+        return self.dropped or "; ".join(finding.detail for finding in (self.review.findings if self.review else ()))
+
+    @property
     def stands(self) -> bool:
         return self.verdict in ("sound", "harmful", "crashed")
 

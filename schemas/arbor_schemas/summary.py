@@ -12,7 +12,7 @@ from arbor_schemas.evidence import calibrations, launches_of, log_score, mean_la
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.spec import Latency
-from arbor_schemas.state import ROOT, Outcome, State, Trial
+from arbor_schemas.state import ROOT, Node, Outcome, State, Trial
 
 Status = Literal["running", "paused", "interrupted", "finished", "failed"]
 
@@ -84,6 +84,12 @@ def broken_limits(state: State) -> dict[Latency, float]:
     return {name: seconds for name, seconds in means.items() if seconds > goal.limits[name]}
 
 
+def repeated_scores(state: State, settings: Settings) -> list[float]:
+    """Task scores under the limit that the Critic took for bad luck."""
+    unlucky = (t for t in state.trials if t.settings == settings and t.verdict == "faulty" and "task" in t.rules)
+    return [t.measurement.task.score for t in unlucky if t.measurement and t.measurement.task]
+
+
 def gain_so_far(state: State) -> float:
     """The confirmations of the standing keeps, multiplied. Only the final comparison is a headline."""
     approved = (proposal.event for proposal in state.proposals if proposal.status == "approved")
@@ -151,7 +157,7 @@ def node_rows(state: State) -> list[NodeRow]:
             outcome=node.outcome,
             title=node.title,
             reason=node.reason,
-            ratio=ratio(state, original if node.id == ROOT else _screens(trials[node.id]), original),
+            ratio=ratio(state, original if node.id == ROOT else _screens(node, trials[node.id]), original),
             launches=sum(trial.measurement is not None for trial in trials[node.id]),
             change=node.change,
             settings=node.settings,
@@ -160,9 +166,9 @@ def node_rows(state: State) -> list[NodeRow]:
     ]
 
 
-def _screens(trials: Sequence[Trial]) -> list[Trial]:
-    """A harmful change has a speed too: it shows what was given up."""
-    timed = (trial for trial in trials if trial.measurement and trial.measurement.runs)
+def _screens(node: Node, trials: Sequence[Trial]) -> list[Trial]:
+    """A harmful change has a speed too: it shows what was given up. A rollback above a node outdates its screens."""
+    timed = (t for t in trials if t.settings == node.settings and t.measurement and t.measurement.runs)
     return [trial for trial in timed if trial.order.purpose == "screen" and trial.verdict in ("sound", "harmful")]
 
 

@@ -19,13 +19,14 @@ from arbor_schemas import evidence
 from arbor_schemas.author import Author, Message
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.fold import parse as parse_entry
+from arbor_schemas.measurements import Telemetry
 from arbor_schemas.members import Revocation, public_key
 from arbor_schemas.summary import node_rows
 from tests.support import script
 from tests.support.audit import audited
 from tests.support.sim import ROOT_SECRET, Campaign, author, everyday
 from tests.support.terminal import arbor, ask
-from tests.support.world import World, damage
+from tests.support.world import World, damage, each_sample
 
 READER = author("reader").identity
 ROOT = fingerprint(public_key(ROOT_SECRET))
@@ -291,3 +292,31 @@ def test_a_campaign_is_exported_from_a_home_and_checked_without_one(nats_server,
     assert ask("replay", "-", input=piped) == tree
     assert "FAILED at line 2:" in arbor("audit", "-", input=piped.replace("WorkClaimed", "x", 1), code=1).stdout
     assert not (tmp_path / "nowhere").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new"),
+    [
+        (5, "{", '{"event":{"ratio":9.9},'),
+        (0, '"exporter":{', '"exporter":{"of":"Auditors",'),
+        (5, ',"event":{', ',"event": {"type":"x",'),
+    ],
+)
+def test_no_unsigned_field_can_ride_along(troubled, line, old, new):
+    lines = list(exported(troubled.entries))
+    lines[line] = lines[line].replace(old, new, 1)
+    assert verdict(lines).flaw.line == line + 1
+
+
+def test_launches_that_the_critic_set_aside_are_listed_with_what_they_would_change():
+    slump = each_sample(lambda sample: sample._replace(done=sample.done * 4))
+
+    def disturbed(settings, trial):
+        if trial.order.purpose == "final" and trial.settings and trial.id == first_final:
+            return lambda m: slump(m).model_copy(update={"telemetry": Telemetry(gpu_busy=0.9)})
+        return everyday().fault(settings, trial)
+
+    first_final = next(t.id for t in Campaign(everyday()).run().state.trials if t.order.purpose == "final")
+    result = verdict(exported(Campaign(replace(everyday(), fault=disturbed)).run().entries)).decisions[-1]
+    assert result.set_aside == {first_final: "another program kept the GPU 90% busy"}
+    assert result.ratio_of_all < 0.9 * result.gain.ratio

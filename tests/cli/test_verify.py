@@ -9,11 +9,12 @@ import sys
 import pytest
 
 from arbor_cli.exports import writing
-from arbor_schemas.spec import Serve, Workload
+from arbor_cli.verifying.verdict import judge
+from arbor_schemas.spec import Goal, Serve, Workload
 from tests.profiler.bench import SERVER
 from tests.support.sim import author, simulate
 from tests.support.terminal import arbor, ask
-from tests.support.world import World
+from tests.support.world import World, each_sample
 
 WORKLOAD = {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8}
 
@@ -67,6 +68,17 @@ def test_a_campaign_file_says_where_the_original_is_on_this_host(exported, tmp_p
     (own := tmp_path / "own.yaml").write_text(json.dumps({"serve": {"command": command}, "workload": WORKLOAD}))
     said = arbor("verify", exported("--batch", ["1", "8"]), "--with", own, "--yes", code=1).stderr
     assert "nothing could be measured here" in said and not (tmp_path / "pids").exists()
+
+
+def test_a_recipe_that_breaks_a_latency_limit_does_not_hold():
+    world = World({"--batch": ["1", "8"]}, lambda s: 2 ** (s["--batch"] == "8"))
+    late = each_sample(lambda sample: sample._replace(first=sample.done * 0.99))
+    world.fault = lambda _, trial: late if trial.settings else None
+    state = simulate(world, 18).state
+    state = state.but(comparisons=state.comparisons[-1:])
+    limited = state.spec.model_copy(update={"goal": Goal(limits={"ttft_p95": 0.25})})
+    assert judge(state).verdict == "holds"
+    assert "over the limit" in judge(state.but(started=state.started.model_copy(update={"spec": limited}))).reason
 
 
 def test_an_altered_export_and_one_without_a_recipe_are_refused(exported):

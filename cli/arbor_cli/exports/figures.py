@@ -27,6 +27,8 @@ class Decision:
     proposed: Vote
     approved: Vote
     objection: str | None
+    set_aside: dict[int, str]  # launches that the Critic did not believe, and why
+    ratio_of_all: float | None  # with them
 
 
 def decision(proposed: Proposed, states: Sequence[State], proposal: Vote, approval: Vote) -> Decision:
@@ -34,11 +36,14 @@ def decision(proposed: Proposed, states: Sequence[State], proposal: Vote, approv
     state, keep = states[-1], isinstance(proposed, KeepProposed)
     node = state.comparisons[proposed.comparison].node if isinstance(proposed, KeepProposed) else proposed.node
     own = [trial for number in proposed.trials if (trial := state.trials[number]).order.node == node != ROOT]
+    compared = None if proposed.comparison is None else state.comparisons[proposed.comparison]
+    aside = {trial.id: trial.fault for trial in evidence.set_aside(state, compared)} if compared else {}
     try:
         kl, objection = _worst_kl(own), next(_objections(proposed, states, own), None)
+        whole = evidence.ratio_of_all(state, compared) if compared else None
     except (ArithmeticError, ValueError):
-        kl, objection = None, "its samples give no finite figure"
-    return Decision("keep" if keep else "result", node, proposed.gain, kl, proposal, approval, objection)
+        kl, whole, objection = None, None, "its samples give no finite figure"
+    return Decision("keep" if keep else "result", node, proposed.gain, kl, proposal, approval, objection, aside, whole)
 
 
 def _objections(proposed: Proposed, states: Sequence[State], own: Sequence[Trial]) -> Iterator[str]:

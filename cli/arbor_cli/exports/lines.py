@@ -21,6 +21,14 @@ class _Exact(Model):
     model_config = ConfigDict(extra="forbid")  # nothing unsigned may ride along
 
 
+class _Object(dict[str, Any]):
+    """JSON readers differ on which of two equal keys counts, so a second one could show some of them a false figure."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.repeats = len(self) < len(pairs)
+
+
 class Header(_Exact):
     """On the first line: who exported what, and how much must follow."""
 
@@ -74,8 +82,11 @@ def encode(line: EventLine | ArtifactLine, data: bytes) -> str:
 def decode(text: str) -> tuple[EventLine | ArtifactLine, bytes]:
     """Raises ValueError for anything else."""
     try:
-        fields = json.loads(text)
+        fields = json.loads(text, object_pairs_hook=_Object)
         data = _take_bytes(fields, text)
+        exporter = fields["header"]["exporter"] if fields.get("header") else {}
+        if _ambiguous(fields) or exporter.keys() - Certificate.model_fields.keys():
+            raise ValueError("it holds a field that nobody signed")
     except (TypeError, AttributeError, KeyError, RecursionError) as error:
         raise ValueError("not a line of an export") from error
     return (ArtifactLine if "artifact" in fields else EventLine).model_validate(fields), data
@@ -87,7 +98,17 @@ def _take_bytes(fields: dict[str, Any], text: str) -> bytes:
     if "text" in fields:
         return str.encode(fields.pop("text"))
     event, verbatim = fields.pop("event"), text.partition(_EVENT)[2].removesuffix("}")
-    return verbatim.encode() if _is_plain_object(verbatim) else to_json(event)  # a JSON tool has spaced it out
+    if _is_plain_object(verbatim):
+        return verbatim.encode()
+    if _ambiguous(event):
+        raise ValueError("it holds a field that nobody signed")
+    return to_json(event)  # a JSON tool has spaced it out
+
+
+def _ambiguous(value: object) -> bool:
+    if isinstance(value, _Object):
+        return value.repeats or any(map(_ambiguous, value.values()))
+    return isinstance(value, list) and any(map(_ambiguous, value))
 
 
 def _is_plain_object(text: str) -> bool:

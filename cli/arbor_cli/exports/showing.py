@@ -102,7 +102,11 @@ def _report(found: Audit, pinned: bool) -> Iterator[str]:
         yield f"FAILED at {found.flaw}."
         return
     yield from _contents(found)
-    yield from map(_decided, found.decisions)
+    for made in found.decisions:
+        yield _decided(made)
+        yield from (f"  the Critic set trial {trial} aside: {reason}" for trial, reason in made.set_aside.items())
+        if made.set_aside and made.ratio_of_all:
+            yield f"  with every timed launch it would be {made.ratio_of_all:.2f}x"
     if found.unfinished:
         yield f"UNFINISHED: {found.unfinished}. What is there is sound, but no result is verified."
     else:

@@ -23,6 +23,7 @@ class Accuracy(NamedTuple):
     task: float | None
     probes: int
     faults: list[str]  # by the Critic's own rules
+    repeated: list[float]  # task scores that were too low once
 
 
 def accuracy(state: State, node: int) -> Accuracy:
@@ -36,6 +37,7 @@ def accuracy(state: State, node: int) -> Accuracy:
         task=min(_task_scores(own), default=None),
         probes=len(probes),
         faults=sorted({f.detail for m in own for f in damage(original, state.spec.goal.accuracy, m)}),
+        repeated=summary.repeated_scores(state, settings),
     )
 
 

@@ -74,6 +74,15 @@ class Facts:
         return evidence.pairs(self.state, self.state.comparisons[result.comparison])
 
     @cached_property
+    def set_aside(self) -> tuple[list[Trial], float | None]:
+        """Of the final comparison, and its ratio with them."""
+        result = self.state.result
+        if result is None or result.comparison is None:
+            return [], None
+        final = self.state.comparisons[result.comparison]
+        return evidence.set_aside(self.state, final), evidence.ratio_of_all(self.state, final)
+
+    @cached_property
     def votes(self) -> dict[int, list[Proposal]]:
         """By node: on the keeps of paths that it is part of, and on handing it back."""
         votes = defaultdict[int, list[Proposal]](list)
@@ -96,6 +105,8 @@ class Facts:
     def _keep(self, event: KeepProposed) -> Keep:
         compared = self.state.comparisons[event.comparison]
         steps = self.state.path(compared.node, compared.against)
+        if steps[0].parent != compared.against:  # a rollback has since moved the path, which is now another change
+            steps = steps[-1:]
         return Keep(compared.node, compared.against, event.gain, event.trials, steps)
 
     def step(self, node: Node) -> float | None:

@@ -77,15 +77,24 @@ def commands(recipe: Recipe) -> Iterator[str]:
         yield "  " + shell_line(render.configure(serve, Survey(engine=serve.engine), changes), serve.cwd)
     if prepared := {key: value for key, value in settings.items() if key.startswith(PREPARE)}:
         yield f"  on a copy of its model, made by the engine's own tool: {describe(prepared)}"
+    for label, words in ("To stop it:", serve.stop), ("To score it:", spec.goal.accuracy.command):
+        yield from (label, f"  {shell_line(Command(words=words), serve.cwd)}") if words else ()
+    if serve.source:
+        yield from _source(recipe)
+
+
+def _source(recipe: Recipe) -> Iterator[str]:
+    serve, settings, packed = recipe.state.spec.serve, recipe.settings, recipe.state.started.inputs.get("source")
+    origin = (
+        f"the tree IN THE EXPORT ({packed[:12]}), since this host has no {serve.source}" if packed else serve.source
+    )
+    yield f"{{source}} is a copy of {origin}."
+    yield "It runs in a sandbox only if bubblewrap works here" + (
+        "; the export lets its patches run without one." if serve.patch_without_sandbox else "."
+    )
+    yield from (f"  the sandbox may also read {path}" for path in serve.readable)
     builds = dict.fromkeys(tuple(words) for each in ({}, settings) for words in building.commands(serve, each))
-    others = {
-        "In copies of the source": builds,
-        "To stop it": [serve.stop],
-        "To score it": [spec.goal.accuracy.command],
-    }
-    for label, steps in others.items():
-        if lines := [f"  {shell_line(Command(words=words), '.')}" for words in steps if words]:
-            yield from (f"{label}:", *lines)
+    yield from (f"To build it, in that copy: {shell_line(Command(words=words), '.')}" for words in builds)
     for digest in recipe.state.patches(settings):
         yield "With this patch:"
         yield from (f"  {line}" for line in recipe.artifacts[digest].decode(errors="replace").split("\n"))

@@ -1,10 +1,12 @@
 """Whether a recipe still holds."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from arbor_cli.verifying.recipe import CANDIDATE
+from arbor_critic.harms import broken_limits
 from arbor_critic.votes import vote
-from arbor_schemas import evidence, metrics
+from arbor_schemas import evidence, metrics, summary
 from arbor_schemas.events import Gain, ProposalRefused, ResultProposed
 from arbor_schemas.state import State
 
@@ -31,9 +33,15 @@ def judge(state: State) -> Verdict:
     proposed = ResultProposed(
         proposal=0, node=CANDIDATE, comparison=0, trials=state.standing(comparison), gain=gain, stop_reason="converged"
     )
-    refusal = vote(state, proposed)
-    return (
-        Verdict("harmful", refusal.reason, gain, kl)
-        if isinstance(refusal, ProposalRefused)
-        else Verdict("holds", "", gain, kl)
-    )
+    if isinstance(refusal := vote(state, proposed), ProposalRefused):
+        return Verdict("harmful", refusal.reason, gain, kl)
+    if broken := next(broken_limits(state, list(filter(evidence.measured, own))), None):
+        return Verdict("harmful", broken.detail, gain, kl)
+    return Verdict("holds", " ".join(_caveats(state.but(result=proposed))), gain, kl)
+
+
+def _caveats(state: State) -> Iterator[str]:
+    for name, seconds in summary.broken_limits(state).items():
+        yield f"Its {name} is {seconds:.3g}s, which misses the limit, as the original does."
+    for score in summary.repeated_scores(state, state.nodes[CANDIDATE].settings):
+        yield f"One launch scored {score:.4g} on the task, under the limit, and was repeated."

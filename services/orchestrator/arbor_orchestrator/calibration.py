@@ -28,7 +28,7 @@ def calibrate(turn: Turn) -> Decision | None:
     if state.stop:
         return [give_up(turn, "stopped", "Stopped before the original had been measured.")]
     if _hopeless(tried, sound) and not _second_opinion(turn, tried):
-        return [give_up(turn, "failed", f"The original command could not be measured: {_why(tried[-1])}")]
+        return [give_up(turn, "failed", f"The original command could not be measured: {tried[-1].fault}")]
     if not turn.affords(1, turn.launch_seconds(ROOT)):
         if running:
             return WAIT
@@ -61,7 +61,3 @@ def _hopeless(tried: list[Trial], sound: list[Trial]) -> bool:
 def _second_opinion(turn: Turn, tried: list[Trial]) -> bool:
     """So far it has failed in one place only, and the next launch will go to another."""
     return len({trial.devices for trial in tried}) == 1 and turn.usable != turn.state.offered
-
-
-def _why(trial: Trial) -> str:
-    return "; ".join(finding.detail for finding in trial.review.findings) if trial.review else trial.dropped

@@ -96,10 +96,8 @@ def spoiled(state: State, comparison: Comparison) -> bool:
 
 
 def close_for(trial: Trial) -> NodeClosed:
-    assert trial.review is not None
-    reason = "; ".join(finding.detail for finding in trial.review.findings)
     return NodeClosed(
-        node=trial.order.node, outcome="crashed" if trial.verdict == "crashed" else "reverted", reason=reason
+        node=trial.order.node, outcome="crashed" if trial.verdict == "crashed" else "reverted", reason=trial.fault
     )
 
 

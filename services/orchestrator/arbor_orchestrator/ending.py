@@ -52,8 +52,7 @@ def _conclude(turn: Turn, comparison: Comparison) -> ResultProposed:
     if comparison.refused:
         return give_up(turn, reason, f"The Critic refused the result: {state.proposals[-1].reason}")
     if blamed := comparisons.culprit(state, comparison):
-        fault = comparisons.close_for(blamed).reason
-        return give_up(turn, reason, f"What was kept failed in the final comparison: {fault}")
+        return give_up(turn, reason, f"What was kept failed in the final comparison: {blamed.fault}")
     gain = evidence.headline(state, comparison)
     if gain is None:
         return give_up(turn, reason, "The final comparison gave too few sound launches.")
