@@ -4,6 +4,7 @@ import json
 import signal
 
 from tests.e2e.conftest import SERVER
+from tests.support import manual
 from tests.support.terminal import arbor, ask, eventually, processes, running
 
 SECRET = "sk-0123456789abcdef-never-stored"
@@ -15,7 +16,19 @@ def result_of(process, code=0):
     return json.loads(output)
 
 
-def test_a_campaign_keeps_the_gain_refuses_the_cheat_and_stores_no_secret(campaign_file, background, arbor_home):
+def follow_the_manual(folder):
+    """Its commands that read a finished campaign."""
+    root = ask("export", "-o", folder / "any.jsonl")["root"]
+    for page in "docs/audit.md", "docs/report.md", "README.md":
+        for words in manual.commands(manual.ROOT / page):
+            if words[0] not in ("run", "ui", "verify"):
+                smaller = {"FINGERPRINT": root, "120": "20"}
+                arbor(*(smaller.get(word, word) for word in words), cwd=folder)
+
+
+def test_a_campaign_keeps_the_gain_refuses_the_cheat_and_stores_no_secret(
+    campaign_file, background, arbor_home, tmp_path
+):
     run = background("run", campaign_file("--batch", "1", "--token-ms", "4", "--api-key", SECRET), "--json")
     eventually(lambda: "Trial 0" in run.said())
     second, status = background("resume"), background("status", "--json")
@@ -33,6 +46,7 @@ def test_a_campaign_keeps_the_gain_refuses_the_cheat_and_stores_no_secret(campai
     assert any("--precision low" in node["title"] and node["outcome"] == "reverted" for node in ask("tree")["nodes"])
     assert ask("sql", "SELECT type, reason FROM events WHERE void AND type != 'ActionsOffered'") == []
     assert '--api-key "${API_KEY:?}"' in arbor("resume").stdout
+    follow_the_manual(tmp_path)
     assert SECRET not in run.said()
     assert not [path for path in arbor_home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
 

@@ -1,0 +1,51 @@
+"""What every tuner is given, and what it hands back."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from arbor_cli import campaign_file
+from arbor_cli.demo import model
+from arbor_schemas.measurements import Command
+from arbor_schemas.settings import Settings
+from arbor_schemas.spec import Spec
+
+SMALL, LARGER = model.REPOSITORY, "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path  # of this run alone
+    server: Path
+    minutes: float
+    repository: str = SMALL
+    source: Path | None = None  # with one, its own build is the original, and build options are allowed
+
+    def file(self) -> Path:
+        serve = {"command": [str(self.server), "-m", str(model.fetch(self.repository))]}
+        if self.source:
+            serve["command"][0] = "{source}/build/bin/llama-server"
+            serve |= {"source": str(self.source), "build": "cmake --build build --target llama-server llama-perplexity"}
+        campaign = {
+            "name": self.folder.name,
+            "serve": serve,
+            "workload": {"input_tokens": 128, "output_tokens": 64, "concurrency": 8},
+            "budget": {"time": f"{self.minutes * 60:.0f}s"},
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (file := self.folder / "campaign.yaml").write_text(json.dumps(campaign))
+        return file
+
+    def spec(self) -> Spec:
+        return campaign_file.load(self.file()).spec
+
+
+class Answer(BaseModel):
+    settings: Settings
+    command: Command
+    launches: int
+    claimed: float | None = None  # by the tuner's own readings
+    noise: float | None = None  # between launches of one configuration
+    readings: list[tuple[int, float]] = []  # each screen's launch, and its ratio
