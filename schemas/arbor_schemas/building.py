@@ -2,10 +2,11 @@
 
 from itertools import pairwise
 
+from arbor_schemas.measurements import Command
 from arbor_schemas.settings import BUILD, Settings
 from arbor_schemas.spec import Serve
 
-OPTIONS = "{options}"
+OPTIONS, SOURCE = "{options}", "{source}"
 
 
 def folder(serve: Serve) -> str | None:
@@ -26,3 +27,12 @@ def commands(serve: Serve, settings: Settings) -> list[list[str]]:
         place = next(index for index, words in enumerate(steps) if "--build" in words)
         steps.insert(place, [steps[place][0], "-S", ".", "-B", name, *options])
     return steps
+
+
+def for_user(serve: Serve, settings: Settings, patch: str | None) -> list[Command]:
+    """What to run in their own tree, given the patch's file. Nothing, if their build will do."""
+    if not serve.source or not (patch or any(key.startswith(BUILD) for key in settings)):
+        return []
+    # Inside a larger repository, git would look for the patch's paths from that one's root.
+    applying = [Command(words=("git", "apply", patch), env={"GIT_DIR": "/dev/null"})] if patch else []
+    return applying + [Command(words=tuple(words)).filled(SOURCE, serve.source) for words in commands(serve, settings)]

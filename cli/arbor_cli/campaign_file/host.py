@@ -10,6 +10,7 @@ from arbor_cli.campaign_file.problems import Problem, choose_from
 from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.campaign_file.secrets import texts
 from arbor_schemas import building
+from arbor_schemas.building import SOURCE
 from arbor_schemas.spec import Serve, Spec
 
 FETCHED = "llama-server"
@@ -55,7 +56,7 @@ def existing(path: str, folder: Path, field: str, kind: str = "file") -> str:
 
 def with_source(serve: Serve, folder: Path) -> Serve:
     if serve.source is None:
-        if any("{source}" in text for text in (*serve.command, *serve.env.values())):
+        if any(SOURCE in text for text in (*serve.command, *serve.env.values())):
             raise Problem("serve.command", "holds {source}; name that tree in serve.source")
         return serve
     if serve.stop:
@@ -68,7 +69,7 @@ def with_source(serve: Serve, folder: Path) -> Serve:
 
 def _check_harness(serve: Serve, source: Path) -> None:
     for index, word in enumerate(leading_variables(serve.microbench or ())[1]):
-        path = Path(os.path.realpath(Path(serve.cwd, word.replace("{source}", str(source)))))
+        path = Path(os.path.realpath(Path(serve.cwd, word.replace(SOURCE, str(source)))))
         runs = (index == 0 and "/" in word) or (os.path.isfile(path) and ".so" not in path.name)  # noqa: PTH113
         if runs and path.is_relative_to(source):
             raise Problem("serve.microbench", f"{word} lies in serve.source, where a patch could alter it; move it out")
@@ -89,7 +90,7 @@ def _check_installed(spec: Spec) -> None:
     serve = spec.serve
     if serve.source and not shutil.which("git"):
         raise Problem("serve.source", "needs git to apply patches; install it")
-    if serve.command[0] != FETCHED and "{source}" not in serve.command[0]:  # the build may yet make it
+    if serve.command[0] != FETCHED and SOURCE not in serve.command[0]:  # the build may yet make it
         _check_program([word for word in serve.command if word != "{env}"], serve, "serve.command")
     helpers = {"serve.stop": serve.stop, "serve.profile": serve.profile}
     for field, words in {**helpers, "goal.accuracy.command": spec.goal.accuracy.command}.items():
@@ -150,7 +151,7 @@ def _check_model(serve: Serve) -> None:
     wrapped = not names[start].startswith(FETCHED)  # a script may run it anywhere
     if not wrapped and ELSEWHERE.isdisjoint(names[: start + 1]) and not option(words, *DOWNLOADS):
         model = option(words, "-m", "--model")
-        if model is not None and "{source}" not in model:
+        if model is not None and SOURCE not in model:
             existing(_resolved(model), Path(serve.cwd), "serve.command", "model file")
 
 

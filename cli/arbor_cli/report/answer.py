@@ -1,6 +1,5 @@
 """What a reviewer reads first: whether accuracy held, and what to run."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from arbor_critic.accuracy import damage
 from arbor_schemas import building, evidence, metrics, summary
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.measurements import Command, Measurement
-from arbor_schemas.settings import BUILD, PREPARE
+from arbor_schemas.settings import PREPARE
 from arbor_schemas.state import State
 
 
@@ -61,13 +60,8 @@ def original(state: State) -> str:
 def build(state: State) -> str:
     """Empty if the user's own build will do."""
     serve, settings = state.spec.serve, state.nodes[summary.best_node(state)].settings
-    patched = bool(state.patches(settings))
-    if not serve.source or not (patched or any(key.startswith(BUILD) for key in settings)):
-        return ""
-    # Inside a larger repository, git would look for the patch's paths from that one's root.
-    applying = [Command(words=("git", "apply", f"{state.id}.patch"), env={"GIT_DIR": os.devnull})] * patched
-    steps = [Command(words=tuple(words)) for words in building.commands(serve, settings)]
-    return _script(serve.source, [*applying, *(step.filled("{source}", serve.source) for step in steps)])
+    steps = building.for_user(serve, settings, f"{state.id}.patch" if state.patches(settings) else None)
+    return _script(serve.source or ".", steps) if steps else ""
 
 
 def audit(state: State) -> str:

@@ -1,6 +1,5 @@
 """The end of a campaign, in words."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from arbor_cli.view.paste import shell_line
 from arbor_cli.view.text import duration
 from arbor_schemas import building, evidence, summary
 from arbor_schemas.events import Gain, ResultProposed
-from arbor_schemas.measurements import Command
-from arbor_schemas.settings import BUILD, describe
+from arbor_schemas.settings import describe
 from arbor_schemas.state import ROOT, Node, State
 
 _ENDINGS = {
@@ -63,17 +61,9 @@ def report(state: State, patch: Path | None = None) -> list[str]:
 
 def _build(state: State, patch: Path | None) -> list[str]:
     serve, settings = state.spec.serve, state.nodes[summary.best_node(state)].settings
-    if not serve.source or not (patch or any(key.startswith(BUILD) for key in settings)):
-        return []
-    # Inside a larger repository, git would look for the patch's paths from that one's root.
-    applying = [Command(words=("git", "apply", str(patch)), env={"GIT_DIR": os.devnull})] if patch else []
-    steps = [
-        Command(words=tuple(words)).filled("{source}", serve.source) for words in building.commands(serve, settings)
-    ]
-    return [
-        "Your source is as you left it. First run:",
-        *(f"  {shell_line(step, serve.source)}" for step in applying + steps),
-    ]
+    steps = building.for_user(serve, settings, str(patch) if patch else None)
+    lines = [f"  {shell_line(step, serve.source or '.')}" for step in steps]
+    return ["Your source is as you left it. First run:", *lines] if lines else []
 
 
 def _verdict(state: State, result: ResultProposed) -> Iterator[str]:

@@ -16,6 +16,7 @@ import psutil
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.secrets import Secrets
+from arbor_schemas.building import SOURCE
 from arbor_schemas.spec import Serve
 
 _GUARD = (sys.executable, "-P", str(Path(__file__).with_name("guard.py")))
@@ -93,7 +94,7 @@ class Launcher:
     locks: tuple[int, ...] = ()
     grace: float = 1  # seconds from SIGTERM to SIGKILL
     wrapper: Sequence[str] = ("{command}",)  # such as a profiler that must start the command itself
-    source: str = "{source}"  # what that stands for
+    source: str = SOURCE  # what that stands for
     sandbox: Sequence[str] = ()  # the words that put a command in one
     overlay: Mapping[str, str] = field(default_factory=dict)  # variables that point Python at a copy of the source
     sockets: tuple[int, ...] = ()  # for the command to inherit
@@ -113,7 +114,7 @@ class Launcher:
         }
 
     def resolve(self, text: str) -> str:
-        return self.secrets.resolve(text.replace("{source}", self.source))
+        return self.secrets.resolve(text.replace(SOURCE, self.source))
 
     @asynccontextmanager
     async def start(self, name: str, words: Sequence[str], stop: Sequence[str] = ()) -> AsyncIterator[Process]:

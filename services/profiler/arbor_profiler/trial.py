@@ -25,6 +25,7 @@ from arbor_profiler.telemetry import Watch
 from arbor_profiler.traffic import Traffic
 from arbor_profiler.usage import Meter
 from arbor_schemas import metrics
+from arbor_schemas.building import SOURCE
 from arbor_schemas.datasets import Conversation, Prompts, Questions
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Failure, Measurement, Run
@@ -144,7 +145,7 @@ class _Trial:
             return Command(words=command.words, env={**command.env, **self.confinement})
         serve = self.job.spec.serve  # the user gets the devices that they asked for, not those that were free
         asked = hardware.confine(hardware.gpus(serve)) if serve.devices and self.confinement else {}
-        return Command(words=command.words, env={**command.env, **asked}).filled("{source}", serve.source or "{source}")
+        return Command(words=command.words, env={**command.env, **asked}).filled(SOURCE, serve.source or SOURCE)
 
     @asynccontextmanager
     async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:

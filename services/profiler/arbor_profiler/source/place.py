@@ -16,9 +16,9 @@ from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher, Process
 from arbor_profiler.secrets import Secrets
 from arbor_profiler.source import sandbox
+from arbor_schemas.building import SOURCE
 from arbor_schemas.spec import Serve
 
-SOURCE = "{source}"
 _INHERITED = re.compile(
     r"PATH|LANG|LC_\w+|TZ|CC|CXX|C\w*FLAGS|LD_LIBRARY_PATH|PYTHONPATH|HF_HOME|HF_HUB_CACHE"
     r"|(CUDA|HIP|ROCR|ROCM|HSA|NCCL|OMP|GOMP|KMP|GGML|LLAMA_ARG|VLLM|SGLANG|TORCH|PYTORCH|CMAKE)_\w+"
