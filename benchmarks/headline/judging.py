@@ -9,10 +9,9 @@ from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 from arbor_cli.campaign_file.commands import option
-from arbor_cli.demo import model
 from arbor_cli.programs.cache import say
 from arbor_profiler import server
 from arbor_profiler.process import Launcher
@@ -45,7 +44,7 @@ def speeds(setting, answer, pairs):
 
 async def _speed(setting, spec, command, seed):
     """Arbor only starts the server."""
-    tokenizer = Path(snapshot_download(setting.repository, allow_patterns=model.FILES))
+    tokenizer = Path(hf_hub_download(setting.repository, "tokenizer.json")).parent
     workload = spec.workload.model_copy(update={"requests": _REQUESTS})
     async with server.start(command, spec, Survey(engine="llama.cpp"), Launcher.of(spec.serve), seed) as running:
         return (await asyncio.to_thread(guidellm.measure, running.client.url, workload, tokenizer, seed)).throughput
