@@ -60,7 +60,7 @@ def divergence(setting, answer):
         _perplexity(original(setting.spec()), options)
         file.write_text(_perplexity(answer.command, [*options, "--kl-divergence"]))
         logits.unlink()
-    return float(re.search(r"Mean +KLD: +(\S+)", file.read_text())[1])
+    return abs(float(re.search(r"Mean +KLD: +(\S+)", file.read_text())[1]))  # it prints -0.000000 for none
 
 
 def _perplexity(command, options):
