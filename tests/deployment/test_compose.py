@@ -100,6 +100,7 @@ class Container:
         return [json.loads(line) for line in self._output.read_text().splitlines()]
 
 
+@pytest.mark.alone
 def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_server, monkeypatch):
     founding.init(deployment := tmp_path / "deployment", [free_address()], allow_old_server=True)
     for role in (*ROLES, "operator"):

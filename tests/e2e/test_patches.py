@@ -28,6 +28,7 @@ def applies(result, tmp_path):
     return FASTER[1] in (tree / "kernel.py").read_text()
 
 
+@pytest.mark.alone
 def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file, background, tmp_path):
     patches = [diff(FASTER, ("sum(numbers)", "0.5")), diff(FASTER)]
     (agent := tmp_path / "agent.py").write_text(
@@ -45,6 +46,7 @@ def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file,
     assert f"patches/{result['campaign']}.patch" in arbor("status").stdout
 
 
+@pytest.mark.alone
 def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude, tmp_path, arbor_home):
     steps = [
         calls("read", path="kernel.py"),

@@ -33,7 +33,7 @@ DECISIONS = {  # and what each is about
 class Campaign:
     """Started by the operator on `host`. A launch that is held for 25 s counts as hung, unless it calibrates."""
 
-    def __init__(self, host, follower, launches=20, **serve):
+    def __init__(self, host, follower, launches=26, **serve):
         self.host, self.follower, self._gate = host, follower, host.folder / "gate"
         for folder in "launched", "held":
             (self._gate / folder).mkdir(parents=True)
