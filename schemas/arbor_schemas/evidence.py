@@ -1,6 +1,7 @@
 """What the launches of a comparison show. The launch is the unit: its requests are not independent."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
@@ -94,8 +95,10 @@ def differences(state: State, comparison: Comparison, run: int = 0) -> list[floa
 
 def noise(state: State) -> Noise:
     """Pooled over the calibration and every comparison so far. Screens are chosen by their luck, and left out."""
-    alike = {trial.devices for trial in calibrations(state)}  # a pair never sees the difference between two devices
-    groups = [[log_score(state, t) for t in calibrations(state) if t.devices == devices] for devices in sorted(alike)]
+    alike = defaultdict[tuple[str, ...], list[float]](list)  # a pair never sees the difference between two devices
+    for trial in calibrations(state):
+        alike[trial.devices].append(log_score(state, trial))
+    groups = [alike[devices] for devices in sorted(alike)]
     groups += [[d / math.sqrt(2) for d in differences(state, c)] for c in state.comparisons]
     groups = [group for group in groups if len(group) > 1]
     return Noise(sum(variance(g) * (len(g) - 1) for g in groups), sum(len(g) - 1 for g in groups))
@@ -139,6 +142,12 @@ def headline(state: State, comparison: Comparison) -> Gain | None:
     """The final 95% interval. It rests on its own launches alone, so anyone can recompute it."""
     logs = differences(state, comparison)
     return interval(logs, HEADLINE) if len(logs) > 1 else None
+
+
+def agrees(gain: Gain, claimed: Gain | None) -> bool:
+    return claimed is not None and all(
+        math.isclose(value, getattr(claimed, name), rel_tol=1e-6) for name, value in gain
+    )
 
 
 def detectable(state: State, count: int = 6) -> float | None:

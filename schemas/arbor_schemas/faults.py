@@ -37,7 +37,8 @@ def benched(state: State) -> set[str]:
     history = defaultdict[str, list[Trial]](list)
     for trial in state.trials[max(state.watched_from, len(state.trials) - _REST) :]:
         for device in trial.devices if trial.review else ():
-            history[device] += [trial] * (trial.id >= since.get(device, 0))
+            if trial.id >= since.get(device, 0):
+                history[device].append(trial)
     sick = {device for device in since if _ailing(history[device])}
     return sick if sick != since.keys() else set()
 

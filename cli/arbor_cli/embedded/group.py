@@ -78,7 +78,7 @@ def started(broker: Broker, state: State, secrets: Mapping[str, str]) -> Iterato
         for role in ROLES:
             if role != "profiler" or not (state.stop and state.stop.now):
                 env = environment(role, state.spec, secrets) | {"ARBOR_HOME": str(broker.home.path)}
-                env |= _sandbox() if role == "profiler" and state.spec.serve.source else {}
+                env |= sandbox() if role == "profiler" and state.spec.serve.source else {}
                 services.append(Service(role, state.id, env, logs))
         yield services
     finally:
@@ -88,7 +88,7 @@ def started(broker: Broker, state: State, secrets: Mapping[str, str]) -> Iterato
             service.wait()
 
 
-def _sandbox() -> dict[str, str]:
+def sandbox() -> dict[str, str]:
     """Without one the campaign still runs, and says that patches are off."""
     with suppress(Failed):
         return {"ARBOR_BWRAP": str(programs.find("bwrap"))}

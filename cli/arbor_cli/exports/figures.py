@@ -1,6 +1,5 @@
 """Each keep and the result: the two votes behind it, and its figures recomputed from the raw samples."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -52,7 +51,7 @@ def _objections(proposed: Proposed, states: Sequence[State], own: Sequence[Trial
     measure = evidence.confirmation if isinstance(proposed, KeepProposed) else evidence.headline
     # The pooled noise moves if another launch is reviewed meanwhile, and the Critic may have read any of these.
     gains = [measure(state, state.comparisons[proposed.comparison]) for state in states]
-    if not any(gain and _agrees(gain, proposed.gain) for gain in gains):
+    if not any(gain and evidence.agrees(gain, proposed.gain) for gain in gains):
         yield f"it claims {_spelt(proposed.gain)}, and the samples give {_spelt(gains[-1])}"
     if own and proposed.gain.low <= 1:
         yield f"its interval reaches down to {proposed.gain.low:.3f}"
@@ -81,10 +80,6 @@ def _damage(state: State, own: Sequence[Trial]) -> Iterator[str]:
 def _worst_kl(own: Sequence[Trial]) -> float | None:
     probes = (trial.measurement.probe for trial in own if trial.measurement and trial.measurement.probe)
     return max((kl for probe in probes if (kl := metrics.divergence(probe)) is not None), default=None)
-
-
-def _agrees(gain: Gain, claimed: Gain) -> bool:
-    return all(math.isclose(value, getattr(claimed, name), rel_tol=1e-6) for name, value in gain)
 
 
 def _spelt(gain: Gain | None) -> str:

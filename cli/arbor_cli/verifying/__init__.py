@@ -3,12 +3,11 @@
 import asyncio
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-from arbor_cli import programs
+from arbor_cli.embedded import group
 from arbor_cli.embedded.home import Home
-from arbor_cli.errors import BadInput, Failed, Interrupted
+from arbor_cli.errors import BadInput, Interrupted
 from arbor_cli.exports.audit import audit
 from arbor_cli.exports.reading import read
 from arbor_cli.exports.showing import expected
@@ -62,8 +61,7 @@ async def _measure(recipe: Recipe) -> State:
         os.environ.pop(name, None)
     os.environ.update(recipe.secrets)
     if recipe.state.spec.serve.source:
-        with suppress(Failed):
-            os.environ["ARBOR_BWRAP"] = str(programs.find("bwrap"))
+        os.environ.update(group.sandbox())
     folder = Home.locate().create().folder("prepared")
     return await Verification(recipe, folder, lambda state, trial: text.say(*trial_lines(state, trial))).run()
 

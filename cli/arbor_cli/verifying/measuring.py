@@ -33,9 +33,8 @@ class Verification:
         """Stops at the first launch that the recipe is blamed for."""
         try:
             await self._calibrate()
-            while (done := len(evidence.pairs(self.state, self.state.comparisons[0]))) < self.state.comparisons[
-                0
-            ].pairs:
+            wanted = self.state.comparisons[0].pairs
+            while (done := len(evidence.pairs(self.state, self.state.comparisons[0]))) < wanted:
                 if await self._pair((ROOT, CANDIDATE) if done % 2 else (CANDIDATE, ROOT), probe=not done):
                     break
         finally:

@@ -22,9 +22,9 @@ def judge(state: State) -> Verdict:
     comparison, own = state.comparisons[0], [trial for trial in state.trials if trial.order.node == CANDIDATE]
     probes = (trial.measurement.probe for trial in own if trial.measurement and trial.measurement.probe)
     kl = next(map(metrics.divergence, probes), None)
-    for review in (trial.review for trial in own if trial.review):
-        if review.verdict in ("harmful", "crashed"):
-            return Verdict(review.verdict, "; ".join(finding.detail for finding in review.findings), kl=kl)
+    for trial in own:
+        if trial.review and trial.review.verdict in ("harmful", "crashed"):
+            return Verdict(trial.review.verdict, trial.fault, kl=kl)
     gain = evidence.headline(state, comparison)
     assert gain
     if gain.low <= 1:

@@ -1,13 +1,12 @@
 """The Critic's vote on a keep or a result. It recomputes every figure; the Orchestrator's are only claims."""
 
-import math
 from collections.abc import Iterator
 from statistics import variance
 
 from arbor_critic.harms import broken_limits
 from arbor_critic.samples import unlike
 from arbor_schemas import evidence, faults
-from arbor_schemas.events import Event, Gain, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
+from arbor_schemas.events import Event, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
 from arbor_schemas.evidence import Noise
 from arbor_schemas.state import ROOT, Comparison, State, Trial
 
@@ -25,7 +24,7 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
         return ProposalRefused(proposal=proposed.proposal, evidence=proposed.trials, reason=reason, retest=retest)
 
     gain = (evidence.confirmation if isinstance(proposed, KeepProposed) else evidence.headline)(state, comparison)
-    if gain is None or not _agrees(gain, proposed.gain):
+    if gain is None or not evidence.agrees(gain, proposed.gain):
         return refusal("the gain claimed is not what the samples give")
     if isinstance(proposed, ResultProposed) and proposed.node == ROOT:
         return approval
@@ -63,9 +62,3 @@ def _sweep_losses(state: State, comparison: Comparison) -> Iterator[str]:
         gain = evidence.interval(logs, _FALSE_SWEEP_VETO / len(sweep), pooled)
         if gain.high < 1 and gain.ratio < _TRIFLING_LOSS:
             yield f"it loses at concurrency {concurrency}: {gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})"
-
-
-def _agrees(gain: Gain, claimed: Gain | None) -> bool:
-    return claimed is not None and all(
-        math.isclose(value, getattr(claimed, name), rel_tol=1e-6) for name, value in gain
-    )
