@@ -1,8 +1,10 @@
 """Run with nothing else on the machine; docs/benchmark.md says what to build first. A run resumes where it stopped."""
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean, geometric_mean
 
 from arbor_cli.programs import cache
 from arbor_cli.view.text import print_table
@@ -42,14 +44,34 @@ def answer_of(run, setting):
     return Answer.model_validate_json(file.read_text())
 
 
+def judged(settings, answers, rounds):
+    """Each run's pairs under GuideLLM."""
+    alike = defaultdict(dict)
+    for run, setting in settings.items():
+        alike[setting.repository, setting.source][setting] = answers[run]
+    return {s.folder.name: pairs for group in alike.values() for s, pairs in judging.speeds(group, rounds).items()}
+
+
+def interval(ours, theirs):
+    return "{:.2f} ({:.2f} to {:.2f})".format(*ratio(ours, theirs))
+
+
 def row(run, setting, answer, pairs):
-    kl = judging.divergence(setting, answer)
-    ours, theirs = zip(*judging.speeds(setting, answer, pairs), strict=True)
-    measured = "{:.2f} ({:.2f} to {:.2f})".format(*ratio(ours, theirs))
-    speeds = f"{sum(theirs) / len(theirs):.0f} to {sum(ours) / len(ours):.0f}"
+    kl, (ours, theirs) = judging.divergence(setting, answer), zip(*pairs, strict=True)
+    speeds = f"{fmean(theirs):.0f} to {fmean(ours):.0f}"
     claimed, noise = answer.claimed and f"{answer.claimed:.2f}", answer.noise and f"{answer.noise:.1%}"
     changes = describe(answer.settings) or "the original"
-    return [run, answer.launches, claimed or "", measured, speeds, f"{kl:.2g}", noise or "", changes]
+    return [run, answer.launches, claimed or "", interval(ours, theirs), speeds, f"{kl:.2g}", noise or "", changes]
+
+
+def against_peers(pairs):
+    """Arbor's campaigns together, against each other answer, round by round."""
+    gains = {run: [ours / theirs for ours, theirs in rounds] for run, rounds in pairs.items()}
+    campaigns = [gains[run] for run in PARTS["repeatability"] if run in gains]
+    for peer in PARTS["baseline"][1:]:
+        if campaigns and peer in gains:
+            together = [geometric_mean(each) for each in zip(*campaigns, strict=True)]
+            print(f"Arbor against {peer}: {interval(together, gains[peer])}")
 
 
 def transfer(answers):
@@ -66,22 +88,23 @@ def main():
     parser.add_argument("--native", type=Path, required=True, help="llama-server, built for this processor")
     parser.add_argument("--source", type=Path, help="for `stack`: the same source, with a build for SSE3 in it")
     parser.add_argument("--minutes", type=float, default=20, help="for each tuner")
-    parser.add_argument("--pairs", type=int, default=5, help="of launches under GuideLLM, for each answer")
+    parser.add_argument("--rounds", type=int, default=5, help="under GuideLLM; each launches every answer once")
     parser.add_argument("--folder", type=Path, default=cache.root() / "headline", help="empty it to start again")
     given = parser.parse_args()
     runs = list(dict.fromkeys(run for name in given.names or PARTS for run in PARTS.get(name, [name])))
     if unknown := [run for run in runs if run not in RUNS]:
         parser.error(f"there is no part or run called {unknown[0]}")
-    if given.pairs < 2 or ("stack" in runs and not given.source):
-        parser.error("--pairs must be 2 or more, and `stack` needs --source")
+    if given.rounds < 2 or ("stack" in runs and not given.source):
+        parser.error("--rounds must be 2 or more, and `stack` needs --source")
     guidellm.install()
-    rows, answers = [], {}
-    for run in runs:
-        answers[run] = answer_of(run, setting := setting_of(run, given))
-        rows.append(row(run, setting, answers[run], given.pairs))
-    print_table(COLUMNS, rows)
+    settings = {run: setting_of(run, given) for run in runs}
+    answers = {run: answer_of(run, setting) for run, setting in settings.items()}
+    pairs = judged(settings, answers, given.rounds)
+    print_table(COLUMNS, [row(run, settings[run], answers[run], pairs[run]) for run in runs])
+    against_peers(pairs)
     if answers.keys() >= set(larger := PARTS["transfer"][1:]):
         transfer({run: answers[run] for run in larger})
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import re
 import subprocess
 from functools import partial
@@ -28,18 +29,25 @@ def original(spec):
     return Command(words=spec.serve.command).filled("{source}", spec.serve.source or "")
 
 
-def speeds(setting, answer, pairs):
-    """The answer's tokens a second and the original's, on fresh launches in turn. Each pair is kept as it ends."""
-    spec, file = setting.spec(), setting.folder / "guidellm.json"
-    found = json.loads(file.read_text()) if file.exists() else []
-    arms = answer.command, original(spec)
-    while (seed := len(found)) < pairs:
-        order = (1, 0) if seed % 2 else (0, 1)
-        pair = {arm: asyncio.run(undisturbed(partial(_speed, setting, spec, arms[arm], seed))) for arm in order}
-        found.append([pair[0], pair[1]])
-        file.write_text(json.dumps(found))
-        say(f"GuideLLM: {pair[0]:.1f} tokens/s against {pair[1]:.1f}")
-    return found
+def speeds(answers, rounds):
+    """For each setting's answer, pairs of its tokens a second and the original's. The settings share one original.
+
+    A round launches that and every answer afresh, in a shuffled order, so that the host's drift falls on all alike.
+    """
+    files = {setting: setting.folder / "guidellm.json" for setting in answers}
+    found = {setting: json.loads(file.read_text()) if file.exists() else [] for setting, file in files.items()}
+    for seed in range(rounds):
+        if not (due := [setting for setting in answers if len(found[setting]) == seed]):
+            continue
+        spec = due[0].spec()
+        arms = [(None, original(spec)), *((setting, answers[setting].command) for setting in due)]
+        random.Random(seed).shuffle(arms)
+        read = {arm: asyncio.run(undisturbed(partial(_speed, due[0], spec, command, seed))) for arm, command in arms}
+        for setting in due:
+            found[setting].append([read[setting], read[None]])
+            files[setting].write_text(json.dumps(found[setting]))
+            say(f"GuideLLM, {setting.folder.name}: {read[setting]:.1f} tokens/s against {read[None]:.1f}")
+    return {setting: pairs[:rounds] for setting, pairs in found.items()}
 
 
 async def _speed(setting, spec, command, seed):
