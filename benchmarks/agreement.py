@@ -1,7 +1,6 @@
 """Do Arbor's throughput, TTFT and TPOT agree with GuideLLM's? Each tool in turn measures a fresh llama-server."""
 
 import asyncio
-import hashlib
 import math
 import os
 import re
@@ -23,6 +22,7 @@ from arbor_cli import programs
 from arbor_cli.demo import model
 from arbor_cli.errors import Failed
 from arbor_cli.programs.cache import say
+from arbor_eventstore.artifacts import Held
 from arbor_profiler import server, trial
 from arbor_profiler.output import Output
 from arbor_profiler.process import Launcher
@@ -54,18 +54,6 @@ class Launch(NamedTuple):
     log: str  # the server's
 
 
-class Store:
-    def __init__(self) -> None:
-        self.held: dict[str, bytes] = {}
-
-    async def put(self, data: bytes) -> str:
-        self.held[digest := hashlib.sha256(data).hexdigest()] = data
-        return digest
-
-    async def get(self, digest: str) -> bytes:
-        return self.held[digest]
-
-
 @dataclass
 class Rig:
     spec: Spec
@@ -77,12 +65,12 @@ class Rig:
 
     async def arbor(self, seed: int) -> Launch:
         order = TrialOrdered(trial=seed, node=0, purpose="calibrate", seed=seed, seconds=600)
-        store = Store()
+        store = Held()
         measured = await trial.measure(trial.Job(self.spec, self.survey, order, self.settings), store, self.folder)
         if measured.failure:
             raise Failed(f"Arbor's trial failed: {measured.failure.message}")
         self.command = measured.command
-        return Launch(figures(measured.runs[0]), store.held[measured.log].decode() if measured.log else "")
+        return Launch(figures(measured.runs[0]), store.data[measured.log].decode() if measured.log else "")
 
     async def guidellm(self, seed: int) -> Launch:
         """Arbor only starts the server, with the same command and warm-up request as in its own trial."""

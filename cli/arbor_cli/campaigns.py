@@ -14,6 +14,7 @@ from arbor_cli.errors import Failed, Interrupted
 from arbor_cli.operators import EmbeddedOperator, FleetOperator
 from arbor_cli.signals import cancel_on_signals
 from arbor_cli.view import result, text
+from arbor_cli.way import Way
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.summary import status, summary
@@ -38,7 +39,7 @@ def stop(prefix: str | None, now: bool, json: bool) -> None:
 
 
 def _operate(home: Home, act: Act, json: bool, prefix: str | None = None, new: bool = False) -> None:
-    async def operate(way: access.Access) -> tuple[State, str | None]:
+    async def operate(way: Way) -> tuple[State, str | None]:
         fresh = secrets.token_hex(4) if new else None
         async with way.log("operator", fresh) as log:
             name = fresh or queries.choose(log.states, prefix).id

@@ -1,7 +1,5 @@
 """`arbor diagnose`: a log from a file or a pipe, plain or gzipped, read in bounded memory."""
 
-import gzip
-import io
 import sys
 import zlib
 from collections.abc import Iterator
@@ -12,6 +10,7 @@ from arbor_cli.errors import BadInput
 from arbor_cli.view import text
 from arbor_critic.diagnosis import diagnose
 from arbor_critic.diagnosis.text import LONGEST
+from arbor_profiler.text_files import decoded
 
 _PIECE = 1 << 16
 
@@ -19,19 +18,13 @@ _PIECE = 1 << 16
 def show(file: str, exit_code: int | None, json: bool) -> None:
     try:
         with open(sys.stdin.fileno(), "rb", closefd=False) if file == "-" else Path(file).open("rb") as stream:
-            found = diagnose(_lines(_decoded(stream)), exit_code)
+            found = diagnose(_lines(decoded(stream)), exit_code)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
     if json:
         text.print_json({"cause": found.cause, "blame": found.blame, "evidence": found.evidence})
     else:
         text.print_lines([f"cause: {found.cause}", f"blame: {found.blame}", *(f"  {line}" for line in found.evidence)])
-
-
-def _decoded(stream: io.BufferedReader) -> TextIO:
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        return gzip.open(stream, "rt", encoding="utf-8-sig", errors="replace")
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
 
 
 def _lines(stream: TextIO) -> Iterator[str]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from arbor_cli import access
+from arbor_cli import access, output
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
 from arbor_cli.view import text
+from arbor_cli.way import Way
 from arbor_eventstore.log import Log
 from arbor_schemas.events import KnowledgeImported
 from arbor_schemas.knowledge import Experience, Knowledge, experience
@@ -29,7 +30,7 @@ async def gather(log: Log) -> Knowledge:
 
 
 def stored(home: Home) -> Knowledge:
-    async def read(way: access.Access) -> Knowledge:
+    async def read(way: Way) -> Knowledge:
         async with way.log(None) as log:
             return await gather(log)
 
@@ -67,10 +68,7 @@ def _rows(entry: Experience) -> list[dict[str, object]]:
 
 def export(file: Path, json: bool) -> None:
     knowledge = stored(Home.locate())
-    try:
-        file.write_text(knowledge.model_dump_json(indent=1) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise BadInput(f"cannot write {file}: {error.strerror}; choose another place with -o") from None
+    output.save([knowledge.model_dump_json(indent=1)], file)
     _tell(f"Wrote what {len(knowledge.experiences)} campaigns learned to {file}", knowledge, json)
 
 
@@ -79,7 +77,7 @@ def import_(file: Path, json: bool) -> None:
     data = knowledge.model_dump_json().encode()
     name = f"import-{hashlib.sha256(data).hexdigest()[:16]}"
 
-    async def write(way: access.Access) -> None:
+    async def write(way: Way) -> None:
         async with way.log("operator", name) as log:
             if name not in log.ledgers:
                 root_key = log.author.identity.root_key

@@ -1,18 +1,21 @@
 """The commands that only read."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from arbor_cli import access, links, patches
+from arbor_cli import access, patches
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
 from arbor_cli.view import absence, explanation, result, text
 from arbor_cli.view.tree import branches
+from arbor_cli.way import Way
+from arbor_eventstore import streams
 from arbor_schemas import summary
 from arbor_schemas.fold import Ledger
-from arbor_schemas.signing import Entry
+from arbor_schemas.signing import SUBJECT, Entry
 from arbor_schemas.state import State
 
 _EMPTY = "no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
@@ -46,18 +49,32 @@ def snapshot(home: Home, patched: bool = True) -> Snapshot:
 def chosen(prefix: str | None, patched: bool = False) -> tuple[Snapshot, State]:
     """One campaign. The others are folded only if it takes that to tell which is meant."""
     with access.joined(used_home()) as way:
-        guess = asyncio.run(links.guess(way, prefix))
+        guess = asyncio.run(_guess(way, prefix))
         if not (guess and (seen := asyncio.run(_read(way, guess, patched))).states):
             name = choose(asyncio.run(_read(way, None, patched=False)).states, prefix).id
             seen = asyncio.run(_read(way, name, patched))
     return seen, choose(seen.states, None)
 
 
-async def _read(way: access.Access, campaign: str | None, patched: bool) -> Snapshot:
+async def _guess(way: Way, prefix: str | None) -> str | None:
+    """The campaign that an ID seems to mean, by the subjects of the starts. Only the fold can tell that it counts."""
+    names: list[str] = []
+    async with way.link() as link:
+        starts, after = f"{SUBJECT}.*.operator.CampaignStarted", 0
+        while found := await link.message(streams.LOG, seq=after + 1, next_by_subj=starts):
+            after, name = found["seq"], found["subject"].split(".")[2]
+            if name.startswith(prefix or "") and name not in names and re.fullmatch(r"[\w-]+", name):
+                names.append(name)
+    if prefix in names:
+        return prefix
+    return names[-1] if names and (prefix is None or len(names) == 1) else None
+
+
+async def _read(way: Way, campaign: str | None, patched: bool) -> Snapshot:
     arriving: list[Entry] = []
     async with way.log(None, campaign, arriving.append) as log:
         entries, ledgers, states = list(arriving), dict(log.ledgers), log.states  # all of one moment
-        running = {name for name, state in states.items() if not state.result and (way.fleet or way.home.running(name))}
+        running = {name for name, state in states.items() if not state.result and way.runs(name)}
         diffs = {name: await patches.fetch(log, state) for name, state in states.items() if patched}
         absent = await asyncio.gather(*(absence.absentees(log, state) for state in states.values()))
         return Snapshot(entries, ledgers, states, running, diffs, dict(zip(states, absent, strict=True)), log.now())

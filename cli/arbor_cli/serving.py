@@ -19,8 +19,9 @@ from arbor_cli.embedded.group import GRACE
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput, Failed
 from arbor_cli.signals import cancel_on_signals
+from arbor_cli.way import Way
 from arbor_eventstore.log import Log
-from arbor_llm.client import KEYS
+from arbor_llm.client import drop_keys
 from arbor_schemas.members import Role
 
 _PACKAGES = {
@@ -43,9 +44,8 @@ class Options:
 
 def serve(role: Role, options: Options, own: Run | None = None) -> None:
     log_as_json(role)
-    if role == "profiler" and not options.campaign:  # servers inherit its environment; a group's is already clean
-        for name in KEYS:
-            os.environ.pop(name, None)
+    if role == "profiler" and not options.campaign:  # a group has dropped them, but for any that the server needs
+        drop_keys()
     with _joined(options.credentials) as way, suppress(asyncio.CancelledError):
         try:
             asyncio.run(_serve(way, role, options, own))
@@ -57,12 +57,12 @@ def serve(role: Role, options: Options, own: Run | None = None) -> None:
     logger.info("stopped")
 
 
-def _joined(credentials: Path | None) -> AbstractContextManager[access.Access]:
+def _joined(credentials: Path | None) -> AbstractContextManager[Way]:
     home = Home.locate()
     return nullcontext(Fleet(home, credentials.expanduser())) if credentials else access.joined(home.create())
 
 
-async def _serve(way: access.Access, role: Role, options: Options, own: Run | None) -> None:
+async def _serve(way: Way, role: Role, options: Options, own: Run | None) -> None:
     cancel, log = cancel_on_signals(), None
     if options.campaign:
         _follow_parent(cancel)
@@ -78,7 +78,7 @@ async def _serve(way: access.Access, role: Role, options: Options, own: Run | No
         await run(log)
 
 
-def _service(way: access.Access, role: Role, workbench: str | None) -> Run:
+def _service(way: Way, role: Role, workbench: str | None) -> Run:
     run: Callable[..., Awaitable[None]] = import_module(f"{_PACKAGES[role]}.service").run
     if workbench is not None:
         from arbor_profiler.source.listening import Address

@@ -4,10 +4,11 @@ import asyncio
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from arbor_cli import access, links
+from arbor_cli import access
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput
 from arbor_cli.view import sheets, text
+from arbor_cli.way import Way
 from arbor_eventstore.database import cache
 from arbor_eventstore.database.queries import BadQuery, Database
 from arbor_eventstore.database.refresh import refresh
@@ -52,9 +53,9 @@ def database(home: Home) -> Database:
         root_key = way.credentials(None).identity.root_key
         with cache.locked(home.folder("cache", "sql", root_key[:16])) as held:
             asyncio.run(_refresh(way, held, root_key))
-            return Database(held.folder, held.parts, lambda campaign: way.fleet or home.running(campaign))
+            return Database(held.folder, held.parts, way.runs)
 
 
-async def _refresh(way: access.Access, held: cache.Cache, root_key: str) -> None:
-    async with links.link(way) as link:
+async def _refresh(way: Way, held: cache.Cache, root_key: str) -> None:
+    async with way.link() as link:
         await refresh(held, link, root_key)

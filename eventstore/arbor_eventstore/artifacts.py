@@ -7,6 +7,7 @@ and none can remove it, so a reader takes the first that has the right digest.
 import hashlib
 import re
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from arbor_eventstore.link import Link, payload
@@ -23,6 +24,20 @@ class ArtifactMissing(Exception):
 class Store(Protocol):
     async def put(self, data: bytes) -> str: ...
     async def get(self, digest: str) -> bytes: ...
+
+
+@dataclass
+class Held:
+    """A store in memory, for launches that no log records."""
+
+    data: dict[str, bytes] = field(default_factory=dict)  # by digest
+
+    async def put(self, data: bytes) -> str:
+        self.data[digest := _digest(data)] = data
+        return digest
+
+    async def get(self, digest: str) -> bytes:
+        return self.data[digest]
 
 
 class Artifacts:

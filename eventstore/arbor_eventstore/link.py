@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from nats.errors import Error as NatsError
 
 from arbor_eventstore.credentials import Access
-from arbor_eventstore.streams import IMPORTED_API, OWN_API
+from arbor_eventstore.streams import IMPORTED_API, OWN_API, declare
 from arbor_eventstore.wire import OldServer, Wire
 
 PATIENCE = 60.0  # seconds for which a command repeats a call
@@ -74,6 +74,10 @@ class Link:
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> int:
         """Returns the message's sequence in its stream."""
         return int((await self.persist("store", lambda wait: self.ask(subject, data, wait, headers)))["seq"])
+
+    async def create_streams(self) -> None:
+        if not self.wire.access.jwt:  # a deployment's brokers do it themselves
+            await self.persist("create the log", lambda _: declare(self.wire))
 
     async def persist(self, verb: str, attempt: Callable[[float], Awaitable[T]]) -> T:
         """Each attempt is told how long it may wait: briefly for a new leader, then longer for a slow line."""

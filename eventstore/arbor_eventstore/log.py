@@ -180,8 +180,7 @@ async def connect(
         if credentials.peer_jwt:  # apart, so that no reply subject can turn a member's answer into an append
             access = credentials.model_copy(update={"jwt": credentials.peer_jwt})
             peers = await stack.enter_async_context(Link(access, patient))
-        if not credentials.jwt:  # a deployment's brokers do it themselves
-            await link.persist("create the log", lambda _: streams.declare(link.wire))
+        await link.create_streams()
         log = Log(
             Author(identity, secrets.token_hex(8)), link, peers.wire, Ledgers(identity.root_key, bool(cache)), on_entry
         )

@@ -38,6 +38,12 @@ def available(state: State, model: str) -> bool:
     return model != "off" and state.spec.budget.llm_tokens > 0 and any(map(os.environ.get, KEYS))
 
 
+def drop_keys() -> None:
+    """For a process whose environment servers will inherit."""
+    for name in KEYS:
+        os.environ.pop(name, None)
+
+
 @dataclass(frozen=True)
 class Claude:
     model: str
@@ -59,9 +65,8 @@ class Claude:
         cached = {"type": "ephemeral"}  # once after the system prompt, which tasks share, and once at the end
         request = {"model": self.model, "max_tokens": max_tokens, "messages": messages, "cache_control": cached}
         request |= {"system": [{"type": "text", "text": system, "cache_control": cached}], **options}
-        most = (
-            len(json.dumps(request, ensure_ascii=False).encode()) + _OVERHEAD + max_tokens
-        )  # a token is a byte or more
+        # A token is a byte or more.
+        most = len(json.dumps(request, ensure_ascii=False).encode()) + _OVERHEAD + max_tokens
         call = secrets.token_hex(8)
         if not await self.recorder.reserve(TokensReserved(call=call, tokens=most)):
             raise NoAnswer("budget.llm_tokens has no room for another call")

@@ -18,7 +18,7 @@ class Identity(Model):
     secret: str
 
     @classmethod
-    def enrol(cls, root_secret: str, name: str, role: Role, secret: str) -> "Identity":
+    def enroll(cls, root_secret: str, name: str, role: Role, secret: str) -> "Identity":
         certificate = Certificate.issue(root_secret, name, role, public_key(secret))
         return cls(root_key=public_key(root_secret), certificate=certificate, secret=secret)
 

@@ -36,6 +36,9 @@ class Gain(Model):
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.ratio:.2f}x ({self.low:.2f} to {self.high:.2f})"
+
 
 class Finding(Model):
     rule: str

@@ -53,7 +53,7 @@ def _ailing(trials: list[Trial]) -> bool:
 def blamed(state: State, trial: Trial) -> bool:
     """Its change failed or did harm, and no clean reproduction has cleared it since."""
     cleared = any(motion.status == "lapsed" and trial.id in motion.event.evidence for motion in state.motions)
-    return trial.verdict in ("crashed", "harmful") and not cleared
+    return trial.condemned and not cleared
 
 
 def answer(state: State, check: int) -> Trial | None:

@@ -51,7 +51,7 @@ class Probe(Model):
     differed: int = 0  # positions with another most likely token
 
 
-class Task(Model):
+class TaskScore(Model):
     """The user's own test of accuracy."""
 
     score: float  # more is better
@@ -105,7 +105,7 @@ class Measurement(Model):
     runs: tuple[Run, ...] = ()  # the workload first, then the sweep
     reference: str | None = None  # artifact: the original's predictions, from the trial that recorded them
     probe: Probe | None = None
-    task: Task | None = None
+    task: TaskScore | None = None
     profile: Profile | None = None  # from a launch of its own, which has no timed runs
     telemetry: Telemetry = Telemetry()
     failure: Failure | None = None

@@ -92,6 +92,11 @@ class Workload(Section):
     dataset: str | None = None
     request_timeout: Seconds = 300
 
+    @property
+    def sweep_requests(self) -> list[int]:
+        """At each of the sweep's concurrencies."""
+        return [max(8, 2 * concurrency) for concurrency in self.sweep]
+
     @model_validator(mode="before")
     @classmethod
     def _rate_replaces_concurrency(cls, data: object) -> object:

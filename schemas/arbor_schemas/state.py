@@ -94,8 +94,13 @@ class Trial(Record):
         return self.dropped or "; ".join(finding.detail for finding in (self.review.findings if self.review else ()))
 
     @property
+    def condemned(self) -> bool:
+        """The Critic blames its change."""
+        return self.verdict in ("harmful", "crashed")
+
+    @property
     def stands(self) -> bool:
-        return self.verdict in ("sound", "harmful", "crashed")
+        return self.verdict == "sound" or self.condemned
 
 
 @dataclass(frozen=True)

@@ -81,11 +81,8 @@ class Task(Record):
         if self.cancelled or not self.finished:
             return f"cancelled, as {self.cancelled}" if self.cancelled else "under way"
         gates = ", ".join(f"{gate.name} {gate.detail}".strip() for gate in self.gated.gates) if self.gated else ""
-        patch = (
-            f"its patch passed the gates: {gates}" if self.passed else "its patch awaits checks" * self.awaits_checks
-        )
+        waiting = "its patch awaits checks" if self.awaits_checks else ""
+        patch = f"its patch passed the gates: {gates}" if self.passed else waiting
         escalation = self.finished.escalation and f"it needs a person: {self.finished.escalation}"
-        return (
-            "; ".join(filter(None, (self.finished.title, self.finished.error, self.refusal, patch, escalation)))
-            or "done"
-        )
+        said = (self.finished.title, self.finished.error, self.refusal, patch, escalation)
+        return "; ".join(filter(None, said)) or "done"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from arbor_cli import access
+from arbor_cli import access, output
 from arbor_cli.embedded.home import Home
 from arbor_cli.errors import BadInput, Failed
 from arbor_cli.exports import lines as codec
@@ -66,7 +66,7 @@ def verdict(lines, root=None):
 
 @pytest.fixture
 def file(troubled, tmp_path):
-    writing.save(exported(troubled.entries), tmp_path / "sim.jsonl")
+    output.save(exported(troubled.entries), tmp_path / "sim.jsonl")
     return tmp_path / "sim.jsonl"
 
 
@@ -254,8 +254,8 @@ def test_a_failed_write_leaves_the_earlier_file(file):
         raise OSError
 
     before = file.read_bytes()
-    with pytest.raises(OSError):
-        writing.save(failing(), file)
+    with pytest.raises(BadInput, match="cannot write"):
+        output.save(failing(), file)
     assert [path.read_bytes() for path in file.parent.iterdir()] == [before]
 
 
@@ -265,7 +265,7 @@ def store(campaign):
     async def write():
         async with broker.log() as log:
             stream, inputs = log.client.jetstream(), {"prompts": await log.artifacts.put(b"\xffprompts")}
-            authors = {role: Author(home.enrol(role), role) for role in campaign.authors}
+            authors = {role: Author(home.enroll(role), role) for role in campaign.authors}
             start = {"root_key": log.author.identity.root_key, "inputs": inputs}
             await log.append("abc", campaign.state.started.model_copy(update=start))
             await stream.publish("arbor.log.other.x", b"another campaign's")

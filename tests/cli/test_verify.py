@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from arbor_cli import output
 from arbor_cli.exports import writing
 from arbor_cli.verifying.verdict import judge
 from arbor_schemas.spec import Goal, Serve, Workload
@@ -29,7 +30,7 @@ def exported(tmp_path, monkeypatch):
         workload = Workload(**WORKLOAD | {"input_tokens": (8, 8), "output_tokens": (8, 8)})
         options = {"serve": Serve(command=command, engine="custom"), "workload": workload}
         campaign = simulate(World({flag: values}, lambda s: gain ** (s[flag] == values[1]), options=options), 18)
-        writing.save(writing.export("sim", campaign.entries, author("reader").identity), file := tmp_path / "sim.jsonl")
+        output.save(writing.export("sim", campaign.entries, author("reader").identity), file := tmp_path / "sim.jsonl")
         return file
 
     return export

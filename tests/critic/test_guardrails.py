@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from arbor_schemas.measurements import Probe, Task, Telemetry, Usage
+from arbor_schemas.measurements import Probe, TaskScore, Telemetry, Usage
 from arbor_schemas.spec import Accuracy, Goal, Workload
 from tests.support.script import grow, launch
 from tests.support.sim import Campaign, simulate
@@ -116,7 +116,7 @@ def test_a_keep_must_not_lose_at_another_concurrency():
 @pytest.mark.parametrize(("score", "kept"), [(0.795, True), (0.78, False)])
 def test_task_accuracy_may_fall_by_one_per_cent(score, kept):
     world = cheating(None, goal=Goal(accuracy=Accuracy(command=("eval",))))
-    world.fault = lambda s, t: t.order.thorough and reads(task=Task(score=score if s["--cheat"] == "on" else 0.8))
+    world.fault = lambda s, t: t.order.thorough and reads(task=TaskScore(score=score if s["--cheat"] == "on" else 0.8))
     assert simulate(world, launches=60).handed_back == {"--real": "on", **({"--cheat": "on"} if kept else {})}
 
 

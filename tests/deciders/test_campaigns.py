@@ -36,6 +36,14 @@ def test_the_time_budget_is_hard(minutes):
     assert (state.result.node != 0) == (minutes == 20)
 
 
+def test_a_final_pair_is_not_begun_without_time_for_both_arms():
+    world = everyday()
+    world.options["budget"] = Budget(time=7200, launches=999)
+    campaign = Campaign(world).run(lambda s: sum(t.order.purpose == "final" and t.stands for t in s.trials) == 4)
+    campaign.now += 7200 - campaign.state.spent(campaign.now) - 60 - 1.5 * world.launch_seconds  # 60 for closing
+    assert len(campaign.run().state.comparisons[-1].trials) == 4 and campaign.state.result.gain
+
+
 def test_an_original_that_cannot_start_fails_the_campaign_at_once():
     state = simulate(World({}, fault=lambda *_: crash("error: no such model"))).state
     assert (state.result.stop_reason, state.launches) == ("failed", 1)

@@ -2,6 +2,7 @@
 
 import hashlib
 
+from arbor_cli import output
 from arbor_cli.exports import writing
 from arbor_cli.report import pages
 from arbor_cli.report.sources import Source
@@ -111,11 +112,11 @@ def _crash(campaign):
 
 
 def exported(campaign, file, artifacts=None):
-    writing.save(writing.export(campaign.state.id, campaign.entries, author("reader").identity, artifacts), file)
+    output.save(writing.export(campaign.state.id, campaign.entries, author("reader").identity, artifacts), file)
     return file
 
 
 def saved(campaign, file, status="finished", patch=b""):
     """The address of its report."""
-    writing.save([pages.whole(pages.campaign(Source(campaign.ledger, status, patch)), campaign.state.spec.name)], file)
+    output.save([pages.whole(pages.campaign(Source(campaign.ledger, status, patch)), campaign.state.spec.name)], file)
     return file.as_uri()

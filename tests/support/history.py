@@ -2,7 +2,6 @@
 
 import asyncio
 
-from arbor_cli import links
 from arbor_eventstore.feed import SIGNATURE
 from arbor_schemas.author import Author
 from arbor_schemas.fold import Ledger, parse
@@ -41,7 +40,7 @@ async def publish(link, messages):
 
 def store(way, messages):
     async def run():
-        async with links.link(way) as link:
+        async with way.link() as link:
             await publish(link, messages)
 
     asyncio.run(run())

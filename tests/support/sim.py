@@ -20,7 +20,7 @@ ROLES = ("operator", "orchestrator", "critic", "profiler", "specialist")
 
 def author(role, name=None, root=ROOT_SECRET):
     name = name or role
-    return Author(Identity.enrol(root, name, role, hashlib.sha256(name.encode()).hexdigest()), process=name)
+    return Author(Identity.enroll(root, name, role, hashlib.sha256(name.encode()).hexdigest()), process=name)
 
 
 class Campaign:

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Sequence
 from os.path import expanduser
 
-NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-REFERENCE = re.compile(rf"\$\{{({NAME})\}}")
+from arbor_schemas.references import NAME, REFERENCE
+
 ASSIGNMENT = re.compile(rf"({NAME})=(.*)", re.DOTALL)
 
 # YAML folds a line break into a space, so a continuation may arrive as a backslash and a space.

@@ -5,12 +5,13 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from arbor_cli.campaign_file.commands import REFERENCE, leading_variables, option
+from arbor_cli.campaign_file.commands import leading_variables, option
 from arbor_cli.campaign_file.problems import Problem, choose_from
 from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.campaign_file.secrets import texts
 from arbor_schemas import building
 from arbor_schemas.building import SOURCE
+from arbor_schemas.references import REFERENCE
 from arbor_schemas.spec import Serve, Spec
 
 FETCHED = "llama-server"

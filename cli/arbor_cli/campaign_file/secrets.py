@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from arbor_cli.campaign_file.commands import REFERENCE
 from arbor_cli.campaign_file.problems import Place
 from arbor_cli.campaign_file.secret_shapes import NAMED, SHAPES, canonical, is_secret
+from arbor_schemas.references import REFERENCE
 from arbor_schemas.spec import Spec
 
 DISTINCTIVE = 8  # a shorter secret may also be an ordinary word, so it is lifted only where it is named

@@ -24,7 +24,7 @@ def completed(workload: Workload, gpu: bool) -> Workload:
 
 def _room(workload: Workload) -> int:
     """The requests that the sweep leaves to the main run."""
-    sweep = sum(max(8, 2 * concurrency) for concurrency in workload.sweep)
+    sweep = sum(workload.sweep_requests)
     least = workload.concurrency or MIN_REQUESTS
     if least > MAX_REQUESTS:
         raise Problem("workload.concurrency", f"must be at most {MAX_REQUESTS}, the requests that a launch may send")

@@ -52,6 +52,6 @@ class Authority(Model):
         assert access.seed
         return Credentials(
             **dict(access),
-            identity=Identity.enrol(self.root_secret, name, role, secrets.token_hex(32)),
+            identity=Identity.enroll(self.root_secret, name, role, secrets.token_hex(32)),
             peer_jwt=None if role == "reader" else accounts.user(self.seeds, accounts.PEERS, name, access.seed),
         )

@@ -1,35 +1,26 @@
 """A command's way to a deployment's log, by a member's credentials."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import nkeys  # type: ignore[import-untyped]
 
 from arbor_cli.deployment import files
 from arbor_cli.embedded.home import Home
-from arbor_cli.errors import BadInput, Failed
+from arbor_cli.errors import BadInput
+from arbor_cli.way import Way
 from arbor_eventstore.credentials import Credentials
 from arbor_eventstore.wire import inbox, tls_context
 from arbor_schemas.members import Role
-from arbor_schemas.signing import Entry
-
-if TYPE_CHECKING:
-    from arbor_eventstore.log import Log
 
 _REMEDY = "use a file that this release's arbor enroll wrote"
 
 
-class Fleet:
-    fleet = True
-
+class Fleet(Way):
     def __init__(self, home: Home, file: Path) -> None:
-        self.home, self._file = home, file
-        self._credentials = load(file)
+        self._file, self._credentials = file, load(file)
+        super().__init__(home, ", ".join(self._credentials.servers))
 
     def credentials(self, role: Role | None) -> Credentials:
-        """With no role, any member's will do."""
         member = self._credentials.identity.certificate
         if role not in (None, member.role):
             raise BadInput(
@@ -38,24 +29,8 @@ class Fleet:
             )
         return self._credentials
 
-    @asynccontextmanager
-    async def log(
-        self,
-        role: Role | None = "operator",
-        campaign: str | None = None,
-        on_entry: Callable[[Entry], None] | None = None,
-        cache: Path | None = None,
-    ) -> AsyncIterator["Log"]:
-        from arbor_eventstore.log import LogUnavailable, connect  # late: a cached query needs no fold
-
-        try:
-            async with connect(self.credentials(role), campaign, on_entry, cache, None if role else False) as log:
-                yield log
-        except LogUnavailable as error:
-            raise Failed(f"{', '.join(self._credentials.servers)}: {error}") from None
-
-    def ensure(self) -> None:
-        """A deployment's brokers are run by others."""
+    def runs(self, campaign: str) -> bool:
+        return True
 
 
 def load(file: Path) -> Credentials:

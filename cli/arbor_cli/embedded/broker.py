@@ -4,22 +4,19 @@ import fcntl
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from arbor_cli import programs
 from arbor_cli.deployment import nats_server
 from arbor_cli.embedded import keeper, locks
 from arbor_cli.embedded.home import Home, write_private
 from arbor_cli.errors import Failed
+from arbor_cli.way import Way
 from arbor_eventstore.credentials import Credentials
 from arbor_schemas.members import Role
-from arbor_schemas.signing import Entry
-
-if TYPE_CHECKING:
-    from arbor_eventstore.log import Log
 
 PYTHON = (sys.executable, "-P", "-m")  # -P: files in the user's folder must not shadow modules
 _LONGEST_STOP = 15
@@ -31,33 +28,18 @@ authorization {{ token: "{token}", timeout: 30 }}
 {storage}"""
 
 
-class Broker:
-    fleet = False
-
+class Broker(Way):
     def __init__(self, home: Home) -> None:
-        self.home = home
         self._folder = home.folder("broker")
+        super().__init__(home, str(self._folder / "nats.log"))
         self._keeper: subprocess.Popen[str] | None = None
 
     def credentials(self, role: Role | None) -> Credentials:
-        port, identity = (self._folder / keeper.PORT).read_text(), self.home.enrol(role or "reader")
+        port, identity = (self._folder / keeper.PORT).read_text(), self.home.enroll(role or "reader")
         return Credentials(servers=(f"nats://{self.home.token}@127.0.0.1:{port}",), identity=identity)
 
-    @asynccontextmanager
-    async def log(
-        self,
-        role: Role | None = "operator",
-        campaign: str | None = None,
-        on_entry: Callable[[Entry], None] | None = None,
-        cache: Path | None = None,
-    ) -> AsyncIterator["Log"]:
-        from arbor_eventstore.log import LogUnavailable, connect  # late: a cached query needs no fold
-
-        try:
-            async with connect(self.credentials(role), campaign, on_entry, cache) as log:
-                yield log
-        except LogUnavailable as error:
-            raise Failed(f"{error}; its log is {self._folder / 'nats.log'}") from None
+    def runs(self, campaign: str) -> bool:
+        return self.home.running(campaign)
 
     @contextmanager
     def joined(self) -> Iterator["Broker"]:

@@ -67,9 +67,9 @@ class Home:
     def token(self) -> str:
         return self._read("broker.token")
 
-    def enrol(self, role: Role) -> Identity:
+    def enroll(self, role: Role) -> Identity:
         """A member for one process: its key is never stored."""
-        return Identity.enrol(self._read("root.key"), f"{role}-{secrets.token_hex(4)}", role, secrets.token_hex(32))
+        return Identity.enroll(self._read("root.key"), f"{role}-{secrets.token_hex(4)}", role, secrets.token_hex(32))
 
     def occupy(self, campaign: str) -> BinaryIO | None:
         """The right to run a campaign's services, unless another command has it."""

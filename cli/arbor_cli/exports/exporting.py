@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import NamedTuple
 
-from arbor_cli import access
-from arbor_cli.errors import BadInput
+from arbor_cli import access, output
 from arbor_cli.exports import writing
 from arbor_cli.queries import choose, used_home
 from arbor_cli.view import text
@@ -17,8 +16,6 @@ from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.signing import Entry
 from arbor_schemas.state import State
 
-_STANDARD = ("-", "/dev/stdout")
-
 
 class _Copy(NamedTuple):
     state: State
@@ -27,30 +24,24 @@ class _Copy(NamedTuple):
     artifacts: dict[str, bytes] | None
 
 
-def export(prefix: str | None, output: str, artifacts: bool, json: bool) -> None:
-    if json and output in _STANDARD:
-        raise BadInput("--json and -o - both need standard output; give -o a file, or leave --json out")
+def export(prefix: str | None, to: str, artifacts: bool, json: bool) -> None:
+    output.check(to, json)
     copy = _take(prefix, artifacts)
-    file = _target(output, copy.state.id)
-    try:
-        writing.save(writing.export(copy.state.id, copy.entries, copy.exporter, copy.artifacts), file)
-    except OSError as error:
-        if file is None:
-            raise
-        raise BadInput(f"cannot write {file}: {error.strerror}; give -o another place") from None
+    file = output.target(to, f"{copy.state.id}.jsonl")
+    output.save(writing.export(copy.state.id, copy.entries, copy.exporter, copy.artifacts), file)
     _tell(copy, file, json)
 
 
 def _take(prefix: str | None, artifacts: bool) -> _Copy:
     async def read() -> _Copy:
         entries: list[Entry] = []
-        async with broker.log(role=None, on_entry=entries.append) as log:
+        async with way.log(role=None, on_entry=entries.append) as log:
             state = choose(log.states, prefix)
             own = [entry for entry in entries if entry.campaign == state.id]  # before the log can move again
             stored = {digest: data async for digest, data in _stored(log, state)} if artifacts else None
             return _Copy(state, own, log.author.identity, stored)
 
-    with access.joined(used_home()) as broker:
+    with access.joined(used_home()) as way:
         return asyncio.run(read())
 
 
@@ -61,13 +52,6 @@ async def _stored(log: Log, state: State) -> AsyncIterator[tuple[str, bytes]]:
             yield digest, await log.artifacts.get(digest)
         except ArtifactMissing as error:
             text.say(f"Left out: {error}.")
-
-
-def _target(output: str, campaign: str) -> Path | None:
-    if output in _STANDARD:
-        return None
-    path = Path(output).expanduser()
-    return path / f"{campaign.replace('/', '_')}.jsonl" if path.is_dir() or output.endswith("/") else path
 
 
 def _tell(copy: _Copy, file: Path | None, json: bool) -> None:

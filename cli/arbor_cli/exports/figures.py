@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from arbor_critic.accuracy import damage
+from arbor_critic.accuracy import damage, unchecked
 from arbor_schemas import evidence, faults, metrics
 from arbor_schemas.events import Gain, KeepProposed, ResultProposed
 from arbor_schemas.state import ROOT, State, Trial
@@ -56,16 +56,8 @@ def _objections(proposed: Proposed, states: Sequence[State], own: Sequence[Trial
     if own and proposed.gain.low <= 1:
         yield f"its interval reaches down to {proposed.gain.low:.3f}"
     if isinstance(proposed, KeepProposed):
-        yield from _unchecked(states[-1], own)
+        yield from unchecked(states[-1].spec.goal.accuracy, own)
     yield from _damage(states[-1], own)
-
-
-def _unchecked(state: State, own: Sequence[Trial]) -> Iterator[str]:
-    accuracy, measurements = state.spec.goal.accuracy, [trial.measurement for trial in own if trial.measurement]
-    if not any(measurement.probe for measurement in measurements):
-        yield "its accuracy was not probed"
-    if (accuracy.dataset or accuracy.command) and not any(measurement.task for measurement in measurements):
-        yield "it was not scored on the task"
 
 
 def _damage(state: State, own: Sequence[Trial]) -> Iterator[str]:

@@ -126,7 +126,7 @@ def _contents(found: Audit) -> Iterator[str]:
 
 def _decided(made: Decision) -> str:
     figures = ["the original" if made.node == ROOT else f"#{made.node}"]
-    figures += [f"{made.gain.ratio:.2f}x ({made.gain.low:.2f} to {made.gain.high:.2f})"] if made.gain else []
+    figures += [str(made.gain)] if made.gain else []
     figures += [] if made.kl is None else [f"KL {made.kl:.3g}"]
     proposed, approved = (f"{vote.author} (event {vote.position})" for vote in (made.proposed, made.approved))
     return f"{made.kind.capitalize()}: {', '.join(figures)}; proposed by {proposed}, approved by {approved}"

@@ -1,11 +1,7 @@
 """Turns a campaign's log into a file."""
 
-import os
 import re
-import secrets
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
 from arbor_cli.exports.lines import ArtifactLine, EventLine, Header, encode, statement
 from arbor_schemas.author import Identity
@@ -59,30 +55,3 @@ def _events(header: Header, entries: Sequence[Entry], secret: str) -> Iterator[s
             header=header if position == 1 else None,
         )
         yield encode(line, entry.data)
-
-
-def save(lines: Iterable[str], file: Path | None) -> None:
-    """To standard output, or to a file that appears whole or not at all."""
-    content = (line.encode() + b"\n" for line in lines)
-    if file is None:
-        sys.stdout.buffer.writelines(content)
-    elif file.exists() and not file.is_file():  # a pipe or a device must not be replaced
-        with file.open("wb") as stream:
-            stream.writelines(content)
-    else:
-        _replace(file.resolve(), content)
-
-
-def _replace(file: Path, content: Iterable[bytes]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".arbor-{secrets.token_hex(4)}")
-    try:
-        with draft.open("xb") as stream:
-            if file.exists():
-                draft.chmod(file.stat().st_mode)
-            stream.writelines(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)

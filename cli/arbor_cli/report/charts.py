@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from arbor_cli.report.facts import Facts, Speed, ended, speeds
 from arbor_cli.report.outline import MARKS
-from arbor_cli.view.result import interval
 from arbor_cli.view.text import plain
 from arbor_schemas import metrics
 from arbor_schemas.profiles import Category, Phase
@@ -93,7 +92,7 @@ def _headline(facts: Facts) -> Json:
         "x": [facts.state.elapsed / 60],
         "y": [gain.ratio],
         "error_y": {"array": [gain.high - gain.ratio], "arrayminus": [gain.ratio - gain.low], "color": "#101828"},
-        "hovertext": [interval(gain)],
+        "hovertext": [str(gain)],
         "hoverinfo": "text",
     }
 

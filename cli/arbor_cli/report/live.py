@@ -16,6 +16,7 @@ from arbor_cli.queries import used_home
 from arbor_cli.report import pages, sources
 from arbor_cli.signals import cancel_on_signals
 from arbor_cli.view import text
+from arbor_cli.way import Way
 from arbor_eventstore.log import Log
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")  # on any port, for the sake of ssh -L
@@ -42,7 +43,7 @@ def _listen(port: int) -> socket.socket:
         raise BadInput(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; give another --port") from None
 
 
-async def _serve(way: access.Access, listener: socket.socket) -> None:
+async def _serve(way: Way, listener: socket.socket) -> None:
     cancel_on_signals()
     async with way.log(role=None) as log:
         site = _Site(way, log)
@@ -58,7 +59,7 @@ async def _serve(way: access.Access, listener: socket.socket) -> None:
 
 
 class _Site:
-    def __init__(self, way: access.Access, log: Log) -> None:
+    def __init__(self, way: Way, log: Log) -> None:
         self.secret = secrets.token_hex(16)
         self._way, self._log = way, log
         self._rested = 0.0

@@ -65,7 +65,7 @@ def _templates() -> jinja2.Environment:
     templates.globals |= {"answer": answer, "charts": charts, "outline": outline, "progress": progress}
     templates.globals |= {"evidence": evidence, "metrics": metrics, "summary": summary, "settings": settings}
     templates.globals |= {"ending": result, "speed": facts.speed, "required_secrets": required_secrets}
-    templates.filters |= {"duration": text.duration, "interval": result.interval, "fingerprint": fingerprint}
+    templates.filters |= {"duration": text.duration, "fingerprint": fingerprint}
     templates.filters |= {"figure": _figure, "ms": _ms, "times": _times, "date": _date, "base64": _base64}
     templates.filters |= {"words": lambda name: name.replace("_", " "), "visible": _visible}
     return templates

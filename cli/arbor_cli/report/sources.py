@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from arbor_cli import patches
-from arbor_cli.access import Access
 from arbor_cli.errors import Failed
 from arbor_cli.exports.audit import audit
 from arbor_cli.exports.reading import read
+from arbor_cli.way import Way
 from arbor_eventstore.artifacts import ArtifactMissing
 from arbor_eventstore.log import Log
 from arbor_schemas import summary
@@ -28,11 +28,11 @@ class Source:
         return self.ledger.state
 
 
-def status(way: Access, state: State) -> str:
-    return summary.status(state, running=not state.result and (way.fleet or way.home.running(state.id)))
+def status(way: Way, state: State) -> str:
+    return summary.status(state, running=not state.result and way.runs(state.id))
 
 
-async def from_log(way: Access, log: Log, campaign: str) -> Source:
+async def from_log(way: Way, log: Log, campaign: str) -> Source:
     ledger = log.ledgers[campaign]
     assert ledger.state
     try:

@@ -18,8 +18,7 @@ from arbor_cli.verifying.recipe import Recipe
 from arbor_cli.verifying.verdict import Verdict, judge
 from arbor_cli.view import text
 from arbor_cli.view.news import trial_lines
-from arbor_cli.view.result import interval
-from arbor_llm.client import KEYS
+from arbor_llm.client import drop_keys
 from arbor_schemas.state import State
 
 _HEADINGS = {
@@ -57,8 +56,7 @@ def _ask() -> None:
 
 async def _measure(recipe: Recipe) -> State:
     cancel_on_signals()
-    for name in KEYS:  # servers inherit this environment
-        os.environ.pop(name, None)
+    drop_keys()
     os.environ.update(recipe.secrets)
     if recipe.state.spec.serve.source:
         os.environ.update(group.sandbox())
@@ -70,7 +68,7 @@ def _tell(verdict: Verdict, recipe: Recipe, launches: int, json: bool) -> None:
     if json:
         gains = {"gain": verdict.gain and verdict.gain.model_dump(), "claimed": recipe.claimed.model_dump()}
         return text.print_json(verdict._asdict() | gains | {"launches": launches})
-    lines = [f"{_HEADINGS[verdict.verdict]} {verdict.reason}".strip(), f"Exported: {interval(recipe.claimed)}"]
-    lines += [f"Here:     {interval(verdict.gain)}"] if verdict.gain else []
+    lines = [f"{_HEADINGS[verdict.verdict]} {verdict.reason}".strip(), f"Exported: {recipe.claimed}"]
+    lines += [f"Here:     {verdict.gain}"] if verdict.gain else []
     limit = recipe.state.spec.goal.accuracy.max_kl
     return text.print_lines(lines + ([] if verdict.kl is None else [f"KL {verdict.kl:.3g}; the limit is {limit:g}"]))

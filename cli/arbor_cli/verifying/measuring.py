@@ -1,6 +1,5 @@
 """The launches of a verification: by the profiler's code, judged by the Critic's, and in no log."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from arbor_cli.errors import Failed
 from arbor_cli.verifying.recipe import CANDIDATE, Recipe
 from arbor_critic.review import review
+from arbor_eventstore.artifacts import Held
 from arbor_profiler import hardware, jobs, locks, sweeping
 from arbor_schemas import evidence
 from arbor_schemas.events import Purpose, TrialOrdered
@@ -17,17 +17,8 @@ _SPOILED = 4  # launches that may be unbelievable, and repeated
 
 
 class Verification:
-    """Also the store of its artifacts."""
-
     def __init__(self, recipe: Recipe, folder: Path, tell: Callable[[State, Trial], None]) -> None:
-        self.state, self._artifacts, self._folder, self._tell = recipe.state, dict(recipe.artifacts), folder, tell
-
-    async def put(self, data: bytes) -> str:
-        self._artifacts[digest := hashlib.sha256(data).hexdigest()] = data
-        return digest
-
-    async def get(self, digest: str) -> bytes:
-        return self._artifacts[digest]
+        self.state, self._store, self._folder, self._tell = recipe.state, Held(dict(recipe.artifacts)), folder, tell
 
     async def run(self) -> State:
         """Stops at the first launch that the recipe is blamed for."""
@@ -43,7 +34,7 @@ class Verification:
 
     async def _calibrate(self) -> None:
         """Accuracy is judged against the original as it answers today."""
-        self.state = self.state.but(surveyed=(surveyed := await jobs.survey(self, self.state, self._folder)))
+        self.state = self.state.but(surveyed=(surveyed := await jobs.survey(self._store, self.state, self._folder)))
         if not surveyed.survey:
             raise Failed(f"the original cannot be run here: {surveyed.error}\nDescribe it for this host with --with.")
         if self.state.patches(self.state.nodes[CANDIDATE].settings) and not self.state.patchable:
@@ -69,13 +60,13 @@ class Verification:
         if purpose == "final":
             state = state.with_comparison(state.comparisons[0].but(trials=(*state.comparisons[0].trials, number)))
         async with locks.hold(hardware.lock_names(state)) as held:
-            measurement = (await jobs.measure(self, state, f"trial/{number}", self._folder, held)).measurement
+            measurement = (await jobs.measure(self._store, state, f"trial/{number}", self._folder, held)).measurement
         state = state.with_trial(trial := trial.but(measurement=measurement))
-        log = self._artifacts.pop(measurement.log or "", b"").decode(errors="replace")
+        log = self._store.data.pop(measurement.log or "", b"").decode(errors="replace")
         self.state = state.with_trial(trial := trial.but(review=(verdict := review(state, trial, log))))
         self._tell(self.state, trial)
         hopeless = sum(t.verdict == "faulty" for t in self.state.trials) > _SPOILED
-        if hopeless or (node == ROOT and verdict.verdict in ("crashed", "harmful")):
+        if hopeless or (node == ROOT and trial.condemned):
             raise Failed(f"nothing could be measured here: {verdict.findings[0].detail}")
         return trial
 

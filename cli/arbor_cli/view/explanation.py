@@ -4,7 +4,6 @@ from typing import Any
 
 from arbor_cli.view import text
 from arbor_cli.view.news import trial_lines
-from arbor_cli.view.result import interval
 from arbor_schemas.actions import Brief, Score
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.state import Node, Proposal, State
@@ -42,9 +41,7 @@ def explain(state: State, node: Node) -> None:
     text.print_lines(["", *(line for trial in trials for line in trial_lines(state, trial))])
     for proposal in _votes(state, node):
         assert proposal.event.gain
-        said = (
-            f"The Orchestrator proposed a keep at {interval(proposal.event.gain)}; the Critic's vote: {proposal.status}"
-        )
+        said = f"The Orchestrator proposed a keep at {proposal.event.gain}; the Critic's vote: {proposal.status}"
         text.print_lines([": ".join(filter(None, (said, proposal.reason)))])
 
 

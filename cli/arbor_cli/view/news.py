@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from arbor_cli.view import progress
-from arbor_cli.view.result import interval
 from arbor_schemas import evidence, metrics, summary
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.measurements import Measurement
@@ -92,7 +91,7 @@ def _votes(old: State, new: State) -> Iterator[str]:
     for _, proposal in _changed(old.proposals, new.proposals):
         event = proposal.event
         if isinstance(event, KeepProposed) and proposal.status != "open":
-            what = f"Keeping #{new.comparisons[event.comparison].node} at {interval(event.gain)}"
+            what = f"Keeping #{new.comparisons[event.comparison].node} at {event.gain}"
             yield ": ".join(filter(None, (what, proposal.status, proposal.reason)))
     for _, motion in _changed(old.motions, new.motions):
         if motion.status != "open":

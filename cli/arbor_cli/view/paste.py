@@ -6,16 +6,14 @@ import shlex
 from pathlib import Path
 
 from arbor_schemas.measurements import Command
-
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_REFERENCE = re.compile(rf"(\$\{{{_NAME}\}})")
+from arbor_schemas.references import NAME, REFERENCE
 
 
 def shell_line(command: Command, cwd: str) -> str:
     words = [_word(word) for word in command.words]
-    if re.match(rf"{_NAME}=", words[0]):  # a program, though it reads as an assignment
+    if re.match(rf"{NAME}=", words[0]):  # a program, though it reads as an assignment
         words[0] = f"''{words[0]}"
-    if all(re.fullmatch(_NAME, name) for name in command.env):
+    if all(re.fullmatch(NAME, name) for name in command.env):
         env = [f"{name}={_word(value)}" for name, value in command.env.items()]
     else:
         env = ["env", *(_word(f"{name}={value}") for name, value in command.env.items())]
@@ -25,8 +23,8 @@ def shell_line(command: Command, cwd: str) -> str:
 
 def _word(word: str) -> str:
     """Quoted, but for each ${NAME}. The shell must refuse an unset one: an empty key turns authentication off."""
-    parts = enumerate(_REFERENCE.split(word))
-    return "".join(f'"{part[:-1]}:?}}"' if index % 2 else _literal(part) for index, part in parts if part) or "''"
+    parts = enumerate(REFERENCE.split(word))
+    return "".join(f'"${{{part}:?}}"' if index % 2 else _literal(part) for index, part in parts if part) or "''"
 
 
 def _literal(text: str) -> str:

@@ -7,7 +7,7 @@ from arbor_cli.campaign_file import required_secrets
 from arbor_cli.view.paste import shell_line
 from arbor_cli.view.text import duration
 from arbor_schemas import building, evidence, summary
-from arbor_schemas.events import Gain, ResultProposed
+from arbor_schemas.events import ResultProposed
 from arbor_schemas.settings import describe
 from arbor_schemas.state import ROOT, Node, State
 
@@ -20,14 +20,10 @@ _ENDINGS = {
 _MOST_LOSERS = 5
 
 
-def interval(gain: Gain) -> str:
-    return f"{gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})"
-
-
 def in_brief(result: ResultProposed) -> str:
     if result.stop_reason == "failed":
         return ""
-    return interval(result.gain) if result.gain and result.node != ROOT else "no gain shown"
+    return str(result.gain) if result.gain and result.node != ROOT else "no gain shown"
 
 
 def failure(state: State) -> list[str]:
@@ -87,7 +83,7 @@ def _kept(state: State, result: ResultProposed) -> Iterator[str]:
 
 def _refused(state: State) -> Iterator[str]:
     """Everything that did harm, and the first few that merely did not pay."""
-    blamed = {trial.order.node for trial in state.trials if trial.verdict in ("harmful", "crashed")}
+    blamed = {trial.order.node for trial in state.trials if trial.condemned}
     vetoed = {comparison.node for comparison in state.comparisons if comparison.refused}
     closed = [node for node in state.nodes if node.outcome in ("reverted", "crashed", "rolled_back")]
     losers = [node for node in closed if node.outcome == "reverted" and node.id not in blamed | vetoed]

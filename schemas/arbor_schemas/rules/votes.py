@@ -49,9 +49,7 @@ def approve(state: State, event: e.ProposalApproved) -> State:
     state = settle(state, "approved")
     if isinstance(proposed, e.ResultProposed):
         return state.but(result=proposed)
-    gain = proposed.gain
-    reason = f"confirmed at {gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})"
-    return tree.keep(state, state.comparisons[proposed.comparison].node, reason)
+    return tree.keep(state, state.comparisons[proposed.comparison].node, f"confirmed at {proposed.gain}")
 
 
 def refuse(state: State, event: e.ProposalRefused) -> State:

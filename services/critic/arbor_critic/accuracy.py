@@ -9,6 +9,7 @@ from arbor_schemas.metrics import divergence
 from arbor_schemas.spec import Accuracy
 from arbor_schemas.state import Trial
 
+# `arbor audit` judges stored logs by these too, so to tighten one takes a new protocol version.
 _OWN_SPREAD = 2  # an original that strays from itself cannot hold others to less than this many times that
 _FLIPS = 0.75  # rounding flips about this * sqrt(KL) of the most likely tokens
 _BESIDE_KL = 2.5  # times that, where KL is the finer gate
@@ -22,6 +23,15 @@ def damage(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) 
     if measurement.task and before is not None and measurement.task.score < before - abs(before) * goal.max_drop - 1e-9:
         detail = f"accuracy: it scores {measurement.task.score:.4g} on the task, and the original {before:.4g}"
         yield Finding(rule="task", detail=detail)
+
+
+def unchecked(goal: Accuracy, launches: Sequence[Trial]) -> Iterator[str]:
+    """What a keep's launches have left out."""
+    measurements = [trial.measurement for trial in launches if trial.measurement]
+    if not any(measurement.probe for measurement in measurements):
+        yield "its accuracy was not probed"
+    if (goal.dataset or goal.command) and not any(measurement.task for measurement in measurements):
+        yield "it was not scored on the task"
 
 
 def _strayed(own: Sequence[Probe], max_kl: float, probe: Probe) -> str | None:

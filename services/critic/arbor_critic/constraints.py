@@ -17,7 +17,7 @@ _CLEAR = 2  # times the limit on KL; a smaller excess may be the sum of several 
 
 def forbid(state: State, trial: Trial) -> Iterator[MotionRaised]:
     assert trial.review is not None
-    if trial.verdict not in ("crashed", "harmful") or trial.order.purpose != "screen" or trial.rules & ERRATIC:
+    if not trial.condemned or trial.order.purpose != "screen" or trial.rules & ERRATIC:
         return
     if not _marginal(state, trial) and (found := suspects(state, trial)) and len(found.settings) <= _NARROWEST:
         worked = [state.effective(t.settings) for t in state.trials if measured(t)]

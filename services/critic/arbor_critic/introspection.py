@@ -65,7 +65,7 @@ def _with_prerequisites(state: State, trial: Trial) -> Iterator[Action]:
 
 
 def _gentler(state: State, trial: Trial) -> Iterator[Action]:
-    if not (trial.review and trial.verdict in ("crashed", "harmful") and (found := suspects(state, trial))):
+    if not (trial.review and trial.condemned and (found := suspects(state, trial))):
         return
     why, new = f"after {trial.review.findings[0].detail}", untried(state, trial)
     said = "\n".join(trial.review.diagnosis.evidence) if trial.review.diagnosis else ""
@@ -82,10 +82,8 @@ def _between(state: State, found: Suspects, key: str) -> str | None:
     """Halfway, by ratio, from the nearest value that has worked."""
     if key in found.large and found.most:
         return found.most
-    bad, worked = (
-        number(found.settings[key]),
-        {number(state.effective(t.settings).get(key)) for t in state.trials if measured(t)},
-    )
+    bad = number(found.settings[key])
+    worked = {number(state.effective(t.settings).get(key)) for t in state.trials if measured(t)}
     if bad is None or key not in found.large + found.small:
         return None
     if key in found.large:
@@ -97,9 +95,8 @@ def _between(state: State, found: Suspects, key: str) -> str | None:
         return f"{middle:.2f}" if abs(good - bad) > 0.03 else None
     step = 2 ** max(0, int(middle).bit_length() - 2)  # engines like round sizes
     value = round(middle / step) * step
-    return (
-        str(value) if min(good, bad) < value < max(good, bad) and max(good / bad, bad / good) > _WORTH_A_STEP else None
-    )
+    far = max(good / bad, bad / good) > _WORTH_A_STEP
+    return str(value) if far and min(good, bad) < value < max(good, bad) else None
 
 
 def _named(state: State, trial: Trial, text: str, but: str) -> Iterator[Settings]:

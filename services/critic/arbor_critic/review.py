@@ -39,7 +39,6 @@ def _once(*findings: Finding) -> tuple[Finding, ...]:
 def _habit(state: State, trial: Trial, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
     """Those that a change has shown before, and the original has not."""
     own = {rule for t in state.trials if t.settings == trial.settings for rule in t.rules}
-    own -= (
-        {rule for t in state.trials if not t.settings for rule in t.rules} if trial.order.purpose != "screen" else set()
-    )
+    if trial.order.purpose != "screen":
+        own -= {rule for t in state.trials if not t.settings for rule in t.rules}
     return tuple(finding for finding in findings if trial.settings and finding.rule in own)

@@ -17,15 +17,13 @@ _LEAST_DISK = 256 << 20
 def roll_back(state: State, trial: Trial) -> Iterator[MotionRaised]:
     """Against a keep whose own launch has failed, whatever it gains."""
     kept = state.nodes[state.baseline]
-    if kept.id == ROOT or trial.settings != kept.settings or trial.verdict not in ("crashed", "harmful"):
+    if kept.id == ROOT or trial.settings != kept.settings or not trial.condemned:
         return
     assert trial.review is not None
     before = state.nodes[(ROOT, *state.keeps)[-2]].settings
     added = {key: value for key, value in kept.settings.items() if before.get(key) != value}
     failed = tuple(
-        t.id
-        for t in state.trials
-        if t.order.node == kept.id and t.settings == kept.settings and t.verdict in ("crashed", "harmful")
+        t.id for t in state.trials if t.order.node == kept.id and t.settings == kept.settings and t.condemned
     )
     reason = f"what was kept is unstable: {trial.review.findings[0].detail}"
     yield MotionRaised(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from statistics import variance
 
+from arbor_critic.accuracy import unchecked
 from arbor_critic.harms import broken_limits
 from arbor_critic.samples import unlike
 from arbor_schemas import evidence, faults
@@ -41,11 +42,7 @@ def _objections(state: State, comparison: Comparison, own: list[Trial]) -> Itera
     yield from (f"trial {trial.id} was {trial.verdict}" for trial in own if faults.blamed(state, trial))
     if comparison.purpose == "final":  # what follows was settled by the keep
         return
-    accuracy, measurements = state.spec.goal.accuracy, [trial.measurement for trial in own if trial.measurement]
-    if not any(measurement.probe for measurement in measurements):
-        yield "its accuracy was not probed"
-    if (accuracy.dataset or accuracy.command) and not any(measurement.task for measurement in measurements):
-        yield "it was not scored on the task"
+    yield from unchecked(state.spec.goal.accuracy, own)
     yield from (finding.detail for finding in broken_limits(state, own))
     yield from _sweep_losses(state, comparison)
 
@@ -61,4 +58,4 @@ def _sweep_losses(state: State, comparison: Comparison) -> Iterator[str]:
         pooled = Noise(usual.squares + variance(logs) / 2 * (len(logs) - 1), usual.freedom + len(logs) - 1)
         gain = evidence.interval(logs, _FALSE_SWEEP_VETO / len(sweep), pooled)
         if gain.high < 1 and gain.ratio < _TRIFLING_LOSS:
-            yield f"it loses at concurrency {concurrency}: {gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})"
+            yield f"it loses at concurrency {concurrency}: {gain}"

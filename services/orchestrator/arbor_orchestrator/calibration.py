@@ -53,7 +53,7 @@ def _hopeless(tried: list[Trial], sound: list[Trial]) -> bool:
     if tried and not sound:
         failure = tried[-1].measurement and tried[-1].measurement.failure
         never_ready = failure and (failure.stage, failure.kind) == ("start", "budget")
-        if never_ready or tried[-1].verdict in ("crashed", "harmful"):
+        if never_ready or tried[-1].condemned:
             return True
     return len(tried) >= _TRIES and all(trial.verdict != "sound" for trial in tried[-_TRIES:])
 

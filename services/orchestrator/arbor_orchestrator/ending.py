@@ -42,8 +42,10 @@ def _next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered | None:
     if len(evidence.pairs(state, comparison)) + len(running) >= comparison.pairs:
         return None
     arm = comparisons.next_arm(turn, comparison)
-    partners = 0 if comparisons.lone_arm(state, comparison) else len(running)  # whose launches come first
-    return arm if turn.affords(1 + partners, turn.launch_seconds(arm.node)) else None
+    if comparisons.lone_arm(state, comparison):
+        return arm if turn.affords(1, turn.launch_seconds(arm.node)) else None
+    both = turn.launch_seconds(comparison.node) + turn.launch_seconds(comparison.against)
+    return arm if turn.affords(2 + len(running), both) else None  # half a pair shows nothing
 
 
 def _conclude(turn: Turn, comparison: Comparison) -> ResultProposed:

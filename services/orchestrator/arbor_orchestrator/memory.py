@@ -75,9 +75,7 @@ def distil(state: State) -> LessonsDistilled:
     """From this campaign's launches alone, or hearsay would be passed on as experience."""
     belief = Belief(state.but(recalled=None), strict=False, priors=False)
     tried = dict.fromkeys(setting for trial in state.trials if trial.stands for setting in trial.settings.items())
-    general = (
-        setting for setting in tried if not setting[0].startswith(PATCH)
-    )  # a patch's name means nothing elsewhere
+    general = ((key, value) for key, value in tried if not key.startswith(PATCH))  # those mean nothing elsewhere
     return LessonsDistilled(lessons=tuple(_lesson(belief, key, value) for key, value in general)[:_MOST])
 
 

@@ -77,7 +77,7 @@ def _settle(turn: Turn, belief: Belief, nodes: list[Node]) -> Event | None:
         trials = [t for t in state.trials if t.order.node == node.id and t.settings == node.settings]
         if node.change is None:
             return _revert(node, "no specialist built it")
-        if blamed := next((trial for trial in trials if trial.verdict in ("crashed", "harmful")), None):
+        if blamed := next((trial for trial in trials if trial.condemned), None):
             return comparisons.close_for(blamed)
         if idle := next((trial.review for trial in trials if trial.review and trial.review.inert), None):
             return _revert(node, "; ".join(finding.detail for finding in idle.findings))

@@ -48,11 +48,8 @@ class Dimension:
 
 
 class Surrogate:
-    def __init__(
-        self, dimensions: Sequence[Dimension], levels: Levels, logs: Floats, hosts: Levels | None = None
-    ) -> None:
+    def __init__(self, dimensions: Sequence[Dimension], levels: Levels, logs: Floats, hosts: Levels) -> None:
         """`hosts` numbers the devices that each launch ran on."""
-        hosts = np.zeros(len(logs), dtype=np.intp) if hosts is None else hosts
         width = max((len(d.ranks) for d in dimensions), default=1)
         self._kinship = np.zeros((len(dimensions), width, width))
         self._expected = np.zeros((len(dimensions), width))

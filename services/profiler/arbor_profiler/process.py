@@ -169,9 +169,13 @@ class Launcher:
         try:
             await asyncio.wait_for(replace(self, output=output).run(words), _ANSWER_SECONDS)
         except (Fault, TimeoutError) as error:
-            lines = (f"`{' '.join(words)}` failed: {str(error) or 'no answer'}", *decisive(output.text()))
-            raise Fault("error", "\n".join(lines)) from error
+            raise unanswered(words, error, output) from error
         return output.text()
+
+
+def unanswered(words: Sequence[str], error: Exception, output: Output) -> Fault:
+    failure = f"`{' '.join(words)}` failed: {str(error) or 'no answer'}"
+    return Fault("error", "\n".join((failure, *decisive(output.text()))))
 
 
 async def _despite_cancellation(task: asyncio.Task[None]) -> None:

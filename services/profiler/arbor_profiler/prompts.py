@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 def plan(workload: Workload, seed: int, sweep: bool, dataset: Sequence[Conversation] = ()) -> list[Batch]:
     """The workload's run, then the sweep's."""
     sizes = [(workload.requests, workload.concurrency)]
-    sizes += [(max(8, 2 * concurrency), concurrency) for concurrency in workload.sweep if sweep]
+    sizes += zip(workload.sweep_requests, workload.sweep, strict=True) if sweep else []
     own, batches, sent = _drawn(dataset, random.Random(f"{seed} dataset")), [], list[str]()
     for run, (size, concurrency) in enumerate(sizes):
         draw = random.Random(f"{seed} run {run}")

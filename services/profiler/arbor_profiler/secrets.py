@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from arbor_profiler.errors import Fault
+from arbor_schemas.references import REFERENCE
 
-_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD)$")
+SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST = 4  # hiding a value such as `1` would only garble the log
 
 
@@ -19,7 +19,7 @@ class Secrets:
                 self.hide(name, value)
 
     def resolve(self, text: str) -> str:
-        return _REFERENCE.sub(lambda match: self._value(match[1]), text)
+        return REFERENCE.sub(lambda match: self._value(match[1]), text)
 
     def _value(self, name: str) -> str:
         if name not in self.environment:

@@ -10,11 +10,11 @@ from arbor_profiler.load import request, text_of
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher
 from arbor_schemas.datasets import Question
-from arbor_schemas.measurements import Task
+from arbor_schemas.measurements import TaskScore
 from arbor_schemas.spec import Spec
 
 
-async def answer(client: Client, spec: Spec, questions: Sequence[Question], concurrency: int) -> Task:
+async def answer(client: Client, spec: Spec, questions: Sequence[Question], concurrency: int) -> TaskScore:
     api, right = spec.workload.api, dict[int, bool]()
     limits: Json = {"max_tokens": spec.goal.accuracy.max_tokens}
     limits |= {"ignore_eos": False} if "ignore_eos" in client.common else {}
@@ -28,10 +28,10 @@ async def answer(client: Client, spec: Spec, questions: Sequence[Question], conc
 
     await pooled(ask, range(len(questions)), concurrency)
     answers = "".join(str(int(right[number])) for number in range(len(questions)))
-    return Task(score=answers.count("1") / len(answers), answers=answers)
+    return TaskScore(score=answers.count("1") / len(answers), answers=answers)
 
 
-async def run(command: Sequence[str], client: Client, key: str | None, launcher: Launcher) -> Task:
+async def run(command: Sequence[str], client: Client, key: str | None, launcher: Launcher) -> TaskScore:
     places = {
         "{url}": client.url,
         "{port}": client.url.split(":")[-1].partition("/")[0],
@@ -44,6 +44,6 @@ async def run(command: Sequence[str], client: Client, key: str | None, launcher:
     output = Output(launcher.secrets)
     try:
         await replace(launcher, env=env, output=output).run(command)
-        return Task(score=scoring.score(output.text()))
+        return TaskScore(score=scoring.score(output.text()))
     except (Fault, ValueError) as error:
         raise Fault("error", "; ".join([f"goal.accuracy.command: {error}", *decisive(output.text())[-3:]])) from error

@@ -150,9 +150,8 @@ class _Trial:
     @asynccontextmanager
     async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:
         self.stage, job, command = "start", self.job, self._command(added)
-        if (
-            self.place
-        ):  # a server keeps its compile caches beside its copy, and may write the traces that are asked of it
+        if self.place:
+            # A server keeps its compile caches beside its copy, and may write the traces that are asked of it.
             (caches := self.place.tree.with_name(".caches")).mkdir(exist_ok=True)
             traces = [Path(value) for value in added.values() if isinstance(value, str) and Path(value).is_absolute()]
             prepared = (value for key, value in self.settings.items() if job.settings.get(key) != value)

@@ -9,6 +9,7 @@ import structlog
 from arbor_eventstore.log import Log
 from arbor_eventstore.service import say, work
 from arbor_schemas.events import SpecialistAnnounced, TaskFinished
+from arbor_schemas.settings import PATCH
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
 from arbor_specialists.api import Proposal
@@ -60,4 +61,4 @@ class Desk:
 
 
 def _plain(key: str, value: object) -> bool:
-    return not key.startswith("patch:") and len(f"{key}{value}") < 200
+    return not key.startswith(PATCH) and len(f"{key}{value}") < 200

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from arbor_profiler import ports, wrappers
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import Output, decisive
-from arbor_profiler.process import Launcher
+from arbor_profiler.output import Output
+from arbor_profiler.process import Launcher, unanswered
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Serve
 
@@ -29,8 +29,7 @@ class Program:
         try:
             await self._run(command.words, launcher, port)
         except (Fault, TimeoutError) as error:
-            failure = f"`{' '.join(command.words)}` failed: {str(error) or 'no answer'}"
-            raise Fault("error", "\n".join((failure, *decisive(launcher.output.text())))) from error
+            raise unanswered(command.words, error, launcher.output) from error
         return launcher.output.text()
 
     async def _run(self, words: Sequence[str], launcher: Launcher, port: int) -> None:

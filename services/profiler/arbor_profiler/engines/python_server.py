@@ -20,6 +20,7 @@ from arbor_profiler.engines.custom import Engine
 from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import Launcher
+from arbor_profiler.secrets import SECRET_NAME
 from arbor_schemas.settings import Settings, number
 from arbor_schemas.survey import Survey
 
@@ -30,7 +31,6 @@ name, file = sys.argv[1:]
 text = pathlib.Path(u.find_spec(name).origin).parent.joinpath(file).read_text("utf-8")
 print("release", m.version(name), *sorted(set(re.findall(rf"\\b{name.upper()}_[A-Z0-9_]+", text))))"""
 _ROOM = 0.85  # of a device's memory, that weights may fill
-_SECRET = re.compile(r"(key|token|secret|password)$")  # settings are published
 _NO_MODEL = (
     "The model's config.json was not found on this host, so it is taken to be dense and not quantized. "
     "For any other, download it first."
@@ -129,5 +129,5 @@ def _configured(file: Path) -> list[str]:
 
 
 def _holds_secret(name: str, text: object) -> bool:
-    """By its own name, or that of a field within it."""
-    return any(map(_SECRET.search, (name, *re.findall(r'"([^"]+)":', str(text)))))
+    """By its own name, or that of a field within it. Settings are published."""
+    return any(map(SECRET_NAME.search, (name, *re.findall(r'"([^"]+)":', str(text)))))

@@ -71,7 +71,7 @@ class Gates:
         while (gain := interval(logs, _TAIL)).low <= 1 < gain.ratio and len(logs) < _MOST_PAIRS:
             logs.append(await self._pair(arms, "fresh", len(logs)))
         self.speedup = gain.ratio
-        return Gate(name="wins", passed=gain.low > 1, detail=f"{gain.ratio:.2f}x ({gain.low:.2f} to {gain.high:.2f})")
+        return Gate(name="wins", passed=gain.low > 1, detail=str(gain))
 
     async def _pair(self, arms: list[Place], inputs: str, turn: int) -> float:
         """The log of the patch's speed-up. Raises `Fault` if its numbers differ."""

@@ -17,13 +17,14 @@ from arbor_profiler.process import Launcher, Process
 from arbor_profiler.secrets import Secrets
 from arbor_profiler.source import sandbox
 from arbor_schemas.building import SOURCE
+from arbor_schemas.references import REFERENCE
 from arbor_schemas.spec import Serve
 
 _INHERITED = re.compile(
     r"PATH|LANG|LC_\w+|TZ|CC|CXX|C\w*FLAGS|LD_LIBRARY_PATH|PYTHONPATH|HF_HOME|HF_HUB_CACHE"
     r"|(CUDA|HIP|ROCR|ROCM|HSA|NCCL|OMP|GOMP|KMP|GGML|LLAMA_ARG|VLLM|SGLANG|TORCH|PYTORCH|CMAKE)_\w+"
 )
-_SECRET = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH|CREDENTIAL")
+_SUSPECT = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH|CREDENTIAL")  # wide: patched code gets no benefit of the doubt
 _MEMORY_SHARE = 0.5  # of the host's, for a build or a specialist's command
 _LARGEST_FILE = 16 << 30
 
@@ -79,12 +80,12 @@ def own_command(serve: Serve) -> tuple[str, ...]:
 
 def _keyless(environment: Mapping[str, str], serve: Serve) -> dict[str, str]:
     """A key that the command asks for is replaced by one made up for this launch."""
-    referred = re.findall(r"\$\{(\w+)\}", " ".join((*serve.command, *serve.env.values())))
+    referred = REFERENCE.findall(" ".join((*serve.command, *serve.env.values())))
     kept = {name: value for name, value in environment.items() if _INHERITED.fullmatch(name) or name in referred}
-    made_up = {name: secrets.token_hex(16) for name in referred if _SECRET.search(name)}
+    made_up = {name: secrets.token_hex(16) for name in referred if _SUSPECT.search(name)}
     hub = Path(environment.get("HF_HOME") or Path.home() / ".cache/huggingface", "hub")
     defaults = {"HOME": sandbox.HOME, "HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1"}
-    return defaults | {name: value for name, value in kept.items() if not _SECRET.search(name)} | made_up
+    return defaults | {name: value for name, value in kept.items() if not _SUSPECT.search(name)} | made_up
 
 
 async def run_limited(launcher: Launcher, words: Sequence[str], seconds: float) -> None:

@@ -63,9 +63,8 @@ class Bench:
                 grpc.StatusCode.PERMISSION_DENIED, "only the holder of an open task may use its workbench"
             )
         state, task = held  # type: ignore[misc]
-        async with self._turns[
-            key := (state.id, task.id)
-        ]:  # one call at a time, or a path could change under its check
+        key = state.id, task.id
+        async with self._turns[key]:  # one call at a time, or a path could change under its check
             try:
                 if key not in self._spaces:
                     shutil.rmtree(self._path(key), ignore_errors=True)

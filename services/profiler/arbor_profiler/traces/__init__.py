@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
+from arbor_profiler.text_files import decoded
 from arbor_profiler.traces import kineto, samples, tables
 from arbor_profiler.traces.tally import BadTrace, Tally
 from arbor_schemas.profiles import Profile
@@ -44,7 +45,7 @@ def merge(files: Iterable[Path]) -> Profile:
 def _tally(file: Path) -> Tally:
     try:
         with file.open("rb") as stream:
-            tally = _parsed(_decoded(stream))
+            tally = _parsed(decoded(stream))
     except EOFError:
         raise BadTrace("it is truncated: the gzip stream ends early; copy or record it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -54,12 +55,6 @@ def _tally(file: Path) -> Tally:
     if not tally.total_us:
         raise BadTrace("it holds no time in any kernel; record it while the server is under load")
     return tally
-
-
-def _decoded(stream: io.BufferedReader) -> TextIO:
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        return gzip.open(stream, "rt", encoding="utf-8-sig", errors="replace")
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
 
 
 def _parsed(stream: TextIO) -> Tally:
