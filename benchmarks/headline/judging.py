@@ -21,7 +21,6 @@ from arbor_schemas.survey import Survey
 from benchmarks import guidellm
 from benchmarks.idle import undisturbed
 
-_REQUESTS = 16
 _NUMERICS = ("--cache-type-k", "--cache-type-v", "--flash-attn", "--ubatch-size")
 
 
@@ -53,9 +52,10 @@ def speeds(answers, rounds):
 async def _speed(setting, spec, command, seed):
     """Arbor only starts the server."""
     tokenizer = Path(hf_hub_download(setting.repository, "tokenizer.json")).parent
-    workload = spec.workload.model_copy(update={"requests": _REQUESTS})
     async with server.start(command, spec, Survey(engine="llama.cpp"), Launcher.of(spec.serve), seed) as running:
-        return (await asyncio.to_thread(guidellm.measure, running.client.url, workload, tokenizer, seed)).throughput
+        return (
+            await asyncio.to_thread(guidellm.measure, running.client.url, spec.workload, tokenizer, seed)
+        ).throughput
 
 
 def divergence(setting, answer):

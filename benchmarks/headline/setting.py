@@ -25,13 +25,15 @@ class Setting:
 
     def file(self) -> Path:
         serve = {"command": [str(self.server), "-m", str(model.fetch(self.repository))]}
+        workload = {"input_tokens": 128, "output_tokens": 64, "concurrency": 8}
         if self.source:
+            workload["requests"] = 8  # at the usual 16, the budget buys six launches of this original
             serve["command"][0] = "{source}/build/bin/llama-server"
             serve |= {"source": str(self.source), "build": "cmake --build build --target llama-server llama-perplexity"}
         campaign = {
             "name": self.folder.name,
             "serve": serve,
-            "workload": {"input_tokens": 128, "output_tokens": 64, "concurrency": 8},
+            "workload": workload,
             "budget": {"time": f"{self.minutes * 60:.0f}s"},
         }
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from arbor_schemas.spec import Budget, Goal
 from benchmarks import verdicts
 from tests.support.script import compare, grow
 from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, crash
+from tests.support.world import World, crash, reads
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -34,6 +34,16 @@ def test_the_time_budget_is_hard(minutes):
     assert state.elapsed <= 60 * minutes
     assert state.result.stop_reason == "time"
     assert (state.result.node != 0) == (minutes == 20)
+
+
+def test_a_large_gain_is_proved_in_less_time_than_eleven_launches_of_the_original():
+    def speed(settings):
+        return 10 if settings["--native"] == "on" else 1
+
+    world = World({"--native": ["off", "on"]}, speed, lambda settings, _: reads(seconds=100 / speed(settings)))
+    world.options["budget"] = Budget(time=1000)
+    state = simulate(world).state
+    assert state.result.node != 0 and state.result.gain.low > 5 and state.elapsed <= 1000
 
 
 def test_a_final_pair_is_not_begun_without_time_for_both_arms():

@@ -41,7 +41,8 @@ def buys(state: State) -> str | None:
     budget, seconds = state.spec.budget, max(0.1, first.bare_seconds)
     launches = min(budget.launches, math.floor(budget.time / seconds))
     said = f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {launches} such launches"
-    return said if launches >= _FEWEST else f"{said}; it takes {_FEWEST} to find and prove a gain, so give it more"
+    advice = f"it takes {_FEWEST} to find and prove any but a very large gain, so give it more, or a shorter workload"
+    return said if launches >= _FEWEST else f"{said}; {advice}"
 
 
 def noise(state: State) -> str | None:

@@ -99,7 +99,8 @@ def reserve(turn: Turn, outlook: Outlook) -> Cost:
     """What it takes to confirm this node, if it is not the baseline, and to compare it with the original."""
     state, node = turn.state, outlook.node
     if node == ROOT:  # nothing found yet: leave room to prove the next launch, if it wins
-        return confirm_cost(turn, ROOT, min(LOOKS)).plus(least_final_cost(turn, ROOT))
+        both_arms = confirm_cost(turn, ROOT, min(LOOKS)).plus(least_final_cost(turn, ROOT))
+        return Cost(both_arms.launches, both_arms.seconds / 2)  # a winner may take next to no time
     pairs = min(LOOKS) if node == state.baseline else confirm_pairs(turn, outlook)
     return confirm_cost(turn, node, pairs).plus(pairs_cost(turn, node, ROOT, final_pairs(turn, outlook)))
 
