@@ -66,10 +66,11 @@ def _rows(entry: Experience) -> list[dict[str, object]]:
     ]
 
 
-def export(file: Path, json: bool) -> None:
-    knowledge = stored(Home.locate())
+def export(to: str, json: bool) -> None:
+    output.check(to, json)
+    knowledge, file = stored(Home.locate()), output.target(to, "knowledge.json")
     output.save([knowledge.model_dump_json(indent=1)], file)
-    _tell(f"Wrote what {len(knowledge.experiences)} campaigns learned to {file}", knowledge, json)
+    _tell(f"Wrote what {len(knowledge.experiences)} campaigns learned to {file or 'standard output'}", knowledge, json)
 
 
 def import_(file: Path, json: bool) -> None:
@@ -107,4 +108,4 @@ def _tell(line: str, knowledge: Knowledge, json: bool) -> None:
     if json:
         text.print_json({"campaigns": [entry.campaign for entry in knowledge.experiences]})
     else:
-        text.print_lines([line])
+        text.say(line)

@@ -65,7 +65,10 @@ def search(words: list[str], json: Json = False) -> None:
 
 
 @knowledge.command("export")
-def export_knowledge(output: Annotated[Path, typer.Option("--output", "-o")], json: Json = False) -> None:
+def export_knowledge(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output.")],
+    json: Json = False,
+) -> None:
     """Write the knowledge base to a JSON file."""
     from arbor_cli.knowledge import export
 
