@@ -1,14 +1,16 @@
 """Run with nothing else on the machine; docs/benchmark.md says what to build first. A run resumes where it stopped."""
 
 import argparse
+import math
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, stdev
 
 from arbor_cli.programs import cache
 from arbor_cli.view.text import print_table
 from arbor_schemas.settings import describe
+from arbor_schemas.spec import Accuracy
 from benchmarks import guidellm
 from benchmarks.agreement import ratio
 from benchmarks.headline import judging, peers, with_arbor
@@ -22,14 +24,15 @@ PARTS = {
 }
 RUNS = list(dict.fromkeys(run for runs in PARTS.values() for run in runs))
 COLUMNS = ["run", "launches", "its own figure", "GuideLLM (95%)", "tokens/s", "KL", "noise", "answer"]
+_ONE_WAVE = 8  # requests, where the original is so slow that two would leave the search few launches
 _SAME = 0.95  # of a gain
 
 
 def setting_of(run, given):
     setting = Setting(given.folder.absolute() / run, given.native.absolute(), given.minutes)
     if run == "stack":
-        return replace(setting, source=given.source.resolve())
-    return replace(setting, repository=LARGER) if run.startswith("larger") else setting
+        return replace(setting, source=given.source.resolve(), requests=_ONE_WAVE)
+    return replace(setting, repository=LARGER, requests=_ONE_WAVE) if run.startswith("larger") else setting
 
 
 def answer_of(run, setting):
@@ -56,30 +59,39 @@ def interval(ours, theirs):
     return "{:.2f} ({:.2f} to {:.2f})".format(*ratio(ours, theirs))
 
 
-def row(run, setting, answer, pairs):
-    kl, (ours, theirs) = judging.divergence(setting, answer), zip(*pairs, strict=True)
+def row(run, answer, kl, pairs):
+    ours, theirs = zip(*pairs, strict=True)
     speeds = f"{fmean(theirs):.0f} to {fmean(ours):.0f}"
     claimed, noise = answer.claimed and f"{answer.claimed:.2f}", answer.noise and f"{answer.noise:.1%}"
     changes = describe(answer.settings) or "the original"
     return [run, answer.launches, claimed or "", interval(ours, theirs), speeds, f"{kl:.2g}", noise or "", changes]
 
 
-def against_peers(pairs):
+def against_peers(pairs, divergences):
     """Arbor's campaigns together, against each other answer, round by round."""
     gains = {run: [ours / theirs for ours, theirs in rounds] for run, rounds in pairs.items()}
     campaigns = [gains[run] for run in PARTS["repeatability"] if run in gains]
     for peer in PARTS["baseline"][1:]:
         if campaigns and peer in gains:
             together = [geometric_mean(each) for each in zip(*campaigns, strict=True)]
-            print(f"Arbor against {peer}: {interval(together, gains[peer])}")
+            aside = ", which loses accuracy" if divergences[peer] > Accuracy().max_kl else ""
+            print(f"Arbor against {peer}{aside}: {interval(together, gains[peer])}")
+
+
+def repeatability(pairs):
+    gains = [geometric_mean(ours / theirs for ours, theirs in rounds) for rounds in pairs]
+    noise = stdev(math.log(theirs) for _, theirs in pairs[0])
+    print(f"The campaigns end {100 * (max(gains) - min(gains)):.0f} points apart; the original varies by {noise:.0%}")
 
 
 def transfer(answers):
     """Screens are noisy, so this is a rough figure."""
-    gain = _SAME * min(answer.claimed or 1 for answer in answers.values())
+    gain = 1 + _SAME * (min(answer.claimed or 1 for answer in answers.values()) - 1)
     for run, answer in answers.items():
-        launch = next((launch for launch, reading in answer.readings if reading >= gain), "none")
-        print(f"{run}: the first launch to read {gain:.2f}x or more was {launch}")
+        launch = next((launch for launch, reading in answer.readings if reading >= gain > 1), "none")
+        print(
+            f"{run}: launch {launch} first read the {gain:.2f}x that both have; {answer.found_at} first held its answer"
+        )
 
 
 def main():
@@ -100,8 +112,11 @@ def main():
     settings = {run: setting_of(run, given) for run in runs}
     answers = {run: answer_of(run, setting) for run, setting in settings.items()}
     pairs = judged(settings, answers, given.rounds)
-    print_table(COLUMNS, [row(run, settings[run], answers[run], pairs[run]) for run in runs])
-    against_peers(pairs)
+    divergences = {run: judging.divergence(settings[run], answers[run]) for run in runs}
+    print_table(COLUMNS, [row(run, answers[run], divergences[run], pairs[run]) for run in runs])
+    against_peers(pairs, divergences)
+    if pairs.keys() >= set(repeats := PARTS["repeatability"]):
+        repeatability([pairs[run] for run in repeats])
     if answers.keys() >= set(larger := PARTS["transfer"][1:]):
         transfer({run: answers[run] for run in larger})
 

@@ -21,13 +21,13 @@ class Setting:
     server: Path
     minutes: float
     repository: str = SMALL
+    requests: int = 16  # in a launch
     source: Path | None = None  # with one, its own build is the original, and build options are allowed
 
     def file(self) -> Path:
         serve = {"command": [str(self.server), "-m", str(model.fetch(self.repository))]}
-        workload = {"input_tokens": 128, "output_tokens": 64, "concurrency": 8}
+        workload = {"input_tokens": 128, "output_tokens": 64, "concurrency": 8, "requests": self.requests}
         if self.source:
-            workload["requests"] = 8  # at the usual 16, the budget buys six launches of this original
             serve["command"][0] = "{source}/build/bin/llama-server"
             serve |= {"source": str(self.source), "build": "cmake --build build --target llama-server llama-perplexity"}
         campaign = {
@@ -50,4 +50,5 @@ class Answer(BaseModel):
     launches: int
     claimed: float | None = None  # by the tuner's own readings
     noise: float | None = None  # between launches of one configuration
+    found_at: int | None = None  # the first launch that held all its settings
     readings: list[tuple[int, float]] = []  # each screen's launch, and its ratio

@@ -1,6 +1,7 @@
 """A campaign through the `arbor` command, in a home of its own."""
 
 import asyncio
+import json
 import os
 import subprocess
 
@@ -15,20 +16,22 @@ from tests.support.terminal import ARBOR
 
 def arbor(folder, *words):
     env = {name: value for name, value in os.environ.items() if not name.startswith(("ARBOR_CRED", "ANTHROPIC_"))}
-    subprocess.run([*ARBOR, *map(str, words)], env=env | {"ARBOR_HOME": str(folder / "home")}, check=True)
+    env["ARBOR_HOME"] = str(folder / "home")
+    return json.loads(subprocess.check_output([*ARBOR, *map(str, words), "--json"], env=env))
 
 
 def tune(setting, informed_by=None):
     """`informed_by` is the folder of an earlier run."""
     folder = setting.folder
-    if (started := folder / "started").exists():
+    if arbor(folder, "list"):
         arbor(folder, "resume")
     else:
         file = setting.file()
         if informed_by:
+            if not (informed_by / "answer.json").exists():
+                raise SystemExit(f"`{folder.name}` learns from `{informed_by.name}`; run that first.")
             arbor(informed_by, "knowledge", "export", "-o", folder / "knowledge.json")
             arbor(folder, "knowledge", "import", folder / "knowledge.json")
-        started.touch()
         arbor(folder, "run", file)
     arbor(folder, "export", "-o", folder / "campaign.jsonl", "--artifacts")
     return _answer(setting, read(folder / "campaign.jsonl").ledger().state)
@@ -45,6 +48,7 @@ def _answer(setting, state):
         launches=state.launches,
         claimed=state.result.gain and state.result.gain.ratio,
         noise=evidence.noise(state).deviation,
+        found_at=next(trial.id + 1 for trial in state.trials if settings.items() <= trial.settings.items()),
         readings=[(trial.id + 1, summary.ratio(state, [trial], evidence.calibrations(state))) for trial in screens],
     )
 
