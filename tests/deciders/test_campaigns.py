@@ -3,11 +3,12 @@
 import pytest
 
 from arbor_schemas import events as e
+from arbor_schemas import evidence
 from arbor_schemas.spec import Budget, Goal
 from benchmarks import verdicts
-from tests.support.script import compare, grow
+from tests.support.script import compare, grow, launch
 from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, crash, reads
+from tests.support.world import World, crash, damage, reads
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -36,14 +37,40 @@ def test_the_time_budget_is_hard(minutes):
     assert (state.result.node != 0) == (minutes == 20)
 
 
-def test_a_large_gain_is_proved_in_less_time_than_eleven_launches_of_the_original():
-    def speed(settings):
-        return 10 if settings["--native"] == "on" else 1
+def slow_original(seconds, knobs=None, factor=lambda _: 1, fault=lambda *_: None):
+    """Its launches take 100 s, and those with --native a fifteenth of that."""
 
-    world = World({"--native": ["off", "on"]}, speed, lambda settings, _: reads(seconds=100 / speed(settings)))
-    world.options["budget"] = Budget(time=1000)
-    state = simulate(world).state
+    def speed(settings):
+        return (15 if settings["--native"] == "on" else 1) * factor(settings)
+
+    def timed(settings, trial):
+        spoil = fault(settings, trial) or (lambda measurement: measurement)
+        return lambda measurement: reads(seconds=100 / speed(settings))(spoil(measurement))
+
+    return World({"--native": ["off", "on"], **(knobs or {})}, speed, timed, options={"budget": Budget(time=seconds)})
+
+
+def starting_with(change, world, seed=0):
+    campaign = Campaign(world, seed=seed).run(lambda state: len(evidence.calibrations(state)) == 2)
+    launch(campaign, grow(campaign, change))
+    return campaign.run()
+
+
+def test_a_large_gain_is_proved_in_less_time_than_eleven_launches_of_the_original():
+    state = simulate(slow_original(seconds=1000)).state
     assert state.result.node != 0 and state.result.gain.low > 5 and state.elapsed <= 1000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_gain_is_kept_before_a_borderline_change_can_cost_it(seed):
+    def wobble(settings, trial):
+        return damage(0.0097 if trial.id % 3 == 0 else 0.0103, differed=2) if settings["--lossy"] == "on" else None
+
+    knobs = {"--lossy": ["off", "on"], **{f"--idle{n}": list("abc") for n in range(8)}}
+    world = slow_original(1200, knobs, lambda s: 1.2 if s["--lossy"] == "on" else 1, wobble)
+    campaign = starting_with({"--native": "on"}, world, seed)
+    assert campaign.handed_back["--native"] == "on" and campaign.state.result.gain.low > 5
+    assert sum(trial.verdict == "harmful" for trial in campaign.state.trials) <= 3
 
 
 def test_a_final_pair_is_not_begun_without_time_for_both_arms():

@@ -18,8 +18,8 @@ def crash(line, stage="start", kind="exit"):
     return lambda measurement: measurement.model_copy(update={"failure": failure, "runs": (), "probe": None})
 
 
-def damage(kl=0.2):
-    probe = Probe(prefill_kl=(kl,), decode_kl=(kl,), compared=200, differed=50)
+def damage(kl=0.2, differed=50):
+    probe = Probe(prefill_kl=(kl,), decode_kl=(kl,), compared=200, differed=differed)
     return lambda measurement: measurement.model_copy(update={"probe": measurement.probe and probe})
 
 

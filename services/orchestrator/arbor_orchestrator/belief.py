@@ -1,5 +1,6 @@
 """What the launches so far suggest: each configuration's gain and risks. It steers the search and proves nothing."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
@@ -11,12 +12,14 @@ from arbor_orchestrator.space import Space
 from arbor_orchestrator.surrogate import Dimension, Floats, Surrogate
 from arbor_schemas import faults
 from arbor_schemas.evidence import log_score, measured
+from arbor_schemas.metrics import divergence
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State, Trial
 
 TRIFLE = 0.01  # a log gain that is not worth a launch to find, nor a setting to have
 _MEMORY = 150  # launches; the fit is cubic in them
 _ABYSS = 3.0  # in logs under the best: how much worse than that says nothing more
+_BORDER = 0.2  # of the limit on KL, within which probes of one configuration can fall on either side
 _MISLED = 3.0  # log odds against knowledge at which it is set aside, its failures too
 
 
@@ -63,9 +66,15 @@ class Belief:
         state = self.state
         refused = [trial.settings for trial in state.trials if trial.verdict == "harmful"]
         refused += [state.nodes[comparison.node].settings for comparison in state.comparisons if comparison.refused]
-        probed = (t for t in state.trials if measured(t) and t.measurement and t.measurement.probe)
+        probed = [t for t in state.trials if measured(t) and t.measurement and t.measurement.probe]
+        if any(trial.verdict == "harmful" and self._borderline(trial) for trial in state.trials):  # so it takes luck
+            probed = [t for t in probed if not self._borderline(t) or t.order.node == state.baseline]
         passed = [_at_work(t) for t in probed if t.settings not in refused and (t.order.thorough or not self._strict)]
         return Risk(self.space, lambda source: source.accuracy_risk, passed, self._narrowed(refused))
+
+    def _borderline(self, trial: Trial) -> bool:
+        kl = trial.measurement and trial.measurement.probe and divergence(trial.measurement.probe)
+        return bool(kl and math.isclose(kl, self.state.spec.goal.accuracy.max_kl, rel_tol=_BORDER))
 
     def _narrowed(self, failures: list[Settings]) -> list[Settings]:
         """A constraint explains a failure, and clears the other settings in it. A missing prerequisite clears all."""

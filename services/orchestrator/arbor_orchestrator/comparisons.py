@@ -10,7 +10,7 @@ from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas import evidence, faults
 from arbor_schemas.events import ComparisonOpened, KeepProposed, NodeClosed, TrialOrdered
 from arbor_schemas.evidence import LOOKS
-from arbor_schemas.state import Comparison, State, Trial
+from arbor_schemas.state import ROOT, Comparison, State, Trial
 
 _SPOILED = 4  # launches that may go wrong, through no fault of the candidate, before a comparison is dropped
 _HOPE = 1.5  # standard errors of luck that a confirmation may need, and still be begun
@@ -77,8 +77,10 @@ def _worth_another(turn: Turn, comparison: Comparison, logs: list[float]) -> boo
 
 
 def _affordable(turn: Turn, node: int, pairs: int) -> bool:
-    """A keep is worthless without the final comparison after it."""
+    """A keep is worthless without the final comparison after it. While nothing is kept, a short one is worth a try."""
     final = planning.least_final_cost(turn, node)
+    if turn.state.baseline == ROOT:
+        final = final._replace(seconds=planning.pairs_cost(turn, node, ROOT, 2).seconds)
     return turn.affords(*planning.confirm_cost(turn, node, pairs).plus(final))
 
 

@@ -17,6 +17,7 @@ _SILENCE = 60  # seconds to wait for a specialist
 _CLEAR_LOSS = 2.5  # launch noises under the parent
 _LOSSY = 0.2  # accuracy risk from which a screen is probed even if it loses, so that the risk is settled
 _LARGE, _SETBACKS = 0.3, 2  # a log gain, and the nodes in a row that failed to better it
+_DEAR = 3  # times as long as the head's, for a launch of the baseline
 _UNPROVABLE = "too little to confirm with what is left"  # this ends the search, which would only find it again
 
 
@@ -134,14 +135,18 @@ def _shortage(turn: Turn, belief: Belief, head: Node, grace: bool = False) -> St
 
 
 def _time_to_keep(turn: Turn, belief: Belief, head: Node) -> bool:
-    """A large gain has moved the bottleneck. Once the search slows, keep it: a new profile shows where to go on."""
+    """A large gain has moved the bottleneck. Once the search slows, keep it: a new profile shows where to go on.
+
+    A slow baseline is reason enough. Its launches are due anyway, and no later setback can then cost the gain.
+    """
     state, outlook = turn.state, belief.outlook(head.id)
     profile, budget = state.profile(head.id), state.spec.budget
     guided = profile is not None and any(action.target for action in belief.space.actions)
     early = turn.spent < budget.time / 2 and state.launches < budget.launches / 2
     slowing = head.id < len(state.nodes) - len(state.pending) - _SETBACKS
     clear = outlook.over_baseline > _LARGE and planning.confirm_pairs(turn, outlook) <= 3
-    return guided and early and slowing and clear
+    dear = turn.launch_seconds(state.baseline) > _DEAR * turn.launch_seconds(head.id)
+    return slowing and clear and (dear or (guided and early))
 
 
 def _put_forward(turn: Turn, belief: Belief, head: Node) -> Event:
