@@ -1,13 +1,13 @@
 """Optuna's samplers, with the playbook's knobs, Arbor's load and Arbor's accuracy probe.
 
 They start from the defaults, count a crash or a loss of accuracy as the worst result, and hand back their best reading.
-They spend nothing on confirming it.
+They spend nothing on confirming it, and a launch that other programs disturb is repeated free of charge.
 """
 
 import asyncio
 import hashlib
-import time
 from collections import defaultdict
+from functools import partial
 
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -21,6 +21,7 @@ from arbor_schemas.measurements import Command
 from arbor_schemas.settings import describe
 from arbor_specialists import playbook
 from benchmarks.headline.setting import Answer
+from benchmarks.idle import undisturbed
 
 SAMPLERS = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
 BY_HAND = {"prepare:quantize": "BF16", "--parallel": "8"}
@@ -46,7 +47,7 @@ class Rig:
         purpose = "screen" if reference else "calibrate"
         ordered = TrialOrdered(trial=number, node=0, purpose=purpose, seed=number, seconds=seconds, **order)
         job = trial.Job(self.spec, self.survey, ordered, settings, reference)
-        return asyncio.run(trial.measure(job, self, self._folder / "prepared"))
+        return asyncio.run(undisturbed(partial(trial.measure, job, self, self._folder / "prepared")))
 
 
 def by_hand(setting):
@@ -81,7 +82,7 @@ def _done(study):
 
 def _try(rig, study, knobs, seconds):
     """Only a reading that would be the best is probed, which saves the peers that time."""
-    start, asked, first = time.monotonic(), study.ask(), not _done(study)
+    asked, first = study.ask(), not _done(study)
     chosen = [values.get(asked.suggest_categorical(key, [_DEFAULT, *values]), {}) for key, values in knobs.items()]
     settings = {key: value for each in chosen for key, value in each.items()}
     floor, reference = (None, None) if first else (study.best_value, study.user_attrs["reference"])
@@ -95,6 +96,6 @@ def _try(rig, study, knobs, seconds):
         study.set_user_attr("reference", found.reference)
     asked.set_user_attr("settings", settings)
     asked.set_user_attr("command", found.command and found.command.model_dump())
-    asked.set_user_attr("seconds", time.monotonic() - start)
+    asked.set_user_attr("seconds", found.seconds)
     study.tell(asked, score)
     say(f"{asked.number} {score:.1f} tokens/s: {describe(settings) or 'original'}")
