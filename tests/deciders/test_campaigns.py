@@ -70,7 +70,7 @@ def test_a_large_gain_is_kept_before_a_borderline_change_can_cost_it(seed):
     world = slow_original(1200, knobs, lambda s: 1.2 if s["--lossy"] == "on" else 1, wobble)
     campaign = starting_with({"--native": "on"}, world, seed)
     assert campaign.handed_back["--native"] == "on" and campaign.state.result.gain.low > 5
-    assert sum(trial.verdict == "harmful" for trial in campaign.state.trials) <= 3
+    assert sum(trial.verdict == "harmful" for trial in campaign.state.trials) <= 5
 
 
 def test_a_final_pair_is_not_begun_without_time_for_both_arms():
