@@ -65,7 +65,7 @@ def test_credentials_must_be_private_whole_and_of_the_role(tmp_path, arbor_home)
     file = Deployment(tmp_path).enroll("critic").rename(arbor_home / "credentials.json")
     assert Home.locate().exists
     with access.joined(Home.locate()) as joined, pytest.raises(BadInput, match="needs the role operator"):
-        assert joined.fleet and joined.credentials(None) == joined.credentials("critic")
+        assert isinstance(joined, fleet.Fleet) and joined.credentials(None) == joined.credentials("critic")
         joined.credentials("operator")
     file.chmod(0o640)
     with pytest.raises(BadInput, match="chmod 600"):
