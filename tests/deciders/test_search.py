@@ -7,7 +7,7 @@ from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.knowledge import Context, experience, similarity
 from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World
+from tests.support.world import World, each_sample
 
 SWITCH = ["off", "on"]
 IDLE = {f"--idle{number}": SWITCH for number in range(4)}
@@ -62,6 +62,17 @@ def test_a_keep_that_moves_the_bottleneck_is_profiled_and_opens_new_actions():
     profiled = [trial.order.node for trial in campaign.state.trials if trial.order.purpose == "profile"]
     assert profiled == [0, *campaign.state.keeps] and len(campaign.state.keeps) == 2
     assert campaign.handed_back == {"--gemm": "on", "--attention": "on"}
+
+
+def test_a_loss_that_came_with_a_gain_is_found_out_though_a_slow_calibration_flatters_both():
+    world = World({"--slots": ["off"], "--quantize": ["off"], **IDLE}, noise=0.02)
+    world.speed = lambda s: 1.25 ** (s["--slots"] == "on") * 0.85 ** (s["--quantize"] == "on")
+    slowed = each_sample(lambda sample: sample._replace(done=1.5 * sample.done))
+    world.fault = lambda _, trial: slowed if trial.order.purpose == "calibrate" else None
+    hoped = {"--slots": 0.15, "--quantize": 0.35}
+    campaign = offered(world, *(Action(key=key, value="on", category=key, speedup=hoped[key]) for key in hoped))
+    assert campaign.state.nodes[1].settings.keys() >= hoped.keys()
+    assert campaign.handed_back.keys() & hoped.keys() == {"--slots"}
 
 
 def test_a_closing_campaign_distils_what_each_value_did(earlier):

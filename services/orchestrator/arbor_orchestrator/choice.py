@@ -64,6 +64,12 @@ class Chooser:
             return None
         return Choice(tuple(moves), tuple(scores), rivals)
 
+    def undo_one(self, keys: set[str]) -> Choice | None:
+        """The head without one of these, however little that promises."""
+        ranked = self._rank(self._head, []) if keys else []
+        undoing = ((score, move) for score, move in ranked if move.action is None and move.key in keys)
+        return next((Choice((move,), (score,), ()) for score, move in undoing), None)
+
     def _options(self, settings: Settings, made: list[Move]) -> list[tuple[Move, Settings]]:
         taken = {move.key for move in made}
         return [(move, new) for move, new in neighbours(self._belief.space, settings) if move.key not in taken]

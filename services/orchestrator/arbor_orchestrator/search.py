@@ -2,7 +2,7 @@
 
 import math
 
-from arbor_orchestrator import comparisons, memory, planning, recipe, tasks
+from arbor_orchestrator import comparisons, credit, memory, planning, recipe, tasks
 from arbor_orchestrator.belief import Belief
 from arbor_orchestrator.choice import Choice, Chooser
 from arbor_orchestrator.ending import begin_final
@@ -57,8 +57,11 @@ def _new_patch(state: State) -> bool:
 
 
 def _choose(turn: Turn, belief: Belief, head: Node) -> Choice | None:
-    """What failed elsewhere comes last, with launches that nothing else wants."""
-    choice = Chooser(turn, belief, head).choose()
+    """Once the search slows, it checks what it took on trust. What failed elsewhere comes last of all."""
+    chooser = Chooser(turn, belief, head)
+    choice = chooser.choose()
+    if choice is None or _slowing(turn.state, head):
+        choice = chooser.undo_one(credit.unearned(turn.state, belief.space, head.settings)) or choice
     if choice is None and (forgiving := memory.forgiving(turn.state)):
         return Chooser(turn, Belief(forgiving, turn.strict), head).choose()
     return choice
@@ -143,10 +146,14 @@ def _time_to_keep(turn: Turn, belief: Belief, head: Node) -> bool:
     profile, budget = state.profile(head.id), state.spec.budget
     guided = profile is not None and any(action.target for action in belief.space.actions)
     early = turn.spent < budget.time / 2 and state.launches < budget.launches / 2
-    slowing = head.id < len(state.nodes) - len(state.pending) - _SETBACKS
     clear = outlook.over_baseline > _LARGE and planning.confirm_pairs(turn, outlook) <= 3
     dear = turn.launch_seconds(state.baseline) > _DEAR * turn.launch_seconds(head.id)
-    return slowing and clear and (dear or (guided and early))
+    earned = not credit.unearned(state, belief.space, head.settings)
+    return _slowing(state, head) and clear and (dear or (guided and early and earned))
+
+
+def _slowing(state: State, head: Node) -> bool:
+    return head.id < len(state.nodes) - len(state.pending) - _SETBACKS
 
 
 def _put_forward(turn: Turn, belief: Belief, head: Node) -> Event:
