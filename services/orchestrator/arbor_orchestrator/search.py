@@ -61,7 +61,7 @@ def _choose(turn: Turn, belief: Belief, head: Node) -> Choice | None:
     chooser = Chooser(turn, belief, head)
     choice = chooser.choose()
     if choice is None or _slowing(turn.state, head):
-        choice = chooser.undo_one(credit.unearned(turn.state, belief.space, head.settings)) or choice
+        choice = chooser.undo_one(credit.unearned(belief, head.settings)) or choice
     if choice is None and (forgiving := memory.forgiving(turn.state)):
         return Chooser(turn, Belief(forgiving, turn.strict), head).choose()
     return choice
@@ -102,8 +102,10 @@ def _screen(turn: Turn, belief: Belief, node: Node) -> Event:
     if state.stop or _shortage(turn, belief, parent, grace=True):
         return _revert(node, "the search ended before it was measured")
     actions = node.opened.brief.actions
+    undone = (belief.space.action(key, parent.settings.get(key, "")) for key in node.opened.brief.undo)
+    preparing = sum(action.prepare_seconds for action in (*actions, *undone) if action)  # an undo may need a build too
     spare = turn.seconds_left - planning.reserve(turn, belief.outlook(parent.id)).seconds
-    seconds = min(turn.patience(sum(action.prepare_seconds for action in actions)), spare)
+    seconds = min(turn.patience(preparing), spare)
     seen = [log_score(state, trial) for trial in launches_of(state, parent.settings)]
     lossy = any(action.accuracy_risk >= _LOSSY for action in actions)
     floor = math.exp(min(seen) - _CLEAR_LOSS * belief.noise) if seen and not lossy else None
@@ -148,7 +150,7 @@ def _time_to_keep(turn: Turn, belief: Belief, head: Node) -> bool:
     early = turn.spent < budget.time / 2 and state.launches < budget.launches / 2
     clear = outlook.over_baseline > _LARGE and planning.confirm_pairs(turn, outlook) <= 3
     dear = turn.launch_seconds(state.baseline) > _DEAR * turn.launch_seconds(head.id)
-    earned = not credit.unearned(state, belief.space, head.settings)
+    earned = not credit.unearned(belief, head.settings)
     return _slowing(state, head) and clear and (dear or (guided and early and earned))
 
 
