@@ -25,7 +25,6 @@ PARTS = {
 RUNS = list(dict.fromkeys(run for runs in PARTS.values() for run in runs))
 COLUMNS = ["run", "launches", "its own figure", "GuideLLM (95%)", "tokens/s", "KL", "noise", "answer"]
 _ONE_WAVE = 8  # requests, where the original is so slow that two would leave the search few launches
-_SAME = 0.95  # of a gain
 
 
 def setting_of(run, given):
@@ -85,13 +84,10 @@ def repeatability(pairs):
 
 
 def transfer(answers):
-    """Screens are noisy, so this is a rough figure."""
-    gain = 1 + _SAME * (min(answer.claimed or 1 for answer in answers.values()) - 1)
+    """One screen is too noisy to show when a gain was reached, so this goes by the settings."""
     for run, answer in answers.items():
-        launch = next((launch for launch, reading in answer.readings if reading >= gain > 1), "none")
-        print(
-            f"{run}: launch {launch} first read the {gain:.2f}x that both have; {answer.found_at} first held its answer"
-        )
+        found = f"launch {answer.found_at} first held its answer, and launch {answer.kept_at} confirmed it"
+        print(f"{run}: {found if answer.settings else 'no gain'}")
 
 
 def main():

@@ -51,4 +51,4 @@ class Answer(BaseModel):
     claimed: float | None = None  # by the tuner's own readings
     noise: float | None = None  # between launches of one configuration
     found_at: int | None = None  # the first launch that held all its settings
-    readings: list[tuple[int, float]] = []  # each screen's launch, and its ratio
+    kept_at: int | None = None  # the last launch of their confirmation

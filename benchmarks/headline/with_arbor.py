@@ -34,22 +34,26 @@ def tune(setting, informed_by=None):
             arbor(folder, "knowledge", "import", folder / "knowledge.json")
         arbor(folder, "run", file)
     arbor(folder, "export", "-o", folder / "campaign.jsonl", "--artifacts")
-    return _answer(setting, read(folder / "campaign.jsonl").ledger().state)
+    state = read(folder / "campaign.jsonl").ledger().state
+    if informed_by and not (state.recalled and state.recalled.priors):
+        raise SystemExit(f"`{folder.name}` recalled nothing of `{informed_by.name}`.")
+    return _answer(setting, state)
 
 
 def _answer(setting, state):
     settings, command = state.nodes[state.result.node].settings, summary.best(state)
     if setting.source:
         command = command.filled(str(setting.source), str(asyncio.run(_built(setting, state, settings))))
-    screens = (t for t in state.trials if t.order.purpose == "screen" and evidence.measured(t))
+    holding = [trial for trial in state.trials if settings and settings.items() <= trial.settings.items()]
+    confirmations = (c for c in state.comparisons if c.purpose == "confirm" and c.node == state.result.node)
     return Answer(
         settings=settings,
         command=command,
         launches=state.launches,
         claimed=state.result.gain and state.result.gain.ratio,
         noise=evidence.noise(state).deviation,
-        found_at=next(trial.id + 1 for trial in state.trials if settings.items() <= trial.settings.items()),
-        readings=[(trial.id + 1, summary.ratio(state, [trial], evidence.calibrations(state))) for trial in screens],
+        found_at=holding[0].id + 1 if holding else None,
+        kept_at=max((comparison.trials[-1] + 1 for comparison in confirmations if comparison.trials), default=None),
     )
 
 
