@@ -38,6 +38,7 @@ def exported(tmp_path, monkeypatch):
 
 def test_a_gain_that_is_still_there_holds(exported):
     found = ask("verify", exported("--batch", ["1", "8"]), "--yes", "--pairs", "5")
+    assert found.keys() >= {"verdict", "reason", "gain", "kl", "claimed", "launches"}
     assert found["verdict"] == "holds" and found["gain"]["low"] > 1 and found["kl"] < 0.01
     assert found["claimed"]["ratio"] == pytest.approx(2, rel=0.1) and found["launches"] >= 10
 

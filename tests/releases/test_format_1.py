@@ -16,12 +16,13 @@ from tests.support.terminal import arbor, ask
 STORED = Path(__file__).with_name("1")
 EXPORT = STORED / "campaign.jsonl"
 ANSWERS = json.loads((STORED / "answers.json").read_text())
+PROSE = {"reason", "message", "title", "waiting_for"}
 
 
 def holds(now, then):
-    """An object may have gained fields since."""
+    """An object may have gained fields since, and its prose may have been reworded."""
     if isinstance(then, dict):
-        return all(name in now and holds(now[name], value) for name, value in then.items())
+        return all(name in now and (name in PROSE or holds(now[name], value)) for name, value in then.items())
     if isinstance(then, list):
         return len(now) == len(then) and all(map(holds, now, then))
     return now == (pytest.approx(then) if isinstance(then, float) else then)
@@ -52,9 +53,16 @@ def test_the_export_gives_a_report():
 
 def test_the_home_reads_as_it_did(home, tmp_path):
     for command, answer in ANSWERS["home"].items():
-        assert holds(ask(*command.split(maxsplit=1)), answer), command
+        assert holds(ask(*command.split(maxsplit=1 if command.startswith("sql") else -1)), answer), command
     arbor("export", ANSWERS["export"]["audit"]["campaign"], "--artifacts", "-o", again := tmp_path / "again.jsonl")
     assert holds(ask("audit", again), ANSWERS["export"]["audit"] | {"exporter": ask("audit", again)["exporter"]})
+
+
+def test_the_commands_that_write_a_file_keep_their_fields(home, tmp_path):
+    exported = ask("export", "-o", tmp_path / "log.jsonl")
+    assert exported.keys() >= {"campaign", "file", "root", "finished", "events", "artifacts"}
+    assert ask("report", "-o", tmp_path / "report.html").keys() >= {"campaign", "file", "status"}
+    assert ask("sql", "--snapshot", tmp_path / "all.duckdb").keys() >= {"snapshot", "views"}
 
 
 def test_the_interrupted_campaign_in_it_can_be_ended(home):
