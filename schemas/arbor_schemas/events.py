@@ -10,11 +10,11 @@ from pydantic import Field
 
 from arbor_schemas.actions import Action, Assignment, Brief, Domain, Score
 from arbor_schemas.causes import Diagnosis, Opinion
-from arbor_schemas.lessons import Lesson, Prior
+from arbor_schemas.lessons import Lesson, Observation, Prior
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.members import Revocation, Role
 from arbor_schemas.model import Model
-from arbor_schemas.settings import Change, Region, Settings
+from arbor_schemas.settings import Change, Region, Settings, Value
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
@@ -22,6 +22,7 @@ PROTOCOL = 1
 
 Purpose = Literal["calibrate", "profile", "screen", "confirm", "final", "reproduce", "check"]
 StopReason = Literal["converged", "time", "launches", "stopped", "failed"]
+Method = Literal[1, 2]
 Id = Annotated[int, Field(ge=0)]
 
 
@@ -205,6 +206,7 @@ class KnowledgeRecalled(Event):
     roles = ("orchestrator",)
     sources: dict[str, float]  # campaigns, and how similar each is
     priors: tuple[Prior, ...]
+    observations: tuple[Observation, ...] = ()  # of the most similar
 
 
 class LessonsDistilled(Event):
@@ -263,6 +265,7 @@ class ComparisonOpened(Event):
     node: Id
     pairs: int = Field(ge=1)  # at most, and fixed before any of them is seen
     stop_reason: StopReason | None = None  # why the search ended, for a final comparison
+    method: Method = 1  # how its launches become an interval; see `evidence`
 
 
 class TrialOrdered(Event):
@@ -279,6 +282,9 @@ class TrialOrdered(Event):
     thorough: bool = False  # also score the task, where the campaign has one
     sweep: bool = False
     floor: float | None = None  # a score under this is a clear loss: skip what follows the first run
+    profile_above: float | None = None  # a score over this earns a profile, once all else has been measured
+    send_seconds: float | None = None  # the timed run sends no new request after this long
+    requests: int | None = Field(default=None, ge=1)  # in the timed run, where that is fewer than the workload's
 
 
 class TrialCancelled(Event):
@@ -304,6 +310,8 @@ class ResultProposed(Event):
     gain: Gain | None = None
     stop_reason: StopReason
     message: str = ""
+    effects: tuple[Lesson, ...] = ()  # of each setting that is handed back
+    untried: dict[str, tuple[Value, ...]] = Field(default_factory=dict)  # the user's own values, by setting
 
 
 class MotionAccepted(Event):

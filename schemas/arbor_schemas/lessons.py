@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from arbor_schemas.model import Model
-from arbor_schemas.settings import Value, describe
+from arbor_schemas.settings import Settings, Value, describe
 
 
 class Lesson(Model):
@@ -16,11 +16,21 @@ class Lesson(Model):
     value: Value
     kind: Literal["gain", "loss", "nothing", "unclear", "crash", "harm"]
     gain: float = Field(default=0, ge=-10, le=10)  # in logs
+    low: float | None = Field(default=None, ge=-10, le=10)  # of its 95% interval, likewise
+    high: float | None = Field(default=None, ge=-10, le=10)
     reason: str = ""
 
     def __str__(self) -> str:
         figure = f" ({math.exp(self.gain):.2f}x)" if self.kind in ("gain", "loss") else ""
         return ": ".join(filter(None, (describe({self.key: self.value}), self.kind + figure, self.reason)))
+
+
+class Observation(Model):
+    """One configuration that a campaign launched. Unlike a lesson, it shows what settings do together."""
+
+    settings: Settings
+    outcome: Literal["sound", "crashed", "harmful"] = "sound"
+    gain: float = Field(default=0, ge=-30, le=30)  # over that campaign's original, in logs
 
 
 class Prior(Model):

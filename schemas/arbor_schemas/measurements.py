@@ -99,14 +99,15 @@ class Measurement(Model):
     seconds: float = 0  # the whole trial
     prepare_seconds: float = 0  # of those, on files that later trials reuse
     probe_seconds: float = 0  # of those, on predictions
-    task_seconds: float = 0  # and on the task
+    task_seconds: float = 0  # on the task
+    profile_seconds: float = 0  # and on a profile that followed the timed runs
     devices: int = 1  # in use; throughput is per device
     context: int | None = None  # tokens that one request may hold
     runs: tuple[Run, ...] = ()  # the workload first, then the sweep
     reference: str | None = None  # artifact: the original's predictions, from the trial that recorded them
     probe: Probe | None = None
     task: TaskScore | None = None
-    profile: Profile | None = None  # from a launch of its own, which has no timed runs
+    profile: Profile | None = None  # taken after the timed runs, or in a launch that has none
     telemetry: Telemetry = Telemetry()
     failure: Failure | None = None
     log: str | None = None  # artifact: the server's output
@@ -118,4 +119,5 @@ class Measurement(Model):
     @property
     def bare_seconds(self) -> float:
         """To start, serve the workload and stop."""
-        return max(0, self.seconds - self.prepare_seconds - self.probe_seconds - self.task_seconds - self.sweep_seconds)
+        extras = self.prepare_seconds + self.probe_seconds + self.task_seconds + self.profile_seconds
+        return max(0, self.seconds - extras - self.sweep_seconds)

@@ -112,6 +112,7 @@ class Comparison(Record):
     pairs: int
     epoch: int
     stop_reason: e.StopReason | None
+    method: e.Method = 1
     trials: tuple[int, ...] = ()
     retests: int = 0
     refused: bool = False

@@ -96,6 +96,9 @@ class World:
             measurement = measurement.model_copy(
                 update={"probe": probe} if state.reference else {"reference": "0" * 64}
             )
+        if order.profile_above is not None and metrics.score(measurement, state.spec.goal) > order.profile_above:
+            profile = Profile(source="simulated", categories=self.profile(settings))
+            measurement = measurement.model_copy(update={"profile": profile})
         spoil = self.fault(settings, trial)
         return spoil(measurement) if spoil else measurement
 

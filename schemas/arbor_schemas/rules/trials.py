@@ -18,7 +18,7 @@ def compare(state: State, event: e.ComparisonOpened) -> State:
     require(all((c.purpose, c.node, c.epoch) != same for c in state.comparisons), "already compared")
     against = state.baseline if event.purpose == "confirm" else ROOT
     comparison = Comparison(
-        event.comparison, event.purpose, node.id, against, event.pairs, state.epoch, event.stop_reason
+        event.comparison, event.purpose, node.id, against, event.pairs, state.epoch, event.stop_reason, event.method
     )
     return state.but(comparisons=state.comparisons.append(comparison))
 
