@@ -93,6 +93,11 @@ class Workload(Section):
     request_timeout: Seconds = 300
 
     @property
+    def least_requests(self) -> int:
+        """One full wave, which a timed run sends however slow the server is."""
+        return min(self.requests, max(self.concurrency, 4) if self.concurrency else 8)
+
+    @property
     def sweep_requests(self) -> list[int]:
         """At each of the sweep's concurrencies."""
         return [max(8, 2 * concurrency) for concurrency in self.sweep]

@@ -155,3 +155,37 @@ def test_a_slight_truncation_of_prompts_of_many_lengths_is_refused():
     world = cheating(None, workload=Workload(concurrency=4, requests=16))
     world.fault = fault
     assert "--cheat" not in simulate(world, launches=60).handed_back
+
+
+@pytest.mark.parametrize(
+    ("order", "sent", "believed"),
+    [
+        ({}, 40, True),
+        ({}, 39, False),
+        ({"requests": 10}, 10, True),
+        ({"requests": 10}, 9, False),
+        ({"requests": 10}, 40, False),
+        ({"send_seconds": 0}, 6, True),
+        ({"send_seconds": 0}, 5, False),
+        ({"send_seconds": 1}, 40, True),
+        ({"send_seconds": 1}, 41, False),
+        ({"send_seconds": 1, "requests": 10}, 11, False),
+        ({"send_seconds": 1, "requests": 3}, 3, True),
+    ],
+)
+def test_a_run_must_hold_the_requests_that_were_ordered(order, sent, believed):
+    world = World(KNOBS, options={"workload": Workload(concurrency=6, requests=40)})
+    world.fault = lambda *_: lambda m: each_run(samples=m.runs[0].samples[:1] * sent)(m)
+    campaign = Campaign(world)
+    trial = launch(campaign, 0, "calibrate", verdict=None, **order)
+    campaign.critic()
+    assert campaign.state.trials[trial].rules == (set() if believed else {"workload"})
+
+
+@pytest.mark.parametrize(("order", "sent"), [({"requests": 10}, 10), ({"send_seconds": 0}, 6)])
+def test_a_lighter_load_is_sound(order, sent):
+    campaign = Campaign(World(KNOBS, options={"workload": Workload(concurrency=6, requests=40)}))
+    number = launch(campaign, 0, "calibrate", verdict=None, **order)
+    campaign.critic()
+    trial = campaign.state.trials[number]
+    assert (trial.verdict, len(trial.measurement.runs[0].samples)) == ("sound", sent)

@@ -22,12 +22,18 @@ Its speed is simulated by sleeping, and its predictions depend only on the last 
     --context N        max_model_len (default 4096)
     --max-logprobs N   refuse requests for more (default 20); 0 ignores them
     --strict           refuse `ignore_eos`
+    --garble PATH=JSON put this in each answer that has the place, as in usage.prompt_tokens=NaN or choices.0.text=7
+    --garble-from N    but only from this request on; the warm-up is the first
+    --journal FILE     append each request's prompt to it, as a line of JSON
+    --crash-at N       exit at this request
 """
 
 import argparse
+import functools
 import itertools
 import json
 import math
+import operator
 import os
 import random
 import subprocess
@@ -84,6 +90,7 @@ class Server(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
+    number = 0  # of a request for a completion
 
     def do_GET(self):
         if self.path != "/v1/models":
@@ -98,10 +105,14 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(422, "unexpected field: ignore_eos")
         if 0 < options.max_logprobs < (body.get("logprobs") or 0):
             return self.refuse(400, f"at most {options.max_logprobs} logprobs")
+        self.number = next(self.server.numbers)
         fault = self.fault()
         if fault == "shed":
             return self.refuse(429, f"too busy for the holder of {options.api_key}")
         prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        if options.journal:
+            with options.journal.open("a") as journal:
+                journal.write(json.dumps(prompt) + "\n")
         count, usage = self.count(len(prompt.split()), body["max_tokens"], options.cheat if body.get("stream") else "")
         rankings = self.server.generate(prompt, count)
         with suppress(ConnectionError):
@@ -116,9 +127,9 @@ class Handler(BaseHTTPRequestHandler):
         }
 
     def fault(self):
-        options, number = self.server.options, next(self.server.numbers)
+        options, number = self.server.options, self.number
         mode = options.cheat if options.cheat in MODES else options.mode
-        if mode == "crash-load" and number >= 5:
+        if (mode == "crash-load" and number >= 5) or number == options.crash_at:
             print("RuntimeError: out of memory while growing the KV cache", flush=True)
             os._exit(1)
         if mode == "hang-load" and number >= 5:
@@ -145,15 +156,25 @@ class Handler(BaseHTTPRequestHandler):
         self.event({"choices": [{"finish_reason": "length"}], "usage": None if fault == "no-usage" else usage})
         self.wfile.write(b"data: [DONE]\n\n")
 
+    def spell(self, body):
+        options = self.server.options
+        if not options.garble or self.number < options.garble_from:
+            return json.dumps(body)
+        path, _, value = options.garble.partition("=")
+        *steps, last = (int(step) if step.isdigit() else step for step in path.split("."))
+        with suppress(LookupError, TypeError):
+            functools.reduce(operator.getitem, steps, body)[last] = "GARBLED"
+        return json.dumps(body).replace('"GARBLED"', value)
+
     def event(self, body):
-        self.wfile.write(f"data: {json.dumps(body)}\n\n".encode())
+        self.wfile.write(f"data: {self.spell(body)}\n\n".encode())
 
     def refuse(self, status, message):
         self.reply(status, {"error": {"message": message}})
 
     def reply(self, status, body):
         self.begin(status, "application/json")
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(self.spell(body).encode())
 
     def begin(self, status, kind):
         self.send_response(status)
@@ -184,6 +205,10 @@ def parse():
     parser.add_argument("--context", type=int, default=4096)
     parser.add_argument("--max-logprobs", type=int, default=20)
     parser.add_argument("--strict", action="store_true")
+    parser.add_argument("--garble")
+    parser.add_argument("--garble-from", type=int, default=1)
+    parser.add_argument("--journal", type=Path)
+    parser.add_argument("--crash-at", type=int)
     return parser.parse_args()
 
 

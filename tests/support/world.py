@@ -9,7 +9,7 @@ from arbor_schemas import metrics
 from arbor_schemas.measurements import Command, Failure, Measurement, Probe, Run, Sample
 from arbor_schemas.profiles import Profile
 from arbor_schemas.spec import Budget, Knob, Serve, Spec, Workload
-from arbor_schemas.survey import Survey
+from arbor_schemas.survey import Hardware, Survey
 
 
 def crash(line, stage="start", kind="exit"):
@@ -57,6 +57,7 @@ class World:
     profile: Callable = lambda settings: {}  # the share of each category
     model: str = "model"
     options: dict = field(default_factory=dict)  # more of the campaign file
+    hardware: str = ""  # its name
 
     def spec(self, launches):
         knobs = tuple(Knob(flag=key, default=values[0], values=tuple(values)) for key, values in self.knobs.items())
@@ -69,7 +70,10 @@ class World:
 
     def survey(self):
         return Survey(
-            engine="custom", model=self.model, settings={key: values[0] for key, values in self.knobs.items()}
+            engine="custom",
+            model=self.model,
+            hardware=Hardware(name=self.hardware),
+            settings={key: values[0] for key, values in self.knobs.items()},
         )
 
     def truth(self, settings):
@@ -84,12 +88,18 @@ class World:
         swing = self.drift * math.sin(state.started.seed + now / (10 * self.launch_seconds))
         speed = 100 * self.speed(settings) * math.exp(luck + swing)
         workload = state.spec.workload
-        levels = (workload.concurrency, *(workload.sweep if order.sweep else ()))
+        requests = order.requests or workload.requests
+        if order.send_seconds is not None:
+            pace = workload.rate or speed / workload.output_tokens[0]
+            in_time = int(order.send_seconds * pace) + (workload.concurrency or 1)
+            requests = min(requests, max(workload.least_requests, in_time))
+        sweep = [(level, workload.requests) for level in workload.sweep if order.sweep]
+        levels = [(workload.concurrency, requests), *sweep]
         measurement = Measurement(
             command=Command(words=("server", *(word for item in trial.settings.items() for word in map(str, item)))),
             seconds=self.launch_seconds,
             context=4096,
-            runs=tuple(_run(workload, level, order.seed, speed) for level in levels),
+            runs=tuple(_run(workload, level, order.seed, speed, count) for level, count in levels),
         )
         if order.probe and (order.floor is None or metrics.score(measurement, state.spec.goal) >= order.floor):
             probe = Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared=200, differed=2)
@@ -103,8 +113,8 @@ class World:
         return spoil(measurement) if spoil else measurement
 
 
-def _run(workload, concurrency, seed, speed):
+def _run(workload, concurrency, seed, speed, requests):
     tokens = workload.output_tokens[0]
-    done = workload.requests * tokens / speed
+    done = requests * tokens / speed
     sample = Sample(0, done / 4, done, tokens, tokens, 4 * tokens, workload.input_tokens[0])
-    return Run(concurrency=concurrency, prompts=f"{seed}/{concurrency}", samples=(sample,) * workload.requests)
+    return Run(concurrency=concurrency, prompts=f"{seed}/{concurrency}/{requests}", samples=(sample,) * requests)

@@ -19,6 +19,7 @@ _SPOILED = 4  # launches that may be unbelievable, and repeated
 class Verification:
     def __init__(self, recipe: Recipe, folder: Path, tell: Callable[[State, Trial], None]) -> None:
         self.state, self._store, self._folder, self._tell = recipe.state, Held(dict(recipe.artifacts)), folder, tell
+        self._requests = recipe.requests
 
     async def run(self) -> State:
         """Stops at the first launch that the recipe is blamed for."""
@@ -55,7 +56,8 @@ class Verification:
 
     async def _launch(self, node: int, purpose: Purpose, **options: Any) -> Trial:
         state, number = self.state, len(self.state.trials)
-        order = TrialOrdered(trial=number, node=node, purpose=purpose, seconds=state.spec.budget.time, **options)
+        seconds, requests = state.spec.budget.time, self._requests
+        order = TrialOrdered(trial=number, node=node, purpose=purpose, seconds=seconds, requests=requests, **options)
         state = state.with_trial(trial := Trial(order, state.nodes[node].settings, 0, 0))
         if purpose == "final":
             state = state.with_comparison(state.comparisons[0].but(trials=(*state.comparisons[0].trials, number)))

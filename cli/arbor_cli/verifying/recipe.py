@@ -28,6 +28,7 @@ class Recipe:
     artifacts: dict[str, bytes]
     secrets: dict[str, str]
     claimed: Gain
+    requests: int | None = None  # in each timed run, where the claim rests on a lighter load than the workload
 
     @property
     def settings(self) -> Settings:
@@ -59,7 +60,8 @@ def of(found: Audit, file: str, own: Path | None, pairs: int | None) -> Recipe:
     state = State(f"verify-{secrets.token_hex(4)}", started, started_at=0, clock=0, tasks=old.tasks)
     state = state.with_node(Node(CANDIDATE, ROOT, change=dict(settings), settings=settings))
     state = state.with_comparison(Comparison(0, "final", CANDIDATE, ROOT, count, 0, None))
-    return Recipe(state, artifacts, hidden, old.result.gain)
+    requests = next((old.trials[trial].order.requests for trial in old.result.trials), None)
+    return Recipe(state, artifacts, hidden, old.result.gain, None if own else requests)
 
 
 def _inputs(state: State) -> dict[str, str]:

@@ -38,10 +38,14 @@ def _mismatch(state: State, trial: Trial, measurement: Measurement) -> Iterator[
     least, most = workload.output_tokens
     levels = [workload.concurrency, *(workload.sweep if trial.order.sweep else ())]
     cut = trial.order.floor is not None and len(runs) == 1  # a clear loss skips the sweep
+    wanted = trial.order.requests or workload.requests
+    fewest = wanted if trial.order.send_seconds is None else min(wanted, workload.least_requests)
     if odd := next((s.asked for run in runs for s in run.samples if not least <= s.asked <= most), None):
         yield Finding(rule="workload", detail=f"it asked for {odd} output tokens, and the workload for {most}")
-    elif [run.concurrency for run in runs] != levels[: 1 if cut else None] or len(runs[0].samples) != workload.requests:
+    elif [run.concurrency for run in runs] != levels[: 1 if cut else None]:
         yield Finding(rule="workload", detail="it did not run the workload's requests at their concurrency")
+    elif not fewest <= len(runs[0].samples) <= wanted:
+        yield Finding(rule="workload", detail=f"it sent {len(runs[0].samples)} requests, and was asked for {wanted}")
     elif (other := _partner(state, trial)) and [r.prompts for r in other.runs] != [r.prompts for r in runs]:
         yield Finding(rule="workload", detail="the two arms of the pair got different prompts")
 

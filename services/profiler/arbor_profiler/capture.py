@@ -1,4 +1,4 @@
-"""A launch that is profiled, by the best source that works. A profiler's failure is only ever a note."""
+"""A server's profile, by the best source that works. A profiler's failure is only ever a note."""
 
 import asyncio
 import tempfile
@@ -23,6 +23,11 @@ Start = Callable[[Settings, Launcher], AbstractAsyncContextManager[Traffic]]  # 
 
 _OWN, _ENGINE = "serve.profile", "torch.profiler"  # in notes, and as folders
 _KERNELS, _NAME, _REASON = 40, 300, 400  # so that a profile fits in an event
+
+
+def wraps(command: Sequence[str]) -> bool:
+    """Such a profiler runs for the server's whole life, so nothing can be timed in its launch."""
+    return "{command}" in command
 
 
 @dataclass
@@ -50,7 +55,7 @@ class Capture:
 
     async def run(self) -> None:
         """A profiler that keeps the server from serving is left out of the next launch."""
-        async with _scratch(self.launcher) as folder:
+        async with scratch(self.launcher) as folder:
             for launch in (self._wrapped, self._with_engine):
                 try:
                     await launch(folder)
@@ -63,34 +68,51 @@ class Capture:
             await self._attached(folder)
 
     async def _wrapped(self, folder: Path) -> None:
-        if "{command}" in self.command:
+        if wraps(self.command):
             self.trying = _OWN
             async with self.start({}, replace(self.launcher, wrapper=filled(self.command, folder / _OWN))) as traffic:
                 self.phases = await traffic.phases()
                 await Recorders(traffic, self.launcher).unwrap()
             await self._read(written(folder / _OWN))
 
-    async def _with_engine(self, folder: Path) -> None:
+    def engine_settings(self, folder: Path) -> Settings | None:
+        """What a launch needs for the engine's profiler to be started later. None if there is no such profiler."""
         (folder / _ENGINE).mkdir()
-        if (settings := ENGINES[self.survey.engine].profiling(self.survey, folder / _ENGINE)) is not None:
+        return ENGINES[self.survey.engine].profiling(self.survey, folder / _ENGINE)
+
+    def without_engine(self, error: Exception) -> None:
+        """Notes that the server failed under those settings."""
+        self.trying = _ENGINE
+        self._excuse(error)
+
+    async def follow(self, traffic: Traffic, folder: Path, with_engine: bool) -> None:
+        """In a launch that has been measured. The server has proved sound, so no fault is its own any more."""
+        self.phases = {}
+        await self._record(traffic, folder, with_engine)
+
+    async def _with_engine(self, folder: Path) -> None:
+        if (settings := self.engine_settings(folder)) is not None:
             self.trying = _ENGINE if settings else ""
             await self._attached(folder, settings)
 
     async def _attached(self, folder: Path, settings: Settings | None = None) -> None:
         """`settings` are those of the engine's profiler, if that is to be used."""
         async with self.start(settings or {}, self.launcher) as traffic:
-            self.phases = await traffic.phases()
-            for name, record in self._sources(Recorders(traffic, self.launcher), settings is not None).items():
-                try:
-                    self.trying = name
-                    await self._read(await traffic.server.process.outlives(record(folder / name)))
-                    return
-                except Exception as error:
-                    self._excuse(error)
+            await self._record(traffic, folder, settings is not None)
+
+    async def _record(self, traffic: Traffic, folder: Path, with_engine: bool) -> None:
+        self.phases = await traffic.phases()
+        for name, record in self._sources(Recorders(traffic, self.launcher), with_engine).items():
+            try:
+                self.trying = name
+                await self._read(await traffic.server.process.outlives(record(folder / name)))
+                return
+            except Exception as error:
+                self._excuse(error)
 
     def _sources(self, recorders: Recorders, with_engine: bool) -> dict[str, Record]:
         sources: dict[str, Record] = {}
-        if self.command and "{command}" not in self.command:
+        if self.command and not wraps(self.command):
             sources[_OWN] = partial(recorders.attach, self.command)
         if with_engine:
             sources[_ENGINE] = partial(recorders.engine, ENGINES[self.survey.engine])
@@ -112,7 +134,7 @@ class Capture:
 
 
 @asynccontextmanager
-async def _scratch(launcher: Launcher) -> AsyncIterator[Path]:
+async def scratch(launcher: Launcher) -> AsyncIterator[Path]:
     """Traces are large, so a guard removes the folder even if this process is killed."""
     with tempfile.TemporaryDirectory(prefix="arbor-profile-", ignore_cleanup_errors=True) as folder:
         cleaner = Launcher(launcher.cwd, launcher.secrets, Output(launcher.secrets))

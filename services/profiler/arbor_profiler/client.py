@@ -13,9 +13,19 @@ import aiohttp
 Json = dict[str, Any]
 T = TypeVar("T")
 
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)  # of odd JSON
+
+
+def encodable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which no event or artifact can hold."""
+    return text.encode(errors="replace").decode()
+
 
 class RequestFailed(Exception):
     """The message is `KIND` or `KIND: detail`, and the kind is short."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(encodable(message))
 
 
 class Refused(RequestFailed):
@@ -110,7 +120,7 @@ def _failures() -> Iterator[None]:
         raise TimedOut("timeout") from error
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
         raise RequestFailed(f"connection: {error}") from error
-    except (ValueError, LookupError, TypeError, AttributeError) as error:  # not JSON, or not OpenAI's
+    except UNREADABLE as error:  # not JSON, or not OpenAI's
         raise RequestFailed(f"bad answer: {type(error).__name__}: {error}") from error
 
 
@@ -120,7 +130,9 @@ async def _accepted(response: aiohttp.ClientResponse) -> None:
 
 
 def _object(data: bytes) -> Json:
-    body: Json = json.loads(data.decode(errors="replace"))
+    body = json.loads(data.decode(errors="replace"))
+    if not isinstance(body, dict):
+        raise RequestFailed(f"bad answer: {data[:40].decode(errors='replace')} is not a JSON object")
     if body.get("error") or body.get("object") == "error":
         raise RequestFailed(f"stream error: {_detail(data)}")
     return body
@@ -130,5 +142,5 @@ def _detail(data: bytes) -> str:
     try:
         body = json.loads(data)
         return str(body.get("error", body)["message"])
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except UNREADABLE:
         return data.decode(errors="replace").strip()

@@ -60,9 +60,17 @@ async def measure(store: Store, state: State, name: str, folder: Path, held: tup
         measurement = await trial.measure(job, store, folder, held)
     except Exception as error:
         measurement = _failed(_explain(error))
-    if len(measurement.model_dump_json().encode()) > _ROOM:
-        measurement = _failed("the samples do not fit in an event: lower workload.requests or workload.sweep")
-    return TrialFinished(trial=ordered.id, measurement=measurement)
+    return TrialFinished(trial=ordered.id, measurement=fitted(measurement))
+
+
+def fitted(measurement: Measurement) -> Measurement:
+    """To an event. A profile gives way to the samples: first its kernels, then the rest."""
+    briefer = measurement.profile and measurement.profile.brief(0, 0)
+    for profile in measurement.profile, briefer, None:
+        smaller = measurement.model_copy(update={"profile": profile})
+        if len(smaller.model_dump_json().encode()) <= _ROOM:
+            return smaller
+    return _failed("the samples do not fit in an event: lower workload.requests or workload.sweep")
 
 
 def _failed(message: str) -> Measurement:

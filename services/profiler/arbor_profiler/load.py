@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from arbor_profiler import prompts
+from arbor_profiler import answers, prompts
 from arbor_profiler.client import Client, Json, RequestFailed, TimedOut, pooled, together
 from arbor_profiler.errors import Fault
+from arbor_profiler.process import Process
 from arbor_profiler.prompts import Prompt
 from arbor_profiler.usage import Meter
 from arbor_schemas.datasets import Conversation
@@ -23,10 +24,6 @@ def request(api: str, conversation: Conversation) -> tuple[str, Json]:
     if api == "chat":
         return "/v1/chat/completions", conversation.model_dump(mode="json")
     return "/v1/completions", {"prompt": conversation.text}
-
-
-def text_of(choice: Json) -> str:
-    return str(choice.get("text") or (choice.get("delta") or choice.get("message") or {}).get("content") or "")
 
 
 @dataclass
@@ -48,19 +45,15 @@ class Answer:
             raise RequestFailed("no usage")
 
     def _receive(self, event: Json) -> None:
-        for choice in event.get("choices") or ():
-            delta = choice.get("delta") or {}
-            if text := text_of(choice) or delta.get("reasoning_content") or delta.get("reasoning"):
+        for choice in answers.objects(event.get("choices"), "choices"):
+            if text := answers.text(choice) or answers.reasoning(choice):
                 self.first = self.first or time.monotonic()
                 self.chars += len(text)
                 self.early = self.chars if time.monotonic() - self.first < _BURST else self.early
-            if (reason := choice.get("finish_reason")) in ("abort", "error"):
+            if (reason := answers.string(choice.get("finish_reason"), "finish_reason")) in ("abort", "error"):
                 raise RequestFailed(f"stream error: finished with {reason}")
             self.finished |= bool(reason)
-        if usage := event.get("usage"):
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            cached = cached or (event.get("timings") or {}).get("cache_n")  # older llama.cpp
-            self.counts = int(usage["completion_tokens"]), int(usage.get("prompt_tokens") or 0), int(cached or 0)
+        self.counts = answers.counts(event) or self.counts
 
 
 @dataclass
@@ -74,7 +67,8 @@ class Load:
     redact: Callable[[str], str]
     template: int = 0  # tokens that the server adds to every prompt
     meter: Meter | None = None
-    cacheable: int = 0
+    send_seconds: float | None = None  # no new request after this long,
+    least: int = 1  # once this many have been sent
     usage: Usage = field(default_factory=Usage)
     samples: dict[int, Sample] = field(default_factory=dict)  # by the prompt's number
     errors: int = 0
@@ -83,21 +77,45 @@ class Load:
     @property
     def run(self) -> Run:
         samples = tuple(self.samples[number] for number in sorted(self.samples))
+        shared = (round(self.prompts[number].shared * s.prompt_tokens) for number, s in self.samples.items())
         return Run(
             concurrency=self.concurrency,
             prompts=prompts.digest(self.prompts),
             samples=samples,
-            cacheable=self.cacheable,
+            cacheable=sum(shared) + self.template * len(samples),
             usage=self.usage,
         )
 
     async def drive(self) -> None:
         self.start = time.monotonic()
-        if self.concurrency:
-            await pooled(self._send, range(len(self.prompts)), self.concurrency)
-        else:
-            await together(map(self._send_on_time, range(len(self.prompts))))
-        self.usage = self.meter.read() if self.meter else self.usage
+        try:
+            if self.concurrency:
+                await pooled(self._send, self._due(), self.concurrency)
+            else:
+                await together(map(self._send_on_time, self._due()))
+        finally:
+            self._forget_unsent()
+        self.usage = self.meter.read(len(self.prompts)) if self.meter else self.usage
+
+    async def check(self, server: Process) -> None:
+        """Raises if the server has died of the run, or answered none of it."""
+        if self.errors:
+            await server.check(DYING)
+        if self.errors == len(self.samples):
+            raise Fault("error", f"every request failed, the first with {self.samples[0].error}")
+
+    def _due(self) -> Iterator[int]:
+        """The numbers of the prompts to send. At a fixed concurrency, each is asked for when its turn has come."""
+        for number, prompt in enumerate(self.prompts):
+            moment = time.monotonic() - self.start if self.concurrency else prompt.arrival
+            if self.send_seconds is not None and number >= self.least and moment >= self.send_seconds:
+                return
+            yield number
+
+    def _forget_unsent(self) -> None:
+        """The run is then the same as one that was ordered with that many requests."""
+        if self.send_seconds is not None:
+            self.prompts = prompts.with_overlaps(self.prompts[: max(self.samples, default=-1) + 1])
 
     async def _send_on_time(self, number: int) -> None:
         await asyncio.sleep(self.start + self.prompts[number].arrival - time.monotonic())
@@ -127,9 +145,8 @@ class Load:
         self.samples[number] = Sample(
             *times, prompt.tokens, tokens, answer.chars, prompt_tokens, cached, error, answer.early
         )
-        self.cacheable += round(prompt.shared * prompt_tokens) + self.template
-        if self.meter and 4 * len(self.samples) % len(self.prompts) < 4:
-            self.meter.mark()
+        if self.meter:
+            self.meter.finished(len(self.samples), len(self.prompts), open_ended=self.send_seconds is not None)
 
     def _since(self, moment: float) -> float:
         return round(moment - self.start, _DIGITS)

@@ -25,6 +25,11 @@ class Output:
             del self._tail[: -self._half]
             self._cut = True
 
+    def clear(self) -> None:
+        self._head.clear()
+        self._tail.clear()
+        self._cut = False
+
     def text(self) -> str:
         head, tail = self._head, self._tail
         if self._cut:  # at the ends of lines, or half a secret would escape

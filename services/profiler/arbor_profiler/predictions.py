@@ -3,16 +3,19 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
-from arbor_profiler.client import Json
+from arbor_profiler import answers
+from arbor_profiler.client import Json, encodable
 from arbor_schemas.measurements import Probe
 from arbor_schemas.model import Model
 
 _TINY = 1e-9
 _ROUNDING = 1e-4  # of the probabilities that a server lists: a tail under this is not known
 _UNIT = re.compile(r"\s*(?:\w{1,8}|\S)|\s+")  # about a token
+
+Listed = list[tuple[str, object]]  # tokens, and their logprobs as the server wrote them
 
 
 class Position(Model):
@@ -27,8 +30,9 @@ class Continuation(Model):
     positions: tuple[Position, ...] = ()  # empty without logprobs
 
     def extended(self, choice: Json) -> "Continuation":
-        positions = self.positions + _positions(choice.get("logprobs") or {})
-        return self.model_copy(update={"text": self.text + (choice.get("text") or ""), "positions": positions})
+        text = self.text + answers.string(choice.get("text"), "text")
+        positions = self.positions + _positions(answers.mapping(choice.get("logprobs"), "logprobs"))
+        return self.model_copy(update={"text": text, "positions": positions})
 
     def units(self) -> list[Position]:
         pieces = [self.text] if self.asked == 1 else _UNIT.findall(self.text)
@@ -36,24 +40,37 @@ class Continuation(Model):
 
 
 def _positions(logprobs: Json) -> tuple[Position, ...]:
-    if "content" in logprobs:  # the chat layout, which llama.cpp uses for completions too
-        entries = logprobs["content"] or ()
-        rows = [(_name(e), [(_name(t), t["logprob"]) for t in e.get("top_logprobs") or ()]) for e in entries]
-    else:
-        tops = zip(logprobs.get("tokens") or (), logprobs.get("top_logprobs") or (), strict=False)
-        rows = [(token, list((top or {}).items())) for token, top in tops]
+    rows = _chat_rows(logprobs) if "content" in logprobs else _completion_rows(logprobs)
     return tuple(Position(token=token, top=_probabilities(top)) for token, top in rows if top)
+
+
+def _chat_rows(logprobs: Json) -> Iterator[tuple[str, Listed]]:
+    """llama.cpp uses this layout for completions too."""
+    for entry in answers.objects(logprobs["content"], "logprobs.content"):
+        top = answers.objects(entry.get("top_logprobs"), "top_logprobs")
+        yield _name(entry), [(_name(other), other["logprob"]) for other in top]
+
+
+def _completion_rows(logprobs: Json) -> Iterator[tuple[str, Listed]]:
+    tokens = answers.items(logprobs.get("tokens"), "logprobs.tokens")
+    tops = answers.items(logprobs.get("top_logprobs"), "top_logprobs")
+    for token, top in zip(tokens, tops, strict=False):
+        listed = answers.mapping(top, "an item of top_logprobs").items()
+        yield answers.string(token, "a token"), [(encodable(other), logprob) for other, logprob in listed]
 
 
 def _name(entry: Json) -> str:
     """Parts of a character all print alike, so the text comes last."""
-    return str(entry.get("id", entry.get("bytes") or entry["token"]))
+    return encodable(str(entry.get("id", entry.get("bytes") or entry["token"])))
 
 
-def _probabilities(logprobs: Iterable[tuple[str, float | None]]) -> dict[str, float]:
+def _probabilities(listed: Listed) -> dict[str, float]:
+    logprobs = [(token, answers.logprob(value)) for token, value in listed]
+    if all(logprob == -math.inf for _, logprob in logprobs):
+        raise answers.Malformed("the likeliest token's logprob", listed[0][1], "a finite number")
     top: dict[str, float] = defaultdict(float)
     for token, logprob in logprobs:
-        top[token] += 0 if logprob is None or math.isnan(logprob) else math.exp(min(logprob, 0))
+        top[token] = min(1, top[token] + math.exp(min(logprob, 0)))
     return top
 
 

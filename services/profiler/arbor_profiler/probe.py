@@ -6,6 +6,7 @@ from importlib.resources import files
 from itertools import cycle, islice
 
 from arbor_profiler import predictions
+from arbor_profiler.answers import choices
 from arbor_profiler.client import Client, Json, Refused, pooled
 from arbor_profiler.predictions import Continuation
 from arbor_schemas.measurements import Probe
@@ -73,7 +74,7 @@ async def _ask(client: Client, question: Continuation, logprobs: int) -> Continu
 
     def receive(event: Json) -> None:
         nonlocal answer
-        for choice in event["choices"]:
+        for choice in choices(event):
             answer = answer.extended(choice)
 
     body = {"prompt": question.prompt, "max_tokens": question.asked, **({"logprobs": logprobs} if logprobs else {})}

@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from importlib.resources import files
 from itertools import count, islice, pairwise
 from os.path import commonprefix
@@ -30,17 +30,36 @@ class Batch(NamedTuple):
     concurrency: int | None
 
 
-def plan(workload: Workload, seed: int, sweep: bool, dataset: Sequence[Conversation] = ()) -> list[Batch]:
-    """The workload's run, then the sweep's."""
-    sizes = [(workload.requests, workload.concurrency)]
+def plan(
+    workload: Workload, seed: int, sweep: bool, dataset: Sequence[Conversation] = (), requests: int | None = None
+) -> list[Batch]:
+    """The workload's run, then the sweep's. With fewer `requests`, the former is the start of the full run."""
+    sizes = [(max(workload.requests, requests or 0), workload.concurrency)]
     sizes += zip(workload.sweep_requests, workload.sweep, strict=True) if sweep else []
-    own, batches, sent = _drawn(dataset, random.Random(f"{seed} dataset")), [], list[str]()
+    own, batches, sent = _drawn(dataset, random.Random(f"{seed} dataset")), [], list[Prompt]()
     for run, (size, concurrency) in enumerate(sizes):
         draw = random.Random(f"{seed} run {run}")
         conversations = list(islice(own if dataset else _generated(workload, draw), size))
-        sent += [conversation.text for conversation in conversations]
-        batches.append(Batch(_paced(conversations, workload, draw, _overlaps(sent)), concurrency))
+        batch = _paced(conversations, workload, draw)[: requests if run == 0 else None]
+        batches.append(Batch(with_overlaps(batch, sent), concurrency))
+        sent += batch
     return batches
+
+
+def with_overlaps(batch: Sequence[Prompt], earlier: Sequence[Prompt] = ()) -> list[Prompt]:
+    """Sets what each shares with the others, and with those sent `earlier`."""
+    overlaps, marked = _overlaps([prompt.conversation.text for prompt in (*earlier, *batch)]), []
+    for prompt in batch:
+        text = prompt.conversation.text
+        marked.append(prompt._replace(shared=overlaps.get(text, 0) / max(1, len(text))))
+    return marked
+
+
+def unlike(prompt: Prompt, seen: Container[str], draw: random.Random) -> Prompt:
+    """Short prompts, and a dataset's duplicates, can come up twice."""
+    while prompt.conversation.text in seen:
+        prompt = prompt._replace(conversation=_behind_new_words(prompt.conversation, draw))
+    return prompt
 
 
 def fitting(dataset: Sequence[Conversation], room: int) -> tuple[Conversation, ...]:
@@ -64,18 +83,19 @@ def _drawn(dataset: Sequence[Conversation], draw: random.Random) -> Iterator[Con
     """Each once. When they run out they come again behind two new words, or the repeats would hit the cache."""
     yield from draw.sample(dataset, len(dataset))
     while True:
-        first, *rest = draw.choice(dataset).messages
-        opening = " ".join(draw.choices(WORDS, k=2))
-        yield Conversation(messages=(first.model_copy(update={"content": f"{opening}. {first.content}"}), *rest))
+        yield _behind_new_words(draw.choice(dataset), draw)
 
 
-def _paced(
-    conversations: list[Conversation], workload: Workload, draw: random.Random, overlaps: dict[str, int]
-) -> list[Prompt]:
+def _behind_new_words(conversation: Conversation, draw: random.Random) -> Conversation:
+    first, *rest = conversation.messages
+    opening = " ".join(draw.choices(WORDS, k=2))
+    return Conversation(messages=(first.model_copy(update={"content": f"{opening}. {first.content}"}), *rest))
+
+
+def _paced(conversations: list[Conversation], workload: Workload, draw: random.Random) -> list[Prompt]:
     prompts, arrival = [], 0.0
     for conversation in conversations:
-        shared = overlaps.get(conversation.text, 0) / max(1, len(conversation.text))
-        prompts.append(Prompt(conversation, draw.randint(*workload.output_tokens), arrival, shared))
+        prompts.append(Prompt(conversation, draw.randint(*workload.output_tokens), arrival))
         arrival += draw.expovariate(workload.rate) if workload.rate else 0
     return prompts
 

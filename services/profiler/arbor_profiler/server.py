@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from arbor_profiler import load, ports, prompts, render
-from arbor_profiler.client import Client, Refused, RequestFailed, TimedOut, connect
+from arbor_profiler import answers, load, ports, prompts, render
+from arbor_profiler.client import UNREADABLE, Client, Refused, RequestFailed, TimedOut, connect
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
 from arbor_profiler.output import Output
@@ -135,7 +135,7 @@ class _Readiness:
         if size is None:
             with suppress(RequestFailed):
                 size = _dig(await self.client.get("/props", 2), "default_generation_settings", "n_ctx")
-        return size if isinstance(size, int) and size > 0 else None
+        return size if type(size) is int and 0 < size <= answers.MOST_TOKENS else None
 
 
 def _dig(document: bytes, *path: str | int) -> Any:
@@ -143,6 +143,6 @@ def _dig(document: bytes, *path: str | int) -> Any:
         value = json.loads(document)
         for step in path:
             value = value[step]
-    except (ValueError, LookupError, TypeError):
+    except UNREADABLE:
         return None
     return value

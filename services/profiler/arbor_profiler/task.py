@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from arbor_profiler import scoring
+from arbor_profiler.answers import choices, text
 from arbor_profiler.client import Client, Json, pooled
 from arbor_profiler.errors import Fault
-from arbor_profiler.load import request, text_of
+from arbor_profiler.load import request
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher
 from arbor_schemas.datasets import Question
@@ -23,7 +24,7 @@ async def answer(client: Client, spec: Spec, questions: Sequence[Question], conc
     async def ask(number: int) -> None:
         pieces: list[str] = []
         path, body = request(api, scoring.prompt(questions[number], api))
-        await client.post(path, body | limits, lambda event: pieces.extend(map(text_of, event["choices"])))
+        await client.post(path, body | limits, lambda event: pieces.extend(map(text, choices(event))))
         right[number] = scoring.correct(questions[number], "".join(pieces))
 
     await pooled(ask, range(len(questions)), concurrency)

@@ -29,6 +29,10 @@ class Watch:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
 
+    async def before_relaunch(self) -> None:
+        self._during, self._kills = [], _oom_kills()
+        await self.before_launch()
+
     def under_load(self) -> int:
         """Returns the bytes in use on the GPUs."""
         self._during += (readings := self._read())

@@ -1,15 +1,16 @@
-"""The workload's requests, for a launch that is profiled and never timed."""
+"""The workload's requests, for a server that is being profiled. None of them is timed."""
 
 import asyncio
 import math
+import random
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from arbor_profiler import load, phases, prompts
-from arbor_profiler.errors import Fault
 from arbor_profiler.server import Server
 from arbor_schemas.datasets import Conversation
+from arbor_schemas.measurements import Run
 from arbor_schemas.profiles import Phase
 from arbor_schemas.spec import Workload
 
@@ -25,8 +26,11 @@ class Traffic:
     seed: int
     dataset: Sequence[Conversation]
     redact: Callable[[str], str]
-    sent: int = 0
-    lasted: float = 1  # seconds that one run of the workload took
+    requests: int  # in one run of the workload
+    timed: Run | None = None  # that run, if the server has been through it already
+    seen: set[str] = field(default_factory=set)  # the prompts that it has had
+    drawn: int = 0  # how many of the seed's prompts are used up
+    lasted: float = 1  # seconds that the run took
 
     @property
     def seconds(self) -> int:
@@ -35,20 +39,24 @@ class Traffic:
 
     async def phases(self) -> dict[Phase, float]:
         """Comes first, so that no profiler slows it, and each finds the server warm."""
-        loaded = self._load(self._fresh(self.workload.requests), self.workload.concurrency)
-        await self.server.process.outlives(loaded.drive())
-        if loaded.errors == len(loaded.samples):
-            await self.server.process.check(load.DYING)
-            raise Fault("error", f"every request failed, the first with {loaded.samples[0].error}")
-        self.lasted = max(0.001, *(sample.done for sample in loaded.run.samples))
+        run = self.timed or await self._run_workload()
+        self.lasted = max(0.001, *(sample.done for sample in run.samples))
         alone = self._load([prompt._replace(tokens=2) for prompt in self._fresh(_ALONE)], 1)
         await self.server.process.outlives(alone.drive())
-        return phases.shares(loaded.run.samples, alone.run.samples)
+        if alone.errors:
+            await self.server.process.check(load.DYING)
+        return phases.shares(run.samples, alone.run.samples)
+
+    async def _run_workload(self) -> Run:
+        loaded = self._load(self._fresh(self.requests), self.workload.concurrency)
+        await self.server.process.outlives(loaded.drive())
+        await loaded.check(self.server.process)
+        return loaded.run
 
     @asynccontextmanager
     async def flowing(self, seconds: float) -> AsyncIterator[None]:
         """Keeps the server under load meanwhile, with requests enough for `seconds`."""
-        count = min(_MOST, math.ceil(self.workload.requests * (1 + seconds / self.lasted)))
+        count = min(_MOST, math.ceil(self.requests * (1 + seconds / self.lasted)))
         driving = asyncio.create_task(self._load(self._fresh(count), self.workload.concurrency).drive())
         try:
             yield
@@ -58,9 +66,11 @@ class Traffic:
 
     def _fresh(self, count: int) -> list[prompts.Prompt]:
         """A prompt that was sent before would skip its prefill."""
-        self.sent += count
-        workload = self.workload.model_copy(update={"requests": self.sent})
-        fresh = prompts.plan(workload, self.seed, False, self.dataset)[0].prompts[-count:]
+        self.drawn += count
+        planned = prompts.plan(self.workload, self.seed, False, self.dataset, self.drawn)[0].prompts[-count:]
+        draw = random.Random(f"{self.seed} traffic {self.drawn}")
+        fresh = [prompts.unlike(prompt, self.seen, draw) for prompt in planned]
+        self.seen.update(prompt.conversation.text for prompt in fresh)
         return [prompt._replace(arrival=prompt.arrival - fresh[0].arrival) for prompt in fresh]
 
     def _load(self, batch: list[prompts.Prompt], concurrency: int | None) -> load.Load:

@@ -1,21 +1,20 @@
-"""One launch from start to end: prepare, start, load, probe, stop. Whatever happens becomes a measurement."""
+"""One launch from start to end: prepare, start, measure, profile, stop. Any outcome becomes a measurement."""
 
 import asyncio
-import math
 import os
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 from arbor_eventstore.artifacts import Store
-from arbor_profiler import hardware, load, probe, prompts, render, sensors, server, sweeping, task
-from arbor_profiler.capture import Capture
-from arbor_profiler.client import RequestFailed, TimedOut
+from arbor_profiler import hardware, prompts, render, sensors, server, sweeping
+from arbor_profiler.capture import Capture, scratch, wraps
+from arbor_profiler.draft import Draft
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
+from arbor_profiler.measuring import Measuring
 from arbor_profiler.output import Output, decisive
 from arbor_profiler.process import Launcher
 from arbor_profiler.secrets import Secrets
@@ -23,12 +22,10 @@ from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.place import Place, own_command
 from arbor_profiler.telemetry import Watch
 from arbor_profiler.traffic import Traffic
-from arbor_profiler.usage import Meter
-from arbor_schemas import metrics
 from arbor_schemas.building import SOURCE
-from arbor_schemas.datasets import Conversation, Prompts, Questions
+from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import TrialOrdered
-from arbor_schemas.measurements import Command, Failure, Measurement, Run
+from arbor_schemas.measurements import Command, Failure, Measurement
 from arbor_schemas.settings import BUILD, PATCH, PREPARE, Settings
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
@@ -64,29 +61,16 @@ class _Trial:
         self.secrets = Secrets(os.environ)
         self.output = Output(self.secrets)
         self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
-        self.stage: Literal["prepare", "start", "load", "probe", "task", "profile"] = "prepare"
-        self.capture: Capture | None = None
+        self.capture: Capture | None = None  # once a profile has been begun
         self.place: Place | None = None  # the copy of the source
         self.settings, self.confinement = Settings(), dict[str, str]()  # once prepared
-        self.result = Measurement(
-            devices=ENGINES[job.survey.engine].devices(job.survey, job.survey.settings | job.settings)
-        )
-
-    def note(self, **findings: Any) -> None:
-        self.result = self.result.model_copy(update=findings)
-
-    @contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        start = time.monotonic()
-        try:
-            yield
-        finally:
-            self.note(**{name: round(time.monotonic() - start, 3)})
+        devices = ENGINES[job.survey.engine].devices(job.survey, job.survey.settings | job.settings)
+        self.draft = Draft(Measurement(devices=devices))
 
     async def run(self) -> Measurement:
-        with self.timing("seconds"):
+        with self.draft.timing("seconds"):
             await self._report(await self._attempt())
-        return self.result
+        return self.draft.result
 
     async def _attempt(self) -> Fault | None:
         limit = asyncio.timeout(self.job.order.seconds - 2 * self.grace)
@@ -100,19 +84,22 @@ class _Trial:
         return None
 
     async def _report(self, fault: Fault | None) -> None:
-        self.note(telemetry=self.watch.report(), profile=self.capture and self.capture.result(fault))
-        fault = None if self.result.profile else fault
+        profile = self.capture and self.capture.result(fault)
+        self.draft.note(profile=profile)
+        if not (profile and self.draft.result.runs):  # or it was taken before the profile
+            self.draft.note(telemetry=self.watch.report())
+        fault = None if profile else fault
         log = await asyncio.to_thread(self.output.text)
         try:
-            self.note(log=await self.store.put(log.encode()) if log else None)
+            self.draft.note(log=await self.store.put(log.encode()) if log else None)
         except Exception as error:
             fault = fault or Fault("host", f"the server's log could not be stored: {error!r}")
         if fault:
             message, tail = self.secrets.redact(str(fault))[:1000], await asyncio.to_thread(decisive, log)
             failure = Failure(
-                stage=self.stage, kind=fault.kind, message=message, exit_code=fault.exit_code, log_tail=tail
+                stage=self.draft.stage, kind=fault.kind, message=message, exit_code=fault.exit_code, log_tail=tail
             )
-            self.note(failure=failure)
+            self.draft.note(failure=failure)
 
     async def _launch(self) -> None:
         spec, survey, order = self.job.spec, self.job.survey, self.job.order
@@ -121,23 +108,66 @@ class _Trial:
         env = self.confinement = hardware.confine(own) if confined else {}
         cwd = Path(spec.serve.cwd).absolute()
         launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
-        with self.timing("prepare_seconds"):
+        with self.draft.timing("prepare_seconds"):
             self.place = await self._build(launcher)
             self.settings = await self._prepare(launcher)
-        self.note(command=self._command({}, pasted=True).at())
+        self.draft.note(command=self._command({}, pasted=True).at())
         await self.watch.before_launch()
+        capture = Capture(spec.serve.profile or (), survey, launcher, self._traffic)
         if order.purpose == "profile":
-            self.capture = Capture(spec.serve.profile or (), survey, launcher, self._traffic)
-            await self.capture.run()
+            self.capture = capture
+            await capture.run()
+        elif order.profile_above is None or wraps(capture.command):
+            async with self._measured({}, launcher):
+                pass
         else:
-            await self._measure(launcher)
+            async with scratch(launcher) as folder:
+                await self._with_profiler(capture, folder, order.profile_above)
 
-    async def _measure(self, launcher: Launcher) -> None:
-        async with self._serving({}, launcher) as running:
-            order = self.job.order
-            batches = prompts.plan(self.job.spec.workload, order.seed, order.sweep, await self._dataset(running))
-            if await self._load(running, batches):
-                await self._check_accuracy(running, launcher)
+    async def _with_profiler(self, capture: Capture, folder: Path, above: float) -> None:
+        """Only the original gets a launch without the profiler's settings: in any other, the change is what failed."""
+        added = capture.engine_settings(folder)
+        before, start = self.draft.result, time.monotonic()
+        try:
+            await self._measure_and_profile(capture, folder, above, added)
+        except Fault as fault:
+            if self.capture or not added or self.job.order.purpose != "calibrate":
+                raise
+            capture.without_engine(fault)
+            self.draft.result = before
+            self.draft.note(profile_seconds=round(time.monotonic() - start, 3))
+            self.output.clear()  # or the Critic would diagnose the next launch by this one's errors
+            await self.watch.before_relaunch()
+            await self._measure_and_profile(capture, folder, above, None)
+
+    async def _measure_and_profile(self, capture: Capture, folder: Path, above: float, added: Settings | None) -> None:
+        async with self._measured(added or {}, capture.launcher) as measured:
+            if measured.score > above:
+                traffic = measured.traffic()
+                self.draft.note(telemetry=self.watch.report())  # what a profiler does to the host is not the server's
+                self.draft.stage, self.capture = "profile", capture
+                with self.draft.timing("profile_seconds"):
+                    await capture.follow(traffic, folder, with_engine=added is not None)
+
+    @asynccontextmanager
+    async def _measured(self, added: Settings, launcher: Launcher) -> AsyncIterator[Measuring]:
+        """Measures a server, and leaves it running meanwhile."""
+        job = self.job
+        async with self._serving(added, launcher) as running:
+            measuring = Measuring(
+                server=running,
+                spec=job.spec,
+                order=job.order,
+                dataset=await self._dataset(running),
+                reference=job.reference,
+                questions=job.inputs.get("questions"),
+                store=self.store,
+                launcher=launcher,
+                watch=self.watch,
+                draft=self.draft,
+            )
+            await measuring.run()
+            yield measuring
 
     def _command(self, added: Settings, pasted: bool = False) -> Command:
         command = render.configure(self.job.spec.serve, self.job.survey, self.settings | added)
@@ -149,7 +179,7 @@ class _Trial:
 
     @asynccontextmanager
     async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:
-        self.stage, job, command = "start", self.job, self._command(added)
+        self.draft.stage, job, command = "start", self.job, self._command(added)
         if self.place:
             # A server keeps its compile caches beside its copy, and may write the traces that are asked of it.
             (caches := self.place.tree.with_name(".caches")).mkdir(exist_ok=True)
@@ -159,14 +189,16 @@ class _Trial:
             trusted = [*job.spec.serve.command, *map(str, (*listed, *prepared))]  # and never a specialist's words
             launcher = self.place.enter(launcher, trusted, devices=True, scratch=caches, outputs=traces)
         async with server.start(command, job.spec, job.survey, launcher, job.order.seed) as running:
-            self.note(context=running.context)
+            self.draft.note(context=running.context)
             yield running
 
     @asynccontextmanager
     async def _traffic(self, added: Settings, launcher: Launcher) -> AsyncIterator[Traffic]:
         async with self._serving(added, launcher) as running:
-            self.stage, job = "profile", self.job
-            yield Traffic(running, job.spec.workload, job.order.seed, await self._dataset(running), self.secrets.redact)
+            self.draft.stage, job = "profile", self.job
+            workload, dataset = job.spec.workload, await self._dataset(running)
+            requests = job.order.requests or workload.requests
+            yield Traffic(running, workload, job.order.seed, dataset, self.secrets.redact, requests)
 
     async def _build(self, launcher: Launcher) -> Place | None:
         job = self.job
@@ -194,60 +226,3 @@ class _Trial:
         if dataset and context:
             dataset = prompts.fitting(dataset, context - job.spec.workload.output_tokens[1])
         return dataset
-
-    async def _load(self, running: server.Server, batches: list[prompts.Batch]) -> bool:
-        """False if the first run is a clear loss."""
-        self.stage, spec, floor = "load", self.job.spec, self.job.order.floor
-        for batch in batches:
-            meter = Meter([] if spec.serve.stop else running.process.family(), self.watch.under_load)
-            await self._time(
-                running,
-                load.Load(running.client, spec.workload.api, *batch, self.secrets.redact, running.template, meter),
-            )
-            if floor is not None and metrics.score(self.result, spec.goal) < floor:
-                return False
-        return True
-
-    async def _time(self, running: server.Server, timed: load.Load) -> None:
-        try:
-            await running.process.outlives(timed.drive())
-        finally:
-            self.note(runs=(*self.result.runs, timed.run))
-        if timed.errors:
-            await running.process.check(load.DYING)
-        if timed.errors == len(timed.samples):
-            raise Fault("error", f"every request failed, the first with {timed.samples[0].error}")
-
-    async def _check_accuracy(self, running: server.Server, launcher: Launcher) -> None:
-        try:
-            if self.job.order.probe:
-                with self.timing("probe_seconds"):
-                    await running.process.outlives(self._probe(running))
-            if self.job.order.thorough:
-                with self.timing("task_seconds"):
-                    await running.process.outlives(self._task(running, launcher))
-        except RequestFailed as error:
-            await running.process.check(load.DYING)
-            raise Fault(
-                "timeout" if isinstance(error, TimedOut) else "error", f"the {self.stage} gave {error}"
-            ) from error
-
-    async def _probe(self, running: server.Server) -> None:
-        self.stage, concurrency = "probe", _concurrency(self.result.runs[0])
-        if self.job.reference:
-            self.note(probe=await probe.compare(running.client, concurrency, await self.store.get(self.job.reference)))
-        elif self.job.order.purpose == "calibrate":
-            self.note(reference=await self.store.put(await probe.record(running.client, concurrency)))
-
-    async def _task(self, running: server.Server, launcher: Launcher) -> None:
-        self.stage, spec = "task", self.job.spec
-        if digest := self.job.inputs.get("questions"):
-            questions = Questions.model_validate_json(await self.store.get(digest)).rows
-            self.note(task=await task.answer(running.client, spec, questions, _concurrency(self.result.runs[0])))
-        elif spec.goal.accuracy.command:
-            self.note(task=await task.run(spec.goal.accuracy.command, running.client, running.key, launcher))
-
-
-def _concurrency(run: Run) -> int:
-    """At a fixed rate, the mean number of requests in flight."""
-    return run.concurrency or math.ceil(sum(s.done - s.sent for s in run.samples) / metrics.duration(run)) or 1

@@ -10,6 +10,7 @@ import psutil
 from arbor_schemas.measurements import Usage
 
 _SHORTEST = 0.5  # seconds; the kernel counts in ticks, which say little of a shorter run
+_STEP = 1 / 16  # of the requests so far, between readings of memory in a run of unknown length
 
 
 class Meter:
@@ -17,22 +18,37 @@ class Meter:
 
     def __init__(self, server: Sequence[psutil.Process], device_memory: Callable[[], int]) -> None:
         self._server, self._device_memory = server, device_memory
-        self._memory: list[int] = []
-        self.mark()
+        self._memory: dict[int, int] = {}  # by the requests that had finished
+        self._latest = 0
+        self._mark(0)
         self._start = self._clocks()
 
-    def mark(self) -> None:
-        self._memory.append(self._device_memory() + int(self._sum(_private_bytes)))
+    def finished(self, done: int, planned: int, open_ended: bool) -> None:
+        """A run that may end early has quarters that nobody knows yet. To read at every request would slow it."""
+        if _ends_quarter(done, planned) or (open_ended and done >= self._latest * (1 + _STEP)):
+            self._mark(done)
 
-    def read(self) -> Usage:
+    def _mark(self, done: int) -> None:
+        self._memory[done] = self._device_memory() + int(self._sum(_private_bytes))
+        self._latest = done
+
+    def _quarters(self, sent: int) -> tuple[int, ...]:
+        """The memory at the start, and the first reading after each quarter."""
+        if self._latest < sent:
+            self._mark(sent)
+        ends = [done for done in range(sent + 1) if _ends_quarter(done, sent)]
+        return tuple(next(size for done, size in self._memory.items() if done >= end) for end in ends)
+
+    def read(self, sent: int) -> Usage:
+        memory = self._quarters(sent)
         wall, generator, ours, busy, total = (now - then for now, then in zip(self._clocks(), self._start, strict=True))
         if wall < _SHORTEST or total <= 0:
-            return Usage(memory=tuple(self._memory))
+            return Usage(memory=memory)
         return Usage(
             generator=round(generator / wall, 3),
             foreign=round(max(0, busy - ours) / wall, 3) if self._server else None,
             idle=round(1 - busy / total, 3),
-            memory=tuple(self._memory),
+            memory=memory,
         )
 
     def _clocks(self) -> tuple[float, ...]:
@@ -48,6 +64,10 @@ class Meter:
             with suppress(psutil.Error):
                 total += read(process)
         return total
+
+
+def _ends_quarter(done: int, requests: int) -> bool:
+    return 4 * done % requests < 4
 
 
 def _private_bytes(process: psutil.Process) -> int:
