@@ -1,4 +1,4 @@
-"""Arbor's search against the usual tuners, on simulated servers: `python -m benchmarks.search`."""
+"""Arbor's search against the usual tuners, on simulated servers and measured tables: `python -m benchmarks.search`."""
 
 import os
 

@@ -1,90 +1,114 @@
-"""Each figure is the median, over seeds, of the share of the best possible gain that the answer truly has."""
+"""Each figure is the share of the best possible gain that the answer truly has.
+
+Where a cell has two, they are the mean over seeds and, in brackets, the median. One alone is the median.
+"""
 
 import argparse
+import json
+import os
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
-from statistics import median
+from contextlib import contextmanager
+from functools import partial
 
-from arbor_schemas.knowledge import experience
-from benchmarks.search import peers
-from benchmarks.search.ablations import ABLATIONS
-from benchmarks.search.families import make
+from benchmarks.search import parts, replay, table_file
+from benchmarks.search.figures import show
+from benchmarks.search.tuners import TUNERS
 
-FAMILIES = ("peaks", "interactions", "cliffs", "stages")
-NOISE = 0.04  # where it is not what is varied
+LEGEND = "Share of the best gain: the mean (and the median) over seeds.\n"
 
 
-def arbor(family, noise, launches, seed, variant="whole", knowledge=()):
-    server = make(family, seed)
-    return server.share(ABLATIONS[variant](server.world(noise), launches, seed, knowledge=knowledge).run().handed_back)
+def between(kind, low, high):
+    def number(text):
+        if not low <= kind(text) <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low} and {high}")
+        return kind(text)
+
+    return number
 
 
-def peer(sampler, family, noise, launches, seed):
-    server = make(family, seed)
-    return server.share(peers.tune(sampler, server, noise, launches, seed))
+def arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--part", choices=parts.PARTS, action="append", help="on simulated servers; all by default")
+    what.add_argument(
+        "--table",
+        metavar="FILE",
+        action="append",
+        help="replay a CSV with a column for each knob and then the speed, and the default in its first row",
+    )
+    parser.add_argument("--seeds", type=between(int, 1, 10**6), default=15)
+    parser.add_argument(
+        "--first-seed", type=between(int, 0, 10**9), default=1000, help="the search was tuned on seeds under 1000"
+    )
+    both = parser.add_argument_group("for tables and the tuners part")
+    both.add_argument("--only", choices=TUNERS, action="append")
+    both.add_argument("--launches", type=between(int, 1, 10**6), action="append")
+    both.add_argument("--noise", type=between(float, 0, 0.5), action="append", help="between launches; 0.01 is 1%%")
+    tuners = parser.add_argument_group("for the tuners part")
+    tuners.add_argument("--family", choices=parts.FAMILIES, action="append")
+    tables = parser.add_argument_group("for tables")
+    tables.add_argument("--knowledge-from", metavar="FILE", help="a table of the same system on other hardware")
+    tables.add_argument("--json", action="store_true", help="print the true speed of each seed's answer")
+    return parser
 
 
-@cache
-def learned(family, kind, seed):
-    """From 80 launches on a relative under another model's name, or on a misleading server under this one's."""
-    world = getattr(make(family, seed), kind)().world(NOISE)
-    world.model = "another" if kind == "relative" else world.model
-    return (experience(ABLATIONS["whole"](world, 80, seed + 10_000, name="earlier").run().state),)
+def conflict(options):
+    if not options.table:
+        return "--json and --knowledge-from need --table" if options.json or options.knowledge_from else None
+    if options.family:
+        return "--family is for simulated servers, not for --table"
+    if len(options.noise or ()) > 1:
+        return "--table takes one --noise"
+    if options.json and (len(options.table) > 1 or len(options.launches or ()) != 1):
+        return "--json takes one --table and one --launches"
+    return None
 
 
-def informed(kind, launches, seed, family=None):
-    """The first three families take turns."""
-    family = family or FAMILIES[seed % 3]
-    return arbor(family, NOISE, launches, seed, knowledge=learned(family, kind, seed) if kind else ())
+@contextmanager
+def processes(seeds):
+    """A `map` over the cores that this process may use."""
+    count = min(len(os.sched_getaffinity(0)), len(seeds))
+    if count == 1:
+        yield map
+    else:
+        with ProcessPoolExecutor(count) as pool:
+            yield pool.map
 
 
-def tuners(share, families):
-    yield "family", "noise", "launches", "Arbor", *peers.SAMPLERS
-    for family in families:
-        for noise in 0.03, 0.05, 0.1:
-            for launches in 40, 80:
-                others = (share(peer, sampler, family, noise, launches) for sampler in peers.SAMPLERS)
-                yield family, f"{noise:.0%}", launches, share(arbor, family, noise, launches), *others
+def run_tables(options, spread, seeds):
+    tables = [table_file.read(path) for path in options.table]
+    earlier = table_file.read(options.knowledge_from) if options.knowledge_from else None
+    noise = options.noise[0] if options.noise else replay.NOISE
+    run = replay.Replay(spread, seeds, tuple(dict.fromkeys(options.only or replay.TUNERS)), noise, earlier)
+    if options.json:
+        print(json.dumps(run.speeds(tables[0], options.launches[0])))
+    else:
+        print(LEGEND)
+        show(run.rows(tables, options.launches or replay.LAUNCHES))
 
 
-def knowledge(share, _):
-    yield "launches", "none", "related, in half the launches", "all reversed", "one false crash"
-    for launches in 40, 80:
-        cases = (None, launches), ("relative", launches // 2), ("opposite", launches), ("fragile", launches)
-        yield launches, *(share(informed, *case) for case in cases)
+def run_parts(options, spread, seeds):
+    def shares(run, *arguments):
+        return list(spread(partial(run, *arguments), seeds))
+
+    for part in options.part or parts.PARTS:
+        if part == "tuners":
+            print(LEGEND)
+        show(parts.PARTS[part](shares, options))
 
 
-def ablations(share, _):
-    yield "launches", *ABLATIONS, "whole, with knowledge"
-    for launches in 40, 80:
-        variants = (share(partial(arbor, variant=variant), "traps", NOISE, launches) for variant in ABLATIONS)
-        yield launches, *variants, share(partial(informed, family="traps"), "relative", launches)
-
-
-def main():
-    parts = {part.__name__: part for part in (tuners, knowledge, ablations)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", choices=parts, action="append")
-    parser.add_argument("--family", choices=FAMILIES, action="append", help="for the tuners")
-    parser.add_argument("--seeds", type=int, default=15)
-    parser.add_argument("--first-seed", type=int, default=1000, help="the search was tuned on seeds under 1000")
-    options = parser.parse_args()
+def main(words=None):
+    parser = arguments()
+    options = parser.parse_args(words)
+    if problem := conflict(options):
+        parser.error(problem)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    with ProcessPoolExecutor() as pool:
-
-        def share(run, *arguments):
-            return f"{median(pool.map(partial(run, *arguments), seeds)):.0%}"
-
-        for part in options.part or parts:
-            for number, row in enumerate(parts[part](share, options.family or FAMILIES)):
-                print(
-                    "|",
-                    " | ".join(map(str, row)),
-                    "|",
-                    *(["\n" + "| --- " * len(row) + "|"] if not number else []),
-                    flush=True,
-                )
-            print()
+    run = run_tables if options.table else run_parts
+    try:
+        with processes(seeds) as spread:
+            run(options, spread, seeds)
+    except table_file.BadTable as error:
+        parser.exit(2, f"error: {error}\n")
 
 
 if __name__ == "__main__":

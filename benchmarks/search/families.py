@@ -69,6 +69,10 @@ class Server:
     def defaults(self):
         return {key: values[0] for key, values in self.knobs.items()}
 
+    @property
+    def ordered(self):
+        return {key: sorted(values, key=int) for key, values in self.knobs.items() if values[0].isdigit()}
+
     def share(self, changes):
         """Of the best possible gain. A command that crashes or cheats has none."""
         settings = self.defaults | changes

@@ -1,0 +1,30 @@
+"""Arbor and its peers behind one call, on a simulated server or a table."""
+
+import sys
+
+from arbor_schemas.knowledge import experience
+from benchmarks.search import peers
+from tests.support.sim import Campaign
+
+TUNERS = ("arbor", *peers.PEERS)
+EARLIER_LAUNCHES = 80
+
+
+def answer(tuner, server, noise, launches, seed, knowledge=()):
+    """The settings that are handed back. Only Arbor can use knowledge."""
+    if tuner == "arbor":
+        return handed_back(Campaign(server.world(noise), launches, seed, knowledge=knowledge))
+    return peers.tune(tuner, server, noise, launches, seed)
+
+
+def handed_back(campaign):
+    if campaign.run().state.result:
+        return campaign.handed_back
+    print("A campaign paused for a person, and counts as handing back the default.", file=sys.stderr)
+    return {}
+
+
+def learn(world, seed):
+    """The knowledge that an earlier campaign leaves, whose luck is not that of this seed."""
+    earlier = experience(Campaign(world, EARLIER_LAUNCHES, seed + 10_000, name="earlier").run().state)
+    return (earlier,) if earlier else ()
