@@ -69,3 +69,9 @@ class Brief(Model):
     actions: tuple[Action, ...] = ()  # several are screened in one launch
     undo: tuple[str, ...] = ()  # settings to return to the user's own
     lessons: tuple[str, ...] = ()  # of similar campaigns, on these actions
+
+    def applied_to(self, settings: Settings) -> Settings:
+        wanted = {key: value for key, value in settings.items() if key not in self.undo}
+        for action in self.actions:
+            wanted |= action.settings
+        return wanted

@@ -1,4 +1,8 @@
-"""What the launches of a comparison show. The launch is the unit: its requests are not independent."""
+"""What the launches of a comparison show. The launch is the unit: its requests are not independent.
+
+A comparison names its method, and `arbor audit` recomputes stored ones, so a method never changes. Method 2 can judge
+a single pair, by the noise in all the launches of both arms. Method 1 needs two pairs, and is only found in stored logs.
+"""
 
 import math
 from collections import defaultdict
@@ -11,16 +15,13 @@ from arbor_schemas.metrics import latency, score
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
-FALSE_KEEPS = 0.05  # chance that a campaign keeps any change that does nothing
-LOOKS = {
-    2: 0.3,
-    3: 0.25,
-    4: 0.15,
-    6: 0.15,
-    9: 0.1,
-    14: 0.05,
-}  # pairs at each look, and its share of the chance
 HEADLINE = 0.025  # each tail of the final 95% interval
+FALSE_KEEPS = 0.2  # spent over a campaign's failed confirmations; the final comparison then tests a keep afresh
+LEAST_NOISE = 0.002  # in logs: a few launches can agree by luck
+_ENOUGH_FREEDOM = 6  # degrees, from which the pairs themselves tell the noise
+
+_METHOD_1_FALSE_KEEPS = 0.05
+_METHOD_1_LOOKS = {2: 0.3, 3: 0.25, 4: 0.15, 6: 0.15, 9: 0.1, 14: 0.05}  # pairs, and their share of the error
 
 
 class Pair(NamedTuple):
@@ -32,7 +33,7 @@ class Noise(NamedTuple):
     """Of one launch's log score."""
 
     squares: float = 0
-    freedom: int = 0
+    freedom: float = 0
 
     @property
     def deviation(self) -> float:
@@ -50,6 +51,13 @@ def measured(trial: Trial) -> bool:
 
 def calibrations(state: State) -> list[Trial]:
     return [trial for trial in state.trials if trial.order.purpose == "calibrate" and measured(trial)]
+
+
+def lighter_load(state: State) -> int | None:
+    """The requests in each timed run, if the original was too slow for all of the workload's."""
+    first = next((t.measurement for t in state.trials if t.order.purpose == "calibrate" and measured(t)), None)
+    sent = len(first.runs[0].samples) if first else state.spec.workload.requests
+    return sent if sent < state.spec.workload.requests else None
 
 
 def launches_of(state: State, settings: Settings) -> list[Trial]:
@@ -94,14 +102,45 @@ def differences(state: State, comparison: Comparison, run: int = 0) -> list[floa
 
 
 def noise(state: State) -> Noise:
-    """Pooled over the calibration and every comparison so far. Screens are chosen by their luck, and left out."""
-    alike = defaultdict[tuple[str, ...], list[float]](list)  # a pair never sees the difference between two devices
-    for trial in calibrations(state):
-        alike[trial.devices].append(log_score(state, trial))
-    groups = [alike[devices] for devices in sorted(alike)]
+    """Pooled over the calibration and the pairs of every comparison, in which drift and prompts cancel."""
+    groups = _scores_by_device(state, calibrations(state))
     groups += [[d / math.sqrt(2) for d in differences(state, c)] for c in state.comparisons]
+    return _pooled(groups)
+
+
+def comparison_noise(state: State, comparison: Comparison) -> Noise:
+    """While pairs are few, Welch's: each arm may have a noise of its own, which all its launches show.
+
+    Those include its screen. That was chosen by its luck, so it errs towards a wider interval.
+    """
+    paired = noise(state)
+    if paired.freedom >= _ENOUGH_FREEDOM:
+        return _welch([paired])
+    arms = (launches_of(state, state.nodes[node].settings) for node in (comparison.node, comparison.against))
+    own = [_pooled(_scores_by_device(state, launches)) for launches in arms]
+    return _welch([arm for arm in own if arm.freedom] or [paired])
+
+
+def _scores_by_device(state: State, trials: Sequence[Trial]) -> list[list[float]]:
+    """A pair never sees the difference between two devices."""
+    alike = defaultdict[tuple[str, ...], list[float]](list)
+    for trial in trials:
+        alike[trial.devices].append(log_score(state, trial))
+    return [alike[devices] for devices in sorted(alike)]
+
+
+def _pooled(groups: Sequence[Sequence[float]]) -> Noise:
     groups = [group for group in groups if len(group) > 1]
     return Noise(sum(variance(g) * (len(g) - 1) for g in groups), sum(len(g) - 1 for g in groups))
+
+
+def _welch(arms: Sequence[Noise]) -> Noise:
+    """Their mean variance, with the Welch-Satterthwaite degrees of freedom."""
+    if not all(arm.freedom for arm in arms):
+        return Noise()
+    variances = [max(arm.deviation, LEAST_NOISE) ** 2 for arm in arms]
+    freedom = sum(variances) ** 2 / sum(v**2 / arm.freedom for v, arm in zip(variances, arms, strict=True))
+    return Noise(fmean(variances) * freedom, freedom)
 
 
 def margin(launch: Noise, count: int, tail: float) -> float:
@@ -118,30 +157,42 @@ def interval(logs: Sequence[float], tail: float, launch: Noise | None = None) ->
     return Gain(ratio=math.exp(mean), low=math.exp(mean - half), high=math.exp(mean + half))
 
 
-def chance(attempt: int, count: int) -> float:
-    """The error that the `attempt`th confirmation may risk at `count` pairs. All of them sum to FALSE_KEEPS."""
-    return FALSE_KEEPS / (attempt * (attempt + 1)) * LOOKS[count]
-
-
-def attempt(state: State, comparison: Comparison | None = None) -> int:
-    """Which confirmation this is, from 1; without one, which the next would be."""
+def alpha_spending(state: State, comparison: Comparison | None = None) -> float:
+    """The chance of a false keep that this confirmation may risk; without one, the next. Each failure lowers it."""
     earlier = state.comparisons[: comparison.id] if comparison else state.comparisons
-    return 1 + sum(other.purpose == "confirm" for other in earlier)
+    failed = sum(other.purpose == "confirm" and other.node not in state.keeps for other in earlier)
+    return FALSE_KEEPS / ((failed + 1) * (failed + 2))
 
 
 def confirmation(state: State, comparison: Comparison) -> Gain | None:
-    """The interval at the latest look that the pairs have reached."""
-    logs = differences(state, comparison)
-    count = max((look for look in LOOKS if look <= len(logs)), default=None)
-    if count is None:
-        return None
-    return interval(logs[:count], chance(attempt(state, comparison), count), noise(state))
+    if comparison.method == 1:
+        return _sequential_confirmation(state, comparison)
+    return _planned_interval(state, comparison, alpha_spending(state, comparison))
 
 
 def headline(state: State, comparison: Comparison) -> Gain | None:
-    """The final 95% interval. It rests on its own launches alone, so anyone can recompute it."""
+    """The final 95% interval. Its ratio rests on launches that decided nothing else."""
+    if comparison.method == 1:
+        logs = differences(state, comparison)
+        return interval(logs, HEADLINE) if len(logs) > 1 else None
+    return _planned_interval(state, comparison, HEADLINE)
+
+
+def _planned_interval(state: State, comparison: Comparison, tail: float) -> Gain | None:
+    """Pairs beyond the number that was fixed beforehand do not count."""
+    logs, launch = differences(state, comparison)[: comparison.pairs], comparison_noise(state, comparison)
+    return interval(logs, tail, launch) if logs and launch.freedom else None
+
+
+def _sequential_confirmation(state: State, comparison: Comparison) -> Gain | None:
+    """The interval at the latest look that the pairs have reached."""
     logs = differences(state, comparison)
-    return interval(logs, HEADLINE) if len(logs) > 1 else None
+    count = max((look for look in _METHOD_1_LOOKS if look <= len(logs)), default=None)
+    if count is None:
+        return None
+    attempt = 1 + sum(other.purpose == "confirm" for other in state.comparisons[: comparison.id])
+    tail = _METHOD_1_FALSE_KEEPS / (attempt * (attempt + 1)) * _METHOD_1_LOOKS[count]
+    return interval(logs[:count], tail, noise(state))
 
 
 def agrees(gain: Gain, claimed: Gain | None) -> bool:
@@ -150,11 +201,10 @@ def agrees(gain: Gain, claimed: Gain | None) -> bool:
     )
 
 
-def detectable(state: State, count: int = 6) -> float | None:
-    """The smallest gain that a first confirmation of `count` pairs would show half the time."""
+def detectable(state: State, count: int = 4) -> float | None:
+    """The smallest gain that a final comparison of `count` pairs would show half the time."""
     launch = noise(state)
     if not launch.freedom:
         return None
-    return math.expm1(
-        margin(Noise(launch.deviation**2 * (f := launch.freedom + count - 1), f), count, chance(1, count))
-    )
+    freedom = launch.freedom + 2 * count
+    return math.expm1(margin(Noise(max(launch.deviation, LEAST_NOISE) ** 2 * freedom, freedom), count, HEADLINE))

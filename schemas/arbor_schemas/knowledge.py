@@ -1,15 +1,19 @@
 """The knowledge base: a view of each campaign's log, and how alike two campaigns are."""
 
 import math
+from collections.abc import Iterator
 from pathlib import PurePath
+from statistics import fmean
 from typing import Literal
 
 from pydantic import Field
 
-from arbor_schemas.lessons import Lesson
+from arbor_schemas import faults
+from arbor_schemas.evidence import calibrations, log_score, measured
+from arbor_schemas.lessons import Lesson, Observation
 from arbor_schemas.model import Model
-from arbor_schemas.settings import Change
-from arbor_schemas.state import Outcome, State
+from arbor_schemas.settings import PATCH, Change, Settings
+from arbor_schemas.state import ROOT, Outcome, State
 from arbor_schemas.summary import node_rows
 
 
@@ -39,6 +43,8 @@ class Experience(Model):
     context: Context
     attempts: tuple[Attempt, ...] = ()
     lessons: tuple[Lesson, ...] = ()  # distilled as it closed
+    observations: tuple[Observation, ...] = ()  # as changes to its original
+    original: Settings = Field(default_factory=dict)  # its own values of the settings in those
 
 
 class Knowledge(Model):
@@ -77,7 +83,41 @@ def experience(state: State) -> Experience | None:
             attempts.append(Attempt(change=row["change"], outcome=row["outcome"], ratio=ratio, reason=row["reason"]))
     if not attempts:
         return None
-    return Experience(campaign=state.id, context=context(state), attempts=tuple(attempts), lessons=state.lessons or ())
+    observations = tuple(_observations(state))
+    changed = {key for seen in observations for key in seen.settings}
+    return Experience(
+        campaign=state.id,
+        context=context(state),
+        attempts=tuple(attempts),
+        lessons=tuple(_lessons(state)),
+        observations=observations,
+        original={key: value for key, value in state.effective({}).items() if key in changed},
+    )
+
+
+def _lessons(state: State) -> Iterator[Lesson]:
+    """The result has the last word: its effects stand, and without a proved gain no setting is known to give one."""
+    result = state.result
+    effects = {(effect.key, effect.value): effect for effect in result.effects} if result else {}
+    for lesson in state.lessons or ():
+        if lesson.kind == "gain" and result and result.node == ROOT:
+            yield lesson.model_copy(update={"kind": "unclear"})
+        else:
+            yield effects.get((lesson.key, lesson.value), lesson)
+
+
+def _observations(state: State) -> Iterator[Observation]:
+    """A patch means nothing in another campaign, so launches with one are left out."""
+    original, excused = calibrations(state), faults.excused(state)
+    level = fmean([log_score(state, trial) for trial in original] or [0])
+    for trial in state.trials if original else ():
+        inert = trial.review and trial.review.inert
+        if inert or trial.id in excused or any(key.startswith(PATCH) for key in trial.settings):
+            continue
+        if measured(trial):
+            yield Observation(settings=trial.settings, gain=round(log_score(state, trial) - level, 4))
+        elif faults.blamed(state, trial):
+            yield Observation(settings=trial.settings, outcome="crashed" if trial.verdict == "crashed" else "harmful")
 
 
 def similarity(here: Context, there: Context) -> float:

@@ -20,9 +20,17 @@ class Lesson(Model):
     high: float | None = Field(default=None, ge=-10, le=10)
     reason: str = ""
 
+    @property
+    def figure(self) -> str:
+        """Its effect, as every output shows it."""
+        ratio = f"{math.exp(self.gain):.2f}x"
+        if self.low is None or self.high is None:
+            return ratio
+        return f"{ratio} ({math.exp(self.low):.2f} to {math.exp(self.high):.2f})"
+
     def __str__(self) -> str:
-        figure = f" ({math.exp(self.gain):.2f}x)" if self.kind in ("gain", "loss") else ""
-        return ": ".join(filter(None, (describe({self.key: self.value}), self.kind + figure, self.reason)))
+        finding = f"{self.kind}, {self.figure}" if self.kind in ("gain", "loss") else self.kind
+        return ": ".join(filter(None, (describe({self.key: self.value}), finding, self.reason)))
 
 
 class Observation(Model):
@@ -30,7 +38,7 @@ class Observation(Model):
 
     settings: Settings
     outcome: Literal["sound", "crashed", "harmful"] = "sound"
-    gain: float = Field(default=0, ge=-30, le=30)  # over that campaign's original, in logs
+    gain: float = Field(default=0, ge=-100, le=100)  # over that campaign's original, in logs
 
 
 class Prior(Model):

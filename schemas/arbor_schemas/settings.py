@@ -19,6 +19,7 @@ Value = str | bool  # a boolean turns a flag that takes no value on or off
 Settings = dict[str, Value]
 Change = dict[str, Value | None]  # None returns a setting to what the user's command says
 
+_SWITCH_WORDS = ("on", "off", "true", "false", "yes", "no")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -38,6 +39,14 @@ def number(value: Value | None) -> float | None:
         return None
 
 
+def same(one: Value, other: Value) -> bool:
+    """Whether two spellings mean one value, as 8 and 8.0 do, or `on` and `ON`."""
+    if isinstance(one, bool) or isinstance(other, bool):
+        return one == other
+    both_numbers = number(one) is not None and number(one) == number(other)
+    return one == other or both_numbers or (one.lower() in _SWITCH_WORDS and one.lower() == other.lower())
+
+
 def describe(change: Mapping[str, Value | None]) -> str:
     return ", ".join(_describe(key, value) for key, value in change.items())
 
@@ -45,7 +54,7 @@ def describe(change: Mapping[str, Value | None]) -> str:
 def _describe(key: str, value: Value | None) -> str:
     name = key.removeprefix(ENV).removeprefix(PREPARE).replace(BUILD, "-D").replace(PATCH, "patch ")
     if value is None:
-        return f"undo {name}"
+        return f"{name} as it was"
     if isinstance(value, bool):
         return name if value else f"without {name}"
     return f"{name}={value}" if key.startswith((ENV, BUILD)) else f"{name} {value}"

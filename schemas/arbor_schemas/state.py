@@ -12,7 +12,7 @@ from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Record
 from arbor_schemas.profiles import Profile
-from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside
+from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside, same
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 from arbor_schemas.tasks import Call, Member, Task
@@ -47,14 +47,10 @@ class Node(Record):
 
     @property
     def title(self) -> str:
-        if self.opened is None:
-            return "original"
-        if self.change is None:
-            brief = self.opened.brief
-            return describe(
-                {**dict.fromkeys(brief.undo), **{k: v for a in brief.actions for k, v in a.settings.items()}}
-            )
-        return describe(self.change)
+        """All that it sets, and not only the step from its parent."""
+        if self.opened and self.change is None:
+            return describe(self.opened.brief.applied_to(self.settings))
+        return describe(self.settings) or "original"
 
 
 @dataclass(frozen=True)
@@ -222,10 +218,11 @@ class State(Record):
         return [task.patch for task in self.tasks if task.patch and settings.get(task.key) is True]
 
     def profile(self, node: int) -> Profile | None:
-        """Of this node, or else of its nearest ancestor that has one."""
+        """Of this node, or else of its nearest ancestor that has one. A note that the profiler failed comes last."""
         profiles = {t.order.node: t.measurement.profile for t in self.trials if t.measurement and t.measurement.profile}
         line = [ROOT, *(step.id for step in self.path(node))]
-        return next((profiles[step] for step in reversed(line) if step in profiles), None)
+        nearest = [profiles[step] for step in reversed(line) if step in profiles]
+        return min(nearest, key=lambda profile: not (profile.categories or profile.phases), default=None)
 
     def spent(self, now: float) -> float:
         return self.elapsed + (0 if self.result or self.paused else max(0, now - self.clock))
@@ -244,7 +241,7 @@ class State(Record):
     def changes(self, settings: Settings) -> Settings:
         """Without what the user's command says anyway."""
         original = self.survey.settings if self.survey else {}
-        return {key: value for key, value in settings.items() if original.get(key, False) != value}
+        return {key: value for key, value in settings.items() if not same(original.get(key, False), value)}
 
     def frozen(self, key: str) -> bool:
         """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""

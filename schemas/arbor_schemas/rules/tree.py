@@ -57,7 +57,7 @@ def prune(state: State, reason: str) -> State:
 
 def keep(state: State, node: int, reason: str) -> State:
     for step in state.path(node, above=state.baseline):
-        state = state.with_node(step.but(outcome="kept", reason=reason))
+        state = state.with_node(step.but(outcome="kept", reason=reason if step.id == node else f"it led to #{node}"))
     return prune(state.but(keeps=(*state.keeps, node), epoch=state.epoch + 1), "another branch was kept")
 
 

@@ -49,7 +49,9 @@ def approve(state: State, event: e.ProposalApproved) -> State:
     state = settle(state, "approved")
     if isinstance(proposed, e.ResultProposed):
         return state.but(result=proposed)
-    return tree.keep(state, state.comparisons[proposed.comparison].node, f"confirmed at {proposed.gain}")
+    return tree.keep(
+        state, state.comparisons[proposed.comparison].node, f"confirmed as a whole at {proposed.gain.ratio:.2f}x"
+    )
 
 
 def refuse(state: State, event: e.ProposalRefused) -> State:

@@ -1,8 +1,9 @@
 """Regions to forbid. The Critic moves only against a fault that will recur, and whose culprit is known."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from arbor_critic.suspects import Suspects, suspects
+from arbor_critic.suspects import Suspects, suspects, untried
 from arbor_schemas.events import MotionRaised, MotionWithdrawn
 from arbor_schemas.evidence import measured
 from arbor_schemas.faults import excused
@@ -12,6 +13,7 @@ from arbor_schemas.state import State, Trial
 
 ERRATIC = {"hang", "kernel_fault", "communication", "unknown"}  # causes that may lie elsewhere than in the change
 _NARROWEST = 4  # settings in a region; a narrower one would never be met again
+_REPEATS = 3  # crashes that convict a setting which the engine does not name
 _CLEAR = 2  # times the limit on KL; a smaller excess may be the sum of several changes
 
 
@@ -19,15 +21,34 @@ def forbid(state: State, trial: Trial) -> Iterator[MotionRaised]:
     assert trial.review is not None
     if not trial.condemned or trial.order.purpose != "screen" or trial.rules & ERRATIC:
         return
-    if not _marginal(state, trial) and (found := suspects(state, trial)) and len(found.settings) <= _NARROWEST:
-        worked = [state.effective(t.settings) for t in state.trials if measured(t)]
-        region = _widened(found)
-        if any(inside(region, settings) for settings in worked):
-            region = exactly(found.settings)
-        reason = trial.review.findings[0].detail
-        yield MotionRaised(
-            motion=len(state.motions), region=region, evidence=(trial.id,), reproduce=trial.id, reason=reason
-        )
+    found = suspects(state, trial)
+    evidence: tuple[Trial, ...] = (trial,)
+    if found is None or _marginal(state, trial):
+        return
+    if trial.verdict == "crashed" and not found.named:
+        found, evidence = _repeat_offender(state, trial, found)
+        if len(evidence) < _REPEATS:
+            return
+    if len(found.settings) > _NARROWEST:
+        return
+    worked = [state.effective(t.settings) for t in state.trials if measured(t)]
+    region = _widened(found)
+    if any(inside(region, settings) for settings in worked):
+        region = exactly(found.settings)
+    yield MotionRaised(
+        motion=len(state.motions),
+        region=region,
+        evidence=tuple(t.id for t in evidence),
+        reproduce=trial.id,
+        reason=trial.review.findings[0].detail,
+    )
+
+
+def _repeat_offender(state: State, trial: Trial, found: Suspects) -> tuple[Suspects, tuple[Trial, ...]]:
+    """The launch's one new setting, and the crashes that it was in. It may have failed only in that company."""
+    new, void = untried(state, trial), excused(state)
+    alike = (t for t in state.trials if t.verdict == "crashed" and t.rules == trial.rules and t.id not in void)
+    return replace(found, settings=new), tuple(t for t in alike if new.items() <= t.settings.items())
 
 
 def _marginal(state: State, trial: Trial) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from arbor_critic.constraints import ERRATIC, exactly
+from arbor_critic.failures import refused_to_start
 from arbor_schemas import faults
 from arbor_schemas.events import CheckRequested, Event, MotionRaised
 from arbor_schemas.settings import Settings, describe
@@ -14,7 +15,7 @@ _FALSE_LEADS = 3  # after which failures are taken at face value
 def trace(state: State) -> Iterator[Event]:
     excused = faults.excused(state)
     failed = [t for t in state.trials if t.verdict == "crashed" and t.order.purpose == "screen" and t.rules & ERRATIC]
-    failed = [t for t in failed if t.id not in excused and not state.forbids(t.settings)]
+    failed = [t for t in failed if t.id not in excused and not state.forbids(t.settings) and not refused_to_start(t)]
     leads = {trial.id: _checks(state, trial) for trial in failed}
     own_fault = {number for number, checks in leads.items() if checks and checks[0][1] is False}
     cases = [trial for trial in failed if trial.id not in own_fault]

@@ -38,7 +38,8 @@ def examine(state: State, measurement: Measurement, log: str) -> Diagnosis:
 def judge(state: State, trial: Trial, measurement: Measurement, diagnosis: Diagnosis) -> TrialReviewed:
     failure, original = measurement.failure, launches_of(state, {})
     if failure and failure.kind == "budget":
-        usual = max((t.measurement.seconds for t in original if t.measurement), default=None)
+        timed = (t.measurement for t in original if t.measurement)
+        usual = max((m.seconds - m.profile_seconds for m in timed), default=None)
         if usual is None or trial.order.seconds < _STUCK * usual:
             return TrialReviewed(
                 trial=trial.id, verdict="faulty", findings=(Finding(rule="budget", detail=failure.message),)
@@ -62,6 +63,12 @@ def judge(state: State, trial: Trial, measurement: Measurement, diagnosis: Diagn
 def unproven(state: State, trial: Trial) -> bool:
     """Nothing has worked yet on one of its devices."""
     return not set(trial.devices) <= {device for other in state.trials if served(other) for device in other.devices}
+
+
+def refused_to_start(trial: Trial) -> bool:
+    """It exited as it started, for no cause that the rules know. Servers turn down a combination of flags that way."""
+    failure = trial.measurement.failure if trial.measurement else None
+    return failure is not None and (failure.stage, failure.kind) == ("start", "exit") and trial.rules == {"unknown"}
 
 
 def _crawling(measurement: Measurement) -> bool:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from arbor_critic.constraints import exactly
-from arbor_critic.failures import unproven
+from arbor_critic.failures import refused_to_start, unproven
 from arbor_schemas import faults
 from arbor_schemas.events import CampaignPaused, CheckRequested, Event, MotionRaised
 from arbor_schemas.faults import IN_A_ROW, SICK
 from arbor_schemas.state import ROOT, State, Trial
 
-_EXPLAINED_IN_A_ROW = 5  # a bold search does run out of memory a few times over
+_EXPLAINED_IN_A_ROW = 6  # a bold search does run out of memory a few times over
 _LEAST_DISK = 256 << 20
 
 
@@ -78,7 +78,10 @@ def _in_doubt(trials: list[Trial]) -> bool:
     if len(streak) >= 2 and all("host" in trial.rules for trial in streak[:2]):
         return True
     alike = [trial for trial in streak if trial.verdict == "crashed" and trial.rules == streak[0].rules]
-    explained = (
-        alike and alike[0].review and alike[0].review.diagnosis and alike[0].review.diagnosis.blame == "direction"
-    )
-    return bool(alike) and len(alike) % (_EXPLAINED_IN_A_ROW if explained else IN_A_ROW) == 0
+    return bool(alike) and len(alike) % (_EXPLAINED_IN_A_ROW if _explained(alike[0]) else IN_A_ROW) == 0
+
+
+def _explained(trial: Trial) -> bool:
+    """Its own settings are the likeliest cause."""
+    diagnosis = trial.review.diagnosis if trial.review else None
+    return refused_to_start(trial) or (diagnosis is not None and diagnosis.blame == "direction")

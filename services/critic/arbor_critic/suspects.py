@@ -32,6 +32,7 @@ class Suspects:
     unknown: tuple[str, ...] = ()  # flags that the engine does not have
     most: str | None = None
     needs: Settings = field(default_factory=dict)
+    named: bool = True  # by the engine, and not only by being new in the launch
 
 
 _UNKNOWN = re.compile(r"unrecognized arg|(unknown|invalid|no such) (argument|option|flag)|been removed", re.IGNORECASE)
@@ -45,7 +46,7 @@ def _hints() -> tuple[Hint, ...]:
 
 
 def suspects(state: State, trial: Trial) -> Suspects | None:
-    """None unless the engine's words, or the launches so far, leave no doubt."""
+    """None unless the engine's words name them, or only one setting is new."""
     diagnosis = trial.review and trial.review.diagnosis
     said, changed = "\n".join(diagnosis.evidence) if diagnosis else "", state.changes(trial.settings)
     if hinted := _hinted(state, trial, said):
@@ -57,7 +58,7 @@ def suspects(state: State, trial: Trial) -> Suspects | None:
         return None
     large = tuple(key for key in new if trial.rules & _TOO_MUCH and _raised(state, key, new))
     # Memory and latency are spent by all the settings together, so elsewhere this one may fit.
-    return Suspects(changed if trial.rules & _TOO_MUCH else new, large=large)
+    return Suspects(changed if trial.rules & _TOO_MUCH else new, large=large, named=False)
 
 
 def _hinted(state: State, trial: Trial, said: str) -> Suspects | None:

@@ -1,7 +1,7 @@
 """The Critic's vote on a keep or a result. It recomputes every figure; the Orchestrator's are only claims."""
 
 from collections.abc import Iterator
-from statistics import variance
+from statistics import pvariance
 
 from arbor_critic.accuracy import unchecked
 from arbor_critic.harms import broken_limits
@@ -43,7 +43,8 @@ def _objections(state: State, comparison: Comparison, own: list[Trial]) -> Itera
     if comparison.purpose == "final":  # what follows was settled by the keep
         return
     yield from unchecked(state.spec.goal.accuracy, own)
-    yield from (finding.detail for finding in broken_limits(state, own))
+    launches = evidence.launches_of(state, state.nodes[comparison.node].settings)
+    yield from (finding.detail for finding in broken_limits(state, launches))
     yield from _sweep_losses(state, comparison)
 
 
@@ -52,10 +53,10 @@ def _sweep_losses(state: State, comparison: Comparison) -> Iterator[str]:
     if any(arm.measurement and len(arm.measurement.runs) <= len(sweep) for arm in arms):
         yield "the sweep was not run"
         return
-    usual = evidence.noise(state)
+    usual = evidence.comparison_noise(state, comparison)
     for run, concurrency in enumerate(sweep, 1):
         logs = evidence.differences(state, comparison, run)
-        pooled = Noise(usual.squares + variance(logs) / 2 * (len(logs) - 1), usual.freedom + len(logs) - 1)
+        pooled = Noise(usual.squares + pvariance(logs) * len(logs) / 2, usual.freedom + len(logs) - 1)
         gain = evidence.interval(logs, _FALSE_SWEEP_VETO / len(sweep), pooled)
         if gain.high < 1 and gain.ratio < _TRIFLING_LOSS:
             yield f"it loses at concurrency {concurrency}: {gain}"

@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from arbor_orchestrator import calibration, comparisons, ending, memory, motions, profiling, search, tasks
+from arbor_orchestrator import motions, tasks
+from arbor_orchestrator.knowledge.distil import closing
+from arbor_orchestrator.knowledge.recall import recall
+from arbor_orchestrator.proof import calibration, comparisons, confirmation, final
+from arbor_orchestrator.search import profiling, step
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, ResultProposed, TrialCancelled
 from arbor_schemas.knowledge import Experience
@@ -14,12 +18,12 @@ def decide(state: State, now: float, knowledge: Sequence[Experience] | None = No
     if state.result or state.open_proposal or state.paused:
         return []
     if awaits_knowledge(state):
-        return [memory.recall(state, knowledge or ())]
+        return [recall(state, knowledge or ())]
     turn = Turn(state, now)
-    decision = next(decision for step in _STEPS if (decision := step(turn)) is not None)
-    closing = decision and isinstance(decision[0], ResultProposed)
-    if closing and state.lessons is None and any(trial.settings and trial.stands for trial in state.trials):
-        return [memory.distil(state), *decision]
+    decisions = (decider(turn) for decider in _DECIDERS)
+    decision = next(decision for decision in decisions if decision is not None)
+    if decision and isinstance(decision[0], ResultProposed):
+        return closing(state, decision[0])
     return decision
 
 
@@ -57,14 +61,14 @@ def _abandon(turn: Turn, trial: Trial) -> str | None:
     return None
 
 
-_STEPS: tuple[Callable[[Turn], Decision | None], ...] = (
+_DECIDERS: tuple[Callable[[Turn], Decision | None], ...] = (
     tasks.manage,
     _await_trials,
     motions.answer,
     motions.run_check,
     calibration.calibrate,
-    comparisons.carry_on,
-    ending.carry_on,
-    profiling.profile,
-    search.advance,
+    confirmation.carry_on,
+    final.carry_on,
+    profiling.profile_alone,
+    step.advance,
 )

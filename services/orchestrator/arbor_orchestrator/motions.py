@@ -1,6 +1,6 @@
 """The Orchestrator's answers to the Critic's motions and checks."""
 
-from arbor_orchestrator import planning
+from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import CheckRequested, Event, MotionAccepted, MotionDisputed
 from arbor_schemas.evidence import measured
@@ -57,8 +57,8 @@ def run_check(turn: Turn) -> Decision | None:
     if check is None or state.stop:
         return None
     fault = state.trials[check.trial].order
-    proof = planning.least_final_cost(turn, state.baseline)
-    if not turn.affords(*proof.plus(planning.Cost(1, turn.launch_seconds(fault.node)))):
+    proof = planning.least_proof(turn, state.nodes[state.baseline].settings)
+    if not turn.affords(*proof.plus(planning.Cost(1, turn.launch_seconds(state.check_settings(check))))):
         return None
     return [turn.order(fault.node, "check", fault.seconds, check=check.check, probe=fault.probe, sweep=fault.sweep)]
 
@@ -73,4 +73,4 @@ def _unanswered(turn: Turn, check: CheckRequested) -> bool:
 
 def _affordable(turn: Turn, motion: Motion) -> bool:
     fault = turn.state.trials[motion.event.reproduce]
-    return turn.affords(1, turn.launch_seconds(fault.order.node)) and not turn.state.forbids(fault.settings)
+    return turn.affords(1, turn.launch_seconds(fault.settings)) and not turn.state.forbids(fault.settings)

@@ -1,6 +1,6 @@
 """Specialists' tasks. They run beside the search, and what comes of them joins the actions on offer."""
 
-from arbor_orchestrator import planning
+from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import Decision, Turn
 from arbor_schemas.actions import Assignment
 from arbor_schemas.events import TaskCancelled, TaskOpened
@@ -31,9 +31,9 @@ def manage(turn: Turn) -> Decision | None:
 
 
 def briefable(state: State) -> bool:
-    """The baseline has been profiled, or the search has gone on without."""
-    done = (trial for trial in state.trials if trial.epoch == state.epoch and not trial.pending)
-    return any(trial.order.purpose in ("profile", "screen") for trial in done)
+    """The original has been profiled, or the search has gone on without."""
+    done = (trial.order for trial in state.trials if not trial.pending)
+    return any(order.purpose in ("profile", "screen") or order.profile_above is not None for order in done)
 
 
 def awaited(turn: Turn) -> bool:
@@ -44,9 +44,8 @@ def awaited(turn: Turn) -> bool:
 
 def _spare_seconds(turn: Turn) -> float:
     """Beyond what it takes to screen one more change, confirm it and compare it with the original."""
-    node = turn.state.baseline
-    proof = planning.confirm_cost(turn, node, 3).plus(planning.least_final_cost(turn, node))
-    needed = proof.plus(planning.Cost(1, 2 * turn.screen_seconds(node)))
+    kept = turn.state.nodes[turn.state.baseline].settings
+    needed = planning.least_proof(turn, kept).plus(planning.Cost(1, 2 * turn.screen_seconds(kept)))
     return turn.seconds_left - needed.seconds if turn.affords(*needed) else 0
 
 

@@ -1,5 +1,6 @@
 """One look at a campaign: its state, what is left of its budget, and how to order a launch."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -7,8 +8,10 @@ from typing import Any
 
 from arbor_schemas import faults
 from arbor_schemas.events import Event, Purpose, TrialOrdered
+from arbor_schemas.evidence import lighter_load, measured
 from arbor_schemas.measurements import Measurement
-from arbor_schemas.state import ROOT, State
+from arbor_schemas.settings import Settings, Value
+from arbor_schemas.state import State
 
 Decision = list[Event]
 WAIT: Decision = []
@@ -17,6 +20,7 @@ _CLOSING = 0.01  # share of the time kept back to stop a server and seal the log
 _CLOSING_SECONDS = (2.0, 60.0)  # within these bounds
 _PATIENCE = 5  # a launch that takes this many times the original's is given up,
 _PATIENCE_SECONDS = 30  # but never sooner than this
+_CHEAP_EXTRAS = 0.5  # of a launch's time
 
 
 @dataclass(frozen=True)
@@ -62,56 +66,56 @@ class Turn:
     def affords(self, launches: int, seconds: float) -> bool:
         return not self.aborted and launches <= self.launches_left and seconds <= self.seconds_left
 
-    def launch_seconds(self, node: int) -> float:
-        """What launching and loading this node should take, going by its nearest measured ancestor."""
-        return median(m.bare_seconds for m in self._nearest(node))
+    def launch_seconds(self, settings: Settings) -> float:
+        """What launching and loading these should take: as before, or else as the original."""
+        return median(m.bare_seconds for m in self._timed(settings))
 
-    def probe_seconds(self, node: int) -> float:
-        return max(m.probe_seconds for m in self._nearest(node))
+    def probe_seconds(self, settings: Settings) -> float:
+        return max(m.probe_seconds for m in self._timed(settings))
 
-    def sweep_seconds(self, node: int) -> float:
-        return self._scaled(node, max(m.sweep_seconds for m in self._nearest(ROOT)))
+    def sweep_seconds(self, settings: Settings) -> float:
+        return self._scaled(settings, max(m.sweep_seconds for m in self._timed({})))
 
-    def task_seconds(self, node: int) -> float:
-        return self._scaled(node, max(m.task_seconds for m in self._nearest(ROOT)))
+    def task_seconds(self, settings: Settings) -> float:
+        return self._scaled(settings, max(m.task_seconds for m in self._timed({})))
 
-    def _scaled(self, node: int, seconds: float) -> float:
-        return seconds and seconds * self.launch_seconds(node) / max(self.launch_seconds(ROOT), 1e-3)
+    def _scaled(self, settings: Settings, seconds: float) -> float:
+        return seconds * self.launch_seconds(settings) / max(self.launch_seconds({}), 1e-3)
 
-    def screen_seconds(self, node: int) -> float:
-        extras = self.sweep_seconds(node) + self.task_seconds(node) if self.strict else 0
-        return self.launch_seconds(node) + self.probe_seconds(node) + extras
+    def screen_seconds(self, settings: Settings) -> float:
+        extras = self.sweep_seconds(settings) + self.task_seconds(settings) if self.strict else 0
+        return self.launch_seconds(settings) + self.probe_seconds(settings) + extras
 
     @cached_property
     def strict(self) -> bool:
-        """Once a confirmation has found harm that its screens could not see, they run the sweep and the task too."""
-        return any(c.refused for c in self.state.comparisons) or any(
-            trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in self.state.trials
-        )
+        """Whether screens run the sweep and the task too: if that is cheap, or a confirmation has found harm."""
+        state = self.state
+        cheap = 0 < self.sweep_seconds({}) + self.task_seconds({}) <= _CHEAP_EXTRAS * self.launch_seconds({})
+        harm = any(trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in state.trials)
+        return cheap or harm or any(comparison.refused for comparison in state.comparisons)
 
-    def _nearest(self, node: int) -> list[Measurement]:
-        line = [step.id for step in reversed(self.state.path(node))] + [ROOT]
-        return next((self._timed[ancestor] for ancestor in line if ancestor in self._timed), [Measurement()])
+    def _timed(self, settings: Settings) -> list[Measurement]:
+        by_settings = self._measurements
+        return by_settings.get(frozenset(settings.items())) or by_settings.get(frozenset()) or [Measurement()]
 
     @cached_property
-    def _timed(self) -> dict[int, list[Measurement]]:
-        by_node: dict[int, list[Measurement]] = {}
+    def _measurements(self) -> dict[frozenset[tuple[str, Value]], list[Measurement]]:
+        by_settings = defaultdict(list)
         for trial in self.state.trials:
-            if trial.measurement and trial.verdict == "sound" and trial.order.purpose not in ("check", "profile"):
-                by_node.setdefault(trial.order.node, []).append(trial.measurement)
-        return by_node
+            if trial.measurement and measured(trial):
+                by_settings[frozenset(trial.settings.items())].append(trial.measurement)
+        return dict(by_settings)
 
     def patience(self, extra: float = 0) -> float:
         """How long to let a launch run before calling it stuck."""
-        usual = sum(
-            seconds(ROOT)
-            for seconds in (self.launch_seconds, self.probe_seconds, self.sweep_seconds, self.task_seconds)
-        )
-        return max(_PATIENCE * (usual + extra), _PATIENCE_SECONDS)
+        parts = (self.launch_seconds, self.probe_seconds, self.sweep_seconds, self.task_seconds)
+        usual = sum(seconds({}) for seconds in parts)
+        profiling = max(m.profile_seconds for m in self._timed({}))
+        return max(_PATIENCE * (usual + extra), _PATIENCE_SECONDS) + profiling
 
     def order(self, node: int, purpose: Purpose, seconds: float | None = None, **options: Any) -> TrialOrdered:
         """The next trial. Its prompts are fresh, unless `seed` pairs it with another."""
         number = len(self.state.trials)
         seconds = self.seconds_left if seconds is None else min(seconds, self.seconds_left)
-        options = {"seed": self.state.started.seed + number} | options
+        options = {"seed": self.state.started.seed + number, "requests": lighter_load(self.state)} | options
         return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)

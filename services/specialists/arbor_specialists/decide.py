@@ -12,6 +12,7 @@ from arbor_schemas.survey import Survey
 from arbor_specialists import playbook
 
 SOURCE = "playbook"
+_KNOB_RISK = 0.03  # that one of a listed knob's values crashes, and that one does harm
 
 
 def offers(state: State) -> list[ActionsOffered]:
@@ -31,7 +32,7 @@ def offers(state: State) -> list[ActionsOffered]:
 
 
 def _booked(state: State, survey: Survey, workload: Workload) -> list[Action]:
-    return playbook.actions(playbook.load(survey.engine), survey, workload, state.nodes[state.baseline].settings)
+    return playbook.chained(playbook.load(survey.engine), survey, workload, state.nodes[state.baseline].settings)
 
 
 def _left_alone(state: State, survey: Survey) -> Iterator[str]:
@@ -59,8 +60,11 @@ def _strays(state: State, actions: list[Action]) -> Iterator[str]:
 
 def _knobs(state: State, survey: Survey) -> list[Action]:
     """The user's own knobs. Nothing is known of them, so each is its own category."""
-    keys = ((survey.canonical(knob.key), knob) for knob in state.spec.knobs)
-    return [Action(key=key, value=value, category=key) for key, knob in keys for value in knob.values]
+    actions = []
+    for knob in state.spec.knobs:
+        key, risk = survey.canonical(knob.key), _KNOB_RISK / max(2, len(knob.values))
+        actions += [Action(key=key, value=v, category=key, crash_risk=risk, accuracy_risk=risk) for v in knob.values]
+    return actions
 
 
 def _possible(state: State, action: Action) -> bool:
@@ -71,8 +75,5 @@ def _possible(state: State, action: Action) -> bool:
 def build(state: State, work: str) -> ChangeBuilt:
     node = state.nodes[int(work.removeprefix("node/"))]
     assert node.opened is not None
-    brief = node.opened.brief
-    wanted = {key: value for key, value in node.settings.items() if key not in brief.undo}
-    for action in brief.actions:
-        wanted |= action.settings
+    wanted = node.opened.brief.applied_to(node.settings)
     return ChangeBuilt(node=node.id, change=difference(node.settings, state.changes(wanted)))

@@ -79,6 +79,22 @@ def actions(
     return list(found.values())
 
 
+def chained(entries: tuple[Entry, ...], survey: Survey, workload: Workload, kept: Settings) -> list[Action]:
+    """The actions that are open, and then those that one of them would open, with that one as a prerequisite."""
+    first = actions(entries, survey, workload, kept)
+    offered = {(action.key, action.value) for action in first}
+    conditions = (condition for entry in entries for part in (entry, *entry.values) for condition in part.when)
+    watched = {condition.split()[0] for condition in conditions} | {survey.facts.get("tp_flag")}
+    later = [
+        action.model_copy(update={"needs": opener.settings | action.needs})
+        for opener in first
+        if not watched.isdisjoint(opener.settings)
+        for action in actions(entries, survey, workload, kept | opener.settings)
+        if (action.key, action.value) not in offered and action.key not in opener.settings
+    ]
+    return first + later
+
+
 def facts(survey: Survey, workload: Workload) -> Settings:
     hardware = survey.hardware
     streams = workload.concurrency or 32

@@ -1,10 +1,10 @@
 """The end: the final comparison of the baseline with the original, and the result."""
 
-from arbor_orchestrator import comparisons, planning
-from arbor_orchestrator.planning import Outlook
+from arbor_orchestrator.proof import comparisons, planning
+from arbor_orchestrator.proof.planning import Outlook
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas import evidence
-from arbor_schemas.events import ComparisonOpened, Event, ResultProposed, StopReason, TrialOrdered
+from arbor_schemas.events import Event, ResultProposed, StopReason
 from arbor_schemas.state import ROOT, Comparison
 
 
@@ -13,15 +13,14 @@ def give_up(turn: Turn, reason: StopReason, message: str) -> ResultProposed:
     return ResultProposed(proposal=len(turn.state.proposals), node=ROOT, stop_reason=reason, message=message)
 
 
-def begin_final(turn: Turn, outlook: Outlook, reason: StopReason) -> Event:
+def begin(turn: Turn, outlook: Outlook, reason: StopReason) -> Event:
     state = turn.state
     if state.baseline == ROOT:
         return give_up(turn, reason, "No change was confirmed as a gain.")
-    pairs = planning.spendable_final_pairs(turn, outlook)
-    if pairs < 2:
+    pairs = planning.final_pairs(turn, outlook)
+    if not pairs:
         return give_up(turn, reason, "It ended before what was kept could be compared with the original.")
-    number = len(state.comparisons)
-    return ComparisonOpened(comparison=number, purpose="final", node=state.baseline, pairs=pairs, stop_reason=reason)
+    return comparisons.begin(state, "final", state.baseline, pairs, reason)
 
 
 def carry_on(turn: Turn) -> Decision | None:
@@ -29,23 +28,9 @@ def carry_on(turn: Turn) -> Decision | None:
     final = next((c for c in state.comparisons if c.purpose == "final" and c.epoch == state.epoch), None)
     if final is None:
         return None
-    if arm := _next_arm(turn, final):
+    if arm := comparisons.next_launch(turn, final):
         return [arm]
     return WAIT if comparisons.under_way(state, final) else [_conclude(turn, final)]
-
-
-def _next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered | None:
-    """The number of pairs was fixed beforehand: only the budget, never the readings, cuts it short."""
-    state, running = turn.state, comparisons.under_way(turn.state, comparison)
-    if comparison.refused or comparisons.culprit(state, comparison) or comparisons.spoiled(state, comparison):
-        return None
-    if len(evidence.pairs(state, comparison)) + len(running) >= comparison.pairs:
-        return None
-    arm = comparisons.next_arm(turn, comparison)
-    if comparisons.lone_arm(state, comparison):
-        return arm if turn.affords(1, turn.launch_seconds(arm.node)) else None
-    both = turn.launch_seconds(comparison.node) + turn.launch_seconds(comparison.against)
-    return arm if turn.affords(2 + len(running), both) else None  # half a pair shows nothing
 
 
 def _conclude(turn: Turn, comparison: Comparison) -> ResultProposed:

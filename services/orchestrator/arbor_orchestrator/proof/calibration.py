@@ -1,14 +1,16 @@
 """Before the search: measure the original against itself."""
 
-from arbor_orchestrator.ending import give_up
+from arbor_orchestrator.proof.final import give_up
+from arbor_orchestrator.search.profiling import wraps_server
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas.events import StopReason
+from arbor_schemas.events import StopReason, TrialOrdered
 from arbor_schemas.evidence import calibrations
 from arbor_schemas.metrics import scoreless
 from arbor_schemas.state import ROOT, Trial
 
 _TRIES = 3  # failures in a row that end the campaign
-_SHARE = 0.15  # of the budget, beyond which two launches must do
+_SEND_SHARE = 1 / 40  # of the time, for sending one launch's requests; a slower original gets fewer of them
+_SECOND_SHARE = 0.15  # of the time, for the second launch
 _SCORELESS = "The original has no {} to improve on: relax goal.limits, or ask for more output tokens."
 
 
@@ -29,24 +31,36 @@ def calibrate(turn: Turn) -> Decision | None:
         return [give_up(turn, "stopped", "Stopped before the original had been measured.")]
     if _hopeless(tried, sound) and not _second_opinion(turn, tried):
         return [give_up(turn, "failed", f"The original command could not be measured: {tried[-1].fault}")]
-    if not turn.affords(1, turn.launch_seconds(ROOT)):
+    if not turn.affords(1, turn.launch_seconds({})):
         if running:
             return WAIT
         short: StopReason = "launches" if turn.launches_left <= 0 else "time"
         return [give_up(turn, short, "The budget ended before the original had been measured; give it more.")]
     if not state.survey:
         return WAIT
-    # The first launch records the reference; the second shows how far the original strays from itself.
-    probe = sum(trial.order.probe for trial in sound + running) < 2
-    return [turn.order(ROOT, "calibrate", probe=probe, thorough=probe, sweep=not sound)]
+    return [_second(turn) if sound else _first(turn)]
+
+
+def _first(turn: Turn) -> TrialOrdered:
+    """It records the references for accuracy, and how many requests the time allows."""
+    send_seconds = _SEND_SHARE * turn.state.spec.budget.time
+    return turn.order(ROOT, "calibrate", probe=True, thorough=True, sweep=True, send_seconds=send_seconds)
+
+
+def _second(turn: Turn) -> TrialOrdered:
+    """It shows how far the original strays from itself, and where its time goes. A slow one does less of that."""
+    spare = _SECOND_SHARE * turn.state.spec.budget.time - turn.launch_seconds({})
+    probe = turn.probe_seconds({}) + turn.task_seconds({}) <= spare or turn.task_seconds({}) > 0
+    profile_above = None if wraps_server(turn.state) else 0
+    return turn.order(ROOT, "calibrate", probe=probe, thorough=probe, profile_above=profile_above)
 
 
 def _wanted(turn: Turn) -> int:
     state = turn.state
     if any(trial.order.purpose not in ("calibrate", "profile") for trial in state.trials):
         return 0
-    budget = state.spec.budget
-    return 3 if _SHARE * budget.launches >= 3 and 3 * turn.launch_seconds(ROOT) <= _SHARE * budget.time else 2
+    slow = turn.launch_seconds({}) > _SECOND_SHARE * state.spec.budget.time
+    return 1 if slow else 2
 
 
 def _hopeless(tried: list[Trial], sound: list[Trial]) -> bool:

@@ -1,0 +1,1 @@
+"""What earlier campaigns learned, and what this one passes on."""

@@ -1,0 +1,1 @@
+"""Whether it is a gain: calibration, confirmation and the final comparison."""

@@ -1,0 +1,91 @@
+"""Configurations as rows of numbers, so that thousands can be scored at once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arbor_schemas.settings import Settings, Value, number
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Levels = NDArray[np.intp]  # a row for each configuration, a column for each knob
+
+ORIGINAL = 0  # the level of the user's own value
+
+
+@dataclass(frozen=True)
+class Knob:
+    key: str
+    values: tuple[Value, ...]  # by level
+
+    @cached_property
+    def positions(self) -> Floats:
+        """Each level's rank among the knob's numbers, from 0 to 1. NaN for a value that is no number."""
+        numbers = [number(value) for value in self.values]
+        ordered = sorted({n for n in numbers if n is not None})
+        ranks = {n: rank / max(1, len(ordered) - 1) for rank, n in enumerate(ordered)}
+        return np.array([np.nan if n is None else ranks[n] for n in numbers])
+
+    @property
+    def ordered(self) -> bool:
+        """Two numbers alone say no more than two names."""
+        return sum(number(value) is not None for value in self.values) > 2
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every value of every knob has a slot: the knob's offset, plus the value's level."""
+
+    knobs: tuple[Knob, ...]
+
+    @cached_property
+    def sizes(self) -> Levels:
+        return np.array([len(knob.values) for knob in self.knobs], dtype=np.intp)
+
+    @cached_property
+    def offsets(self) -> Levels:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def slots(self) -> list[tuple[str, Value]]:
+        return [(knob.key, value) for knob in self.knobs for value in knob.values]
+
+    @cached_property
+    def owners(self) -> Levels:
+        """The knob of each slot."""
+        return np.repeat(np.arange(len(self.knobs)), self.sizes)
+
+    @cached_property
+    def slot_levels(self) -> Levels:
+        return np.arange(len(self.slots)) - self.offsets[self.owners]
+
+    @cached_property
+    def slot_of(self) -> dict[tuple[str, Value], int]:
+        return {setting: slot for slot, setting in enumerate(self.slots)}
+
+    def levels(self, configurations: Sequence[Settings]) -> Levels:
+        """A setting that has no slot counts as the user's own value."""
+        rows = np.zeros((len(configurations), len(self.knobs)), dtype=np.intp)
+        for row, settings in zip(rows, configurations, strict=True):
+            slots = [self.slot_of[setting] for setting in settings.items() if setting in self.slot_of]
+            row[self.owners[slots]] = self.slot_levels[slots]
+        return rows
+
+    def settings(self, row: Levels) -> Settings:
+        return dict(self.slots[self.offsets[knob] + row[knob]] for knob in np.flatnonzero(row))
+
+    def one_hot(self, rows: Levels) -> Floats:
+        """A column for each slot."""
+        hot = np.zeros((len(rows), len(self.slots)))
+        np.put_along_axis(hot, rows + self.offsets, 1, axis=1)
+        return hot
+
+    def neighbours(self, row: Levels, slots: Iterable[int]) -> Levels:
+        """The row with one knob set to each of these slots in turn."""
+        chosen = np.fromiter(slots, dtype=np.intp)
+        rows = np.tile(row, (len(chosen), 1))
+        rows[np.arange(len(chosen)), self.owners[chosen]] = self.slot_levels[chosen]
+        return rows
