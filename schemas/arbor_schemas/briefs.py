@@ -1,12 +1,11 @@
 """What a specialist is told of its task. It follows from the log, so it can be rebuilt at any time."""
 
 from arbor_schemas.actions import Domain
-from arbor_schemas.knowledge import experience
 from arbor_schemas.model import Model
 from arbor_schemas.profiles import Profile
-from arbor_schemas.settings import Settings, describe, describe_region
+from arbor_schemas.settings import Settings, describe_region
 from arbor_schemas.spec import Goal, Workload
-from arbor_schemas.state import State
+from arbor_schemas.state import ROOT, State
 from arbor_schemas.summary import best
 from arbor_schemas.survey import Hardware
 from arbor_schemas.tasks import Task
@@ -40,9 +39,10 @@ class TaskBrief(Situation):
 
 
 def situation(state: State) -> Situation:
-    survey, known = state.survey, experience(state)
+    survey = state.survey
     assert survey is not None
-    tried = [f"{describe(a.change)}: {a.outcome}, {a.reason}" for a in known.attempts] if known else []
+    launched = {trial.order.node for trial in state.trials if trial.measurement} - {ROOT}
+    tried = [f"{node.title}: {node.outcome}, {node.reason}" for node in state.nodes if node.id in launched]
     return Situation(
         engine=survey.engine,
         version=survey.version,

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypedDict
 
 from arbor_schemas import building, faults
 from arbor_schemas.events import KeepProposed
-from arbor_schemas.evidence import calibrations, launches_of, log_score, mean_latency
+from arbor_schemas.evidence import calibrations, launches_of, lighter_load, log_score, mean_latency
+from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.spec import Latency
@@ -44,6 +45,9 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
         "launches": state.launches,
         "llm_tokens": state.tokens,
         "gain": result.gain.model_dump() if result and result.gain else None,
+        "effects": [{"key": x.key, "value": x.value, "finding": x.kind, **ratios(x)} for x in effects(state)],
+        "untried": {key: list(values) for key, values in result.untried.items()} if result else {},
+        "lighter_load": lighter_load(state),
         "best": {
             "node": best_node(state),
             "command": list(command.words),
@@ -75,6 +79,29 @@ def best(state: State) -> Command:
     own = (t.measurement for t in state.trials[::-1] if (t.order.node, t.settings) == (node.id, node.settings))
     given = Command(words=state.spec.serve.command, env=state.spec.serve.env).at()
     return next((measurement.command for measurement in own if measurement and measurement.command), given)
+
+
+def effects(state: State) -> list[Lesson]:
+    """Of the settings that are handed back. A figure without an interval is no effect to show."""
+    claimed = state.result.effects if state.result else ()
+    return [lesson for lesson in claimed if lesson.low is not None and lesson.high is not None]
+
+
+def lessons(state: State) -> list[Lesson]:
+    """The result has the last word: its effects stand, and without a proved gain no setting is known to give one."""
+    distilled = state.lessons or ()
+    if state.result and state.result.node == ROOT:
+        return [x.model_copy(update={"kind": "unclear"}) if x.kind == "gain" else x for x in distilled]
+    standing = {(effect.key, effect.value): effect for effect in effects(state)}
+    return [standing.get((lesson.key, lesson.value), lesson) for lesson in distilled]
+
+
+def ratios(lesson: Lesson) -> dict[str, float | None]:
+    """Its effect in the form of a gain, and not in logs. What crashed or did harm has none."""
+    logs = {"ratio": lesson.gain, "low": lesson.low, "high": lesson.high}
+    if lesson.kind in ("crash", "harm"):
+        return dict.fromkeys(logs)
+    return {name: None if log is None else math.exp(log) for name, log in logs.items()}
 
 
 def broken_limits(state: State) -> dict[Latency, float]:
