@@ -2,8 +2,8 @@
 
 import asyncio
 import hashlib
-import math
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -14,8 +14,22 @@ from arbor_cli.view import text
 from arbor_cli.way import Way
 from arbor_eventstore.log import Log
 from arbor_schemas.events import KnowledgeImported
-from arbor_schemas.knowledge import Experience, Knowledge, experience
-from arbor_schemas.settings import describe
+from arbor_schemas.knowledge import Attempt, Experience, Knowledge, experience
+from arbor_schemas.lessons import Lesson
+from arbor_schemas.settings import Settings, describe
+from arbor_schemas.summary import ratios
+
+_COLUMNS = ["campaign", "engine", "model", "hardware", "change", "finding", "effect", "reason"]
+
+
+class Finding(NamedTuple):
+    change: str
+    finding: str
+    effect: str  # the next three, in words
+    ratio: float | None
+    low: float | None
+    high: float | None
+    reason: str
 
 
 async def gather(log: Log) -> Knowledge:
@@ -47,7 +61,7 @@ def show(words: list[str], json: bool) -> None:
     if json:
         text.print_json(rows)
     elif rows:
-        text.print_table(list(rows[0]), [["" if value is None else value for value in row.values()] for row in rows])
+        text.print_table(_COLUMNS, [[row[column] for column in _COLUMNS] for row in rows])
     else:
         text.say("Nothing known matches." if words else "Nothing is known yet: each campaign adds to it.")
 
@@ -55,15 +69,23 @@ def show(words: list[str], json: bool) -> None:
 def _rows(entry: Experience) -> list[dict[str, object]]:
     """Its lessons; until it has closed, its attempts."""
     where = {"campaign": entry.campaign, **entry.context.model_dump(include={"engine", "model", "hardware"})}
-    lessons = [
-        (describe({x.key: x.value}), x.kind, None if x.kind in ("crash", "harm") else math.exp(x.gain), x.reason)
-        for x in entry.lessons
-    ]
-    attempts = [(describe(x.change), x.outcome, x.ratio, x.reason) for x in entry.attempts]
-    return [
-        {**where, "change": change, "finding": finding, "ratio": ratio and round(ratio, 3), "reason": reason}
-        for change, finding, ratio, reason in lessons or attempts
-    ]
+    findings = [_learned(lesson) for lesson in entry.lessons] or [_tried(x, entry.original) for x in entry.attempts]
+    return [where | finding._asdict() for finding in findings]
+
+
+def _learned(lesson: Lesson) -> Finding:
+    ratio, low, high = (figure and round(figure, 3) for figure in ratios(lesson).values())
+    effect = "" if ratio is None else lesson.figure if low else f"about {lesson.figure}, no interval"
+    return Finding(describe({lesson.key: lesson.value}), lesson.kind, effect, ratio, low, high, lesson.reason)
+
+
+def _tried(attempt: Attempt, original: Settings) -> Finding:
+    """A step in the tree. The gain in a keep's reason is that of the whole path, so it is left out."""
+    change = {key: original.get(key, False) if value is None else value for key, value in attempt.change.items()}
+    ratio = attempt.ratio and round(attempt.ratio, 3)
+    effect = f"about {attempt.ratio:.2f}x, screened only" if attempt.ratio else ""
+    reason = "on a path that was confirmed as a whole" if attempt.outcome == "kept" else attempt.reason
+    return Finding(describe(change), attempt.outcome, effect, ratio, None, None, reason)
 
 
 def export(to: str, json: bool) -> None:

@@ -22,6 +22,7 @@ from arbor_schemas.fold import parse as parse_entry
 from arbor_schemas.measurements import Telemetry
 from arbor_schemas.members import Revocation, public_key
 from arbor_schemas.summary import node_rows
+from tests.report.campaigns import slow
 from tests.support import script
 from tests.support.audit import audited
 from tests.support.sim import ROOT_SECRET, Campaign, author, everyday
@@ -196,6 +197,24 @@ def test_two_votes_do_not_make_a_false_headline_true():
     campaign.must("orchestrator", proposal)
     campaign.must("critic", script.approval(proposal))
     assert "the result" in verdict(exported(campaign.entries)).flaw.reason
+
+
+def test_the_interval_of_a_single_pair_is_recomputed_too():
+    campaign = Campaign(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noise=0.005), launches=7)
+    campaign.run(lambda state: state.open_proposal and isinstance(state.open_proposal.event, e.ResultProposed))
+    honest, before = campaign.state.open_proposal.event, campaign.entries[:-1]
+    assert len(honest.trials) == 2 and verdict(exported(campaign.run().entries)).verdict == "verified"
+    narrower = honest.gain.model_copy(update={"low": honest.gain.low * 1.001})
+    campaign.entries, campaign.ledger = before, parse("\n".join(exported(before))).ledger()
+    campaign.must("orchestrator", honest.model_copy(update={"gain": narrower}))
+    campaign.must("critic", script.approval(honest))
+    assert "the samples give" in verdict(exported(campaign.entries)).flaw.reason
+
+
+def test_the_audit_says_that_the_load_was_lighter(tmp_path, capsys):
+    output.save(exported(slow().entries), tmp_path / "slow.jsonl")
+    assert showing.audit(str(tmp_path / "slow.jsonl"), None, json=False) == 0
+    assert "Measured on a lighter load" in capsys.readouterr().out
 
 
 def test_a_file_that_stops_early_is_unfinished(troubled, file, capsys):

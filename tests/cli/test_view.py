@@ -14,8 +14,10 @@ from arbor_cli.view.paste import shell_line
 from arbor_cli.view.tree import branches
 from arbor_cli.view.watch import frame
 from arbor_schemas.fold import Ledger, fold
+from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Command
 from arbor_schemas.summary import node_rows, summary
+from tests.report import campaigns
 from tests.support.sim import simulate
 from tests.support.world import World, crash
 
@@ -78,3 +80,59 @@ def test_a_pasted_command_reaches_the_server_word_for_word(tmp_path, name):
     assert line.isprintable()
     printed = subprocess.check_output(["bash", "-c", line], env=os.environ | {"KEY": "s e*"})
     assert json.loads(printed) == [str(folder), "s e* x", *words[:-1], "--key=s e*!"]
+
+
+def with_result(state, **fields):
+    return state.but(result=state.result.model_copy(update=fields))
+
+
+def test_each_setting_is_shown_with_its_effect_in_words_and_in_json(states):
+    state = states[-1]
+    told, listed = [" ".join(line.split()) for line in result.report(state)], summary(state, None)["effects"]
+    assert {effect["key"]: effect["value"] for effect in listed} == state.nodes[state.result.node].settings
+    for effect, lesson in zip(listed, state.result.effects, strict=True):
+        assert "{ratio:.2f}x ({low:.2f} to {high:.2f})".format(**effect) == lesson.figure
+        assert any(line.startswith(f"{lesson.key} {lesson.value} {lesson.figure}") for line in told)
+
+
+def test_an_effect_that_may_be_nothing_or_is_unknown_says_so(states):
+    doubtful = Lesson(key="--fused", value="on", kind="unclear", gain=0.01, low=-0.05, high=0.07)
+    failed = Lesson(key="--batch", value="32", kind="crash")
+    told = [" ".join(line.split()) for line in result.report(with_result(states[-1], effects=(doubtful, failed)))]
+    assert "--fused on 1.01x (0.95 to 1.07), cannot be told from no effect" in told
+    assert "--batch 32 its own effect is not known" in told
+
+
+def test_a_result_without_effects_lists_its_settings_without_figures(states):
+    state = with_result(states[-1], effects=())
+    assert {"Kept:", "  --batch 32", "  --fused on"} <= set(result.report(state))
+    assert summary(state, None)["effects"] == []
+
+
+def test_untried_values_are_named_briefly_and_the_json_has_them_all():
+    state = campaigns.cramped().state
+    untried, told = summary(state, None)["untried"]["--x"], "\n".join(result.report(state))
+    launched = {trial.settings.get("--x", "v0") for trial in state.trials}
+    assert sorted([*untried, *launched]) == sorted(state.spec.knobs[0].values)
+    assert f"not tried: --x {untried[0]}, --x {untried[1]}" in told and f"and {len(untried) - 12} more" in told
+
+
+def test_a_lighter_load_is_told_during_the_run_and_in_the_result(states):
+    history = [ledger.state for ledger in accumulate(campaigns.slow().entries, fold, initial=Ledger("sim"))][1:]
+    share = f"{summary(history[-1], None)['lighter_load']} of the workload's 400 requests"
+    assert sum(share in line for old, new in pairwise(history) for line in news(old, new)) == 1
+    assert any(share in line for line in progress.overview(history[-2], None))
+    assert any(share in line for line in result.report(history[-1]))
+    assert summary(states[-1], None)["lighter_load"] is None and "lighter" not in str(result.report(states[-1]))
+
+
+@pytest.mark.parametrize(("launches", "words"), [(7, "up to 1 of them for the search"), (6, "give it more launches")])
+def test_the_budget_is_called_too_small_only_where_it_can_prove_nothing(launches, words):
+    state = simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noise=0.005), launches).state
+    assert words in progress.buys(state)
+    assert ("from 1 pair of fresh launches" in str(result.report(state))) == (launches == 7)
+
+
+def test_a_value_that_is_to_blame_is_refused_once(states):
+    told = "\n".join(result.report(states[-1]))
+    assert told.partition("Refused:")[2].count("--graphs on: out of memory") == 1

@@ -12,7 +12,7 @@ from arbor_schemas.actions import Action, Brief, Score
 from arbor_schemas.causes import Diagnosis, Opinion
 from arbor_schemas.measurements import Command
 from arbor_schemas.profiles import Kernel, Profile
-from arbor_schemas.spec import Serve, Workload
+from arbor_schemas.spec import Budget, Serve, Workload
 from arbor_schemas.survey import Hardware, Survey
 from tests.support import script
 from tests.support.sim import Campaign, author, everyday, simulate
@@ -40,6 +40,19 @@ def swept():
     world.options["workload"] = Workload(concurrency=4, requests=4, sweep=(1, 16))
     world.profile = lambda s: {"gemm": 0.4, "attention": 0.6} if s["--fused"] == "on" else {"gemm": 0.7, "other": 0.3}
     return simulate(world)
+
+
+def slow():
+    """Its original would take 400 s over the workload."""
+    workload = Workload(concurrency=4, requests=400, output_tokens=(100, 100))
+    options = {"workload": workload, "budget": Budget(time=4000, launches=12)}
+    return simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noise=0.005, options=options))
+
+
+def cramped():
+    """With far more values than launches. Each is a gain."""
+    values = [f"v{number}" for number in range(30)]
+    return simulate(World({"--x": values}, lambda s: 2 ** (s["--x"] != "v0"), noise=0.005), launches=10)
 
 
 def gainless():

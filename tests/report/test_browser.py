@@ -24,9 +24,10 @@ def test_a_report_is_read_by_mouse_and_keyboard_and_fits_a_phone(visit, tmp_path
     campaign = campaigns.swept()
     page, state = visit(campaigns.saved(campaign, tmp_path / "r.html"), width=400), campaign.state
     node = page.locator("#node")
-    for words in f"#{state.result.node} kept", "Orchestrator: keep the path", "evidence, and approved", "Crash risk":
+    for words in f"#{state.result.node} kept", "Orchestrator: keep this", "evidence, and approved", "Launches":
         expect(node).to_contain_text(words)
     assert node.locator(".point").count() and page.locator("[data-figure].js-plotly-plot").count() == 3
+    expect(page.locator("#bottlenecks .ytick", has_text="original")).to_have_count(1)
     crashed = next(node for node in state.nodes if node.outcome == "crashed")
     page.click(f"#tree [data-node='{crashed.id}']")
     expect(node).to_contain_text("Cause: out of memory")

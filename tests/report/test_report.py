@@ -1,13 +1,14 @@
 import html
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from arbor_cli.errors import BadInput, Failed
 from arbor_cli.report import answer, charts, outline, pages, saving, sources
 from arbor_cli.report.facts import Facts
-from arbor_schemas import summary
+from arbor_schemas import evidence, summary
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.fold import Ledger, fold
 from arbor_schemas.spec import Goal, Serve
@@ -37,6 +38,34 @@ def test_the_answer_is_the_final_comparisons_gain_and_the_accuracy_against_its_l
     assert f"{gain.ratio:.2f}x the original 95% interval {gain.low:.2f} to {gain.high:.2f}" in text
     assert "Within the limit KL divergence 0.001; the limit is 0.01" in text
     assert " ".join(summary.best(swept.state).words) in said(swept, "recipe")
+
+
+def test_each_setting_has_the_results_effect_and_interval(swept):
+    text = said(swept, "effects")
+    assert len(swept.state.result.effects) > 1
+    assert all(f"{effect.key} {effect.value} {effect.figure}" in text for effect in swept.state.result.effects)
+
+
+def test_a_released_log_gets_no_figure_for_a_single_setting():
+    source = sources.from_export(str(Path(__file__).parents[1] / "releases/1/campaign.jsonl"))
+    assert "all the changes together" in read(source, "effects") and not re.search(r"\dx", read(source, "effects"))
+
+
+def test_a_step_on_a_kept_path_is_not_given_the_gain_of_the_whole():
+    source = sources.from_export(str(Path(__file__).parents[1] / "releases/1/campaign.jsonl"))
+    about = dict(re.findall(r'<template id="about-(\d+)">(.*?)</template>', pages.campaign(source), re.DOTALL))
+    assert "10.49x" in about["6"] and "10.49x" not in about["4"]
+
+
+def test_untried_values_and_a_lighter_load_are_named():
+    cramped, slow = campaigns.cramped(), campaigns.slow()
+    assert re.findall(r"--x (\w+)", said(cramped, "effects"))[1:] == list(cramped.state.result.untried["--x"])
+    assert f"lighter load, {evidence.lighter_load(slow.state)} of the workload's 400 requests" in said(slow)
+
+
+def test_the_bottlenecks_are_those_of_sound_launches(swept):
+    profiled = [swept.state.nodes[node].settings for node in Facts(swept.state).profiles]
+    assert profiled[0] == {} and all("--precision" not in settings for settings in profiled)
 
 
 def test_a_latency_goal_is_shown_in_milliseconds():

@@ -11,7 +11,7 @@ from arbor_cli.exports.audit import Audit
 from arbor_cli.exports.figures import Decision
 from arbor_cli.exports.reading import read
 from arbor_cli.exports.writing import cited
-from arbor_cli.view import text
+from arbor_cli.view import result, text
 from arbor_cli.view.tree import branches
 from arbor_schemas.fingerprints import DIGITS, fingerprint
 from arbor_schemas.fold import Ledger
@@ -107,10 +107,12 @@ def _report(found: Audit, pinned: bool) -> Iterator[str]:
         yield from (f"  the Critic set trial {trial} aside: {reason}" for trial, reason in made.set_aside.items())
         if made.set_aside and made.ratio_of_all:
             yield f"  with every timed launch it would be {made.ratio_of_all:.2f}x"
+    if found.ledger.state and found.decisions:
+        yield from filter(None, [result.lighter_load(found.ledger.state)])
     if found.unfinished:
         yield f"UNFINISHED: {found.unfinished}. What is there is sound, but no result is verified."
     else:
-        yield "Verified: every signature, enrolment, hash, vote and figure holds."
+        yield "Verified: every signature, enrolment, hash, vote and gain holds."
 
 
 def _contents(found: Audit) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from arbor_cli.report.facts import Facts, Speed, ended, speeds
 from arbor_cli.report.outline import MARKS
-from arbor_cli.view.text import plain
+from arbor_cli.view.text import count, plain
 from arbor_schemas import metrics
 from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.state import ROOT, Node, Outcome, Trial
@@ -42,7 +42,7 @@ def _curve(levels: dict[int | None, Speed]) -> Json:
         "text": [str(point[0] or "fixed rate") for point in points],
         "textposition": "top right",
         "cliponaxis": False,
-        "hovertext": [f"mean of {point[3]} launches" for point in points],
+        "hovertext": [f"mean of {count(point[3], 'launch', 'launches')}" for point in points],
         "hovertemplate": "%{y:.4~r} tokens/s, %{x:.3~r} for each user<br>%{hovertext}<extra></extra>",
     }
 
@@ -100,10 +100,11 @@ def _headline(facts: Facts) -> Json:
 def bottlenecks(facts: Facts, kind: str) -> Json | None:
     """`kind` is `categories` or `phases`."""
     rows = {node: shares for node, profile in facts.profiles.items() if (shares := getattr(profile, kind))}
-    labels = ["original" if node == ROOT else f"after #{node}" for node in rows]
+    labels = ["original" if node == ROOT else f"#{node}" for node in rows]
     parts = [part for part in _COLOURS if any(shares.get(part) for shares in rows.values())]
     bars = [_bar(part, labels, [shares.get(part, 0) for shares in rows.values()]) for part in parts]
-    axes = {"xaxis": {"tickformat": ".0%"}, "yaxis": {"autorange": "reversed", "ticksuffix": " "}}
+    names = {"type": "category", "autorange": "reversed", "ticksuffix": " "}  # or plotly reads #4 as a number
+    axes = {"xaxis": {"tickformat": ".0%"}, "yaxis": names}
     figure = _figure(bars, axes | {"barmode": "stack", "uniformtext": {"mode": "hide", "minsize": 11}})
     return figure and figure | {"height": 130 + 40 * len(rows)}
 

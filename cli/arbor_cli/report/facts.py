@@ -10,7 +10,7 @@ from arbor_schemas import evidence, metrics, summary
 from arbor_schemas.events import Gain, KeepProposed
 from arbor_schemas.measurements import Run
 from arbor_schemas.profiles import Profile
-from arbor_schemas.state import ROOT, Node, Proposal, State, Trial
+from arbor_schemas.state import Node, Proposal, State, Trial
 
 
 class Speed(NamedTuple):
@@ -109,11 +109,6 @@ class Facts:
             steps = steps[-1:]
         return Keep(compared.node, compared.against, event.gain, event.trials, steps)
 
-    def step(self, node: Node) -> float | None:
-        """Against its parent, by screening."""
-        own, parent = self.ratios[node.id], self.ratios[node.parent or ROOT]
-        return own / parent if own and parent else None
-
     def fresh(self, node: int) -> list[Trial]:
         """A configuration's sound launches, without the screens, which are chosen by their luck."""
         launches = evidence.launches_of(self.state, self.state.nodes[node].settings)
@@ -121,7 +116,9 @@ class Facts:
 
     @cached_property
     def profiles(self) -> dict[int, Profile]:
-        return {t.order.node: p for t in self.state.trials if t.measurement and (p := t.measurement.profile)}
+        """A launch is profiled before the Critic has seen it, so some profiles are of what it then refused."""
+        sound = [(t.order.node, t.measurement) for t in self.state.trials if t.verdict == "sound"]
+        return {node: seen.profile for node, seen in sound if seen and seen.profile}
 
     def time(self) -> list[tuple[str, int, float]]:
         """The launches and seconds of each purpose."""

@@ -20,9 +20,9 @@ class Mark(NamedTuple):
 
 MARKS: dict[Outcome, Mark] = {
     "baseline": Mark("square", "#475467", "the command as it was given"),
-    "kept": Mark("circle", "#087a55", "confirmed on fresh launches, and approved"),
+    "kept": Mark("circle", "#087a55", "confirmed on fresh launches and approved, or on the way to one that was"),
     "open": Mark("diamond-open", "#1b64c8", "tried or being tried, but not confirmed"),
-    "reverted": Mark("circle-open", "#7a8494", "did not pay, or did harm"),
+    "reverted": Mark("circle-open", "#7a8494", "not the best, or did harm"),
     "crashed": Mark("x", "#c4320a", "the server failed"),
     "rolled_back": Mark("triangle-down", "#a15c07", "kept, then withdrawn"),
 }

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from arbor_cli.campaign_file import required_secrets
 from arbor_cli.report import answer, charts, facts, outline
 from arbor_cli.report.sources import Source
-from arbor_cli.view import progress, result, text
+from arbor_cli.view import effects, progress, result, text
 from arbor_schemas import evidence, metrics, settings, summary
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.state import State
@@ -65,6 +65,7 @@ def _templates() -> jinja2.Environment:
     templates.globals |= {"answer": answer, "charts": charts, "outline": outline, "progress": progress}
     templates.globals |= {"evidence": evidence, "metrics": metrics, "summary": summary, "settings": settings}
     templates.globals |= {"ending": result, "speed": facts.speed, "required_secrets": required_secrets}
+    templates.globals |= {"effects": effects}
     templates.filters |= {"duration": text.duration, "fingerprint": fingerprint}
     templates.filters |= {"figure": _figure, "ms": _ms, "times": _times, "date": _date, "base64": _base64}
     templates.filters |= {"words": lambda name: name.replace("_", " "), "visible": _visible}

@@ -8,7 +8,7 @@ from arbor_schemas.actions import Brief, Score
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.state import Node, Proposal, State
 
-_COLUMNS = ["action", "g", "c", "r_acc", "r_crash", "m_gap", "exploration", "h"]
+_COLUMNS = ["settings", "g", "c", "r_acc", "r_crash", "m_gap", "exploration", "h"]
 
 
 def explanation(state: State, node: Node) -> dict[str, Any]:
@@ -34,15 +34,22 @@ def explanation(state: State, node: Node) -> dict[str, Any]:
 def explain(state: State, node: Node) -> None:
     text.print_lines([": ".join(filter(None, (f"#{node.id} {node.title}", node.outcome, node.reason)))])
     if opened := node.opened:
-        text.print_lines(["", f"On top of #{node.parent}", *_brief(opened.brief, opened.reason)])
-        _scores("Chosen; each row is the launch with one more action in it:", opened.scores)
-        _scores("Rivals of the first:", opened.rivals)
+        text.print_lines(["", f"Its parent is #{node.parent}", *_brief(opened.brief, opened.reason)])
+        stepwise = len(opened.scores) > 1  # only in the logs of earlier releases
+        _scores("Chosen; each row adds one setting to the launch:" if stepwise else "Chosen:", opened.scores)
+        _scores("Rivals of the first:" if stepwise else "Rivals:", opened.rivals)
     trials = [trial for trial in state.trials if trial.order.node == node.id and not trial.pending]
     text.print_lines(["", *(line for trial in trials for line in trial_lines(state, trial))])
-    for proposal in _votes(state, node):
-        assert proposal.event.gain
-        said = f"The Orchestrator proposed a keep at {proposal.event.gain}; the Critic's vote: {proposal.status}"
-        text.print_lines([": ".join(filter(None, (said, proposal.reason)))])
+    text.print_lines(_vote(state, node, proposal) for proposal in _votes(state, node))
+
+
+def _vote(state: State, node: Node, proposal: Proposal) -> str:
+    """A keep's gain belongs to the end of its path, so a step on the way is given no figure."""
+    assert proposal.event.comparison is not None
+    kept = state.comparisons[proposal.event.comparison].node
+    what = f"this, as a whole, at {proposal.event.gain}" if kept == node.id else f"#{kept}, which this led to"
+    said = f"The Orchestrator proposed to keep {what}; the Critic's vote: {proposal.status}"
+    return ": ".join(filter(None, (said, proposal.reason)))
 
 
 def _brief(brief: Brief, reason: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from arbor_cli.view import progress
+from arbor_cli.view.text import count
 from arbor_schemas import evidence, metrics, summary
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.measurements import Measurement
@@ -81,8 +82,8 @@ def _figures(state: State, measurement: Measurement) -> Iterator[str]:
 
 
 def _calibration(old: State, new: State) -> Iterator[str]:
-    if not evidence.calibrations(old) and (buys := progress.buys(new)):
-        yield buys
+    if not evidence.calibrations(old):
+        yield from filter(None, [progress.buys(new), progress.lighter_load(new)])
     if len(old.nodes) == 1 < len(new.nodes) or (len(new.nodes) == 1 and new.result and not old.result):
         yield from filter(None, [progress.noise(new)])
 
@@ -109,7 +110,7 @@ def _nodes(old: State, new: State) -> Iterator[str]:
         if node.outcome != "open":
             yield f"#{node.id} {node.title}: {node.outcome.replace('_', ' ')}, {node.reason}"
         elif before is None or before.parent != node.parent or before.outcome != "open":
-            yield f"Trying #{node.id} {node.title}, on top of #{node.parent}"
+            yield f"Trying #{node.id} {node.title}"
 
 
 def _tasks(old: State, new: State) -> Iterator[str]:
@@ -131,4 +132,5 @@ def _plans(old: State, new: State) -> Iterator[str]:
     yield from (f"The Critic asks for a check: {check.reason}" for check in new.checks[len(old.checks) :])
     for comparison in new.comparisons[len(old.comparisons) :]:
         what = "Confirming" if comparison.purpose == "confirm" else "Final comparison:"
-        yield f"{what} #{comparison.node} against #{comparison.against}, in up to {comparison.pairs} pairs of launches"
+        pairs = count(comparison.pairs, "pair")
+        yield f"{what} #{comparison.node} against #{comparison.against}, in {pairs} of launches"

@@ -2,16 +2,17 @@
 
 import math
 
-from arbor_cli.view.text import duration
+from arbor_cli.view.text import count, duration
 from arbor_schemas import evidence, summary
 from arbor_schemas.state import State
 
-_FEWEST = 11  # two to calibrate, one to screen, and two pairs each to confirm and to compare
+_OVERHEAD = 6  # launches at least: two to calibrate, and a pair each to confirm and to compare
 
 
 def overview(state: State, now: float | None) -> list[str]:
     """`now` is None while nothing runs the campaign."""
-    lines = [heading(state, running=now is not None), _left(state, now), *filter(None, (buys(state), noise(state)))]
+    notices = filter(None, (buys(state), lighter_load(state), noise(state)))
+    lines = [heading(state, running=now is not None), _left(state, now), *notices]
     if state.keeps:
         lines.append(f"Gain so far: {summary.gain_so_far(state):.2f}x, by the confirmations of what is kept")
     if state.paused:
@@ -40,9 +41,20 @@ def buys(state: State) -> str | None:
         return None
     budget, seconds = state.spec.budget, max(0.1, first.bare_seconds)
     launches = min(budget.launches, math.floor(budget.time / seconds))
-    said = f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {launches} such launches"
-    advice = f"it takes {_FEWEST} to find and prove any but a very large gain, so give it more, or a shorter workload"
-    return said if launches >= _FEWEST else f"{said}; {advice}"
+    bought = count(launches, "such launch", "such launches")
+    said = f"The original takes {duration(max(1, seconds))} a launch: the budget buys about {bought}"
+    if launches > _OVERHEAD:
+        return f"{said}, up to {launches - _OVERHEAD} of them for the search"
+    remedy = "more launches" if budget.launches <= _OVERHEAD else "more time, or a shorter workload"
+    return f"{said}; it takes {_OVERHEAD + 1} to find and prove a gain, so give it {remedy}"
+
+
+def lighter_load(state: State) -> str | None:
+    sent = evidence.lighter_load(state)
+    if sent is None:
+        return None
+    share = f"{sent} of the workload's {state.spec.workload.requests} requests"
+    return f"The load is lighter: the original was too slow for the time allowed, so each launch is timed on {share}"
 
 
 def noise(state: State) -> str | None:

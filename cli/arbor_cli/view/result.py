@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arbor_cli.campaign_file import required_secrets
+from arbor_cli.view import effects
 from arbor_cli.view.paste import shell_line
-from arbor_cli.view.text import duration
+from arbor_cli.view.text import count, duration
 from arbor_schemas import building, evidence, summary
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.settings import describe
@@ -17,7 +18,9 @@ _ENDINGS = {
     "launches": "too few launches were left to try and confirm more",
     "stopped": "it was stopped",
 }
+_OUTCOMES = {"crash": "crashed", "harm": "reverted"}  # of a node, by the kind of its culprit's lesson
 _MOST_LOSERS = 5
+_MOST_UNTRIED = 12
 
 
 def in_brief(result: ResultProposed) -> str:
@@ -39,7 +42,7 @@ def report(state: State, patch: Path | None = None) -> list[str]:
     assert result
     if result.stop_reason == "failed":
         return failure(state)
-    spent = f"{duration(state.elapsed)} and {state.launches} launches"
+    spent = f"{duration(state.elapsed)} and {count(state.launches, 'launch', 'launches')}"
     ending = f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_ENDINGS[result.stop_reason]}."
     label = "Your command is unchanged:" if result.node == ROOT else "Serve with:"
     command = [label, f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"]
@@ -48,6 +51,7 @@ def report(state: State, patch: Path | None = None) -> list[str]:
     sections = [
         list(_kept(state, result)),
         list(_refused(state)),
+        list(_untried(state)),
         list(_verdict(state, result)),
         _build(state, patch),
         command,
@@ -68,15 +72,30 @@ def _verdict(state: State, result: ResultProposed) -> Iterator[str]:
     if gain := result.gain:
         assert result.comparison is not None
         label = "Measured" if result.node == ROOT else "Gain"
-        pairs = f"{len(evidence.pairs(state, state.comparisons[result.comparison]))} pairs of fresh launches"
+        pairs = count(len(evidence.pairs(state, state.comparisons[result.comparison])), "pair")
         bounds = f"95% interval {gain.low:.2f} to {gain.high:.2f}"
-        yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({bounds}, from {pairs})"
+        basis = f"{bounds}, from {pairs} of fresh launches"
+        yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({basis})"
+    yield from filter(None, [lighter_load(state)])
     for name, seconds in summary.broken_limits(state).items():
         yield f"Its {name} is {seconds:.3g}s, which misses your limit of {state.spec.goal.limits[name]:g}s"
 
 
+def lighter_load(state: State) -> str | None:
+    sent = evidence.lighter_load(state)
+    if sent is None:
+        return None
+    share = f"{sent} of the workload's {state.spec.workload.requests} requests"
+    return f"Measured on a lighter load, {share} in each launch: the original was too slow for the time allowed."
+
+
 def _kept(state: State, result: ResultProposed) -> Iterator[str]:
-    if settings := state.nodes[state.baseline].settings:
+    rows, settings = effects.effects(state), state.nodes[state.baseline].settings
+    if rows:
+        width = max(len(row.setting) for row in rows)
+        yield "Kept, with the effect of each setting (95% interval):"
+        yield from (f"  {row.setting:{width}}  {', '.join(filter(None, (row.figure, row.remark)))}" for row in rows)
+    elif settings:
         yield "Kept:" if result.node != ROOT else "Kept during the search, but not handed back:"
         yield from (f"  {describe({key: value})}" for key, value in settings.items())
 
@@ -89,13 +108,31 @@ def _refused(state: State) -> Iterator[str]:
     losers = [node for node in closed if node.outcome == "reverted" and node.id not in blamed | vetoed]
     quiet = {node.id for node in losers}
     if refused := [node for node in closed if node.id not in quiet]:
-        yield from ("Refused:", *map(_why, refused))
+        yield from ("Refused:", *_reasons(state, refused))
     if patches := [task for task in state.tasks if task.refusal or (task.finished and task.finished.escalation)]:
         yield from ("From specialists:", *(f"  task {task.id}: {task.fate}" for task in patches))
     if losers:
         yield from ("Tried and left out:", *map(_why, losers[:_MOST_LOSERS]))
     if len(losers) > _MOST_LOSERS:
         yield f"  and {len(losers) - _MOST_LOSERS} more; see: arbor tree {state.id}"
+
+
+def _reasons(state: State, refused: list[Node]) -> Iterator[str]:
+    """A value that is to blame is named once, in place of every configuration that failed by it."""
+    culprits = [lesson for lesson in state.lessons or () if lesson.kind in _OUTCOMES]
+    yield from (f"  {describe({lesson.key: lesson.value})}: {lesson.reason}" for lesson in culprits)
+    explained = {(lesson.key, lesson.value, _OUTCOMES[lesson.kind]) for lesson in culprits}
+    for node in refused:
+        if not any((key, value, node.outcome) in explained for key, value in node.settings.items()):
+            yield _why(node)
+
+
+def _untried(state: State) -> Iterator[str]:
+    names = effects.untried(state)
+    if names:
+        yield f"Listed, but not tried: {', '.join(names[:_MOST_UNTRIED])}"
+    if len(names) > _MOST_UNTRIED:
+        yield f"  and {len(names) - _MOST_UNTRIED} more; see: arbor status {state.id} --json"
 
 
 def _why(node: Node) -> str:

@@ -23,6 +23,10 @@ def duration(seconds: float) -> str:
     return format_duration(max(0, round(seconds)))
 
 
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number} {one if number == 1 else many or one + 's'}"
+
+
 def say(*lines: str) -> None:
     with suppress(OSError):  # a closed terminal must not keep a campaign from ending in good order
         print(*map(plain, lines), sep="\n", file=sys.stderr, flush=True)
