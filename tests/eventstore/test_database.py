@@ -14,7 +14,8 @@ from arbor_schemas import events as e
 from arbor_schemas import metrics
 from arbor_schemas.members import public_key
 from arbor_schemas.settings import describe_region
-from arbor_schemas.summary import node_rows
+from arbor_schemas.summary import node_rows, summary
+from tests.report.campaigns import cramped, slow
 from tests.support import script
 from tests.support.sim import ROOT_SECRET, Campaign, everyday
 
@@ -143,12 +144,29 @@ def test_the_docs_describe_each_column_as_the_database_does(database):
         for column in re.findall(r"\| `(\w+)` \| \S+ \| (.*) \|", section)
     ]
     assert sorted(columns) == sorted(documented)
-    assert values(database, "SELECT count(comment) FROM duckdb_views() WHERE NOT internal") == [(11,)]
+    assert values(database, "SELECT count(comment) FROM duckdb_views() WHERE NOT internal") == [(12,)]
 
 
 def test_the_nodes_view_is_the_folded_tree(campaigns, database):
     rows = database.query("SELECT * EXCLUDE (campaign) FROM nodes WHERE campaign = 'one' ORDER BY id").rows
     assert rows == node_rows(campaigns[0].state)
+
+
+def test_effects_and_lessons_have_the_results_figures(campaigns, database):
+    effects = summary(campaigns[0].state, None)["effects"]
+    expected = {(x["key"], x["value"], x["finding"], x["ratio"], x["low"], x["high"]) for x in effects}
+    query = "SELECT setting, value, finding, ratio, ratio_low, ratio_high FROM {} WHERE campaign = 'one'"
+    assert expected and expected == set(values(database, query.format("effects")))
+    assert expected < set(values(database, query.format("lessons")))
+
+
+def test_a_campaign_tells_its_untried_values_and_its_lighter_load(tmp_path):
+    for name, campaign in ("cramped", cramped()), ("slow", slow()):
+        told = summary(campaign.state, None)
+        folder = tmp_path / name
+        folder.mkdir()
+        rows = values(opened(folder, campaign), "SELECT untried, lighter_load FROM campaigns")
+        assert rows == [(told["untried"], told["lighter_load"])] != [({}, None)]
 
 
 def test_every_message_is_an_event_and_a_void_one_has_its_reason(campaigns, database):

@@ -63,6 +63,7 @@ class Replay:
             yield "bottlenecks", trial_rows.bottlenecks(state)
             yield "model_calls", rows.model_calls(self._history)
             yield "lessons", rows.lessons(state)
+            yield "effects", rows.effects(state)
 
 
 def _parsed(entry: Entry) -> tuple[Envelope, Event] | None:

@@ -1,13 +1,13 @@
 """The rows of the views in `views.toml`, without their `campaign`. A column that is left out is NULL."""
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from arbor_schemas import events as e
 from arbor_schemas import summary
+from arbor_schemas.lessons import Lesson
 from arbor_schemas.settings import describe, describe_region
 from arbor_schemas.state import State
 
@@ -46,6 +46,7 @@ def campaigns(state: State) -> Iterator[Row]:
         "engine_version": survey and survey.version,
         "model": survey and survey.model,
         "hardware": survey and survey.hardware.name,
+        "untried": json.dumps(row["untried"]),
         "root_key": state.started.root_key,
         "spec": state.spec.model_dump_json(),
     }
@@ -127,12 +128,22 @@ def model_calls(history: Sequence[Said]) -> Iterator[Row]:
 
 
 def lessons(state: State) -> Iterator[Row]:
-    for lesson in state.lessons or ():
-        yield {
-            "setting": lesson.key,
-            "value": json.dumps(lesson.value) if isinstance(lesson.value, bool) else lesson.value,
-            "title": describe({lesson.key: lesson.value}),
-            "finding": lesson.kind,
-            "ratio": None if lesson.kind in ("crash", "harm") else math.exp(lesson.gain),
-            "reason": lesson.reason or None,
-        }
+    for lesson in summary.lessons(state):
+        yield _effect(lesson) | {"reason": lesson.reason or None}
+
+
+def effects(state: State) -> Iterator[Row]:
+    return map(_effect, summary.effects(state))
+
+
+def _effect(lesson: Lesson) -> Row:
+    ratios = summary.ratios(lesson)
+    return {
+        "setting": lesson.key,
+        "value": json.dumps(lesson.value) if isinstance(lesson.value, bool) else lesson.value,
+        "title": describe({lesson.key: lesson.value}),
+        "finding": lesson.kind,
+        "ratio": ratios["ratio"],
+        "ratio_low": ratios["low"],
+        "ratio_high": ratios["high"],
+    }
