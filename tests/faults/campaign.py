@@ -31,9 +31,12 @@ DECISIONS = {  # and what each is about
 
 
 class Campaign:
-    """Started by the operator on `host`. A launch that is held for 25 s counts as hung, unless it calibrates."""
+    """Started by the operator on `host`. A launch that is held for 25 s counts as hung, unless it calibrates.
 
-    def __init__(self, host, follower, launches=26, **serve):
+    `screens` is the least length of its search: a knob that does nothing has that many values, and each is tried.
+    """
+
+    def __init__(self, host, follower, launches=26, screens=0, **serve):
         self.host, self.follower, self._gate = host, follower, host.folder / "gate"
         for folder in "launched", "held":
             (self._gate / folder).mkdir(parents=True)
@@ -45,6 +48,9 @@ class Campaign:
             "budget": {"time": f"{SECONDS}s", "launches": launches},
             "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
         }
+        if screens:
+            colours = [f"colour-{number}" for number in range(screens)]
+            campaign["knobs"].append({"flag": "--colour", "default": "none", "values": colours})
         (file := host.folder / "campaign.yaml").write_text(json.dumps(campaign))
         self.command = host.start("run", file, "--no-knowledge", "--json")
 

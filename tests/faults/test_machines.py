@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from arbor_schemas import events as e
-from tests.faults.campaign import under_way
+from tests.faults.campaign import Campaign, under_way
 from tests.faults.hosts import serving
 from tests.faults.machine import Cable, Disk
 from tests.support.deployment import Deployment, free_address
@@ -28,20 +28,8 @@ def site(tmp_path_factory, nats_server):
 
 @pytest.fixture(scope="module")
 def campaign(site):
-    with under_way(site.fleet) as campaign:
+    with under_way(site.fleet, screens=2) as campaign:
         yield campaign
-
-
-def test_a_trial_that_ends_while_the_broker_is_dead_is_reported_when_it_is_back(site, campaign):
-    campaign.advance_to(lambda trial: not trial.order.probe)  # a probe needs the broker, for its reference
-    before, [server] = campaign.state, campaign.servers()
-    site.broker.kill()
-    trial = campaign.release()
-    eventually(lambda: server not in campaign.servers())
-    assert not campaign.state.trials[trial.id].measurement
-    site.broker.restart()
-    assert eventually(lambda: campaign.state.trials[trial.id].measurement).runs
-    assert campaign.state.claims[f"trial/{trial.id}"] == before.claims[f"trial/{trial.id}"]
 
 
 def test_a_brokers_full_disk_holds_the_campaign_up_until_it_is_freed(site, campaign):
@@ -71,6 +59,18 @@ def test_a_profilers_full_disk_pauses_the_campaign_until_it_is_resumed(site, cam
     assert not campaign.state.paused
 
 
+def test_a_trial_that_ends_while_the_broker_is_dead_is_reported_when_it_is_back(site, campaign):
+    campaign.advance_to(lambda trial: not trial.order.probe)  # a probe needs the broker, for its reference
+    before, [server] = campaign.state, campaign.servers()
+    site.broker.kill()
+    trial = campaign.release()
+    eventually(lambda: server not in campaign.servers())
+    assert not campaign.state.trials[trial.id].measurement
+    site.broker.restart()
+    assert eventually(lambda: campaign.state.trials[trial.id].measurement).runs
+    assert campaign.state.claims[f"trial/{trial.id}"] == before.claims[f"trial/{trial.id}"]
+
+
 def test_a_profiler_that_is_cut_off_loses_its_trial_reports_in_vain_and_serves_again(site, campaign):
     def movable(trial):  # the second arm of a pair would be cancelled instead; a probe would wait for its reference
         return not trial.order.probe and not campaign.state.partner(trial)
@@ -88,5 +88,10 @@ def test_a_profiler_that_is_cut_off_loses_its_trial_reports_in_vain_and_serves_a
     eventually(lambda: far.name in {profiler.name for profiler in campaign.state.profilers.values()})
     campaign.open_gate()
     eventually(lambda: campaign.state.result)
-    authors = {said.body["trial"]: said.author for said in campaign.said(e.TrialFinished)}
-    assert authors[trial.id] == near.name and far.name in {authors[later] for later in authors if later > trial.id}
+    assert [said.author for said in campaign.said(e.TrialFinished) if said.body["trial"] == trial.id] == [near.name]
+
+    near.kill()  # the rest of that campaign may have been one pair, which stays on one device
+    later = Campaign(site.fleet.host("operator"), site.fleet.follower, launches=1)
+    later.open_gate()
+    assert eventually(lambda: later.said(e.TrialFinished))[0].author == far.name
+    assert later.state.trials[0].measurement.runs

@@ -45,7 +45,7 @@ def fleet(tmp_path_factory, nats_server, orchestrators_clock):
 def campaigns(fleet, tmp_path_factory):
     """By the skew of its operator's clock. The first waits at its gate; the other runs whenever the device is free."""
     hosts = [fleet.host("operator", **Clock(tmp_path_factory.mktemp("clock") / "skew", hours).env) for hours in SKEWS]
-    campaign, neighbour = (Campaign(host, fleet.follower) for host in hosts)
+    campaign, neighbour = (Campaign(host, fleet.follower, screens=6) for host in hosts)
     eventually(lambda: campaign.state and neighbour.state)
     neighbour.open_gate()
     campaign.held()

@@ -21,7 +21,7 @@ def fleet(tmp_path_factory, nats_server):
 
 @pytest.fixture(scope="module")
 def campaign(fleet):
-    with under_way(fleet) as campaign:
+    with under_way(fleet, screens=6) as campaign:
         yield campaign
 
 
