@@ -1,9 +1,10 @@
-"""The log of a very long campaign. Its choices are random, since the real search would have converged long before."""
+"""The log of a very long campaign. Its choices are random, since the real search would take hours to make so many."""
 
 import random
 
 from arbor_schemas import events as e
 from arbor_schemas.actions import Brief, Score
+from arbor_schemas.evidence import calibrations
 from arbor_schemas.spec import Budget, Workload
 from arbor_specialists.decide import build
 from benchmarks.search.families import make
@@ -15,7 +16,7 @@ def grown(nodes, name="long"):
     world, draw = make("cliffs", 0).world(0.05), random.Random(0)
     world.options |= {"workload": Workload(concurrency=8, requests=16), "budget": Budget(time=3e7, launches=10 * nodes)}
     campaign = Campaign(world, name=name)
-    campaign.run(until=lambda state: any(t.order.purpose == "profile" and t.review for t in state.trials))
+    campaign.run(until=lambda state: len(calibrations(state)) == 2)
     while len(campaign.state.nodes) < nodes:
         _screen(campaign, draw.sample(campaign.state.actions, 3))
     return campaign
