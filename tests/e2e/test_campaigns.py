@@ -2,12 +2,17 @@
 
 import json
 import signal
+import sys
 
 from tests.e2e.conftest import SERVER
 from tests.support import manual
 from tests.support.terminal import arbor, ask, eventually, processes, running
 
 SECRET = "sk-0123456789abcdef-never-stored"
+LAUNCHES = """
+    SELECT json_array_length(body, '$.measurement.runs[0].samples') AS requests,
+        (body->>'$.measurement.profile.source') IS NOT NULL AS profiled
+    FROM events WHERE type = 'TrialFinished' ORDER BY position"""
 
 
 def result_of(process, code=0):
@@ -49,6 +54,22 @@ def test_a_campaign_keeps_the_gain_refuses_the_cheat_and_stores_no_secret(
     follow_the_manual(tmp_path)
     assert SECRET not in run.said()
     assert not [path for path in arbor_home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+
+
+def test_a_slow_original_gets_fewer_requests_and_no_launch_goes_to_a_profile_alone(campaign_file):
+    command = [sys.executable, SERVER, "--port", "{port}", "--batch", "1", "--token-ms", "5"]
+    file = campaign_file(
+        serve={"command": command, "stop": ["true"]},  # with `stop`, other tests' use of the processor is not judged
+        workload={"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 2000},  # 80 s of the original
+        budget={"time": "2m", "launches": 12},
+        knobs=[{"flag": "--batch", "default": 1, "values": [1, 8]}],
+    )
+    result = ask("run", file)
+    assert "--batch 8" in " ".join(result["best"]["command"]) and result["gain"]["low"] > 1
+    launches = ask("sql", LAUNCHES)
+    assert 8 <= result["lighter_load"] < 200
+    assert {launch["requests"] for launch in launches} == {result["lighter_load"]}
+    assert [launch["profiled"] for launch in launches[:2]] == [False, True]
 
 
 def test_a_baseline_that_cannot_start_exits_1_with_its_lines(campaign_file):
