@@ -16,7 +16,7 @@ from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
 HEADLINE = 0.025  # each tail of the final 95% interval
-FALSE_KEEPS = 0.2  # spent over a campaign's failed confirmations; the final comparison then tests a keep afresh
+FALSE_KEEPS = 0.1  # spent over a campaign's failed confirmations; the final comparison then tests a keep afresh
 LEAST_NOISE = 0.002  # in logs: a few launches can agree by luck
 _ENOUGH_FREEDOM = 6  # degrees, from which the pairs themselves tell the noise
 
@@ -135,11 +135,11 @@ def _pooled(groups: Sequence[Sequence[float]]) -> Noise:
 
 
 def _welch(arms: Sequence[Noise]) -> Noise:
-    """Their mean variance, with the Welch-Satterthwaite degrees of freedom."""
+    """Their mean variance, with Satterthwaite's degrees of freedom for equal ones: so few launches cannot show a ratio."""
     if not all(arm.freedom for arm in arms):
         return Noise()
     variances = [max(arm.deviation, LEAST_NOISE) ** 2 for arm in arms]
-    freedom = sum(variances) ** 2 / sum(v**2 / arm.freedom for v, arm in zip(variances, arms, strict=True))
+    freedom = len(arms) ** 2 / sum(1 / arm.freedom for arm in arms)
     return Noise(fmean(variances) * freedom, freedom)
 
 

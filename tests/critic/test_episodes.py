@@ -24,7 +24,7 @@ def switches(**gains):
 
 
 def calibrated(world, launches=80):
-    return Campaign(world, launches).run(until=lambda state: sum(t.verdict == "sound" for t in state.trials) == 3)
+    return Campaign(world, launches).run(until=lambda state: sum(t.verdict == "sound" for t in state.trials) == 2)
 
 
 def screen(campaign, change):

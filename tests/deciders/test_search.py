@@ -2,7 +2,7 @@
 
 import pytest
 
-from arbor_orchestrator.memory import recall
+from arbor_orchestrator.knowledge.recall import recall
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.knowledge import Context, experience, similarity

@@ -12,11 +12,13 @@ from arbor_orchestrator.turn import Turn
 from arbor_schemas import evidence
 from arbor_schemas.evidence import HEADLINE, LEAST_NOISE
 from arbor_schemas.settings import Settings
+from arbor_schemas.state import ROOT
 
 _DESIGNS = ((1, 1), (1, 2), (2, 2), (2, 3), (2, 4), (3, 4), (3, 6), (4, 8), (6, 10))  # pairs to confirm, and to compare
 _MOST_FINAL_PAIRS = 10
 _SMALLEST_GAIN = 0.01  # in logs, that is worth a proof
 _LEAST_POWER = 0.2  # for a proof to be begun
+_LEAST_POWER_AFTER_KEEP = 0.6  # it may take launches from the final comparison of what is kept
 _PRICE, _SEARCH_PRICE = 0.02, 0.003  # of a launch: as a share of the gain, and in logs if the search could use it
 _USUAL_NOISE, _USUAL_FREEDOM = 0.015, 0.5  # a weak prior, beside one or two repeats
 _NOISY, _NARROW = 0.025, 0.2  # from that noise, spare launches narrow the headline's margin to this share of the gain
@@ -94,7 +96,8 @@ def _design(turn: Turn, outlook: Outlook, search_price: float) -> Design | None:
             compared = _power(outlook.over_original, outlook.doubt, noise, final, confirm + final, HEADLINE)
             designs.append(Design(confirm, final, confirmed * compared))
     price = _PRICE * gain + search_price
-    hopeful = (design for design in designs if design.power >= _LEAST_POWER)
+    least = _LEAST_POWER if turn.state.baseline == ROOT else _LEAST_POWER_AFTER_KEEP
+    hopeful = (design for design in designs if design.power >= least)
     return max(hopeful, key=lambda d: gain * d.power - 2 * price * (d.confirm + d.final), default=None)
 
 

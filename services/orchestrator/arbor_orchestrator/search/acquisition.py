@@ -14,6 +14,11 @@ from arbor_schemas.actions import Score
 from arbor_schemas.settings import Settings, describe
 
 EXPLORATION = 0.0002  # C; h is in log gain for each launch of the original, so 0.01 is one per cent
+
+# Expected improvement looks one launch ahead, so by itself it takes small, safe steps. While much of the search is still
+# to come, the model's deviations are therefore inflated, and the penalty on each setting is waived.
+_OPTIMISM, _THRIFT_POWER = 4, 3
+
 _CHEAPEST = 0.05  # a launch, in launches of the original
 
 
@@ -35,13 +40,17 @@ class Terms(NamedTuple):
 
 
 class Acquisition:
-    def __init__(self, turn: Turn, belief: Belief, best: Settings) -> None:
+    def __init__(self, turn: Turn, belief: Belief, best: Settings, ahead: float) -> None:
+        """`ahead` is the share of the screens that will follow this one."""
         state, grid = turn.state, belief.grid
         self._belief, self._best = belief, grid.levels([best])
         awaited = grid.levels([trial.settings for trial in state.pending])
         self._speed = belief.speed.believing(awaited) if len(awaited) else belief.speed
-        known = np.vstack([grid.levels(belief.history.contenders), awaited])
-        self._bars = self._speed.predict(known)[0].max(axis=1, keepdims=True)
+        self._thrift = (1 - ahead) ** _THRIFT_POWER
+        self._optimism = 1 + _OPTIMISM * ahead
+        known = np.vstack([grid.levels(belief.contenders), awaited])
+        merits = self._speed.predict(known)[0] - self._thrift * belief.penalty(known)
+        self._bars = merits.max(axis=1, keepdims=True)
 
         unit = max(turn.screen_seconds({}), 1e-3)
         self._cost = max(turn.screen_seconds(best) / unit, _CHEAPEST)
@@ -80,7 +89,7 @@ class Acquisition:
 
     def _expected_improvement(self, rows: Levels) -> Floats:
         means, variances = self._speed.predict(rows)
-        improvement: Floats = expected_improvement(means - self._bars, np.sqrt(variances)).mean(axis=0)
+        improvement: Floats = expected_improvement(means - self._thrift * self._belief.penalty(rows) - self._bars, self._optimism * np.sqrt(variances)).mean(axis=0)
         return improvement
 
 

@@ -5,22 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from arbor_orchestrator.search.belief import Belief
+from arbor_orchestrator.search.belief import LIKELY, Belief
 from arbor_orchestrator.search.grid import Floats
 from arbor_schemas.settings import Settings
 
-NEGLIGIBLE = 0.005  # a log gain that is not worth a setting
-_TO_STAY = 1.0  # deviations by which settings must be seen to gain more than that, where a launch lacked them
+_TO_STAY = 1.3  # deviations by which settings must be seen to gain more than is negligible, where a launch lacked them
 _TO_BE_SURE = 2.0  # and where none did
-_NEEDED = 0.5  # the risk of failing without a setting, from which it is taken to be needed
 
 
 class Answer:
     def __init__(self, belief: Belief) -> None:
         self._belief = belief
-        contenders = belief.history.contenders
-        means = belief.speed.predict(belief.grid.levels(contenders))[0].mean(axis=0)
-        merits = means - NEGLIGIBLE * np.array([len(settings) for settings in contenders])
+        contenders = belief.contenders
+        rows = belief.grid.levels(contenders)
+        merits = belief.speed.predict(rows)[0].mean(axis=0) - belief.penalty(rows)
         self.ranking = [contenders[number] for number in np.argsort(-merits, kind="stable")]
         self.settings = self._simplest(self.ranking[0])
 
@@ -37,7 +35,9 @@ class Answer:
     def _margins(self, simpler: list[Settings], whole: Settings, deviations: float) -> Floats:
         """Above 0 where the whole is seen to be better."""
         gains, doubts = self._belief.gain(simpler, over=whole)
-        return -gains - deviations * doubts - NEGLIGIBLE
+        dropped = np.array([len(whole) - len(settings) for settings in simpler])
+        margins: Floats = -gains - deviations * doubts - dropped * self._belief.negligible
+        return margins
 
     @cached_property
     def _doubtful(self) -> list[Settings]:
@@ -61,8 +61,8 @@ class Answer:
         options, steps = self._doubtful, list[Settings]()
         while options:
             gains, doubts = belief.gain(options, over=self.settings)
-            least_missed = int(np.argmax(gains - doubts / 2))
-            if steps and -gains[least_missed] > max(NEGLIGIBLE, belief.speed.noise) + doubts[least_missed] / 2:
+            least_missed = int(np.argmax(gains / (doubts + belief.negligible)))
+            if steps and -gains[least_missed] > max(belief.negligible, belief.speed.noise) + doubts[least_missed] / 2:
                 break
             steps.append(options[least_missed])
             options = [settings for settings in self._one_fewer(steps[-1]) if sure.items() <= settings.items()]
@@ -73,6 +73,6 @@ class Answer:
         belief, grid = self._belief, self._belief.grid
         whole = grid.levels([settings])[0]
         rows = belief.space.completed(grid.neighbours(whole, grid.offsets[np.flatnonzero(whole)]))
-        safe = np.maximum(belief.crashes.of(rows), belief.refusals.of(rows)) < _NEEDED
+        safe = np.maximum(belief.crashes.of(rows), belief.refusals.of(rows)) < LIKELY
         options = map(grid.settings, rows[safe & belief.space.allows(rows)])
         return [option for option in options if option.items() < settings.items()]

@@ -19,6 +19,8 @@ from arbor_schemas.lessons import Observation, Prior
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.state import State, Trial
 
+LIKELY = 0.5  # a risk from which a configuration is expected to fail
+_NEGLIGIBLE, _NEGLIGIBLE_NOISES = 0.005, 0.3
 _UNKNOWN_SHARE = 0.5  # of the time, for a target that no profile shows
 _UNKNOWN_RISK = 0.01  # of a prerequisite, which no action describes
 _INHERITED = 0.9  # of the blame that the very same server laid in another campaign
@@ -68,6 +70,23 @@ class Belief:
         if covered:
             return (1 - self._trust) * own
         return own + prior.trust * (prior.gain - own) if prior else own
+
+    @cached_property
+    def contenders(self) -> list[Settings]:
+        """Those that could be handed back. One that passed the accuracy check by luck would probably fail the next."""
+        baseline, *others = self.history.sound
+        risks = self.refusals.of(self.grid.levels(others))
+        return [baseline, *(settings for settings, risk in zip(others, risks, strict=True) if risk < LIKELY)]
+
+    @property
+    def negligible(self) -> float:
+        """A log gain that is not worth a setting."""
+        return max(_NEGLIGIBLE, _NEGLIGIBLE_NOISES * self.speed.noise)
+
+    def penalty(self, rows: Levels) -> Floats:
+        """The search raises the log gain less this, so that it sheds the settings that do nothing."""
+        penalty: Floats = self.negligible * np.count_nonzero(rows, axis=1)
+        return penalty
 
     def gain(self, configurations: Sequence[Settings], over: Settings) -> tuple[Floats, Floats]:
         """Mean and deviation of each one's log gain. A large gain comes out too small, since the scores are warped."""

@@ -14,6 +14,7 @@ _CLIMBS = 5
 _STARTS = 2  # of each climb
 _NEIGHBOURS = 150  # of each start, at most
 _JOINED = 12  # of the best steps, that are also tried together
+_WALKS, _WALKERS = 3, 100  # rounds of the random walk away from the best, and the steps tried in each
 
 
 class Candidates:
@@ -33,10 +34,10 @@ class Candidates:
     def add(self, rows: Levels) -> tuple[Levels, Floats]:
         """Returns those that were new, and their values."""
         rows = self._belief.space.completed(rows)
-        allowed = rows[self._belief.space.allows(rows)]
-        unseen = {key: row for row in allowed if (key := row.tobytes()) not in self._seen}
-        self._seen.update(unseen)
-        rows = np.array(list(unseen.values()), dtype=np.intp).reshape(len(unseen), len(self._grid.knobs))
+        allowed = {row.tobytes(): row for row in rows[self._belief.space.allows(rows)]}
+        unseen = [row for key, row in allowed.items() if key not in self._seen]
+        self._seen.update(allowed)
+        rows = np.array(unseen, dtype=np.intp).reshape(len(unseen), len(self._grid.knobs))
         values = self._value(rows)
         self._rows, self._values = np.vstack([self._rows, rows]), np.concatenate([self._values, values])
         return rows, values
@@ -47,7 +48,8 @@ class Candidates:
 
     def explore(self, parents: Levels) -> None:
         """`parents` are launches, the best first."""
-        self.add(self._mutants(parents))
+        ranks = np.minimum(self._random.geometric(_PARENT_ODDS, _RANDOM), len(parents)) - 1
+        self.add(self._mutants(parents[ranks]))
         self.add_neighbours(parents[0])
         for _ in range(_CLIMBS):
             before = self._values.max(initial=0)
@@ -56,15 +58,28 @@ class Candidates:
             if self._values.max(initial=0) <= before:
                 break
 
-    def _mutants(self, parents: Levels) -> Levels:
-        """From one changed knob to all of them."""
+    def varied(self, tolerance: float) -> Levels:
+        """One that is far from the best, and lacks at most this share of its value.
+
+        So the knobs that seem not to matter keep being tried, at little cost. Some matter only in company.
+        """
+        best = farthest = self.best(1)[0]
+        least = (1 - tolerance) * self._values.max()
+        for _ in range(_WALKS):
+            rows, values = self.add(self._mutants(np.tile(farthest, (_WALKERS, 1))))
+            options = np.vstack([farthest, rows[values >= least]])
+            farthest = options[np.count_nonzero(options != best, axis=1).argmax()]
+        return np.array([farthest])
+
+    def _mutants(self, rows: Levels) -> Levels:
+        """With anything from one knob to all of them drawn anew."""
         grid, knobs = self._grid, len(self._grid.knobs)
         counts = np.bincount(grid.owners[self._choices], minlength=knobs)
-        picks = np.cumsum(counts) - counts + self._random.integers(0, counts, (_RANDOM, knobs))
+        picks = np.cumsum(counts) - counts + self._random.integers(0, counts, rows.shape)
         drawn = grid.slot_levels[self._choices[picks]]
-        ranks = np.minimum(self._random.geometric(_PARENT_ODDS, _RANDOM), len(parents)) - 1
-        rates = self._random.random((_RANDOM, 1)) ** max(1, math.log10(knobs) ** 2)  # among many knobs, mostly a few
-        return np.where(self._random.random(drawn.shape) < rates, drawn, parents[ranks])
+        skew = max(1, math.log10(knobs) ** 2)  # among many knobs, mostly a few
+        rates = self._random.random((len(rows), 1)) ** skew
+        return np.where(self._random.random(rows.shape) < rates, drawn, rows)
 
     def _climb(self, start: Levels) -> None:
         rows, values = self.add_neighbours(start, _NEIGHBOURS)

@@ -6,7 +6,7 @@ from copy import copy
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from arbor_orchestrator.search import sampling
 from arbor_orchestrator.search.grid import Floats, Grid, Levels
@@ -92,11 +92,12 @@ class GaussianProcess:
         both = np.vstack([base, rows])
         hot, (trend, features) = self._grid.one_hot(both), self._scaled_trend(both)
         shared, own = features @ self._features.T, ((features[1:] - features[0]) ** 2).sum(axis=1)
+        apart = self._kernel.apart(both, both[0])
         means, variances = [], []
         for sample, distances, whitener, coefficients in self._posteriors:
             across = sample.covariance(hot @ distances) + shared
             across = across[1:] - across[0]
-            with_base = sample.covariance(hot @ self._kernel.by_slot(sample.weights, both[:1])[:, 0])
+            with_base = sample.covariance(sample.weights @ apart)
             explained = ((across @ whitener.T) ** 2).sum(axis=1)
             means.append(across @ coefficients)
             variances.append(2 * (with_base[0] - with_base[1:]) + own - explained)
@@ -144,20 +145,22 @@ class GaussianProcess:
     def _sample(self, log_weights: Floats | None) -> list[Hyperparameters]:
         medians = [_MATERN[0], _ADDITIVE[0], _NOISE[0] / self._scale, _DEVICES[0] / self._scale]
         mean = np.concatenate([self._kernel.prior_mean if log_weights is None else log_weights, 2 * np.log(medians)])
-        deviations = np.diag([prior[1] for prior in (_MATERN, _ADDITIVE, _NOISE, _DEVICES)])
-        root = block_diag(np.linalg.cholesky(self._kernel.prior_covariance), deviations)
+        deviations = np.array([prior[1] for prior in (_MATERN, _ADDITIVE, _NOISE, _DEVICES)])
         pairwise = self._kernel.pairwise(self._readings.rows)
 
         def values(standard: Floats) -> Floats:
-            logs: Floats = np.clip(mean + root @ standard, -20, 8)
+            shifts = np.concatenate([self._kernel.shifts(standard[:-4]), deviations * standard[-4:]])
+            logs: Floats = np.clip(mean + shifts, -20, 8)
             return np.exp(logs)
 
         def energy(standard: Floats) -> tuple[float, Floats]:
             at = values(standard)
             misfit, gradient = self._misfit(_unpacked(at), pairwise)
-            return misfit + float(standard @ standard) / 2, root.T @ (gradient * at) + standard
+            by_log = gradient * at
+            by_standard = np.concatenate([self._kernel.chain_rule(standard[:-4], by_log[:-4]), deviations * by_log[-4:]])
+            return misfit + float(standard @ standard) / 2, by_standard + standard
 
-        samples = sampling.sample(energy, len(mean), _SAMPLES, seed=len(self._residuals))
+        samples = sampling.sample(energy, self._kernel.dimensions + 4, _SAMPLES, seed=len(self._residuals))
         return [_unpacked(values(standard)) for standard in samples]
 
     def _misfit(self, sample: Hyperparameters, pairwise: Floats) -> tuple[float, Floats]:

@@ -52,8 +52,8 @@ class History:
         return [{}, *(at_work(trial) for trial in probed if trial.order.thorough or not self._strict)]
 
     @cached_property
-    def contenders(self) -> list[Settings]:
-        """Those that could be handed back."""
+    def sound(self) -> list[Settings]:
+        """The baseline, and then those that were measured and have never failed."""
         state, failed = self._state, self.crashed + self.refused
         effective = (trial.settings for trial in self.measured if trial.settings == at_work(trial))
         sound = [settings for settings in _distinct(list(effective)) if settings not in failed]

@@ -17,10 +17,11 @@ _SMOOTH_LENGTH, _ROUGH_LENGTH = 0.6, 0.3  # as shares of a knob's range
 _NUGGET = 0.5  # share of the rough distance that parts even neighbouring values
 _UNORDERED = 0.7  # the distance between any two names
 
-# The prior on the logs of the weights. It is wide, since most knobs do next to nothing and a few do much.
+# The prior on the logs of the weights. Its lower tail is long, as in a horseshoe prior, since many knobs do nothing.
 _RELEVANT_KNOBS = 4  # all the weights together are about this
 _ROUGHNESS = -1.0  # of a rough distance, beside a smooth one
-_KNOB_VARIANCE, _OWN_VARIANCE, _COMMON_VARIANCE = 1.2**2, 0.8**2, 0.3
+_KNOB_DEVIATION, _OWN_DEVIATION, _COMMON_DEVIATION = 1.2, 0.8, 0.55
+_TAIL = 2.0  # times the square of a knob's negative standard normal
 
 
 class Distance(NamedTuple):
@@ -39,9 +40,27 @@ class Kernel:
             for between, shift in _distances(knob)
         ]
         self.prior_mean = np.array([distance.log_weight for distance in self._distances])
-        knobs = np.array([distance.knob for distance in self._distances])
-        same_knob = knobs[:, None] == knobs
-        self.prior_covariance = _KNOB_VARIANCE * same_knob + _OWN_VARIANCE * np.eye(len(knobs)) + _COMMON_VARIANCE
+        self._knobs = np.array([distance.knob for distance in self._distances], dtype=np.intp)
+        self.dimensions = len(grid.knobs) + len(self._distances) + 1
+
+    def shifts(self, standard: Floats) -> Floats:
+        """Of the log weights from their prior mean, given a standard normal for each knob, each distance, and all."""
+        knobs, own, common = standard[: len(self._grid.knobs)], standard[len(self._grid.knobs) : -1], standard[-1]
+        by_knob = _KNOB_DEVIATION * knobs - _TAIL * np.minimum(knobs, 0) ** 2
+        shifts: Floats = by_knob[self._knobs] + _OWN_DEVIATION * own + _COMMON_DEVIATION * common
+        return shifts
+
+    def chain_rule(self, standard: Floats, by_shift: Floats) -> Floats:
+        """Turns a gradient by the shifts into one by their standard normals."""
+        knobs = standard[: len(self._grid.knobs)]
+        slopes = _KNOB_DEVIATION - 2 * _TAIL * np.minimum(knobs, 0)
+        by_knob = slopes * np.bincount(self._knobs, by_shift, len(knobs))
+        return np.concatenate([by_knob, _OWN_DEVIATION * by_shift, [_COMMON_DEVIATION * by_shift.sum()]])
+
+    def apart(self, rows: Levels, base: Levels) -> Floats:
+        """A row for each distance, and a column for each of `rows`: how far it is from the one row `base`."""
+        tables = [between[base[knob], rows[:, knob]] for knob, between, _ in self._distances]
+        return np.reshape(tables, (len(tables), len(rows)))
 
     def pairwise(self, rows: Levels) -> Floats:
         """A row for each distance, and a column for each pair of configurations."""

@@ -13,8 +13,7 @@ from scipy.special import expit
 from arbor_orchestrator.search.grid import ORIGINAL, Floats, Grid, Knob, Levels
 
 _PAIRS = 0.15  # causes of two conditions that are expected for each knob
-_BOUND = 0.05  # chance that an ordered knob fails above some value,
-_LOWER_BOUND_SHARE = 0.3  # and under one, as a share of that
+_BOUND = 0.03  # chance that an ordered knob fails above some value, and likewise under one
 _STRAY = 0.001  # that a launch fails for no such cause
 _CONVICTION = 2  # causes that a category's prior is worth
 _CERTAIN = 0.999
@@ -122,5 +121,5 @@ def _bounds(knob: Knob) -> list[tuple[Floats, float]]:
     steps = np.unique(knob.positions[~np.isnan(knob.positions)])
     share = 1 / (len(steps) - 1)
     at_least = [(knob.positions >= step, share) for step in steps[1:]]
-    at_most = [(knob.positions <= step, _LOWER_BOUND_SHARE * share) for step in steps[:-1]]
+    at_most = [(knob.positions <= step, share) for step in steps[:-1]]
     return at_least + at_most

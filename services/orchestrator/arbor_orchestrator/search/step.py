@@ -95,7 +95,7 @@ class _Step:
     def _try_next(self, screens_left: int) -> Event | None:
         if not screens_left or not self._belief.grid.knobs:
             return None
-        choice = Chooser(self._turn, self._belief, self._answer).choose(screens_left)
+        choice = Chooser(self._turn, self._belief, self._answer, screens_left).choose()
         return choice and tree.open_choice(self._belief, choice, self._idle)
 
     def _keep_is_due(self) -> bool:
