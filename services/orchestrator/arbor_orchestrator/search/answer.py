@@ -23,8 +23,12 @@ class Answer:
         self.settings = self._simplest(self.ranking[0])
 
     def _simplest(self, best: Settings) -> Settings:
-        """Backward elimination, among the launches that had only some of its settings."""
-        while simpler := [settings for settings in self.ranking if settings.items() < best.items()]:
+        """Backward elimination, among the launches that had only some of its settings.
+
+        It stops short of what is no better than the baseline: whether there is any gain is for the proof to say.
+        """
+        better = self.ranking[: self.ranking.index(self._belief.contenders[0])]
+        while simpler := [settings for settings in better if settings.items() < best.items()]:
             margins = self._margins(simpler, best, _TO_STAY)
             equal = [settings for settings, margin in zip(simpler, margins, strict=True) if margin < 0]
             if not equal:

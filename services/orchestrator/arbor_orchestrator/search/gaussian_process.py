@@ -9,16 +9,17 @@ import numpy as np
 from scipy.linalg import lapack
 
 from arbor_orchestrator.search import sampling
-from arbor_orchestrator.search.grid import Floats, Grid, Levels
+from arbor_orchestrator.search.grid import Floats, Grid, Levels, Mask
 from arbor_orchestrator.search.kernel import Kernel, matern
 
 _SAMPLES = 6
+_VARIANCES = 5  # the hyperparameters that follow the weights
 _LEVEL_VARIANCE = 4  # of the mean of all scores, in units of their spread, as are the amplitudes
 _JITTER = 1e-6
 _DRIFT, _DRIFT_LAUNCHES = 0.15, 20  # the host's slow drift, as a share of the noise's variance, and how long it lasts
 
 # Log-normal priors on variances: the median's deviation, and the deviation of the variance's log.
-_MATERN, _ADDITIVE = (1, 1.0), (0.6, 1.5)
+_MATERN, _ADDITIVE, _NUGGET = (1, 1.0), (0.6, 1.5), (0.03, 3.0)
 _NOISE, _DEVICES = (0.02, 2.5), (0.02, 2.0)  # in logs of the score
 
 
@@ -44,13 +45,16 @@ class Hyperparameters(NamedTuple):
     weights: Floats
     matern: float
     additive: float
+    nugget: float  # what is particular to one configuration; without it, a rugged space would pass for noise
     noise: float
     devices: float
 
     def covariance(self, distance: Floats) -> Floats:
         additive = self.weights.sum() - distance
-        total: Floats = self.matern * matern(distance)[0] + self.additive * additive + _LEVEL_VARIANCE
-        return total
+        return self.combined(matern(distance)[0], additive, distance == 0)
+
+    def combined(self, smooth: Floats, additive: Floats, same: Mask) -> Floats:
+        return self.matern * smooth + self.additive * additive + self.nugget * same + _LEVEL_VARIANCE
 
 
 class Posterior(NamedTuple):
@@ -143,40 +147,41 @@ class GaussianProcess:
         return Posterior(sample, distances, *self._factor(sample, signal))
 
     def _sample(self, log_weights: Floats | None) -> list[Hyperparameters]:
-        medians = [_MATERN[0], _ADDITIVE[0], _NOISE[0] / self._scale, _DEVICES[0] / self._scale]
+        medians = [_MATERN[0], _ADDITIVE[0], _NUGGET[0], _NOISE[0] / self._scale, _DEVICES[0] / self._scale]
         mean = np.concatenate([self._kernel.prior_mean if log_weights is None else log_weights, 2 * np.log(medians)])
-        deviations = np.array([prior[1] for prior in (_MATERN, _ADDITIVE, _NOISE, _DEVICES)])
+        deviations = np.array([prior[1] for prior in (_MATERN, _ADDITIVE, _NUGGET, _NOISE, _DEVICES)])
         pairwise = self._kernel.pairwise(self._readings.rows)
 
         def values(standard: Floats) -> Floats:
-            shifts = np.concatenate([self._kernel.shifts(standard[:-4]), deviations * standard[-4:]])
+            of_weights, of_variances = np.split(standard, [-_VARIANCES])
+            shifts = np.concatenate([self._kernel.shifts(of_weights), deviations * of_variances])
             logs: Floats = np.clip(mean + shifts, -20, 8)
             return np.exp(logs)
 
         def energy(standard: Floats) -> tuple[float, Floats]:
             at = values(standard)
             misfit, gradient = self._misfit(_unpacked(at), pairwise)
-            by_log = gradient * at
-            by_standard = np.concatenate([self._kernel.chain_rule(standard[:-4], by_log[:-4]), deviations * by_log[-4:]])
+            by_weight, by_variance = np.split(gradient * at, [-_VARIANCES])
+            by_weight = self._kernel.chain_rule(standard[:-_VARIANCES], by_weight)
+            by_standard = np.concatenate([by_weight, deviations * by_variance])
             return misfit + float(standard @ standard) / 2, by_standard + standard
 
-        samples = sampling.sample(energy, self._kernel.dimensions + 4, _SAMPLES, seed=len(self._residuals))
+        samples = sampling.sample(energy, self._kernel.dimensions + _VARIANCES, _SAMPLES, seed=len(self._residuals))
         return [_unpacked(values(standard)) for standard in samples]
 
     def _misfit(self, sample: Hyperparameters, pairwise: Floats) -> tuple[float, Floats]:
         """The negative log marginal likelihood, and its gradient."""
         distance = (sample.weights @ pairwise).reshape(self._fixed.shape)
-        (smooth, slope), additive = matern(distance), sample.weights.sum() - distance
-        whitener, coefficients = self._factor(
-            sample, sample.matern * smooth + sample.additive * additive + _LEVEL_VARIANCE
-        )
+        smooth, slope = matern(distance)
+        additive, same = sample.weights.sum() - distance, distance == 0
+        whitener, coefficients = self._factor(sample, sample.combined(smooth, additive, same))
         misfit = self._residuals @ coefficients / 2 - np.log(whitener.diagonal()).sum()
         by_entry = (whitener.T @ whitener - np.outer(coefficients, coefficients)) / 2
         by_distance = by_entry * (sample.matern * slope - sample.additive)
         by_weight = pairwise @ by_distance.ravel() + sample.additive * by_entry.sum()
-        others = [np.vdot(by_entry, part) for part in (smooth, additive, self._noise_shape, self._same_device)]
+        others = [np.vdot(by_entry, part) for part in (smooth, additive, same, self._noise_shape, self._same_device)]
         return misfit, np.concatenate([by_weight, others])
 
 
 def _unpacked(values: Floats) -> Hyperparameters:
-    return Hyperparameters(values[:-4], *values[-4:])
+    return Hyperparameters(values[:-_VARIANCES], *values[-_VARIANCES:])

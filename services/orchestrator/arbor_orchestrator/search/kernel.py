@@ -14,7 +14,7 @@ import numpy as np
 from arbor_orchestrator.search.grid import Floats, Grid, Knob, Levels
 
 _SMOOTH_LENGTH, _ROUGH_LENGTH = 0.6, 0.3  # as shares of a knob's range
-_NUGGET = 0.5  # share of the rough distance that parts even neighbouring values
+_STEP = 0.5  # share of the rough distance that parts even neighbouring values
 _UNORDERED = 0.7  # the distance between any two names
 
 # The prior on the logs of the weights. Its lower tail is long, as in a horseshoe prior, since many knobs do nothing.
@@ -90,5 +90,5 @@ def _distances(knob: Knob) -> list[tuple[Floats, float]]:
     apart = np.abs(knob.positions[:, None] - knob.positions)
     apart = np.where(np.isnan(apart), 1e3 * differs, apart)  # a name, such as auto, is far from every number
     smooth = 1 - np.exp(-0.5 * (apart / _SMOOTH_LENGTH) ** 2)
-    rough = _NUGGET * differs + (1 - _NUGGET) * (1 - np.exp(-apart / _ROUGH_LENGTH))
+    rough = _STEP * differs + (1 - _STEP) * (1 - np.exp(-apart / _ROUGH_LENGTH))
     return [(smooth, 0), (rough, _ROUGHNESS)]
