@@ -1,7 +1,8 @@
 """What the launches of a comparison show. The launch is the unit: its requests are not independent.
 
-A comparison names its method, and `arbor audit` recomputes stored ones, so a method never changes. Method 2 can judge
-a single pair, by the noise in all the launches of both arms. Method 1 needs two pairs, and is only found in stored logs.
+A comparison names its method, and `arbor audit` recomputes stored ones, so neither a method nor its constants ever
+change. Method 2 can judge a single pair, by the noise in all the launches of both arms. Method 1 needs two pairs, and
+is only found in stored logs.
 """
 
 import math
@@ -109,16 +110,16 @@ def noise(state: State) -> Noise:
 
 
 def comparison_noise(state: State, comparison: Comparison) -> Noise:
-    """While pairs are few, Welch's: each arm may have a noise of its own, which all its launches show.
+    """While pairs are few, the mean of the two arms' variances, each from all the launches of that arm.
 
     Those include its screen. That was chosen by its luck, so it errs towards a wider interval.
     """
     paired = noise(state)
     if paired.freedom >= _ENOUGH_FREEDOM:
-        return _welch([paired])
+        return _mean_variance([paired])
     arms = (launches_of(state, state.nodes[node].settings) for node in (comparison.node, comparison.against))
     own = [_pooled(_scores_by_device(state, launches)) for launches in arms]
-    return _welch([arm for arm in own if arm.freedom] or [paired])
+    return _mean_variance([arm for arm in own if arm.freedom] or [paired])
 
 
 def _scores_by_device(state: State, trials: Sequence[Trial]) -> list[list[float]]:
@@ -134,8 +135,8 @@ def _pooled(groups: Sequence[Sequence[float]]) -> Noise:
     return Noise(sum(variance(g) * (len(g) - 1) for g in groups), sum(len(g) - 1 for g in groups))
 
 
-def _welch(arms: Sequence[Noise]) -> Noise:
-    """Their mean variance, with Satterthwaite's degrees of freedom for equal ones: so few launches cannot show a ratio."""
+def _mean_variance(arms: Sequence[Noise]) -> Noise:
+    """Their mean variance. The degrees of freedom are Satterthwaite's for equal variances."""
     if not all(arm.freedom for arm in arms):
         return Noise()
     variances = [max(arm.deviation, LEAST_NOISE) ** 2 for arm in arms]

@@ -13,8 +13,8 @@ from arbor_schemas.evidence import calibrations, log_score, measured
 from arbor_schemas.lessons import Lesson, Observation
 from arbor_schemas.model import Model
 from arbor_schemas.settings import PATCH, Change, Settings
-from arbor_schemas.state import ROOT, Outcome, State
-from arbor_schemas.summary import node_rows
+from arbor_schemas.state import Outcome, State
+from arbor_schemas.summary import lessons, node_rows
 
 
 class Context(Model):
@@ -89,21 +89,10 @@ def experience(state: State) -> Experience | None:
         campaign=state.id,
         context=context(state),
         attempts=tuple(attempts),
-        lessons=tuple(_lessons(state)),
+        lessons=tuple(lessons(state)),
         observations=observations,
         original={key: value for key, value in state.effective({}).items() if key in changed},
     )
-
-
-def _lessons(state: State) -> Iterator[Lesson]:
-    """The result has the last word: its effects stand, and without a proved gain no setting is known to give one."""
-    result = state.result
-    effects = {(effect.key, effect.value): effect for effect in result.effects} if result else {}
-    for lesson in state.lessons or ():
-        if lesson.kind == "gain" and result and result.node == ROOT:
-            yield lesson.model_copy(update={"kind": "unclear"})
-        else:
-            yield effects.get((lesson.key, lesson.value), lesson)
 
 
 def _observations(state: State) -> Iterator[Observation]:

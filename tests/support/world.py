@@ -91,7 +91,8 @@ class World:
         requests = order.requests or workload.requests
         if order.send_seconds is not None:
             pace = workload.rate or speed / workload.output_tokens[0]
-            in_time = int(order.send_seconds * pace) + (workload.concurrency or 1)
+            wave = workload.concurrency or 1
+            in_time = wave * (1 + math.ceil(order.send_seconds * pace / wave))
             requests = min(requests, max(workload.least_requests, in_time))
         sweep = [(level, workload.requests) for level in workload.sweep if order.sweep]
         levels = [(workload.concurrency, requests), *sweep]

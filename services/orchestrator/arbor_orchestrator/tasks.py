@@ -10,6 +10,7 @@ from arbor_schemas.tasks import Member, Task
 _TRIES = 3  # tasks for one specialist on one baseline, each knowing why the last one's patch was refused
 _SHARE = 0.5  # of the time left, for one task
 _SHORTEST = 20  # seconds
+_LATE, _LATE_SHARE = 30, 0.05  # a quiet campaign may not be looked at again for this long
 
 
 def manage(turn: Turn) -> Decision | None:
@@ -46,7 +47,8 @@ def _spare_seconds(turn: Turn) -> float:
     """Beyond what it takes to screen one more change, confirm it and compare it with the original."""
     kept = turn.state.nodes[turn.state.baseline].settings
     needed = planning.least_proof(turn, kept).plus(planning.Cost(1, 2 * turn.screen_seconds(kept)))
-    return turn.seconds_left - needed.seconds if turn.affords(*needed) else 0
+    late = min(_LATE, _LATE_SHARE * turn.state.spec.budget.time)
+    return turn.seconds_left - needed.seconds - late if turn.affords(*needed) else 0
 
 
 def _next(state: State, member: Member) -> Assignment | None:

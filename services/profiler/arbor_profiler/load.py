@@ -108,7 +108,8 @@ class Load:
         """The numbers of the prompts to send. At a fixed concurrency, each is asked for when its turn has come."""
         for number, prompt in enumerate(self.prompts):
             moment = time.monotonic() - self.start if self.concurrency else prompt.arrival
-            if self.send_seconds is not None and number >= self.least and moment >= self.send_seconds:
+            whole_waves = number % (self.concurrency or 1) == 0  # a part of one would hide what batching gains
+            if self.send_seconds is not None and number >= self.least and moment >= self.send_seconds and whole_waves:
                 return
             yield number
 

@@ -5,6 +5,7 @@ import numpy as np
 from arbor_orchestrator.search import speed
 from arbor_orchestrator.search.belief import Belief
 from arbor_orchestrator.search.coverage import untried
+from arbor_schemas import faults
 from arbor_schemas.events import Event, LessonsDistilled, ResultProposed
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.settings import PATCH, Settings, Value
@@ -12,8 +13,7 @@ from arbor_schemas.state import State, Trial
 
 Setting = tuple[str, Value]
 
-_MOST = 200  # lessons, or untried values, in an event
-_GUILTY = 0.7
+_MOST = 200  # lessons in an event
 _DEVIATIONS = 1.96  # of a 95% interval
 _NOTHING = 0.03  # in logs: an effect whose whole interval lies within this
 
@@ -65,22 +65,20 @@ def _lesson(key: str, value: Value, gain: float, low: float, high: float) -> Les
         kind = "gain" if gain > 0 else "loss"
     elif max(-low, high) < _NOTHING:
         kind = "nothing"
-    figures = np.clip([gain, low, high], -10, 10).round(4).tolist()
-    return Lesson.model_validate(
-        {"key": key, "value": value, "kind": kind} | dict(zip(("gain", "low", "high"), figures, strict=True))
-    )
+    gain, low, high = np.clip([gain, low, high], -10, 10).round(4).tolist()
+    return Lesson.model_validate({"key": key, "value": value, "kind": kind, "gain": gain, "low": low, "high": high})
 
 
 def _failures(belief: Belief) -> dict[Setting, Lesson]:
     """The values that are themselves to blame for a crash or a refusal."""
     state, lessons = belief.state, {}
-    for kind, verdict, risk in ("harm", "harmful", belief.refusals), ("crash", "crashed", belief.crashes):
-        guilt = risk.alone()
-        for trial in state.trials:
-            motion = state.forbids(trial.settings) if trial.verdict == verdict else None
-            region = [condition.key for condition in motion.event.region] if motion else []
-            for key, value in state.changes(trial.settings).items() if trial.verdict == verdict else ():
-                if region == [key] or guilt[belief.grid.slot_of[key, value]] > _GUILTY:
-                    fields = {"key": key, "value": value, "kind": kind, "reason": trial.fault[:200]}
-                    lessons[key, value] = Lesson.model_validate(fields)
+    worked = {setting for settings in belief.history.harmless for setting in settings.items()}
+    for trial in state.trials:
+        if not faults.blamed(state, trial) or trial.settings not in belief.history.crashed + belief.history.refused:
+            continue
+        kind, risk = ("crash", belief.crashes) if trial.verdict == "crashed" else ("harm", belief.refusals)
+        for key, value in belief.culprits(trial.settings, risk).items():
+            if (key, value) not in worked:
+                fields = {"key": key, "value": value, "kind": kind, "reason": trial.fault[:200]}
+                lessons[key, value] = Lesson.model_validate(fields)
     return lessons

@@ -22,6 +22,7 @@ _LEAST_POWER_AFTER_KEEP = 0.6  # it may take launches from the final comparison 
 _PRICE, _SEARCH_PRICE = 0.02, 0.003  # of a launch: as a share of the gain, and in logs if the search could use it
 _USUAL_NOISE, _USUAL_FREEDOM = 0.015, 0.5  # a weak prior, beside one or two repeats
 _NOISY, _NARROW = 0.025, 0.2  # from that noise, spare launches narrow the headline's margin to this share of the gain
+_MOST_RESERVED = 0.35  # of the launches, that the search gives up for a small gain: it may yet find a larger one
 _SLACK = 1.2  # launches take longer than planned, now and then
 _ROOMY = 60  # launches, from which a budget keeps a pair in hand even if none has been spoiled
 
@@ -53,7 +54,7 @@ class Design(NamedTuple):
 def reserve(turn: Turn, outlook: Outlook) -> Cost:
     """What it takes to prove this configuration, or else a better one that the next launch may find."""
     baseline = turn.state.nodes[turn.state.baseline].settings
-    design = _design(turn, outlook, _SEARCH_PRICE)
+    design = _design(turn, outlook, _SEARCH_PRICE, _MOST_RESERVED * turn.state.spec.budget.launches)
     if design:
         proof = _proof_cost(turn, outlook.settings, design.confirm, design.final)
     elif baseline:
@@ -84,14 +85,14 @@ def least_proof(turn: Turn, settings: Settings) -> Cost:
     return _proof_cost(turn, settings, 1, 1)
 
 
-def _design(turn: Turn, outlook: Outlook, search_price: float) -> Design | None:
+def _design(turn: Turn, outlook: Outlook, search_price: float, most_launches: float = math.inf) -> Design | None:
     gain, noise = outlook.over_baseline, _noise(turn, outlook)
     if gain < _SMALLEST_GAIN:
         return None
     alpha, designs = evidence.alpha_spending(turn.state), []
     for confirm, final in _DESIGNS:
         cost = _proof_cost(turn, outlook.settings, confirm, final)
-        if turn.affords(cost.launches, cost.seconds / _SLACK):
+        if turn.affords(cost.launches, cost.seconds / _SLACK) and cost.launches <= max(most_launches, 4):
             confirmed = _power(gain, outlook.doubt, noise, confirm, confirm, alpha)
             compared = _power(outlook.over_original, outlook.doubt, noise, final, confirm + final, HEADLINE)
             designs.append(Design(confirm, final, confirmed * compared))

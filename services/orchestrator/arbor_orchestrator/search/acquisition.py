@@ -15,8 +15,8 @@ from arbor_schemas.settings import Settings, describe
 
 EXPLORATION = 0.0002  # C; h is in log gain for each launch of the original, so 0.01 is one per cent
 
-# Expected improvement looks one launch ahead, so by itself it takes small, safe steps. While much of the search is still
-# to come, the model's deviations are therefore inflated, and the penalty on each setting is waived.
+# Expected improvement looks one launch ahead, so by itself it takes small, safe steps. While much of the search is
+# still to come, the model's deviations are therefore inflated, and the penalty on each setting is waived.
 _OPTIMISM, _THRIFT_POWER = 4, 3
 
 _CHEAPEST = 0.05  # a launch, in launches of the original
@@ -89,7 +89,9 @@ class Acquisition:
 
     def _expected_improvement(self, rows: Levels) -> Floats:
         means, variances = self._speed.predict(rows)
-        improvement: Floats = expected_improvement(means - self._thrift * self._belief.penalty(rows) - self._bars, self._optimism * np.sqrt(variances)).mean(axis=0)
+        improvement: Floats = expected_improvement(
+            means - self._thrift * self._belief.penalty(rows) - self._bars, self._optimism * np.sqrt(variances)
+        ).mean(axis=0)
         return improvement
 
 

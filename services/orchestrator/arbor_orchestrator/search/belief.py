@@ -20,7 +20,8 @@ from arbor_schemas.settings import Settings, Value
 from arbor_schemas.state import State, Trial
 
 LIKELY = 0.5  # a risk from which a configuration is expected to fail
-_NEGLIGIBLE, _NEGLIGIBLE_NOISES = 0.005, 0.3
+_GUILTY = 0.7  # the chance that a value fails by itself, from which it is blamed
+_NEGLIGIBLE, _NEGLIGIBLE_NOISES = 0.005, 0.3  # in logs, or in deviations of the noise if that is more
 _UNKNOWN_SHARE = 0.5  # of the time, for a target that no profile shows
 _UNKNOWN_RISK = 0.01  # of a prerequisite, which no action describes
 _INHERITED = 0.9  # of the blame that the very same server laid in another campaign
@@ -108,15 +109,15 @@ class Belief:
         return self._risk(lambda source: source.accuracy_risk, own, "harmful")
 
     def _outcomes(self, clean: list[Settings], failed: list[Settings]) -> Outcomes:
-        return Outcomes(self.grid.levels(clean), self.grid.levels([self._suspects(settings) for settings in failed]))
+        suspects = [self.history.suspects(settings) for settings in failed]
+        return Outcomes(self.grid.levels(clean), self.grid.levels(suspects))
 
-    def _suspects(self, settings: Settings) -> Settings:
-        """A constraint clears the settings that it does not name."""
-        motion = self.state.forbids(settings)
-        if motion is None:
-            return settings
-        named = {condition.key for condition in motion.event.region}
-        return {key: value for key, value in settings.items() if key in named}
+    def culprits(self, failed: Settings, risk: Risk) -> Settings:
+        """The settings that are themselves to blame for a failure, and not only its company."""
+        suspects, guilt = self.state.changes(self.history.suspects(failed)), risk.alone()
+        if len(suspects) == 1:
+            return suspects
+        return {key: value for key, value in suspects.items() if guilt[self.grid.slot_of[key, value]] > _GUILTY}
 
     def _risk(self, chance: Callable[[Action | Prior], float], own: Outcomes, outcome: str) -> Risk:
         values = []

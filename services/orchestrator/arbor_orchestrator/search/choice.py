@@ -18,7 +18,8 @@ from arbor_schemas.settings import Settings
 THRESHOLD = 2e-5  # a launch that promises less is not made
 _ABLATION_SHARE = 0.2  # of all the screens, at most, that are set aside for ablations
 _DOOMED = 0.95  # a risk at which no gain is worth a launch
-_TOLERANCE = 0.4  # of the highest h, that the first screen may give up for variety; it falls to none at the last
+_TOLERANCE = 0.5  # of the highest h, that the first screen may give up for variety;
+_SCREENS_A_KNOB = 2  # after this many, or at the last, it gives up none
 _RIVALS = 5
 _WORTH_REPEATING = 0.003  # the expected improvement, in logs
 
@@ -33,9 +34,12 @@ class Choice(NamedTuple):
 class Chooser:
     def __init__(self, turn: Turn, belief: Belief, answer: Answer, screens_left: int) -> None:
         self._belief, self._answer, self._screens_left = belief, answer, screens_left
-        self._screens = screens_left + sum(trial.order.purpose == "screen" for trial in belief.state.trials)
-        self._ahead = (screens_left - 1) / self._screens
-        self._acquisition = Acquisition(turn, belief, answer.settings, self._ahead)
+        screened = sum(trial.order.purpose == "screen" for trial in belief.state.trials)
+        self._screens = screened + screens_left
+        ahead = (screens_left - 1) / self._screens
+        self._acquisition = Acquisition(turn, belief, answer.settings, ahead)
+        unfamiliar = max(0, 1 - screened / (_SCREENS_A_KNOB * len(belief.grid.knobs)))
+        self._tolerance = _TOLERANCE * ahead * unfamiliar
 
     def choose(self) -> Choice | None:
         """None once nothing is left to learn."""
@@ -52,7 +56,7 @@ class Chooser:
             candidates = Candidates(self._belief, choices, self._h)
             candidates.explore(parents)
             if self._promises(candidates):
-                return self._choice(candidates.varied(_TOLERANCE * self._ahead), candidates)
+                return self._choice(candidates.varied(self._tolerance), candidates)
         return None
 
     def _step_once(self) -> Choice | None:

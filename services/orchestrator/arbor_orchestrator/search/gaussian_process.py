@@ -109,7 +109,7 @@ class GaussianProcess:
         return trend[1:] - trend[0] + self._scale * np.mean(means, axis=0), self._scale * np.sqrt(variance)
 
     def believing(self, rows: Levels) -> "GaussianProcess":
-        """As if these launches had read just as expected (the kriging believer), so that the next asks something else."""
+        """As if these launches had read just as expected (the kriging believer), so that the next one differs."""
         known, padding = self._readings, (0, len(rows))
         scores = np.concatenate([known.scores, self.predict(rows)[0].mean(axis=0)])
         noise_shares = np.pad(known.noise_shares, padding, constant_values=1)

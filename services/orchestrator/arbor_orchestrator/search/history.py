@@ -59,6 +59,16 @@ class History:
         sound = [settings for settings in _distinct(list(effective)) if settings not in failed]
         return _distinct([state.nodes[state.baseline].settings, *(s for s in sound if not state.forbids(s))])
 
+    def suspects(self, settings: Settings) -> Settings:
+        """Of a configuration that failed. A constraint that rests on its failure clears the settings that it omits."""
+        state = self._state
+        for motion in state.motions:
+            cited = any(state.trials[number].settings == settings for number in motion.event.evidence)
+            if cited and motion.status == "accepted" and motion.event.region:
+                named = {condition.key for condition in motion.event.region}
+                return {key: value for key, value in settings.items() if key in named}
+        return settings
+
     def _borderline(self, trial: Trial) -> bool:
         kl = trial.measurement and trial.measurement.probe and divergence(trial.measurement.probe)
         return bool(kl and math.isclose(kl, self._state.spec.goal.accuracy.max_kl, rel_tol=_BORDER))

@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from arbor_orchestrator.search.grid import ORIGINAL, Floats, Grid, Knob, Levels
 
-_PAIRS = 0.15  # causes of two conditions that are expected for each knob
-_BOUND = 0.03  # chance that an ordered knob fails above some value, and likewise under one
+_PAIRS = 0.08  # causes of two conditions that are expected for each knob
+_BOUND = 0.02  # chance that an ordered knob fails above some value, and likewise under one
 _STRAY = 0.001  # that a launch fails for no such cause
 _CONVICTION = 2  # causes that a category's prior is worth
 _CERTAIN = 0.999
