@@ -1,46 +1,86 @@
-"""How often a campaign's verdict is wrong: `python -m benchmarks.verdicts [CAMPAIGNS]`.
+"""How often a campaign's verdict is wrong.
 
 Seeded campaigns through the real deciders and the real fold, under a simulated clock.
 """
 
+import argparse
+import itertools
 import math
 import random
-import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
+from benchmarks.search.figures import show
 from tests.support.sim import simulate
 from tests.support.world import World
 
 KNOBS = {f"--k{number}": ["0", "1", "2"] for number in range(8)}
-LAUNCHES = 60
+NOISES = (0.005, 0.05)
+LAUNCHES = (16, 60)
 
 
-def world(speed=lambda settings: 1.0):
-    return World(KNOBS, speed, noise=0.05, drift=0.05)
+class Verdict(NamedTuple):
+    """Of a campaign on real gains, as counts."""
+
+    intervals: int
+    intervals_right: int
+    effects: int
+    effects_right: int
+    idle_settings: int
 
 
-def changed_for_nothing(seed):
+def world(noise, speed=lambda settings: 1.0):
+    """The host's speed also swings slowly, by as much as the noise."""
+    return World(KNOBS, speed, noise=noise, drift=noise)
+
+
+def changed_for_nothing(noise, launches, seed):
     """Whether a campaign on knobs that do nothing hands back another command."""
-    return bool(simulate(world(), LAUNCHES, seed).handed_back)
+    return bool(simulate(world(noise), launches, seed).handed_back)
 
 
-def covered(seed):
-    """Whether the interval holds the truth, where three knobs gain 5 to 25% each. None without an interval."""
+def judged(noise, launches, seed):
+    """Three knobs gain 5 to 25% each."""
     draw = random.Random(seed)
     gains = {(key, draw.choice("12")): draw.uniform(1.05, 1.25) for key in draw.sample(sorted(KNOBS), 3)}
-    truth = world(lambda settings: math.prod(gains.get(setting, 1) for setting in settings.items()))
-    state = simulate(truth, LAUNCHES, seed).state
-    gain = state.result.gain
-    return gain and gain.low <= truth.truth(state.nodes[state.baseline].settings) <= gain.high
+    server = world(noise, lambda settings: math.prod(gains.get(setting, 1) for setting in settings.items()))
+    state = simulate(server, launches, seed).state
+    gain, effects = state.result.gain, state.result.effects
+    truth = server.truth(state.nodes[state.baseline].settings)
+    return Verdict(
+        intervals=gain is not None,
+        intervals_right=gain is not None and gain.low <= truth <= gain.high,
+        effects=len(effects),
+        effects_right=sum(e.low <= math.log(gains.get((e.key, e.value), 1)) <= e.high for e in effects),
+        idle_settings=sum((e.key, e.value) not in gains for e in effects),
+    )
 
 
-def main(count=200):
+def rows(spread, options):
+    yield "noise", "launches", "changed for nothing", "headline right", "effect right", "settings that do nothing"
+    seeds = range(options.first_seed, options.first_seed + options.campaigns)
+    for noise, launches in itertools.product(options.noise or NOISES, options.launches or LAUNCHES):
+        false = sum(spread(partial(changed_for_nothing, noise, launches), seeds))
+        total = Verdict(*map(sum, zip(*spread(partial(judged, noise, launches), seeds), strict=True)))
+        counts = (
+            (false, len(seeds)),
+            (total.intervals_right, total.intervals),
+            (total.effects_right, total.effects),
+            (total.idle_settings, total.effects),
+        )
+        yield f"{100 * noise:g}%", launches, *(f"{part} of {whole}" for part, whole in counts)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.verdicts", description=__doc__)
+    parser.add_argument("campaigns", type=int, nargs="?", default=200)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--noise", type=float, action="append")
+    parser.add_argument("--launches", type=int, action="append")
     with ProcessPoolExecutor() as pool:
-        false = sum(pool.map(changed_for_nothing, range(count)))
-        intervals = [result for result in pool.map(covered, range(count)) if result is not None]
-    print(f"knobs that do nothing: {false} of {count} campaigns handed back a changed command")
-    print(f"real gains: {len(intervals)} of {count} gave an interval, and {sum(intervals)} of those held the truth")
+        show(rows(pool.map, parser.parse_args()))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

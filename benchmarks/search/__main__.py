@@ -42,7 +42,7 @@ def arguments():
     )
     both = parser.add_argument_group("for tables and the tuners part")
     both.add_argument("--only", choices=TUNERS, action="append")
-    both.add_argument("--launches", type=between(int, 1, 10**6), action="append")
+    parser.add_argument("--launches", type=between(int, 1, 10**6), action="append")
     both.add_argument("--noise", type=between(float, 0, 0.5), action="append", help="between launches; 0.01 is 1%%")
     tuners = parser.add_argument_group("for the tuners part")
     tuners.add_argument("--family", choices=parts.FAMILIES, action="append")

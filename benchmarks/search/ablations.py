@@ -3,7 +3,7 @@
 from unittest.mock import patch
 
 from arbor_critic.decide import unreviewed
-from arbor_orchestrator import choice, recipe, search
+from arbor_orchestrator.search.candidates import Candidates
 from arbor_schemas import events as e
 from tests.support.sim import Campaign
 
@@ -27,21 +27,15 @@ class NoCritic(Campaign):
         return proposed and self.must("critic", e.ProposalApproved(proposal=proposed.proposal, trials=proposed.trials))
 
 
-class SingleLoop(Campaign):
-    """One change after another, each on top of the last. Only one that fails or does harm is taken back."""
+class OneAtATime(Campaign):
+    """Each launch changes one setting of the best so far."""
 
     def orchestrator(self):
-        onward = choice.Chooser._options
-
-        def options(chooser, settings, made):
-            return [] if made else [pair for pair in onward(chooser, settings, made) if pair[0].key not in settings]
-
         with (
-            patch.object(search, "_backtrack", lambda *_: None),
-            patch.object(recipe, "polish", lambda *_: None),
-            patch.object(choice.Chooser, "_options", options),
+            patch.object(Candidates, "explore", lambda candidates, parents: candidates.add_neighbours(parents[0])),
+            patch.object(Candidates, "varied", lambda candidates, _: candidates.best(1)),
         ):
             return super().orchestrator()
 
 
-ABLATIONS = {"whole": Campaign, "single loop": SingleLoop, "no refinement": NoRefinement, "no Critic": NoCritic}
+ABLATIONS = {"whole": Campaign, "one at a time": OneAtATime, "no refinement": NoRefinement, "no Critic": NoCritic}

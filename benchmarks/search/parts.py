@@ -51,18 +51,18 @@ def tuners(shares, options):
                 yield family, f"{100 * noise:g}%", launches, *cells
 
 
-def knowledge(shares, _):
+def knowledge(shares, options):
     yield "launches", "none", "related, in half the launches", "all reversed", "one false crash"
-    for launches in LAUNCHES:
+    for launches in options.launches or LAUNCHES:
         cases = (None, launches), ("relative", launches // 2), ("opposite", launches), ("fragile", launches)
         yield launches, *(f"{median(shares(informed, *case)):.0%}" for case in cases)
 
 
-def ablations(shares, _):
+def ablations(shares, options):
     from benchmarks.search.ablations import ABLATIONS  # it reaches into the services, which no other part needs
 
     yield "launches", *ABLATIONS, "whole, with knowledge"
-    for launches in LAUNCHES:
+    for launches in options.launches or LAUNCHES:
         columns = [shares(ablated, variant, launches) for variant in ABLATIONS.values()]
         columns.append(shares(partial(informed, family="traps"), "relative", launches))
         yield launches, *(f"{median(column):.0%}" for column in columns)

@@ -71,9 +71,9 @@ HICCUPS = {
 @pytest.mark.parametrize("rule", HICCUPS)
 def test_a_faulty_launch_is_run_again_and_not_held_against_the_change(rule):
     world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
-    world.fault = lambda _, trial: HICCUPS[rule] if trial.id == 4 else None
+    world.fault = lambda _, trial: HICCUPS[rule] if trial.id == 2 else None
     campaign = simulate(world)
-    spoilt, again = campaign.state.trials[4:6]
+    spoilt, again = campaign.state.trials[2:4]
     assert (spoilt.verdict, spoilt.rules, again.verdict) == ("faulty", {rule}, "sound")
     assert spoilt.settings == again.settings == campaign.handed_back == {"--real": "on"}
 
@@ -103,13 +103,17 @@ def test_a_latency_goal_is_minimised():
     assert campaign.state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
 
 
-def test_a_keep_must_not_lose_at_another_concurrency():
+@pytest.mark.parametrize(("launch_seconds", "caught_by_a_screen"), [(60, True), (5, False)], ids=["cheap", "dear"])
+def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a_screen):
     def fault(measurement):
         slow = each_sample(lambda s: s._replace(done=s.done * 5))(measurement)
         return reads(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
 
-    campaign = simulate(cheating(fault, workload=Workload(concurrency=4, requests=4, sweep=(1,))), launches=60)
-    assert "loses at concurrency 1" in campaign.state.proposals[0].reason
+    world = cheating(fault, workload=Workload(concurrency=4, requests=4, sweep=(1,)))
+    world.launch_seconds = launch_seconds
+    campaign = simulate(world, launches=60)
+    assert broken(campaign.state) == ({"sweep"} if caught_by_a_screen else set())
+    assert caught_by_a_screen or "loses at concurrency 1" in campaign.state.proposals[0].reason
     assert campaign.handed_back == {"--real": "on"}
 
 

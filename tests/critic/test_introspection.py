@@ -3,6 +3,7 @@
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.settings import describe_region
+from tests.support.script import grow, launch
 from tests.support.sim import Campaign, simulate
 from tests.support.world import World, crash, reads
 
@@ -11,9 +12,21 @@ def test_a_value_that_runs_out_of_memory_returns_smaller():
     oom = crash("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB")
     world = World({"--batch": ["8", "128"]}, lambda s: (int(s["--batch"]) / 8) ** 0.3)
     world.fault = lambda s, _: oom if int(s["--batch"]) > 40 else None
-    campaign = simulate(world)
-    assert describe_region(campaign.state.motions[0].event.region) == "--batch >= 128"
-    assert campaign.handed_back == {"--batch": "32"}
+    assert simulate(world).handed_back == {"--batch": "32"}
+
+
+def test_a_value_that_the_engine_does_not_name_is_forbidden_at_its_third_crash():
+    world = World({"--batch": ["8", "128"], "--colour": ["red", "blue", "green"]})
+    world.fault = lambda s, _: crash("torch.OutOfMemoryError: CUDA out of memory") if s["--batch"] == "128" else None
+    campaign = Campaign(world).run(until=lambda state: state.reference)
+    for colour in "blue", "green":
+        launch(campaign, grow(campaign, {"--colour": colour}))
+    for others in {}, {"--colour": "blue"}, {"--colour": "green"}:
+        assert not campaign.state.motions
+        launch(campaign, grow(campaign, {"--batch": "128", **others}), verdict=None)
+        campaign.critic()
+    [motion] = campaign.state.motions
+    assert (describe_region(motion.event.region), len(motion.event.evidence)) == ("--batch >= 128", 3)
 
 
 def test_a_change_that_lacks_its_prerequisite_returns_with_it():

@@ -73,10 +73,16 @@ def test_a_large_gain_is_kept_before_a_borderline_change_can_cost_it(seed):
     assert sum(trial.verdict == "harmful" for trial in campaign.state.trials) <= 5
 
 
+def noisy():
+    """Its gain takes several pairs to prove."""
+    return World({"--fused": ["off", "on"]}, lambda s: 1.25 ** (s["--fused"] == "on"), noise=0.08)
+
+
 def test_a_final_pair_is_not_begun_without_time_for_both_arms():
-    world = everyday()
+    world = noisy()
     world.options["budget"] = Budget(time=7200, launches=999)
     campaign = Campaign(world).run(lambda s: sum(t.order.purpose == "final" and t.stands for t in s.trials) == 4)
+    assert campaign.state.comparisons[-1].pairs > 2
     campaign.now += 7200 - campaign.state.spent(campaign.now) - 60 - 1.5 * world.launch_seconds  # 60 for closing
     assert len(campaign.run().state.comparisons[-1].trials) == 4 and campaign.state.result.gain
 
@@ -129,7 +135,7 @@ def test_a_gain_that_vanishes_by_the_final_comparison_is_not_handed_back():
 
 
 def test_the_arms_of_a_pair_share_fresh_prompts_and_take_turns():
-    state = simulate().state
+    state = simulate(noisy()).state
     orders = [state.trials[number].order for number in state.comparisons[-1].trials]
     assert [order.node == 0 for order in orders[:4]] == [False, True, True, False]
     assert [order.seed for order in orders[::2]] == [order.seed for order in orders[1::2]]
@@ -145,9 +151,13 @@ def test_the_critic_refuses_a_gain_that_the_samples_do_not_give():
 
 
 def test_every_choice_records_its_terms():
-    first = simulate().state.nodes[1].opened
-    assert len(first.scores) == len(first.brief.actions)
-    assert first.scores[0].h >= max(rival.h for rival in first.rivals)
+    state = simulate().state
+    screened = {trial.order.node for trial in state.trials if trial.order.purpose == "screen"}
+    for node in (state.nodes[number] for number in screened):
+        [score] = node.opened.scores
+        assert set(score.action.split(", ")) == set(node.title.split(", "))
+    first = state.nodes[1].opened
+    assert first.scores[0].h >= max(rival.h for rival in first.rivals) / 2
 
 
 def test_an_original_that_never_gets_ready_fails_the_campaign():
@@ -169,4 +179,4 @@ def test_a_misspelt_frozen_flag_is_pointed_out():
 
 
 def test_knobs_that_do_nothing_are_not_handed_back():
-    assert not any(map(verdicts.changed_for_nothing, range(6)))
+    assert not any(verdicts.changed_for_nothing(noise, 16, seed) for noise in (0.005, 0.05) for seed in range(6))

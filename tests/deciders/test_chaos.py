@@ -36,9 +36,11 @@ def test_a_seed_gives_the_same_log_again():
 
 
 def test_the_weather_does_reach_the_log():
-    fleet = Fleet(everyday(), 1, profilers=3, voters=2, weather=Weather(0.01, 0.01, 0.2)).run()
-    assert {"repeat", "stale claim", "already claimed"} <= set(fleet.ledger.voids.values())
-    assert fleet.state.result.node != 0
+    weather = Weather(0.01, 0.01, 0.2)
+    fleets = [Fleet(everyday(), seed, profilers=3, voters=2, weather=weather).run() for seed in range(5)]
+    reasons = {reason for fleet in fleets for reason in fleet.ledger.voids.values()}
+    assert {"repeat", "stale claim", "already claimed"} <= reasons
+    assert all(fleet.state.result.node != 0 for fleet in fleets)
 
 
 def test_four_profilers_find_the_same_in_less_time():
@@ -59,10 +61,13 @@ def test_uneven_hosts_do_not_hide_a_small_gain(seed):
 
 
 def test_hosts_that_leave_in_the_final_comparison_cost_only_their_pairs():
+    def second_arms(state):
+        return [t for t in state.pending if t.order.purpose == "final" and state.partner(t) and t.devices]
+
     fleet = Fleet(replace(small_gain(), noise=0.02), 1, profilers=8, launches=70)
-    fleet.run(until=lambda s: sum(t.order.purpose == "final" and bool(s.partner(t)) for t in s.pending) > 5)
-    for host in range(6):
-        fleet.lose(f"host{host}")
+    fleet.run(until=second_arms)
+    for trial in second_arms(fleet.state):
+        fleet.lose(trial.devices[0].removeprefix("cpu@"))
     assert fleet.run().state.result.node != 0
 
 

@@ -106,3 +106,11 @@ def test_freezing_a_flag_freezes_the_fields_of_its_json():
     assert {action.key.partition(".")[0] for action in offer("vllm").actions if action not in frozen.actions} == {
         "--compilation-config"
     }
+
+
+def test_an_action_that_another_would_open_is_offered_with_that_one():
+    about = {"category": "kernels", "why": "faster"}
+    master = playbook.Entry(key="env:FAST", values=["1"], **about)
+    detail = playbook.Entry(key="env:FAST_ATTENTION", values=["1"], when=("env:FAST = 1",), **about)
+    actions = playbook.chained((master, detail), Survey(engine="custom"), Workload(), {})
+    assert [action.name for action in actions] == ["FAST=1", "FAST_ATTENTION=1, FAST=1"]

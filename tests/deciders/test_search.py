@@ -1,26 +1,26 @@
 """What the search finds, and what the profile and earlier campaigns change about that."""
 
+import math
+from dataclasses import replace
+
 import pytest
 
 from arbor_orchestrator.knowledge.recall import recall
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.knowledge import Context, experience, similarity
+from arbor_schemas.measurements import Telemetry
 from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, each_sample
+from tests.support.world import World, crash, each_sample, reads
 
 SWITCH = ["off", "on"]
 IDLE = {f"--idle{number}": SWITCH for number in range(4)}
 
 
-def offered(world, *actions):
-    campaign = Campaign(world, 60)
+def offered(world, *actions, launches=60, seed=0):
+    campaign = Campaign(world, launches, seed)
     campaign.must("specialist", e.ActionsOffered(source="playbook", epoch=0, actions=actions))
     return campaign.run()
-
-
-def first_tried(state):
-    return state.nodes[1].opened.brief.actions[0].key
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,62 @@ def test_changes_that_pay_only_together_are_found_and_the_rest_are_pruned():
     assert simulate(world, 60).handed_back == {"--a": "on", "--b": "on"}
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_lone_good_value_is_found_and_every_listed_value_is_tried(seed):
+    values = ["1", "2", "3", "4", "5", "6"]
+    campaign = simulate(World({"--size": values}, lambda s: 1.5 ** (s["--size"] == "6"), noise=0.01), 80, seed)
+    assert campaign.handed_back == {"--size": "6"}
+    assert {trial.settings.get("--size", "1") for trial in campaign.state.trials} == set(values)
+    assert campaign.state.result.untried == {}
+
+
+def test_the_result_names_the_values_that_the_budget_left_untried():
+    state = simulate(World({"--backend": list("abcdefgh")}, noise=0.01), 8).state
+    tried = {trial.settings["--backend"] for trial in state.trials if trial.settings}
+    assert 0 < len(tried) < 7 and set(state.result.untried["--backend"]) == set("bcdefgh") - tried
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_quiet_host_launches_no_configuration_twice_but_for_proof(seed):
+    state = simulate(replace(everyday(), noise=0.005), 30, seed).state
+    screens = [frozenset(trial.settings.items()) for trial in state.trials if trial.order.purpose == "screen"]
+    assert len(set(screens)) == len(screens) and state.launches - len(screens) <= 6
+    assert state.result.gain.low > 1.5
+
+
+def test_a_value_that_only_restates_the_default_is_not_launched():
+    state = simulate(World({"--share": ["0.9", "0.90", "0.8"], "--fused": ["on", "ON"]}, noise=0.01)).state
+    assert {setting for trial in state.trials for setting in trial.settings.items()} == {("--share", "0.8")}
+
+
+def test_a_value_that_can_never_be_measured_is_given_up():
+    world = World({"--real": SWITCH, "--odd": SWITCH, **IDLE}, lambda s: 1.3 ** (s["--real"] == "on"), noise=0.01)
+    world.fault = lambda s, _: reads(telemetry=Telemetry(throttled=True)) if s["--odd"] == "on" else None
+    campaign = simulate(world, 50)
+    assert sum("--odd" in trial.settings for trial in campaign.state.trials) <= 8
+    assert campaign.handed_back == {"--real": "on"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_value_that_crashes_only_in_some_company_is_not_fenced_off(seed):
+    world = World({"--tile": ["8", "64"], "--depth": ["4", "1"]}, lambda s: 2 ** (s["--tile"] == "64"), noise=0.01)
+    world.fault = lambda s, _: crash("error: too large") if (s["--tile"], s["--depth"]) == ("64", "4") else None
+    assert simulate(world, 20, seed).handed_back == {"--tile": "64", "--depth": "1"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_answer_holds_no_idle_setting_and_each_effect_holds_the_truth(seed):
+    gains = {"--a": 1.5, "--b": 1.1}
+    world = World({"--a": SWITCH, "--b": SWITCH, **IDLE}, noise=0.004)
+    world.speed = lambda s: math.prod(gain for key, gain in gains.items() if s[key] == "on")
+    campaign = simulate(world, 24, seed)
+    assert campaign.handed_back == {"--a": "on", "--b": "on"}
+    effects = campaign.state.result.effects
+    assert {effect.key: math.exp(effect.gain) for effect in effects} == pytest.approx(gains, abs=0.03)
+    assert all(effect.low < effect.gain < effect.high for effect in effects)
+    assert all(effect in experience(campaign.state).lessons for effect in effects)
+
+
 def test_an_ordered_knob_is_followed_to_its_peak():
     speeds = {"1": 1, "2": 1.15, "4": 1.3, "8": 1.45, "16": 1.6, "32": 1.3, "64": 0.9}
     assert simulate(World({"--size": list(speeds)}, lambda s: speeds[s["--size"]])).handed_back == {"--size": "16"}
@@ -42,15 +98,15 @@ def test_an_ordered_knob_is_followed_to_its_peak():
 
 @pytest.mark.parametrize("hot", ["gemm", "attention"])
 def test_the_profile_decides_what_is_tried_first(hot):
-    world = World({"--gemm": ["off"], "--attention": ["off"]})
+    world = World({"--kernel": ["plain"]})
     world.profile = lambda _: {"gemm": 0.1, "attention": 0.1} | {hot: 0.9}
     actions = (
-        Action(key=f"--{name}", value="on", category=name, target=name, speedup=0.4) for name in ("gemm", "attention")
+        Action(key="--kernel", value=name, category=name, target=name, speedup=0.4) for name in ("gemm", "attention")
     )
-    assert first_tried(offered(world, *actions).state) == f"--{hot}"
+    assert offered(world, *actions, launches=7).state.nodes[1].settings == {"--kernel": hot}
 
 
-def test_a_keep_that_moves_the_bottleneck_is_profiled_and_opens_new_actions():
+def test_a_gain_that_moves_the_bottleneck_is_profiled_and_opens_new_actions():
     world = World({"--gemm": ["off"], "--attention": ["off"]})
     world.speed = lambda s: 2 * 1.3 ** (s["--attention"] == "on") if s["--gemm"] == "on" else 1
     world.profile = lambda s: {"attention": 0.5 if s["--gemm"] == "on" else 0.05}
@@ -59,8 +115,8 @@ def test_a_keep_that_moves_the_bottleneck_is_profiled_and_opens_new_actions():
         key="--attention", value="on", category="attention", target="attention", speedup=0.4, opens_at=0.2
     )
     campaign = offered(world, gemm, attention)
-    profiled = [trial.order.node for trial in campaign.state.trials if trial.order.purpose == "profile"]
-    assert profiled == [0, *campaign.state.keeps] and len(campaign.state.keeps) == 2
+    profiled = [trial for trial in campaign.state.trials if trial.measurement.profile]
+    assert [(t.order.purpose, t.settings) for t in profiled[:2]] == [("calibrate", {}), ("screen", {"--gemm": "on"})]
     assert campaign.handed_back == {"--gemm": "on", "--attention": "on"}
 
 

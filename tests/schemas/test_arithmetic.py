@@ -100,12 +100,12 @@ OLD = [0.01, -0.02, 0.02, 0, -0.01, 0.03, 0.01]
 
 
 @pytest.mark.parametrize("pairs", [2, 3, 6])
-def test_a_few_pairs_give_welchs_interval(pairs):
+def test_a_few_pairs_give_students_interval_for_two_samples(pairs):
     readings, new, old = Readings(), NEW[:pairs], OLD[:pairs]
     comparison = readings.compare(readings.candidate(), new, old)
-    welch = stats.ttest_ind(new, old, equal_var=False)
+    student = stats.ttest_ind(new, old)
     for judge, tail in (evidence.headline, 0.025), (evidence.confirmation, evidence.FALSE_KEEPS / 2):
-        low, high = welch.confidence_interval(1 - 2 * tail)
+        low, high = student.confidence_interval(1 - 2 * tail)
         assert logs_of(judge(readings.state, comparison)) == [low, fmean(new) - fmean(old), high]
 
 
@@ -118,7 +118,7 @@ def test_many_pairs_give_students_paired_interval():
 def test_one_pair_takes_its_noise_from_all_launches_of_its_arms_and_its_ratio_from_none_of_the_others():
     readings = Readings(*OLD[1:3])
     comparison = readings.compare(readings.candidate(*NEW[1:3]), NEW[:1], OLD[:1])
-    low, high = stats.ttest_ind(NEW[:3], OLD[:3], equal_var=False).confidence_interval()
+    low, high = stats.ttest_ind(NEW[:3], OLD[:3]).confidence_interval()
     half = (high - low) / 2 * math.sqrt(3)  # of one pair, where scipy has three
     assert logs_of(evidence.headline(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]
 
@@ -126,8 +126,9 @@ def test_one_pair_takes_its_noise_from_all_launches_of_its_arms_and_its_ratio_fr
 def test_arms_with_unequal_numbers_of_launches_have_satterthwaites_freedom():
     readings = Readings(*OLD[1:4])
     comparison = readings.compare(readings.candidate(NEW[1]), NEW[:1], OLD[:1])
-    # Scaled so that the variance of each arm's mean is that of one launch.
-    new, old = ([reading * math.sqrt(len(arm)) for reading in arm] for arm in (NEW[:2], OLD[:4]))
+    # Scaled so that the variance of each arm's mean is the mean variance of one launch.
+    deviation = math.sqrt((stats.tvar(NEW[:2]) + stats.tvar(OLD[:4])) / 2)
+    new, old = (stats.zscore(arm, ddof=1) * deviation * math.sqrt(len(arm)) for arm in (NEW[:2], OLD[:4]))
     low, high = stats.ttest_ind(new, old, equal_var=False).confidence_interval()
     half = (high - low) / 2
     assert logs_of(evidence.headline(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]

@@ -15,7 +15,8 @@ from arbor_orchestrator.search.kernel import Kernel, matern
 _SAMPLES = 6
 _VARIANCES = 5  # the hyperparameters that follow the weights
 _LEVEL_VARIANCE = 4  # of the mean of all scores, in units of their spread, as are the amplitudes
-_JITTER = 1e-6
+_JITTER = 1e-8
+_LEAST_NOISE_SHARE = 0.25  # no configuration is fitted more closely, though its repeats may agree more closely
 _DRIFT, _DRIFT_LAUNCHES = 0.15, 20  # the host's slow drift, as a share of the noise's variance, and how long it lasts
 
 # Log-normal priors on variances: the median's deviation, and the deviation of the variance's log.
@@ -129,7 +130,10 @@ class GaussianProcess:
         order = np.arange(len(trend))
         drift = _DRIFT * np.exp(-np.abs(order[:, None] - order) / _DRIFT_LAUNCHES)
         deviations = np.sqrt(readings.noise_shares)
+        slack = np.maximum(_LEAST_NOISE_SHARE - readings.noise_shares, 0)
+        repeats = np.all(readings.rows[:, None] == readings.rows, axis=2)
         self._noise_shape = (np.eye(len(order)) + drift) * np.outer(deviations, deviations)
+        self._noise_shape += repeats * np.sqrt(np.outer(slack, slack))
         self._same_device = (readings.devices[:, None] == readings.devices).astype(float)
         self._fixed = self._features @ self._features.T + _JITTER * np.eye(len(order))
 

@@ -15,7 +15,6 @@ _SPREAD = 0.15  # of the log gains, until launches show it
 _DOUBT = 0.7  # deviation of a value's expected gain, as a share of it
 _SHARED_DOUBT = 0.4  # and of all those gains together, or of a similar campaign's
 _LEAST_SPREAD = 0.05
-_LEAST_NOISE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,16 @@ def fit(data: Data) -> GaussianProcess:
 def _warp(logs: Floats) -> tuple[Floats, Floats]:
     """How much slower the slow launches were matters little, and would otherwise take most of the model's attention.
 
-    So the scores get a Box-Cox square root, and those under the median are drawn in on a log scale.
+    So the scores get a Box-Cox square root, and those under the median are drawn in on a log scale. That shrinks
+    their noise too, so each one's share of the noise's variance is returned beside it (the delta method).
     """
     scores = 2 * np.expm1(logs / 2)
     median = np.median(scores)
     spread = max(math.sqrt(np.mean((scores[scores >= median] - median) ** 2)), _LEAST_SPREAD)
     shortfall = np.maximum(median - scores, 0)
     drawn_in = scores + shortfall - spread * np.log1p(shortfall / spread)
-    return drawn_in, np.maximum(np.exp(logs), _LEAST_NOISE_SHARE)
+    slopes = np.exp(logs / 2) * spread / (spread + shortfall)
+    return drawn_in, slopes**2
 
 
 def _expectation(data: Data) -> Expectation:

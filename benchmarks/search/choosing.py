@@ -1,0 +1,46 @@
+"""How long the Orchestrator takes to choose among many knobs: `python -m benchmarks.search.choosing`."""
+
+import math
+import random
+import time
+from statistics import median
+
+from benchmarks.search.figures import show
+from tests.support.sim import Campaign
+from tests.support.world import World
+
+KNOBS = 140
+SHAPES = (["off", "on"], list("abc"), ["4", "8", "16", "32", "64"])
+LAUNCHES = 80
+
+
+class Timed(Campaign):
+    """Adds up all the decisions between one launch and the next."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.seconds = [0.0] * (LAUNCHES + 1)
+
+    def orchestrator(self):
+        launches, start = self.state.launches, time.process_time()
+        said = super().orchestrator()
+        self.seconds[launches] += time.process_time() - start
+        return said
+
+
+def main():
+    draw = random.Random(0)
+    knobs = {f"--k{number}": draw.choice(SHAPES) for number in range(KNOBS)}
+    gains = {(key, knobs[key][-1]): draw.uniform(1.05, 1.25) for key in draw.sample(sorted(knobs), 8)}
+    world = World(knobs, lambda settings: math.prod(gains.get(setting, 1) for setting in settings.items()), noise=0.01)
+    campaign = Timed(world, LAUNCHES).run()
+    answer = campaign.handed_back
+    share = (world.truth(answer) - 1) / (math.prod(gains.values()) - 1)
+    times = (f"{figure(campaign.seconds):.2f} s" for figure in (median, max))
+    idle = len(answer.items() - gains.keys())
+    header = "knobs", "launches", "median", "longest", "share of the best gain", "settings that do nothing"
+    show([header, (KNOBS, LAUNCHES, *times, f"{share:.0%}", f"{idle} of {len(answer)}")])
+
+
+if __name__ == "__main__":
+    main()
