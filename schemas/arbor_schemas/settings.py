@@ -4,6 +4,7 @@ A name is a flag's long form (`--parallel`), `env:NAME`, `prepare:STEP` for a pr
 option, or `patch:TASK-TITLE` for the patch that a task handed in.
 """
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -39,12 +40,18 @@ def number(value: Value | None) -> float | None:
         return None
 
 
+def meaning(value: Value) -> tuple[str, object]:
+    """Equal for two spellings of one value, such as 8 and 8.0, or `on` and `ON`."""
+    if isinstance(value, bool):
+        return "switch", value
+    amount = number(value)
+    if amount is not None and math.isfinite(amount):
+        return "number", amount
+    return "word", value.lower() if value.lower() in _SWITCH_WORDS else value
+
+
 def same(one: Value, other: Value) -> bool:
-    """Whether two spellings mean one value, as 8 and 8.0 do, or `on` and `ON`."""
-    if isinstance(one, bool) or isinstance(other, bool):
-        return one == other
-    both_numbers = number(one) is not None and number(one) == number(other)
-    return one == other or both_numbers or (one.lower() in _SWITCH_WORDS and one.lower() == other.lower())
+    return one == other or meaning(one) == meaning(other)
 
 
 def describe(change: Mapping[str, Value | None]) -> str:

@@ -103,7 +103,7 @@ def test_a_latency_goal_is_minimised():
     assert campaign.state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
 
 
-@pytest.mark.parametrize(("launch_seconds", "caught_by_a_screen"), [(60, True), (5, False)], ids=["cheap", "dear"])
+@pytest.mark.parametrize(("launch_seconds", "caught_by_a_screen"), [(60, True), (1.5, False)], ids=["cheap", "dear"])
 def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a_screen):
     def fault(measurement):
         slow = each_sample(lambda s: s._replace(done=s.done * 5))(measurement)
@@ -115,6 +115,18 @@ def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a
     assert broken(campaign.state) == ({"sweep"} if caught_by_a_screen else set())
     assert caught_by_a_screen or "loses at concurrency 1" in campaign.state.proposals[0].reason
     assert campaign.handed_back == {"--real": "on"}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_slight_loss_at_another_concurrency_is_not_handed_back(seed):
+    def fault(measurement):
+        slow = each_sample(lambda s: s._replace(done=s.done * 2 / 0.93))(measurement)
+        return reads(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
+
+    workload = Workload(concurrency=4, requests=4, sweep=(1,))
+    world = World({"--cheat": ["off", "on"]}, lambda s: 2 ** (s["--cheat"] == "on"), noise=0.01)
+    world.fault, world.options = lambda s, _: fault if s["--cheat"] == "on" else None, {"workload": workload}
+    assert simulate(world, seed=seed).handed_back == {}
 
 
 @pytest.mark.parametrize(("score", "kept"), [(0.795, True), (0.78, False)])

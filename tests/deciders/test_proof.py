@@ -29,11 +29,11 @@ def test_more_noise_buys_more_pairs():
         campaigns = (simulate(one_gain(1.2, noise), 40, seed) for seed in range(5))
         return sum(comparison.pairs for campaign in campaigns for comparison in campaign.state.comparisons)
 
-    assert pairs(0.005) == 10 < pairs(0.05) / 1.5
+    assert pairs(0.005) == 10 and pairs(0.08) > 15
 
 
 def test_a_slow_original_gets_a_lighter_load_in_whole_waves_and_both_arms_get_the_same():
-    options = {"workload": Workload(concurrency=4, requests=400), "budget": Budget(time=3600)}
+    options = {"workload": Workload(concurrency=4, requests=400, output_tokens=(256, 256)), "budget": Budget(time=3600)}
     state = simulate(one_gain(1.5, 0.01, options=options)).state
     requests = evidence.lighter_load(state)
     assert requests < 400 and requests % 4 == 0

@@ -9,9 +9,9 @@ from arbor_orchestrator.knowledge.recall import recall
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.knowledge import Context, experience, similarity
-from arbor_schemas.measurements import Telemetry
+from arbor_schemas.measurements import Telemetry, Usage
 from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, crash, each_sample, reads
+from tests.support.world import World, crash, each_run, each_sample, reads
 
 SWITCH = ["off", "on"]
 IDLE = {f"--idle{number}": SWITCH for number in range(4)}
@@ -59,7 +59,7 @@ def test_a_quiet_host_launches_no_configuration_twice_but_for_proof(seed):
 
 
 def test_a_value_that_only_restates_the_default_is_not_launched():
-    state = simulate(World({"--share": ["0.9", "0.90", "0.8"], "--fused": ["on", "ON"]}, noise=0.01)).state
+    state = simulate(World({"--share": ["0.9", "0.90", "0.8", ".80"], "--fused": ["on", "ON"]}, noise=0.01)).state
     assert {setting for trial in state.trials for setting in trial.settings.items()} == {("--share", "0.8")}
 
 
@@ -69,6 +69,13 @@ def test_a_value_that_can_never_be_measured_is_given_up():
     campaign = simulate(world, 50)
     assert sum("--odd" in trial.settings for trial in campaign.state.trials) <= 8
     assert campaign.handed_back == {"--real": "on"}
+
+
+def test_a_configuration_that_can_never_be_confirmed_gives_way_to_the_next_best():
+    world = World({"--mode": ["plain", "good", "odd"]}, lambda s: {"plain": 1, "good": 1.4, "odd": 2}[s["--mode"]])
+    spoilt = each_run(usage=Usage(generator=0.97))
+    world.fault = lambda s, trial: spoilt if s["--mode"] == "odd" and trial.order.purpose == "confirm" else None
+    assert simulate(world, 50).handed_back == {"--mode": "good"}
 
 
 @pytest.mark.parametrize("seed", range(4))

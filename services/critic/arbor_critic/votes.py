@@ -40,7 +40,8 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
 
 def _objections(state: State, comparison: Comparison, own: list[Trial]) -> Iterator[str]:
     yield from (f"trial {trial.id} was {trial.verdict}" for trial in own if faults.blamed(state, trial))
-    if comparison.purpose == "final":  # what follows was settled by the keep
+    if comparison.purpose == "final":  # the keep settled the rest, but one pair can miss a loss in the sweep
+        yield from _sweep_losses(state, comparison) if comparison.method > 1 else ()
         return
     yield from unchecked(state.spec.goal.accuracy, own)
     launches = evidence.launches_of(state, state.nodes[comparison.node].settings)
@@ -55,8 +56,15 @@ def _sweep_losses(state: State, comparison: Comparison) -> Iterator[str]:
         return
     usual = evidence.comparison_noise(state, comparison)
     for run, concurrency in enumerate(sweep, 1):
-        logs = evidence.differences(state, comparison, run)
+        logs = [log for swept in _alike(state, comparison) for log in evidence.differences(state, swept, run)]
         pooled = Noise(usual.squares + pvariance(logs) * len(logs) / 2, usual.freedom + len(logs) - 1)
         gain = evidence.interval(logs, _FALSE_SWEEP_VETO / len(sweep), pooled)
         if gain.high < 1 and gain.ratio < _TRIFLING_LOSS:
             yield f"it loses at concurrency {concurrency}: {gain}"
+
+
+def _alike(state: State, comparison: Comparison) -> list[Comparison]:
+    """Itself, and the confirmations before it of the same two nodes."""
+    nodes = comparison.node, comparison.against
+    earlier = (other for other in state.comparisons[: comparison.id] if other.purpose == "confirm")
+    return [comparison, *(other for other in earlier if (other.node, other.against) == nodes)]

@@ -82,6 +82,10 @@ class Turn:
     def _scaled(self, settings: Settings, seconds: float) -> float:
         return seconds * self.launch_seconds(settings) / max(self.launch_seconds({}), 1e-3)
 
+    def arm_seconds(self, settings: Settings) -> float:
+        """Of a launch in a comparison."""
+        return self.launch_seconds(settings) + self.sweep_seconds(settings)
+
     def screen_seconds(self, settings: Settings) -> float:
         extras = self.sweep_seconds(settings) + self.task_seconds(settings) if self.strict else 0
         return self.launch_seconds(settings) + self.probe_seconds(settings) + extras

@@ -1,11 +1,11 @@
 """What the playbook specialist says: the actions for each baseline, and the change for each brief."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from arbor_schemas.actions import Action
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
-from arbor_schemas.settings import difference
+from arbor_schemas.settings import Value, difference, meaning
 from arbor_schemas.spec import Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
@@ -13,6 +13,7 @@ from arbor_specialists import playbook
 
 SOURCE = "playbook"
 _KNOB_RISK = 0.03  # that one of a listed knob's values crashes, and that one does harm
+_LEAST_RISK = 0.001  # of one value
 
 
 def offers(state: State) -> list[ActionsOffered]:
@@ -62,9 +63,18 @@ def _knobs(state: State, survey: Survey) -> list[Action]:
     """The user's own knobs. Nothing is known of them, so each is its own category."""
     actions = []
     for knob in state.spec.knobs:
-        key, risk = survey.canonical(knob.key), _KNOB_RISK / max(2, len(knob.values))
-        actions += [Action(key=key, value=v, category=key, crash_risk=risk, accuracy_risk=risk) for v in knob.values]
+        key, values = survey.canonical(knob.key), _distinct(knob.values)
+        risk = max(round(_KNOB_RISK / max(2, len(values)), 3), _LEAST_RISK)
+        actions += [Action(key=key, value=v, category=key, crash_risk=risk, accuracy_risk=risk) for v in values]
     return actions
+
+
+def _distinct(values: Sequence[Value]) -> list[Value]:
+    """The first spelling of each, as of 2 and 2.0."""
+    spellings: dict[object, Value] = {}
+    for value in values:
+        spellings.setdefault(meaning(value), value)
+    return list(spellings.values())
 
 
 def _possible(state: State, action: Action) -> bool:

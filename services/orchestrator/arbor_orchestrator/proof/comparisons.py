@@ -34,7 +34,7 @@ def next_launch(turn: Turn, comparison: Comparison, held_back: int = 0) -> Trial
     arm = _next_arm(turn, comparison)
     if _lone_arm(state, comparison):
         return arm if turn.affords(1 + held_back, 0) else None
-    both = sum(turn.launch_seconds(state.nodes[node].settings) for node in (comparison.node, comparison.against))
+    both = sum(turn.arm_seconds(state.nodes[node].settings) for node in (comparison.node, comparison.against))
     return arm if turn.affords(2 + len(running) + held_back, both) else None  # half a pair shows nothing
 
 
@@ -66,8 +66,7 @@ def _next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
     else:
         begun = len(evidence.pairs(state, comparison)) + len(under_way(state, comparison))
         node, pairing = (comparison.against if begun % 2 else comparison.node), {}
-    confirming = comparison.purpose == "confirm"
-    probe = confirming and node == comparison.node and not _probed(state, comparison)
+    probe = comparison.purpose == "confirm" and node == comparison.node and not _probed(state, comparison)
     return turn.order(
         node,
         comparison.purpose,
@@ -75,7 +74,7 @@ def _next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
         comparison=comparison.id,
         probe=probe,
         thorough=probe,
-        sweep=confirming and bool(state.spec.workload.sweep),
+        sweep=bool(state.spec.workload.sweep),
         **pairing,
     )
 

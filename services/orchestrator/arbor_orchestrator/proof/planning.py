@@ -16,6 +16,7 @@ from arbor_schemas.state import ROOT
 
 _DESIGNS = ((1, 1), (1, 2), (2, 2), (2, 3), (2, 4), (3, 4), (3, 6), (4, 8), (6, 10))  # pairs to confirm, and to compare
 _MOST_FINAL_PAIRS = 10
+_FEWEST_LAUNCHES = 4  # a pair for each
 _SMALLEST_GAIN = 0.01  # in logs, that is worth a proof
 _LEAST_POWER = 0.2  # for a proof to be begun
 _LEAST_POWER_AFTER_KEEP = 0.6  # it may take launches from the final comparison of what is kept
@@ -92,7 +93,7 @@ def _design(turn: Turn, outlook: Outlook, search_price: float, most_launches: fl
     alpha, designs = evidence.alpha_spending(turn.state), []
     for confirm, final in _DESIGNS:
         cost = _proof_cost(turn, outlook.settings, confirm, final)
-        if turn.affords(cost.launches, cost.seconds / _SLACK) and cost.launches <= max(most_launches, 4):
+        if turn.affords(cost.launches, cost.seconds / _SLACK) and cost.launches <= max(most_launches, _FEWEST_LAUNCHES):
             confirmed = _power(gain, outlook.doubt, noise, confirm, confirm, alpha)
             compared = _power(outlook.over_original, outlook.doubt, noise, final, confirm + final, HEADLINE)
             designs.append(Design(confirm, final, confirmed * compared))
@@ -116,7 +117,8 @@ def _powered_final_pairs(turn: Turn, outlook: Outlook) -> int:
 
 def _power(gain: float, doubt: float, noise: float, pairs: int, all_pairs: int, tail: float) -> float:
     """That `pairs` show the gain by Student's t, where the noise is known from `all_pairs`."""
-    freedom, error = 2 * all_pairs + 0.5, _error(noise, pairs)
+    freedom = 2 * all_pairs + 0.5  # about, with the screen and the calibration
+    error = _error(noise, pairs)
     spread = math.hypot(error, doubt)
     bar = stdtrit(freedom, 1 - tail) * error / spread
     return 1 - float(nctdtr(freedom, min(max(gain / spread, 0), 30), bar))
@@ -139,12 +141,12 @@ def _may_be_spoiled(turn: Turn) -> bool:
 
 
 def _proof_cost(turn: Turn, settings: Settings, confirm: int, final: int) -> Cost:
-    """Every pair of the confirmation runs the sweep, and the first checks accuracy."""
+    """The confirmation's first launch also checks accuracy."""
     baseline = turn.state.nodes[turn.state.baseline].settings
-    sweeps = confirm * (turn.sweep_seconds(settings) + turn.sweep_seconds(baseline))
-    checks = Cost(0, _SLACK * (sweeps + turn.probe_seconds(settings) + turn.task_seconds(settings)))
+    checks = Cost(0, _SLACK * (turn.probe_seconds(settings) + turn.task_seconds(settings)))
     return _pairs_cost(turn, settings, baseline, confirm).plus(checks).plus(_pairs_cost(turn, settings, {}, final))
 
 
 def _pairs_cost(turn: Turn, settings: Settings, against: Settings, pairs: int) -> Cost:
-    return Cost(2 * pairs, _SLACK * pairs * (turn.launch_seconds(settings) + turn.launch_seconds(against)))
+    seconds = sum(turn.arm_seconds(arm) for arm in (settings, against))
+    return Cost(2 * pairs, _SLACK * pairs * seconds)

@@ -19,6 +19,7 @@ EXPLORATION = 0.0002  # C; h is in log gain for each launch of the original, so 
 # still to come, the model's deviations are therefore inflated, and the penalty on each setting is waived.
 _OPTIMISM, _THRIFT_POWER = 4, 3
 
+_LONGEST_TITLE = 4000  # several must fit in one event
 _CHEAPEST = 0.05  # a launch, in launches of the original
 
 
@@ -82,9 +83,10 @@ class Acquisition:
 
     def scores(self, configurations: list[Settings]) -> tuple[Score, ...]:
         terms = self.terms(self._belief.grid.levels(configurations))._asdict()
+        titles = [describe(settings)[:_LONGEST_TITLE] or "original" for settings in configurations]
         return tuple(
-            Score(action=describe(settings) or "original", **{name: float(term[n]) for name, term in terms.items()})
-            for n, settings in enumerate(configurations)
+            Score(action=title, **{name: float(term[n]) for name, term in terms.items()})
+            for n, title in enumerate(titles)
         )
 
     def _expected_improvement(self, rows: Levels) -> Floats:

@@ -16,7 +16,8 @@ from arbor_schemas.actions import Score
 from arbor_schemas.settings import Settings
 
 THRESHOLD = 2e-5  # a launch that promises less is not made
-_ABLATION_SHARE = 0.2  # of all the screens, at most, that are set aside for ablations
+_ABLATION_SHARE = 0.2  # of all the screens, at most, that are set aside for ablations; but one at least,
+_TOO_FEW = 2  # unless there are only this many
 _DOOMED = 0.95  # a risk at which no gain is worth a launch
 _TOLERANCE = 0.5  # of the highest h, that the first screen may give up for variety;
 _SCREENS_A_KNOB = 2  # after this many, or at the last, it gives up none
@@ -44,7 +45,8 @@ class Chooser:
     def choose(self) -> Choice | None:
         """None once nothing is left to learn."""
         steps: list[Callable[[], Choice | None]] = [self._explore, self._cover, self._ablate, self._repeat]
-        if self._screens_left <= min(self._answer.ablations_wanted + 1, _ABLATION_SHARE * self._screens):
+        set_aside = max(_ABLATION_SHARE * self._screens, self._screens > _TOO_FEW)
+        if self._screens_left <= min(self._answer.ablations_wanted + 1, set_aside):
             steps[:0] = [self._ablate, self._step_once]
         return next(filter(None, (step() for step in steps)), None)
 

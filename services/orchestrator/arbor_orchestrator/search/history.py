@@ -7,7 +7,7 @@ from arbor_schemas import faults
 from arbor_schemas.evidence import measured
 from arbor_schemas.metrics import divergence
 from arbor_schemas.settings import Settings
-from arbor_schemas.state import State, Trial
+from arbor_schemas.state import Comparison, State, Trial
 
 _BORDER = 0.2  # of the limit on KL, within which probes of one configuration can fall on either side
 
@@ -35,7 +35,8 @@ class History:
         trials = [trial for trial in self._state.trials if trial.id not in self._excused]
         crashed = [t for t in trials if t.verdict == "crashed" and faults.blamed(self._state, t)]
         unmeasurable = [t for t in trials if self._given_up(t) and t.review and "budget" not in t.rules]
-        return _distinct([trial.settings for trial in crashed + unmeasurable])
+        unconfirmable = [self._state.nodes[c.node].settings for c in self._state.comparisons if self._spoils(c)]
+        return _distinct([trial.settings for trial in crashed + unmeasurable] + unconfirmable)
 
     @cached_property
     def refused(self) -> list[Settings]:
@@ -79,6 +80,14 @@ class History:
             return False
         closed = self._state.nodes[trial.order.node].outcome == "reverted"
         return closed and trial.order.node not in self._judged_nodes
+
+    def _spoils(self, comparison: Comparison) -> bool:
+        """Its candidate's launches could never be believed, and the node was closed for that."""
+        state = self._state
+        own = [state.trials[n] for n in comparison.trials if state.trials[n].order.node == comparison.node]
+        recent = [trial.verdict for trial in own if trial.id >= state.watched_from]
+        closed = state.nodes[comparison.node].outcome == "reverted"
+        return closed and "sound" not in recent and recent.count("faulty") > 1
 
     @cached_property
     def _judged_nodes(self) -> set[int]:

@@ -4,6 +4,7 @@ A failure has a cause, which is one condition or two, such as `--batch >= 64` an
 a clean launch is ruled out. The others share the blame, by belief propagation over noisy ORs.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from arbor_orchestrator.search.grid import ORIGINAL, Floats, Grid, Knob, Levels
 
 _PAIRS = 0.08  # causes of two conditions that are expected for each knob
 _BOUND = 0.02  # chance that an ordered knob fails above some value, and likewise under one
+_MOST_BOUNDS = 16  # of each kind, on one knob
 _STRAY = 0.001  # that a launch fails for no such cause
 _CONVICTION = 2  # causes that a category's prior is worth
 _CERTAIN = 0.999
@@ -119,7 +121,8 @@ def _bounds(knob: Knob) -> list[tuple[Floats, float]]:
     if not knob.ordered:
         return []
     steps = np.unique(knob.positions[~np.isnan(knob.positions)])
-    share = 1 / (len(steps) - 1)
+    steps = steps[:: math.ceil(len(steps) / _MOST_BOUNDS)]
+    share = 1 / max(1, len(steps) - 1)
     at_least = [(knob.positions >= step, share) for step in steps[1:]]
     at_most = [(knob.positions <= step, share) for step in steps[:-1]]
     return at_least + at_most

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -96,10 +97,14 @@ class Space:
             rows[np.ix_(lacking, grid.owners[first])] = grid.slot_levels[first]
             for slots in map(self._prerequisites, variants):
                 needed[np.ix_(self._holds(rows, [slot, *slots]), grid.owners[slots])] = True
-        offered = np.isin(np.arange(len(grid.slots)), list(self._variants))
-        prerequisite = np.isin(np.arange(len(grid.slots)), [s for a in self.actions for s in self._prerequisites(a)])
-        rows[(prerequisite & ~offered)[rows + grid.offsets] & ~needed] = ORIGINAL
+        rows[self._only_prerequisites[rows + grid.offsets] & ~needed] = ORIGINAL
         return rows
+
+    @cached_property
+    def _only_prerequisites(self) -> Mask:
+        """The slots that some action needs, and that are no action themselves."""
+        slots = {slot for action in self.actions for slot in self._prerequisites(action)} - self._variants.keys()
+        return np.isin(np.arange(len(self.grid.slots)), list(slots))
 
     def allows(self, rows: Levels) -> Mask:
         """Outside every constraint, and with the prerequisites of each action in them."""
