@@ -207,3 +207,7 @@ def test_a_region_is_a_conjunction_and_compares_numbers_as_numbers():
 def test_a_difference_applied_gives_the_new_settings():
     old, new = {"--a": "1", "--b": True}, {"--a": "2", "--c": False}
     assert apply(old, difference(old, new)) == new
+
+
+def test_the_constants_that_stored_comparisons_rest_on_are_unchanged():
+    assert (evidence.HEADLINE, evidence.FALSE_KEEPS, evidence.LEAST_NOISE) == (0.025, 0.1, 0.002)
