@@ -19,7 +19,7 @@
   large: [--parallel]
   with: [--kv-unified]
 
-- says: (allocate|alloc).*(kv.?cache|KV buffer)
+- says: (allocate|alloc).*(kv.?cache|KV buffer)|ggml_.*(failed to allocate|insufficient memory)
   large: [--ctx-size]
 
 - says: max_num_batched_tokens \(\d+\) (must be greater|is smaller)|larger than max_num_batched_tokens
