@@ -36,7 +36,8 @@ def main():
     campaign = Timed(world, LAUNCHES).run()
     answer = campaign.handed_back
     share = (world.truth(answer) - 1) / (math.prod(gains.values()) - 1)
-    times = (f"{figure(campaign.seconds):.2f} s" for figure in (median, max))
+    choices = [campaign.seconds[trial.id] for trial in campaign.state.trials if trial.order.purpose == "screen"]
+    times = (f"{figure(choices):.2f} s" for figure in (median, max))
     idle = len(answer.items() - gains.keys())
     header = "knobs", "launches", "median", "longest", "share of the best gain", "settings that do nothing"
     show([header, (KNOBS, LAUNCHES, *times, f"{share:.0%}", f"{idle} of {len(answer)}")])
