@@ -18,17 +18,17 @@ import typer
 from huggingface_hub import snapshot_download
 from scipy import stats
 
-from arbor_cli import programs
-from arbor_cli.demo import model
-from arbor_cli.errors import Failed
-from arbor_cli.programs.cache import say
+from arbor_cli.local import programs
+from arbor_cli.local.demo import model
+from arbor_cli.local.programs.cache import print_progress
 from arbor_eventstore.artifacts import Held
 from arbor_profiler import server, trial
-from arbor_profiler.output import Output
-from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import Secrets
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.output import Output
+from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.survey import survey
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
+from arbor_schemas.errors import Failed
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Run
 from arbor_schemas.settings import Settings
@@ -95,14 +95,16 @@ async def launches(workload: Workload, settings: Settings, pairs: int, folder: P
     spec = Spec(serve=Serve(command=command), workload=workload)
     tokenizer = Path(snapshot_download(model.REPOSITORY, allow_patterns=model.FILES))
     rig = Rig(spec, await survey(spec), settings, tokenizer, folder)
-    say(f"llama.cpp {rig.survey.version}, GuideLLM {guidellm.VERSION}")
+    print_progress(f"llama.cpp {rig.survey.version}, GuideLLM {guidellm.VERSION}")
     tools = [("Arbor", rig.arbor), ("GuideLLM", rig.guidellm)]
     found: dict[str, list[Launch]] = {name: [] for name, _ in tools}
     for seed in range(pairs):
         for name, tool in reversed(tools) if seed % 2 else tools:  # so that drift favours neither
             found[name].append(await undisturbed(partial(tool, seed)))
             run = found[name][-1].figures
-            say(f"{seed + 1} {name:8} {run.throughput:.1f} tokens/s, TTFT {run.ttft:.3f} s, TPOT {run.tpot:.4f} s")
+            print_progress(
+                f"{seed + 1} {name:8} {run.throughput:.1f} tokens/s, TTFT {run.ttft:.3f} s, TPOT {run.tpot:.4f} s"
+            )
     return found
 
 

@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from arbor_critic.diagnosis import diagnose
+from arbor_critic.root_cause.diagnosis import diagnose
 
 SIZE = 100_000_000
 FAULT = b"\nRuntimeError: CUDA error: an illegal memory access was encountered\nKilled\n"

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from arbor_cli.errors import BadInput, Failed
-from arbor_cli.programs import cache
+from arbor_cli.local.programs import cache
+from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.spec import Workload
 
 VERSION = "0.8.1"
@@ -104,7 +104,7 @@ def _tokens(request: dict[str, Any]) -> Tokens:
 
 
 def _fill(draft: Path) -> None:
-    cache.say(f"Installing GuideLLM {VERSION}")
+    cache.print_progress(f"Installing GuideLLM {VERSION}")
     _run("venv", [sys.executable, "-m", "venv", draft])
     _run("pip", [draft / "bin/python", "-m", "pip", "install", f"guidellm=={VERSION}", f"torch=={_TORCH}"])
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import psutil
 
-from arbor_cli.errors import Failed
-from arbor_cli.programs.cache import say
+from arbor_cli.local.programs.cache import print_progress
+from arbor_schemas.errors import Failed
 
 _SHARE = 0.025  # of the machine, that other processes may use
 _TRIES = 8
@@ -25,7 +25,7 @@ async def undisturbed(work: Callable[[], Awaitable[T]]) -> T:
         share = (_others() - before) / (time.monotonic() - start) / (os.cpu_count() or 1)
         if share <= _SHARE:
             return result
-        say(f"Other processes used {share:.0%} of the machine; measuring again")
+        print_progress(f"Other processes used {share:.0%} of the machine; measuring again")
         await asyncio.sleep(2)
     raise Failed("The machine stayed busy. Stop other work, and run this again.")
 

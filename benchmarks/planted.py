@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.profiler.bench import SERVER
+from tests.services.profiler.bench import SERVER
 from tests.support.terminal import ARBOR
 
 FAULTS = {

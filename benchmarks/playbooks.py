@@ -17,11 +17,11 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from arbor_profiler import render
+from arbor_profiler.command import render
 from arbor_profiler.engines import ENGINES
-from arbor_profiler.output import Output
-from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import Secrets
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.output import Output
+from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.survey import survey
 from arbor_schemas.settings import Settings
 from arbor_schemas.spec import Serve, Spec, Workload

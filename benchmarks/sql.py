@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from arbor_cli.embedded.broker import Broker
-from arbor_cli.embedded.home import Home
+from arbor_cli.connection import Connector
+from arbor_cli.home import Home
 from arbor_cli.view.text import print_table
 from arbor_schemas.spec import Workload
 from benchmarks.scale.long_log import grown
@@ -52,11 +52,11 @@ def _model(seed):
 def measure(messages):
     with TemporaryDirectory() as folder:
         home, stored = adopt(Home(Path(folder))), len(messages) - _HELD_BACK
-        with Broker(home).joined() as broker:
+        with Connector.open(home) as broker:
             store(broker, messages[:stored])
         first, row = _timed(home, stored)
         again, after = [_timed(home, stored)[0] for _ in range(_REPEATS)], []
-        with Broker(home).joined() as broker:
+        with Connector.open(home) as broker:
             for start in range(stored, len(messages), _NEWS):
                 store(broker, messages[start : start + _NEWS])
                 after.append(_timed(home, start + _NEWS)[0])

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from arbor_cli import programs
-from arbor_cli.demo import model
-from arbor_llm.client import KEYS
+from arbor_cli.local import programs
+from arbor_cli.local.demo import model
+from arbor_common.claude.client import KEYS
 from arbor_profiler.source import sandbox
 from tests.support.claude import KEY, ScriptedClaude
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, geometric_mean, stdev
 
-from arbor_cli.programs import cache
+from arbor_cli.local.programs import cache
 from arbor_cli.view.text import print_table
 from arbor_schemas.settings import describe
 from arbor_schemas.spec import Accuracy

@@ -13,9 +13,9 @@ from pydoc_data.topics import topics
 from huggingface_hub import hf_hub_download
 
 from arbor_cli.campaign_file.commands import option
-from arbor_cli.programs.cache import say
+from arbor_cli.local.programs.cache import print_progress
 from arbor_profiler import server
-from arbor_profiler.process import Launcher
+from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.measurements import Command
 from arbor_schemas.survey import Survey
 from benchmarks import guidellm
@@ -45,7 +45,7 @@ def speeds(answers, rounds):
         for setting in due:
             found[setting].append([read[setting], read[None]])
             files[setting].write_text(json.dumps(found[setting]))
-            say(f"GuideLLM, {setting.folder.name}: {read[setting]:.1f} tokens/s against {read[None]:.1f}")
+            print_progress(f"GuideLLM, {setting.folder.name}: {read[setting]:.1f} tokens/s against {read[None]:.1f}")
     return {setting: pairs[:rounds] for setting, pairs in found.items()}
 
 

@@ -12,10 +12,10 @@ from functools import partial
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from arbor_cli.programs.cache import say
+from arbor_cli.local.programs.cache import print_progress
 from arbor_profiler import trial
 from arbor_profiler.survey import survey
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import describe
@@ -98,4 +98,4 @@ def _try(rig, study, knobs, seconds):
     asked.set_user_attr("command", found.command and found.command.model_dump())
     asked.set_user_attr("seconds", found.seconds)
     study.tell(asked, score)
-    say(f"{asked.number} {score:.1f} tokens/s: {describe(settings) or 'original'}")
+    print_progress(f"{asked.number} {score:.1f} tokens/s: {describe(settings) or 'original'}")

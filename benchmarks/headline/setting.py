@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from arbor_cli import campaign_file
-from arbor_cli.demo import model
+from arbor_cli.local.demo import model
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Settings
 from arbor_schemas.spec import Spec

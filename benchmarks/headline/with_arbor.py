@@ -5,11 +5,12 @@ import json
 import os
 import subprocess
 
-from arbor_cli import programs
-from arbor_cli.exports.reading import read
-from arbor_profiler.process import Launcher
+from arbor_cli.local import programs
+from arbor_eventstore.export.reading import read
+from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.source.builds import Builds
-from arbor_schemas import evidence, summary
+from arbor_schemas.analysis import evidence
+from arbor_schemas.views import summary
 from benchmarks.headline.setting import Answer
 from tests.support.terminal import ARBOR
 

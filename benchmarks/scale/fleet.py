@@ -8,7 +8,7 @@ import time
 from itertools import pairwise
 from statistics import median
 
-from arbor_schemas.fold import parse
+from arbor_schemas.protocol.fold import parse
 from benchmarks.scale import server
 from benchmarks.scale.services import Services
 from tests.support.deployment import Deployment

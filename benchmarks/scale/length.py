@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack
 from statistics import median
 
 from arbor_cli.deployment import fleet
-from arbor_eventstore.link import Link
+from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.log import SIGNATURE
-from arbor_schemas.author import Author
-from arbor_schemas.fold import Ledger, parse
+from arbor_schemas.protocol.author import Author
+from arbor_schemas.protocol.fold import Ledger, parse
 from benchmarks.scale.long_log import grown
 from benchmarks.scale.services import Services
 from tests.support.deployment import Deployment
@@ -45,13 +45,13 @@ async def _publish(deployment, campaign):
     members = {role: fleet.load(deployment.enroll(role, role)) for role in ROLES}
     authors, known = {role: Author(member.identity, role) for role, member in members.items()}, Ledger("long")
     async with AsyncExitStack() as stack:
-        links = {role: await stack.enter_async_context(Link(member)) for role, member in members.items()}
+        links = {role: await stack.enter_async_context(Connection(member)) for role, member in members.items()}
         for envelope, event in map(parse, campaign.entries):
             identity = members[role := envelope.author].identity
             event = event.model_copy(update={"root_key": identity.root_key}) if role == "operator" else event
             subject, data, signature = authors[role].write(known, event)
             await links[role].store(subject, data, {SIGNATURE: signature})
-            known = known.but(members=known.members.set(role, identity.certificate))
+            known = known.replace(members=known.members.set(role, identity.certificate))
 
 
 async def _restarts(deployment, services):

@@ -4,7 +4,7 @@ import random
 
 from arbor_schemas import events as e
 from arbor_schemas.actions import Brief, Score
-from arbor_schemas.evidence import calibrations
+from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.spec import Budget, Workload
 from arbor_specialists.decide import build
 from benchmarks.search.families import make

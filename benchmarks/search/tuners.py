@@ -2,7 +2,7 @@
 
 import sys
 
-from arbor_schemas.knowledge import experience
+from arbor_schemas.views.knowledge import experience
 from benchmarks.search import peers
 from tests.support.sim import Campaign
 

@@ -7,11 +7,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from arbor_cli.commands import auditing, deploying, operating, reading, seeing, services, tools
-from arbor_cli.errors import BadInput, Failed, Interrupted
+from arbor_cli.commands import deployment
+from arbor_cli.commands.campaign import arguments as campaign
+from arbor_cli.commands.exports import arguments as exports
+from arbor_cli.commands.history import arguments as history
+from arbor_cli.commands.reports import arguments as reports
+from arbor_cli.commands.serve import arguments as serve
+from arbor_cli.commands.tools import arguments as tools
+from arbor_schemas.errors import BadInput, Failed, Interrupted
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in operating, reading, seeing, auditing, tools, deploying, services:
+for group in campaign, history, reports, exports, tools, deployment, serve:
     app.add_typer(group.app)
 
 
@@ -44,5 +50,5 @@ def main() -> None:
 def _leave(error: Exception, code: int) -> NoReturn:
     from arbor_cli.view import text
 
-    text.say(*f"arbor: {error}".split("\n"))
+    text.print_notice(*f"arbor: {error}".split("\n"))
     sys.exit(code)

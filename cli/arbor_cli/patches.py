@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from arbor_cli.embedded.home import Home
+from arbor_cli.home import Home
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
-from arbor_schemas.summary import best_node
+from arbor_schemas.views.summary import best_node
 
 
 async def fetch(log: Log, state: State) -> str | None:

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from arbor_eventstore.link import Link, payload
-from arbor_eventstore.streams import ARTIFACT_SUBJECT, ARTIFACTS
+from arbor_eventstore.broker.connection import Connection, payload
+from arbor_eventstore.broker.streams import ARTIFACT_SUBJECT, ARTIFACTS
 
 _CHUNK = 512 * 1024
 _INDEX = re.compile(rb"chunks( [1-9]\d{0,17})+")
@@ -41,12 +41,12 @@ class Held:
 
 
 class Artifacts:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     async def put(self, data: bytes) -> str:
         if await self._find(digest := _digest(data)) is None:
-            await self._link.store(
+            await self._connection.store(
                 f"{ARTIFACT_SUBJECT}.{digest}", data if len(data) <= _CHUNK else await self._cut(data)
             )
         return digest
@@ -59,7 +59,7 @@ class Artifacts:
     async def _cut(self, data: bytes) -> bytes:
         index = b"chunks"
         for start in range(0, len(data), _CHUNK):
-            index += b" %d" % await self._link.store(f"{ARTIFACT_SUBJECT}.chunk", data[start : start + _CHUNK])
+            index += b" %d" % await self._connection.store(f"{ARTIFACT_SUBJECT}.chunk", data[start : start + _CHUNK])
         return index
 
     async def _find(self, digest: str) -> bytes | None:
@@ -72,18 +72,20 @@ class Artifacts:
 
     async def _candidates(self, subject: str) -> AsyncIterator[bytes]:
         """The newest, which the broker finds at once; then the others."""
-        if not (newest := await self._link.message(ARTIFACTS, last_by_subj=subject)):
+        if not (newest := await self._connection.message(ARTIFACTS, last_by_subj=subject)):
             return
         yield payload(newest)
         after = 0
-        while (found := await self._link.message(ARTIFACTS, seq=after + 1, next_by_subj=subject)) and (
+        while (found := await self._connection.message(ARTIFACTS, seq=after + 1, next_by_subj=subject)) and (
             after := found["seq"]
         ) < newest["seq"]:
             yield payload(found)
 
     async def _join(self, index: bytes) -> bytes:
         sequences = sorted(set(map(int, index.split()[1:])))  # each once, so junk is no larger than what is stored
-        return b"".join([payload(await self._link.message(ARTIFACTS, seq=sequence) or {}) for sequence in sequences])
+        return b"".join(
+            [payload(await self._connection.message(ARTIFACTS, seq=sequence) or {}) for sequence in sequences]
+        )
 
 
 def _digest(data: bytes) -> str:

@@ -14,11 +14,11 @@ from datetime import datetime
 
 from nats.errors import Error as NatsError
 
+from arbor_eventstore.broker.connection import Connection, LogUnavailable
+from arbor_eventstore.broker.streams import LOG
+from arbor_eventstore.broker.wire import Frame
 from arbor_eventstore.clock import Clock
-from arbor_eventstore.link import Link, LogUnavailable
-from arbor_eventstore.streams import LOG
-from arbor_eventstore.wire import Frame
-from arbor_schemas.signing import Entry
+from arbor_schemas.protocol.signing import Entry
 
 SIGNATURE = "Arbor-Signature"
 _SIGNED = re.compile(rb"\r\n%b: *([0-9a-fA-F]{128})\r\n" % SIGNATURE.encode())
@@ -34,38 +34,40 @@ _RECONNECTED: Frame = (b"", b"", b"reconnected", b"")
 
 
 class Feed:
-    def __init__(self, link: Link, clock: Clock, subjects: str, receive: Callable[[int, Entry], None]) -> None:
+    def __init__(
+        self, connection: Connection, clock: Clock, subjects: str, receive: Callable[[int, Entry], None]
+    ) -> None:
         self.sequence = 0  # in the stream, of the last entry received
-        self._link, self._clock, self._subjects, self._receive = link, clock, subjects, receive
+        self._connection, self._clock, self._subjects, self._receive = connection, clock, subjects, receive
         self._delivered = 0  # by the current consumer
         self._attempts = 0  # to create the next one
 
     async def last(self) -> int:
         """The sequence at which the feed has caught up."""
-        message = await self._link.message(LOG, last_by_subj=self._subjects)
+        message = await self._connection.message(LOG, last_by_subj=self._subjects)
         return int(message["seq"]) if message else 0
 
     async def run(self, started: Callable[[], None]) -> None:
-        while not self._link.refusal:
+        while not self._connection.refusal:
             try:
                 async with self._consumer() as (pull, inbox, frames):
                     started()
                     usable, retirement = True, time.monotonic() + _LIFETIME
                     while usable and time.monotonic() < retirement:
-                        await self._link.wire.publish(pull, _PULL, reply=inbox)
+                        await self._connection.client.publish(pull, _PULL, reply=inbox)
                         usable = await self._take(frames)
             except (NatsError, TimeoutError) as error:
-                self._link.note(error)
+                self._connection.note(error)
                 await asyncio.sleep(0.2)
-        raise LogUnavailable(self._link.refusal)
+        raise LogUnavailable(self._connection.refusal)
 
     @asynccontextmanager
     async def _consumer(self) -> AsyncIterator[tuple[str, str, asyncio.Queue[Frame]]]:
-        wire, api, frames = self._link.wire, f"{self._link.api}.CONSUMER", asyncio.Queue[Frame]()
+        wire, api, frames = self._connection.client, f"{self._connection.api}.CONSUMER", asyncio.Queue[Frame]()
         await self._create(name := secrets.token_hex(16))
         subscription = await wire.subscribe(f"{wire.new_inbox()}.{secrets.token_hex(16)}")
         wire.taps[subscription._id] = frames.put_nowait
-        self._link.on_reconnect = lambda: frames.put_nowait(_RECONNECTED)
+        self._connection.on_reconnect = lambda: frames.put_nowait(_RECONNECTED)
         try:
             yield f"{api}.MSG.NEXT.{LOG}.{name}", subscription.subject, frames
         finally:
@@ -86,9 +88,9 @@ class Feed:
             "mem_storage": True,
         }
         request, asked = json.dumps({"stream_name": LOG, "config": config}).encode(), time.monotonic()
-        self._attempts += self._link.wire.is_connected
+        self._attempts += self._connection.client.is_connected
         wait = min(0.25 * self._attempts, 10)  # short at first: a cluster may place it on a server that has died
-        info = await self._link.ask(f"{self._link.api}.CONSUMER.CREATE.{LOG}.{name}", request, wait)
+        info = await self._connection.ask(f"{self._connection.api}.CONSUMER.CREATE.{LOG}.{name}", request, wait)
         self._clock.witness(datetime.fromisoformat(info["created"]).timestamp(), asked)
         self._delivered = self._attempts = 0
 

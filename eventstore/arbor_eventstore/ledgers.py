@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from arbor_eventstore.snapshots import Snapshot
 from arbor_schemas.events import Event, MemberRevoked
-from arbor_schemas.fold import Ledger, fold, parse
-from arbor_schemas.rules.base import Void
-from arbor_schemas.signing import Entry, Envelope
+from arbor_schemas.protocol.fold import Ledger, fold, parse
+from arbor_schemas.protocol.rules.base import Void
+from arbor_schemas.protocol.signing import Entry, Envelope
 from arbor_schemas.state import State
 
 MEMBERS = "members"  # the log that holds the deployment's revocations

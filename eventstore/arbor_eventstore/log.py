@@ -10,17 +10,18 @@ from pathlib import Path
 
 from nats.aio.client import Client
 
-from arbor_eventstore import snapshots, streams
+from arbor_eventstore import snapshots
 from arbor_eventstore.artifacts import Artifacts
+from arbor_eventstore.broker import streams
+from arbor_eventstore.broker.connection import Connection, LogUnavailable, end, payload
+from arbor_eventstore.broker.credentials import Credentials
 from arbor_eventstore.clock import Clock
-from arbor_eventstore.credentials import Credentials
 from arbor_eventstore.feed import SIGNATURE, Feed
 from arbor_eventstore.ledgers import MEMBERS, Ledgers
-from arbor_eventstore.link import Link, LogUnavailable, end, payload
-from arbor_schemas.author import Author
 from arbor_schemas.events import Event
-from arbor_schemas.fold import Ledger
-from arbor_schemas.signing import SUBJECT, Entry
+from arbor_schemas.protocol.author import Author
+from arbor_schemas.protocol.fold import Ledger
+from arbor_schemas.protocol.signing import SUBJECT, Entry
 from arbor_schemas.state import State
 
 __all__ = ["MEMBERS", "SIGNATURE", "Log", "LogUnavailable", "connect"]
@@ -39,12 +40,14 @@ class _Sent:
 
 
 class Log:
-    def __init__(self, author: Author, link: Link, client: Client, kept: Ledgers, on_entry: OnEntry | None) -> None:
+    def __init__(
+        self, author: Author, connection: Connection, client: Client, kept: Ledgers, on_entry: OnEntry | None
+    ) -> None:
         self.author = author
         self.client = client  # for calls between members; in a deployment it has no way to the streams
         self.ledgers = kept.all
-        self.artifacts = Artifacts(link)
-        self._link, self._kept, self._on_entry = link, kept, on_entry
+        self.artifacts = Artifacts(connection)
+        self._connection, self._kept, self._on_entry = connection, kept, on_entry
         self._clock = Clock()
         self._failure: BaseException | None = None  # that ended the following
         self._moved = asyncio.Event()
@@ -64,7 +67,7 @@ class Log:
 
     @property
     def connected(self) -> bool:
-        return self._link.wire.is_connected and self.client.is_connected and not self._failure
+        return self._connection.client.is_connected and self.client.is_connected and not self._failure
 
     def now(self) -> float:
         """By the broker's clock, which stamps the entries."""
@@ -80,7 +83,7 @@ class Log:
             while not sent.folded:  # a broker whose disk failed may have given the sequence to another entry
                 # Ids are shared by the whole stream: one that nobody can guess cannot be used to swallow this event.
                 headers = {SIGNATURE: signature, "Nats-Msg-Id": secrets.token_hex(16)}
-                await self._reach(await self._link.store(subject, data, headers))
+                await self._reach(await self._connection.store(subject, data, headers))
             return sent.verdict
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
@@ -104,7 +107,7 @@ class Log:
             if not await self.until(condition, wait):
                 raise TimeoutError("no entry arrives")
 
-        await self._link.persist("deliver the log", attempt)
+        await self._connection.persist("deliver the log", attempt)
 
     def _receive(self, sequence: int, entry: Entry) -> None:
         verdict = self._kept.add(sequence, entry)
@@ -123,7 +126,7 @@ class Log:
         if campaign:
             self._only = campaign
             await self._read_revocations()
-        feed = Feed(self._link, self._clock, f"{SUBJECT}.{campaign or '*'}.>", self._receive)
+        feed = Feed(self._connection, self._clock, f"{SUBJECT}.{campaign or '*'}.>", self._receive)
         feed.sequence = saved
         tasks = [asyncio.create_task(self._follow(feed))]
         try:
@@ -137,7 +140,7 @@ class Log:
 
     async def _restore(self, cache: Path) -> None:
         if snapshot := snapshots.load(cache):
-            stored = await self._link.message(streams.LOG, seq=snapshot.sequence)
+            stored = await self._connection.message(streams.LOG, seq=snapshot.sequence)
             if stored and payload(stored) == snapshot.last:
                 self._kept.restore(snapshot)
 
@@ -156,7 +159,7 @@ class Log:
 
     async def _read_revocations(self) -> None:
         subjects, after = f"{SUBJECT}.{MEMBERS}.operator.MemberRevoked", 0
-        while found := await self._link.message(streams.LOG, seq=after + 1, next_by_subj=subjects):
+        while found := await self._connection.message(streams.LOG, seq=after + 1, next_by_subj=subjects):
             self._kept.note_revocation(after := found["seq"], Entry(subjects, payload(found), "", 0))
 
 
@@ -176,13 +179,17 @@ async def connect(
     identity = credentials.identity
     patient = identity.certificate.role not in ("operator", "reader") if patient is None else patient
     async with AsyncExitStack() as stack:
-        link = peers = await stack.enter_async_context(Link(credentials, patient))
+        connection = peers = await stack.enter_async_context(Connection(credentials, patient))
         if credentials.peer_jwt:  # apart, so that no reply subject can turn a member's answer into an append
             access = credentials.model_copy(update={"jwt": credentials.peer_jwt})
-            peers = await stack.enter_async_context(Link(access, patient))
-        await link.create_streams()
+            peers = await stack.enter_async_context(Connection(access, patient))
+        await connection.create_streams()
         log = Log(
-            Author(identity, secrets.token_hex(8)), link, peers.wire, Ledgers(identity.root_key, bool(cache)), on_entry
+            Author(identity, secrets.token_hex(8)),
+            connection,
+            peers.client,
+            Ledgers(identity.root_key, bool(cache)),
+            on_entry,
         )
         async with log._following(campaign, cache):
             yield log

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pydantic
 
 import arbor_schemas
-from arbor_schemas.fold import Ledger
+from arbor_schemas.protocol.fold import Ledger
 
 
 class Snapshot(NamedTuple):

@@ -12,7 +12,7 @@ class Model(BaseModel):
 
 
 class Record:
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """As `dataclasses.replace`, in a fifth of the time: the fold does this several times for each event."""
         changed = object.__new__(type(self))
         object.__setattr__(changed, "__dict__", self.__dict__ | changes)

@@ -277,21 +277,21 @@ class State(Record):
 
     def with_node(self, node: Node) -> "State":
         opened = _listed(self._open, node.id, node.outcome == "open")
-        return self.but(nodes=self.nodes.set(node.id, node), _open=opened)
+        return self.replace(nodes=self.nodes.set(node.id, node), _open=opened)
 
     def with_trial(self, trial: Trial) -> "State":
-        return self.but(
+        return self.replace(
             trials=self.trials.set(trial.id, trial), _pending=_listed(self._pending, trial.id, trial.pending)
         )
 
     def with_comparison(self, comparison: Comparison) -> "State":
-        return self.but(comparisons=self.comparisons.set(comparison.id, comparison))
+        return self.replace(comparisons=self.comparisons.set(comparison.id, comparison))
 
     def with_task(self, task: Task) -> "State":
-        return self.but(tasks=self.tasks.set(task.id, task))
+        return self.replace(tasks=self.tasks.set(task.id, task))
 
     def with_motion(self, motion: Motion) -> "State":
-        return self.but(motions=self.motions.set(motion.event.motion, motion))
+        return self.replace(motions=self.motions.set(motion.event.motion, motion))
 
 
 def _listed(numbers: tuple[int, ...], number: int, wanted: bool) -> tuple[int, ...]:

@@ -1,10 +1,10 @@
 import pytest
 
-from arbor_cli.embedded.broker import Broker
-from arbor_cli.embedded.home import Home
+from arbor_cli.connection import Connector
+from arbor_cli.home import Home
 
 
 @pytest.fixture
 def broker(nats_server):
-    with Broker(Home.locate().create()).joined() as broker:
+    with Connector.open(Home.locate().create()) as broker:
         yield broker

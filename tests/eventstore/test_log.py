@@ -7,14 +7,15 @@ import time
 
 import pytest
 
-from arbor_eventstore import ledgers, service, snapshots
+from arbor_common import service
+from arbor_eventstore import ledgers, snapshots
 from arbor_eventstore.artifacts import ArtifactMissing
-from arbor_eventstore.link import Link
+from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
-from arbor_schemas.fold import replay
+from arbor_schemas.protocol.fold import replay
 from arbor_schemas.spec import Serve, Spec
-from tests.profiler.bench import until
+from tests.services.profiler.bench import until
 from tests.support.terminal import running
 
 JUNK = [
@@ -96,12 +97,12 @@ async def test_the_time_is_the_brokers_whatever_this_clock_says(broker, monkeypa
 
 
 async def test_an_event_stored_twice_has_the_verdict_of_its_first_copy(broker, monkeypatch):
-    async def twice(link, subject, data, headers):
-        await store(link, subject, data, {SIGNATURE: headers[SIGNATURE]})
-        return await store(link, subject, data, headers)
+    async def twice(connection, subject, data, headers):
+        await store(connection, subject, data, {SIGNATURE: headers[SIGNATURE]})
+        return await store(connection, subject, data, headers)
 
-    store = Link.store
-    monkeypatch.setattr(Link, "store", twice)
+    store = Connection.store
+    monkeypatch.setattr(Connection, "store", twice)
     async with broker.log() as log:
         assert await start(log) is None
         assert dict(log.ledgers["one"].voids) == {2: "repeat"}
@@ -155,7 +156,7 @@ async def test_a_long_log_is_read_whole(broker):
         assert log.ledgers["one"].position == 3001
 
 
-@pytest.mark.parametrize("victim", ["--config", "arbor_cli.embedded.keeper"])
+@pytest.mark.parametrize("victim", ["--config", "arbor_eventstore.broker.keeper"])
 async def test_appending_outlasts_a_killed_broker(broker, arbor_home, victim):
     async with broker.log() as log:
         await start(log)
@@ -163,7 +164,7 @@ async def test_appending_outlasts_a_killed_broker(broker, arbor_home, victim):
         process.kill()
         appending = asyncio.create_task(log.append("one", e.StopRequested()))
         while not appending.done():
-            broker.ensure()
+            broker.home_broker.ensure()
             await asyncio.sleep(0.1)
         assert appending.result() is None
         assert log.ledgers["one"].position == 2

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from arbor_cli.exports.reading import read
+from arbor_eventstore.export.reading import read
 from arbor_schemas import events as e
-from arbor_schemas.fold import parse
+from arbor_schemas.protocol.fold import parse
 from tests.support.audit import audited
 from tests.support.terminal import eventually
 

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 
 from arbor_cli.deployment.fleet import load
-from arbor_llm.client import KEYS
+from arbor_common.claude.client import KEYS
 from tests.faults.follower import Follower
 from tests.support.terminal import ARBOR, ask, eventually
 

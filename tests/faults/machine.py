@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
-from arbor_cli.programs import cache
-from arbor_cli.programs.sources import CondaForge
+from arbor_cli.local.programs import cache
+from arbor_cli.local.programs.sources import CondaForge
 
 _BENCHMARKING = ipaddress.ip_network("198.18.0.0/15")  # reserved for tests of networks
 

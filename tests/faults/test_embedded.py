@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from arbor_cli.embedded.broker import Broker
-from arbor_cli.embedded.home import Home
+from arbor_cli.home import Home
+from arbor_cli.local.broker import HomeBroker
 from arbor_schemas import events as e
 from tests.faults.campaign import SECONDS, Campaign
 from tests.faults.follower import Follower
@@ -20,7 +20,7 @@ def campaign(tmp_path_factory, nats_server):
     with ExitStack() as stack:
         campaign = Campaign(Host(tmp_path_factory.mktemp("embedded"), stack), follower=None)
         eventually(lambda: campaign.servers("held"))
-        campaign.follower = stack.enter_context(Follower(Broker(Home(home_of(campaign))).credentials("reader")))
+        campaign.follower = stack.enter_context(Follower(HomeBroker(Home(home_of(campaign))).credentials("reader")))
         yield campaign
         campaign.finish()
         eventually(lambda: not processes(home_of(campaign)))

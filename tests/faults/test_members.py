@@ -11,16 +11,16 @@ from datetime import datetime
 import pytest
 
 from arbor_cli.deployment.fleet import load
-from arbor_eventstore.link import Link
+from arbor_eventstore.broker.connection import Connection
+from arbor_eventstore.broker.streams import IMPORTED_API, LOG, OWN_API
+from arbor_eventstore.broker.wire import Wire
 from arbor_eventstore.log import SIGNATURE
-from arbor_eventstore.streams import IMPORTED_API, LOG, OWN_API
-from arbor_eventstore.wire import Wire
 from arbor_schemas import events as e
-from arbor_schemas.author import Author
-from arbor_schemas.fold import Ledger
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.members import sign
-from arbor_schemas.signing import MAX_EVENT_BYTES, subject
+from arbor_schemas.protocol.author import Author
+from arbor_schemas.protocol.fold import Ledger
+from arbor_schemas.protocol.signing import MAX_EVENT_BYTES, subject
 from tests.faults.campaign import SECONDS, Campaign
 from tests.faults.hosts import serving
 from tests.faults.machine import Clock
@@ -104,8 +104,8 @@ def test_two_campaigns_take_turns_on_one_device(campaigns):
 async def verdict(campaign, credentials, where, data, signature):
     """Store a message as it is. Returns why it is void, if it is."""
     before = len(campaign.entries)
-    async with Link(credentials) as link:
-        await link.store(where, data, {SIGNATURE: signature})
+    async with Connection(credentials) as connection:
+        await connection.store(where, data, {SIGNATURE: signature})
     positions = eventually(lambda: [n for n, x in enumerate(campaign.entries, 1) if n > before and x.data == data])
     return campaign.ledger.voids.get(positions[0])
 
@@ -154,8 +154,8 @@ async def test_an_event_with_unknown_fields_counts(campaign, fleet):
 async def test_the_services_stay_out_of_a_campaign_of_a_later_protocol(campaign, fleet, operator):
     started = campaign.state.started.model_copy(update={"protocol": e.PROTOCOL + 1})
     where, data, signature = Author(operator.identity, "test").write(Ledger("later"), started)
-    async with Link(operator) as link:
-        await link.store(where, data, {SIGNATURE: signature})
+    async with Connection(operator) as connection:
+        await connection.store(where, data, {SIGNATURE: signature})
     campaign.advance()  # so they have read past it
     later = fleet.follower.log.ledgers["later"]
     assert later.position == 1 and later.voids[1] == f"needs protocol {e.PROTOCOL + 1}"
@@ -203,7 +203,7 @@ async def test_an_orchestrator_cannot_delete_or_truncate_the_stream(fleet, campa
     for api in OWN_API, IMPORTED_API:
         assert await refused(orchestrator, f"{api}.STREAM.{call}.{LOG}", json.dumps(request_).encode())
     async with fleet.deployment.owner() as owner:
-        stream = (await owner.wire.jetstream().stream_info(LOG)).state
+        stream = (await owner.client.jetstream().stream_info(LOG)).state
     assert stream.first_seq == 1 and stream.messages == stream.last_seq
 
 

@@ -5,12 +5,12 @@ import tarfile
 
 import pytest
 
-from arbor_cli.exports.audit import audit
-from arbor_cli.exports.reading import Export, read
+from arbor_eventstore.export.audit import audit
+from arbor_eventstore.export.reading import Export, read
 from arbor_schemas import events as e
-from arbor_schemas import evidence, metrics
-from arbor_schemas.fold import replay
-from arbor_schemas.rules.work import SEATS
+from arbor_schemas.analysis import evidence, metrics
+from arbor_schemas.protocol.fold import replay
+from arbor_schemas.protocol.rules.work import SEATS
 from tests.releases.test_format_1 import EXPORT, STORED
 from tests.support.sim import ROLES, Campaign, author
 from tests.support.world import World, crash, damage

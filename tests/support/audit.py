@@ -2,7 +2,7 @@
 
 import os
 
-from arbor_cli.exports.reading import read
+from arbor_eventstore.export.reading import read
 from tests.support.terminal import ask
 
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 
 import psutil
 
-from arbor_cli.deployment import accounts, addresses, authority, files, fleet, founding, membership
-from arbor_eventstore import streams
-from arbor_eventstore.link import Link
+from arbor_cli.deployment import addresses, authority, files, fleet, founding, membership
+from arbor_eventstore.broker import accounts, streams
+from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.log import connect
 from tests.support.terminal import eventually
 
@@ -93,22 +93,26 @@ class Deployment:
         """`async with` it: the log, as a new member."""
         return connect(fleet.load(self.enroll(role)), **options)
 
-    def link(self, role):
-        """`async with` it: a new member's bare connection; `.store(subject, data)` appends; `.wire` is the client."""
-        return Link(fleet.load(self.enroll(role)))
+    def connection(self, role):
+        """`async with` it: a new member's bare connection; `.store(subject, data)` appends; `.client` is the client."""
+        return Connection(fleet.load(self.enroll(role)))
 
     def owner(self):
         """Likewise, in the account that owns the streams."""
-        return Link(files.read(self.folder / authority.FILE, authority.Authority, "").access(accounts.STORE, "test"))
+        return Connection(
+            files.read(self.folder / authority.FILE, authority.Authority, "").access(accounts.STORE, "test")
+        )
 
     def leader(self):
         """The broker that leads the log's stream. It can be called inside an event loop, or outside."""
 
         async def ask():
-            async with self.owner() as link:
+            async with self.owner() as connection:
                 while True:
                     subject = f"$JS.API.STREAM.INFO.{streams.LOG}"
-                    info = await link.persist("answer", lambda wait, subject=subject: link.ask(subject, b"", wait))
+                    info = await connection.persist(
+                        "answer", lambda wait, subject=subject: connection.ask(subject, b"", wait)
+                    )
                     if name := info.get("cluster", {}).get("leader") or (len(self.brokers) == 1 and "broker-1"):
                         return next(broker for broker in self.brokers if broker.folder.name == name)
                     await asyncio.sleep(0.1)

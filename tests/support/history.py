@@ -3,8 +3,8 @@
 import asyncio
 
 from arbor_eventstore.feed import SIGNATURE
-from arbor_schemas.author import Author
-from arbor_schemas.fold import Ledger, parse
+from arbor_schemas.protocol.author import Author
+from arbor_schemas.protocol.fold import Ledger, parse
 from tests.support.sim import ROLES, ROOT_SECRET, author
 
 
@@ -25,22 +25,22 @@ def signed(name, entries, identities=None):
         event = event.model_copy(update={"root_key": identity.root_key}) if starts else event
         yield authors[envelope.author].write(known, event)
         if identity.certificate.name not in known.members:
-            known = known.but(members=known.members.set(identity.certificate.name, identity.certificate))
+            known = known.replace(members=known.members.set(identity.certificate.name, identity.certificate))
 
 
-async def publish(link, messages):
+async def publish(connection, messages):
     """In order, and without waiting for each."""
     messages = list(messages)
     for start in range(0, len(messages), 500):
         *rest, last = messages[start : start + 500]
         for subject, data, signature in rest:
-            await link.wire.publish(subject, data, headers={SIGNATURE: signature})
-        await link.ask(last[0], last[1], 60, {SIGNATURE: last[2]})
+            await connection.client.publish(subject, data, headers={SIGNATURE: signature})
+        await connection.ask(last[0], last[1], 60, {SIGNATURE: last[2]})
 
 
-def store(way, messages):
+def store(connector, messages):
     async def run():
-        async with way.link() as link:
-            await publish(link, messages)
+        async with connector.connection() as connection:
+            await publish(connection, messages)
 
     asyncio.run(run())

@@ -6,11 +6,11 @@ from arbor_critic.decide import decide as criticise
 from arbor_critic.decide import unreviewed
 from arbor_orchestrator.decide import decide as orchestrate
 from arbor_schemas import events as e
-from arbor_schemas.author import Author, Identity
-from arbor_schemas.fold import Ledger, fold
 from arbor_schemas.members import public_key
-from arbor_schemas.rules.work import unfinished
-from arbor_schemas.signing import Entry
+from arbor_schemas.protocol.author import Author, Identity
+from arbor_schemas.protocol.fold import Ledger, fold
+from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.signing import Entry
 from arbor_specialists.decide import build, offers
 from tests.support.world import World, crash, damage
 

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Command, Failure, Measurement, Probe, Run, Sample
 from arbor_schemas.profiles import Profile
 from arbor_schemas.spec import Budget, Knob, Serve, Spec, Workload

@@ -9,8 +9,8 @@ from arbor_cli.campaign_file.commands import leading_variables, option
 from arbor_cli.campaign_file.problems import Problem, choose_from
 from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.campaign_file.secrets import texts
-from arbor_schemas import building
-from arbor_schemas.building import SOURCE
+from arbor_schemas import build_commands
+from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.references import REFERENCE
 from arbor_schemas.spec import Serve, Spec
 
@@ -41,7 +41,7 @@ def engine(serve: Serve) -> str:
 
 
 def has_gpu(serve: Serve) -> bool:
-    from arbor_profiler import hardware
+    from arbor_profiler.host import hardware
 
     hidden = serve.env.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return serve.devices is not None or (not hidden and hardware.gpu_count() > 0)
@@ -79,7 +79,7 @@ def _check_harness(serve: Serve, source: Path) -> None:
 def check_commands(spec: Spec, installed_here: bool) -> None:
     serve = spec.serve
     _check_wrapper(serve)
-    if any(knob.build for knob in spec.knobs) and not building.takes_options(serve):
+    if any(knob.build for knob in spec.knobs) and not build_commands.takes_options(serve):
         raise Problem("knobs", "a build option needs serve.build to be cmake --build, or to hold {options}")
     if installed_here:
         _check_installed(spec)
@@ -102,7 +102,7 @@ def _check_installed(spec: Spec) -> None:
 
 
 def _check_wrapper(serve: Serve) -> None:
-    from arbor_profiler import wrappers
+    from arbor_profiler.command import wrappers
 
     words, container = serve.command, wrappers.container(serve.command)
     for placeholder in (wrappers.ARGS, wrappers.ENV):

@@ -13,7 +13,7 @@ from arbor_cli.campaign_file.commands import option
 from arbor_cli.campaign_file.document import Document
 from arbor_cli.campaign_file.fields import explained, to_spec
 from arbor_cli.campaign_file.problems import Problem
-from arbor_cli.errors import BadInput
+from arbor_schemas.errors import BadInput
 from arbor_schemas.spec import Accuracy, Budget, Spec, Workload
 
 MAX_SPEC_BYTES = 100_000  # it is stored in the campaign's first event

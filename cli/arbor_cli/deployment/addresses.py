@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from arbor_cli.errors import BadInput
-from arbor_eventstore.credentials import PROFILER_NAME
+from arbor_eventstore.broker.credentials import PROFILER_NAME
+from arbor_schemas.errors import BadInput
 
 PORT = 4222
 ROUTES = 2000  # brokers reach each other this far above their clients' port

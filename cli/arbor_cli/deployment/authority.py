@@ -4,12 +4,13 @@ import secrets
 from collections.abc import Collection
 from typing import Literal
 
-from arbor_cli.deployment import accounts, certificates
+from arbor_cli.deployment import certificates
 from arbor_cli.deployment.certificates import CLIENT, SERVER
-from arbor_eventstore.credentials import PROFILER_NAME, Access, Credentials, Tls
-from arbor_schemas.author import Identity
+from arbor_eventstore.broker import accounts
+from arbor_eventstore.broker.credentials import PROFILER_NAME, Access, Credentials, Tls
 from arbor_schemas.members import Role
 from arbor_schemas.model import Model
+from arbor_schemas.protocol.author import Identity
 
 FILE = "authority.json"
 

@@ -8,15 +8,15 @@ from typing import Literal
 
 import structlog
 
-from arbor_cli import programs
-from arbor_cli.deployment import files, nats_server
-from arbor_cli.embedded import locks
-from arbor_cli.embedded.keeper import die_with_parent, disk_full
-from arbor_cli.errors import BadInput, Failed
+from arbor_cli.deployment import files
+from arbor_cli.local import programs
 from arbor_cli.signals import cancel_on_signals, first
-from arbor_eventstore import streams
-from arbor_eventstore.credentials import Access
-from arbor_eventstore.link import Link
+from arbor_eventstore import locks
+from arbor_eventstore.broker import nats_server, streams
+from arbor_eventstore.broker.connection import Connection
+from arbor_eventstore.broker.credentials import Access
+from arbor_eventstore.broker.keeper import die_with_parent, disk_full
+from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.model import Model
 
 SETTINGS, CONFIG = "broker.json", "nats.conf"
@@ -38,7 +38,7 @@ def run(folder: Path, allow_old: bool) -> None:
     """Until SIGTERM or SIGINT. Raises Failed if the server ends by itself."""
     settings = files.read(folder / SETTINGS, Settings, "name a broker's folder that arbor init wrote, as DIR/broker-1")
     program = programs.find("nats-server")
-    if streams.has_holes(version := nats_server.version(program)) and not allow_old:
+    if streams.is_vulnerable(version := nats_server.version(program)) and not allow_old:
         raise BadInput(
             f"{program} is version {'.'.join(map(str, version)) or 'unknown'}, which has known holes; install 2.10.27, "
             "2.11.1 or later and set ARBOR_NATS_SERVER to it, or accept them with --allow-old-server"
@@ -107,8 +107,8 @@ async def _line(output: asyncio.StreamReader) -> bytes:
 
 async def _declare(settings: Settings, listening: asyncio.Event) -> None:
     await listening.wait()
-    async with Link(settings.access.model_copy(update={"allow_old_server": True}), patient=True) as link:
-        await link.persist("create the log", lambda wait: streams.declare(link.wire, settings.replicas))
+    async with Connection(settings.access.model_copy(update={"allow_old_server": True}), patient=True) as connection:
+        await connection.persist("create the log", lambda wait: streams.declare(connection.client, settings.replicas))
     logger.info("serving")
     await asyncio.Event().wait()
 

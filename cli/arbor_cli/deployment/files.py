@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from arbor_cli.errors import BadInput
+from arbor_schemas.errors import BadInput
 from arbor_schemas.model import Model
 
 M = TypeVar("M", bound=Model)

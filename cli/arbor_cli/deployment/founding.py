@@ -6,12 +6,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from arbor_cli.deployment import accounts, addresses, authority, broker, certificates, files
+from arbor_cli.deployment import addresses, authority, broker, certificates, files
 from arbor_cli.deployment.addresses import Address
 from arbor_cli.deployment.authority import Authority
 from arbor_cli.deployment.certificates import CLIENT, SERVER
-from arbor_cli.errors import BadInput
-from arbor_eventstore.credentials import BROKER_NAME, Tls
+from arbor_eventstore.broker import accounts
+from arbor_eventstore.broker.credentials import BROKER_NAME, Tls
+from arbor_schemas.errors import BadInput
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.members import public_key
 

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from arbor_cli.deployment import accounts, authority, files
+from arbor_cli.deployment import authority, files
 from arbor_cli.deployment.authority import Authority
-from arbor_cli.embedded import locks
-from arbor_cli.embedded.home import write_private
-from arbor_cli.errors import BadInput, Failed
-from arbor_eventstore.link import Link, LogUnavailable
+from arbor_cli.home import write_private
+from arbor_eventstore import locks
+from arbor_eventstore.broker import accounts
+from arbor_eventstore.broker.connection import Connection, LogUnavailable
 from arbor_eventstore.log import MEMBERS, connect
+from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.events import MemberRevoked
 from arbor_schemas.members import Revocation, Role
 from arbor_schemas.model import Model
@@ -80,19 +81,19 @@ async def _cut_off(keys: Authority, server: str, revoked: list[Member]) -> str |
     access = keys.access(accounts.SYSTEM, _REVOKER).model_copy(update={"servers": (server,)})
     users = [member.user for member in revoked]
     try:
-        async with Link(access, dialling=3) as link:
+        async with Connection(access, dialling=3) as connection:
             for account in {accounts.PEERS, *(member.role for member in revoked)}:
-                await asyncio.wait_for(_update(link, keys.account(account, users)), 10)
+                await asyncio.wait_for(_update(connection, keys.account(account, users)), 10)
     except (LogUnavailable, TimeoutError) as error:
         return str(error) or "no answer"
     return None
 
 
-async def _update(link: Link, jwt: str) -> None:
-    answers = await link.wire.subscribe(link.wire.new_inbox())
-    await link.wire.publish("$SYS.REQ.CLAIMS.UPDATE", jwt.encode(), reply=answers.subject)
+async def _update(connection: Connection, jwt: str) -> None:
+    answers = await connection.client.subscribe(connection.client.new_inbox())
+    await connection.client.publish("$SYS.REQ.CLAIMS.UPDATE", jwt.encode(), reply=answers.subject)
     async for message in answers.messages:  # every broker in the cluster answers
-        if (answer := json.loads(message.data))["server"]["id"] == link.wire._server_info["server_id"]:
+        if (answer := json.loads(message.data))["server"]["id"] == connection.client._server_info["server_id"]:
             if error := answer.get("error"):
                 raise LogUnavailable(error["description"])
             return

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from arbor_cli.view.paste import shell_line
-from arbor_critic.accuracy import damage
-from arbor_schemas import building, evidence, metrics, summary
+from arbor_schemas import build_commands
+from arbor_schemas.analysis import evidence, metrics
+from arbor_schemas.analysis.accuracy import damage
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.measurements import Command, Measurement
 from arbor_schemas.settings import PREPARE
 from arbor_schemas.state import State
+from arbor_schemas.views import summary
 
 
 class Accuracy(NamedTuple):
@@ -60,7 +62,7 @@ def original(state: State) -> str:
 def build(state: State) -> str:
     """Empty if the user's own build will do."""
     serve, settings = state.spec.serve, state.nodes[summary.best_node(state)].settings
-    steps = building.for_user(serve, settings, f"{state.id}.patch" if state.patches(settings) else None)
+    steps = build_commands.for_user(serve, settings, f"{state.id}.patch" if state.patches(settings) else None)
     return _script(serve.source or ".", steps) if steps else ""
 
 

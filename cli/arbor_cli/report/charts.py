@@ -9,7 +9,7 @@ from typing import Any, get_args
 from arbor_cli.report.facts import Facts, Speed, ended, speeds
 from arbor_cli.report.outline import MARKS
 from arbor_cli.view.text import count, plain
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
 from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.state import ROOT, Node, Outcome, Trial
 

@@ -6,11 +6,12 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from arbor_schemas import evidence, metrics, summary
+from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.events import Gain, KeepProposed
 from arbor_schemas.measurements import Run
 from arbor_schemas.profiles import Profile
 from arbor_schemas.state import Node, Proposal, State, Trial
+from arbor_schemas.views import summary
 
 
 class Speed(NamedTuple):

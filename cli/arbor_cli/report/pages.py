@@ -14,9 +14,11 @@ from arbor_cli.campaign_file import required_secrets
 from arbor_cli.report import answer, charts, facts, outline
 from arbor_cli.report.sources import Source
 from arbor_cli.view import effects, progress, result, text
-from arbor_schemas import evidence, metrics, settings, summary
+from arbor_schemas import settings
+from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.state import State
+from arbor_schemas.views import summary
 
 
 def campaign(source: Source) -> str:

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from arbor_cli import patches
-from arbor_cli.errors import Failed
-from arbor_cli.exports.audit import audit
-from arbor_cli.exports.reading import read
-from arbor_cli.way import Way
+from arbor_cli.connection import Connector
 from arbor_eventstore.artifacts import ArtifactMissing
+from arbor_eventstore.export.audit import audit
+from arbor_eventstore.export.reading import read
 from arbor_eventstore.log import Log
-from arbor_schemas import summary
-from arbor_schemas.fold import Ledger
+from arbor_schemas.errors import Failed
+from arbor_schemas.protocol.fold import Ledger
 from arbor_schemas.state import State
+from arbor_schemas.views import summary
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,18 @@ class Source:
         return self.ledger.state
 
 
-def status(way: Way, state: State) -> str:
-    return summary.status(state, running=not state.result and way.runs(state.id))
+def status(connector: Connector, state: State) -> str:
+    return summary.status(state, running=not state.result and connector.is_running(state.id))
 
 
-async def from_log(way: Way, log: Log, campaign: str) -> Source:
+async def from_log(connector: Connector, log: Log, campaign: str) -> Source:
     ledger = log.ledgers[campaign]
     assert ledger.state
     try:
         patch = (await patches.fetch(log, ledger.state) or "").encode(errors="surrogateescape")
     except ArtifactMissing:
         patch = None
-    return Source(ledger, status(way, ledger.state), patch)
+    return Source(ledger, status(connector, ledger.state), patch)
 
 
 def from_export(file: str) -> Source:

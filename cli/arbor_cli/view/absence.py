@@ -5,9 +5,9 @@ import asyncio
 from nats.errors import Error as NatsError
 
 from arbor_cli.view import progress
+from arbor_common.service import ALIVE
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import ALIVE
-from arbor_schemas.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished
 from arbor_schemas.state import State
 
 _PATIENCE = 2  # seconds; the broker says at once if nobody listens

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from arbor_schemas import summary
 from arbor_schemas.settings import describe
 from arbor_schemas.state import State
+from arbor_schemas.views import summary
 
 _REMARKS = {
     "unclear": "cannot be told from no effect",

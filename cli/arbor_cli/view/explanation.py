@@ -3,7 +3,7 @@
 from typing import Any
 
 from arbor_cli.view import text
-from arbor_cli.view.news import trial_lines
+from arbor_cli.view.updates import trial_lines
 from arbor_schemas.actions import Brief, Score
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.state import Node, Proposal, State

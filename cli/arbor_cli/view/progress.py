@@ -3,8 +3,9 @@
 import math
 
 from arbor_cli.view.text import count, duration
-from arbor_schemas import evidence, summary
+from arbor_schemas.analysis import evidence
 from arbor_schemas.state import State
+from arbor_schemas.views import summary
 
 _OVERHEAD = 6  # launches at least: two to calibrate, and a pair each to confirm and to compare
 

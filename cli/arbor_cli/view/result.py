@@ -7,10 +7,12 @@ from arbor_cli.campaign_file import required_secrets
 from arbor_cli.view import effects
 from arbor_cli.view.paste import shell_line
 from arbor_cli.view.text import count, duration
-from arbor_schemas import building, evidence, summary
+from arbor_schemas import build_commands
+from arbor_schemas.analysis import evidence
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.settings import describe
 from arbor_schemas.state import ROOT, Node, State
+from arbor_schemas.views import summary
 
 _ENDINGS = {
     "converged": "nothing promising was left to try",
@@ -61,7 +63,7 @@ def report(state: State, patch: Path | None = None) -> list[str]:
 
 def _build(state: State, patch: Path | None) -> list[str]:
     serve, settings = state.spec.serve, state.nodes[summary.best_node(state)].settings
-    steps = building.for_user(serve, settings, str(patch) if patch else None)
+    steps = build_commands.for_user(serve, settings, str(patch) if patch else None)
     lines = [f"  {shell_line(step, serve.source or '.')}" for step in steps]
     return ["Your source is as you left it. First run:", *lines] if lines else []
 

@@ -27,7 +27,7 @@ def count(number: int, one: str, many: str = "") -> str:
     return f"{number} {one if number == 1 else many or one + 's'}"
 
 
-def say(*lines: str) -> None:
+def print_notice(*lines: str) -> None:
     with suppress(OSError):  # a closed terminal must not keep a campaign from ending in good order
         print(*map(plain, lines), sep="\n", file=sys.stderr, flush=True)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from arbor_cli.view.text import plain
-from arbor_schemas.summary import NodeRow
+from arbor_schemas.views.summary import NodeRow
 
 _STYLES = {"baseline": "bold", "open": "cyan", "kept": "bold green", "crashed": "red", "rolled_back": "yellow"}
 _WIDEST_GUIDE = 24  # a depth-first search goes deep, and would leave no room for the words

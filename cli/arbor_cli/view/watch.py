@@ -8,11 +8,11 @@ from rich.text import Text
 
 from arbor_cli.signals import first
 from arbor_cli.view import absence, progress, text
-from arbor_cli.view.news import news
 from arbor_cli.view.tree import branches
+from arbor_cli.view.updates import news
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
-from arbor_schemas.summary import node_rows, waiting_for
+from arbor_schemas.views.summary import node_rows, waiting_for
 
 _FRAME = 1.0  # seconds; the view shares cores with what is measured
 _RECENT = 4
@@ -34,7 +34,7 @@ class _HoldUp:
             still = self._log.states[self._campaign] is state
             self.absent = await absence.absentees(self._log, state) if still else None
             if aloud and still and (waiting := self.absent or waiting_for(state)) not in (said, None):
-                text.say(f"Waiting for {(said := waiting)}")
+                text.print_notice(f"Waiting for {(said := waiting)}")
 
 
 async def watch(log: Log, campaign: str) -> None:
@@ -53,11 +53,11 @@ def _halted(state: State) -> bool:
 
 async def _lines(log: Log, campaign: str) -> None:
     told = log.states[campaign]
-    text.say(*progress.overview(told, log.now())[:2])
+    text.print_notice(*progress.overview(told, log.now())[:2])
     while not _halted(told):
         await log.until(lambda: log.states[campaign] is not told)
         if lines := news(told, told := log.states[campaign]):
-            text.say(*lines)
+            text.print_notice(*lines)
 
 
 async def _live(log: Log, campaign: str, console: Console, hold_up: _HoldUp) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from arbor_eventstore.broker.connection import Connection, end
 from arbor_eventstore.clock import Clock
 from arbor_eventstore.database import parts
 from arbor_eventstore.database.cache import Cache
@@ -15,16 +16,15 @@ from arbor_eventstore.database.replay import Replays
 from arbor_eventstore.database.worker import Worker
 from arbor_eventstore.feed import Feed
 from arbor_eventstore.ledgers import MEMBERS, Ledgers
-from arbor_eventstore.link import Link, end
-from arbor_schemas.signing import SUBJECT, Entry
+from arbor_schemas.protocol.signing import SUBJECT, Entry
 
 ENTRIES_A_WORKER = 3000  # fewer do not pay for its start
 _MOST_WORKERS = 6  # one reader feeds no more
 
 
 class CatchUp:
-    def __init__(self, cache: Cache, link: Link, last: int) -> None:
-        self._cache, self._link, self._last = cache, link, last
+    def __init__(self, cache: Cache, connection: Connection, last: int) -> None:
+        self._cache, self._connection, self._last = cache, connection, last
         self._known = {name: part for part in cache.parts for name in part.campaigns}
         self._workers: list[Worker] = []
         self._owners: dict[str, Worker] = {}
@@ -84,12 +84,12 @@ class CatchUp:
                 await moved.wait()
             moved.clear()
 
-        feed = Feed(self._link, Clock(), f"{SUBJECT}.{campaign}.>", arrived)
+        feed = Feed(self._connection, Clock(), f"{SUBJECT}.{campaign}.>", arrived)
         feed.sequence, last = after, min(self._last, await feed.last())
         (task := asyncio.create_task(feed.run(lambda: None))).add_done_callback(lambda _: moved.set())
         try:
             while feed.sequence < last and not task.done():
-                await self._link.persist("deliver the log", progress)
+                await self._connection.persist("deliver the log", progress)
             if task.done():
                 task.result()
         finally:

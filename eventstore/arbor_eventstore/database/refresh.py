@@ -2,20 +2,20 @@
 
 import hashlib
 
+from arbor_eventstore.broker.connection import Connection, Json
+from arbor_eventstore.broker.streams import LOG
 from arbor_eventstore.database.cache import Cache
-from arbor_eventstore.link import Json, Link
-from arbor_eventstore.streams import LOG
-from arbor_schemas.signing import SUBJECT
+from arbor_schemas.protocol.signing import SUBJECT
 
 
-async def refresh(cache: Cache, link: Link, root_key: str) -> None:
+async def refresh(cache: Cache, connection: Connection, root_key: str) -> None:
     """Afterwards it holds all that was stored before this call."""
-    if cache.sequence and _mark(await link.message(LOG, seq=cache.sequence)) != cache.mark:
+    if cache.sequence and _mark(await connection.message(LOG, seq=cache.sequence)) != cache.mark:
         cache.clear()  # of another stream, or of one that has been restored from a backup
-    if (last := await link.message(LOG, last_by_subj=f"{SUBJECT}.*.>")) and last["seq"] > cache.sequence:
+    if (last := await connection.message(LOG, last_by_subj=f"{SUBJECT}.*.>")) and last["seq"] > cache.sequence:
         from arbor_eventstore.database.catching_up import CatchUp
 
-        cache.advance(last["seq"], _mark(last), await CatchUp(cache, link, last["seq"]).run(root_key))
+        cache.advance(last["seq"], _mark(last), await CatchUp(cache, connection, last["seq"]).run(root_key))
 
 
 def _mark(message: Json | None) -> str:

@@ -10,9 +10,9 @@ from arbor_eventstore.database.rows import Row, Said
 from arbor_eventstore.database.schema import CHECKPOINTS
 from arbor_eventstore.ledgers import Ledgers
 from arbor_schemas.events import Event
-from arbor_schemas.fold import parse
-from arbor_schemas.rules.base import Void
-from arbor_schemas.signing import SUBJECT, Entry, Envelope
+from arbor_schemas.protocol.fold import parse
+from arbor_schemas.protocol.rules.base import Void
+from arbor_schemas.protocol.signing import SUBJECT, Entry, Envelope
 
 _FOREIGN = {"void": True, "reason": "not a campaign of this deployment"}
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from arbor_schemas import events as e
-from arbor_schemas import summary
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.settings import describe, describe_region
 from arbor_schemas.state import State
+from arbor_schemas.views import summary
 
 Row = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from arbor_eventstore.database.rows import Row, Said
 from arbor_schemas import events as e
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Measurement, Run
 from arbor_schemas.profiles import Profile
 from arbor_schemas.spec import Goal

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from arbor_eventstore.database.replay import Replays
-from arbor_schemas.signing import Entry
+from arbor_schemas.protocol.signing import Entry
 
 _BATCH = 200  # entries
 

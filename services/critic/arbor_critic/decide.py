@@ -2,12 +2,14 @@
 
 from itertools import chain
 
-from arbor_critic import constraints, correlation, introspection, stability
+from arbor_critic.introspection import refinement
 from arbor_critic.review import review
+from arbor_critic.root_cause import constraints, correlation
+from arbor_critic.stability import monitoring
 from arbor_critic.votes import vote
 from arbor_schemas.events import Event
-from arbor_schemas.rules.base import Void
-from arbor_schemas.rules.table import foresee
+from arbor_schemas.protocol.rules.base import Void
+from arbor_schemas.protocol.rules.table import foresee
 from arbor_schemas.state import State, Trial
 
 
@@ -22,7 +24,7 @@ def decide(state: State, log: str = "") -> list[Event]:
     if trial := unreviewed(state):
         verdict = review(state, trial, log)
         # The verdict goes last, or the Orchestrator would be choosing its next launch without the rest.
-        return [*_consequences(state.with_trial(trial := trial.but(review=verdict)), trial), verdict]
+        return [*_consequences(state.with_trial(trial := trial.replace(review=verdict)), trial), verdict]
     if proposal := state.open_proposal:
         return [vote(state, proposal.event)]
     return []
@@ -32,12 +34,12 @@ def _consequences(state: State, trial: Trial) -> list[Event]:
     """Those that the fold will accept: the rest have been said already, or give way to an earlier one."""
     said: list[Event] = []
     for event in chain(
-        stability.watch_host(state, trial),
+        monitoring.watch_host(state, trial),
         constraints.lift(state),
-        stability.roll_back(state, trial),
+        monitoring.roll_back(state, trial),
         constraints.forbid(state, trial),
         correlation.trace(state),
-        introspection.refine(state, trial),
+        refinement.refine(state, trial),
     ):
         try:
             state = foresee(state, event)

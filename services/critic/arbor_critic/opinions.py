@@ -2,15 +2,15 @@
 
 from pydantic import BaseModel, Field
 
-from arbor_critic.patches import changed_lines, objection
-from arbor_llm.client import Claude, NoAnswer, Recorder, available
-from arbor_llm.prompts import render
-from arbor_schemas.briefs import brief
+from arbor_common.claude.client import Claude, NoAnswer, Recorder, available
+from arbor_common.claude.prompts import render
+from arbor_critic.guardrails.patches import changed_lines, objection
 from arbor_schemas.causes import Cause, Opinion
 from arbor_schemas.events import ActionsOffered, CheckRequested, Event, PatchReviewed, TrialReviewed
 from arbor_schemas.settings import describe, number
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
+from arbor_schemas.views.briefs import brief
 
 _SECONDS = 120
 _LOG_ENDS = 12_000  # characters from each

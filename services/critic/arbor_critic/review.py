@@ -1,7 +1,9 @@
 """The verdict on one launch, from its raw samples and its log."""
 
-from arbor_critic import failures, guardrails, introspection
-from arbor_critic.harms import harms
+from arbor_critic.guardrails import validity
+from arbor_critic.guardrails.harms import harms
+from arbor_critic.introspection import refinement
+from arbor_critic.root_cause import failures
 from arbor_schemas.events import Finding, TrialReviewed
 from arbor_schemas.state import State, Trial
 
@@ -17,17 +19,17 @@ def review(state: State, trial: Trial, log: str) -> TrialReviewed:
         diagnosis = failures.examine(state, measurement, log)
         if measurement.failure or diagnosis.blame == "direction":
             return failures.judge(state, trial, measurement, diagnosis)
-    if findings := _once(*guardrails.conditions(state, trial, measurement)):
+    if findings := _once(*validity.conditions(state, trial, measurement)):
         return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
-    if findings := _once(*guardrails.conduct(state, trial, measurement)):
+    if findings := _once(*validity.conduct(state, trial, measurement)):
         habit = _habit(state, trial, findings)
         return TrialReviewed(trial=trial.id, verdict="harmful" if habit else "faulty", findings=habit or findings)
     if trial.settings and (findings := _once(*harms(state, trial, measurement))):
         luck = [finding.rule for finding in findings] == ["task"] and not _habit(state, trial, findings)
         return TrialReviewed(trial=trial.id, verdict="faulty" if luck else "harmful", findings=findings)
-    if findings := _once(*guardrails.drift(state, trial)):
+    if findings := _once(*validity.drift(state, trial)):
         return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
-    inert = introspection.inert(state, trial, log)
+    inert = refinement.inert(state, trial, log)
     findings = tuple(Finding(rule="inert", detail=f"{key} never took effect: {why}") for key, why in inert.items())
     return TrialReviewed(trial=trial.id, verdict="sound", findings=findings, inert=tuple(inert))
 

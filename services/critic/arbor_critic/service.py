@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import suppress
 
+from arbor_common.claude.recorder import Recorder
+from arbor_common.service import vote
 from arbor_critic import opinions
 from arbor_critic.decide import decide, unreviewed
 from arbor_eventstore.artifacts import ArtifactMissing
-from arbor_eventstore.calls import Recorder
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import vote
 from arbor_schemas.events import Event
 from arbor_schemas.state import State
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from statistics import pvariance
 
-from arbor_critic.accuracy import unchecked
-from arbor_critic.harms import broken_limits
-from arbor_critic.samples import unlike
-from arbor_schemas import evidence, faults
+from arbor_critic.guardrails.harms import broken_limits
+from arbor_critic.guardrails.samples import unlike
+from arbor_schemas.analysis import evidence, faults
+from arbor_schemas.analysis.accuracy import unchecked
+from arbor_schemas.analysis.evidence import Noise
 from arbor_schemas.events import Event, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
-from arbor_schemas.evidence import Noise
 from arbor_schemas.state import ROOT, Comparison, State, Trial
 
 _FALSE_SWEEP_VETO = 0.025  # over all the concurrencies together
@@ -57,7 +57,7 @@ def _sweep_losses(state: State, comparison: Comparison) -> Iterator[str]:
     usual = evidence.comparison_noise(state, comparison)
     for run, concurrency in enumerate(sweep, 1):
         logs = [log for swept in _alike(state, comparison) for log in evidence.differences(state, swept, run)]
-        pooled = Noise(usual.squares + pvariance(logs) * len(logs) / 2, usual.freedom + len(logs) - 1)
+        pooled = Noise(usual.squares + pvariance(logs) * len(logs) / 2, usual.degrees_of_freedom + len(logs) - 1)
         gain = evidence.interval(logs, _FALSE_SWEEP_VETO / len(sweep), pooled)
         if gain.high < 1 and gain.ratio < _TRIFLING_LOSS:
             yield f"it loses at concurrency {concurrency}: {gain}"

@@ -9,8 +9,8 @@ from arbor_orchestrator.proof import calibration, comparisons, confirmation, fin
 from arbor_orchestrator.search import profiling, step
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import Event, ResultProposed, TrialCancelled
-from arbor_schemas.knowledge import Experience
 from arbor_schemas.state import State, Trial
+from arbor_schemas.views.knowledge import Experience
 
 
 def decide(state: State, now: float, knowledge: Sequence[Experience] | None = None) -> list[Event]:

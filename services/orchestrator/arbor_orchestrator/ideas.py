@@ -2,15 +2,15 @@
 
 from pydantic import BaseModel, Field
 
-from arbor_llm.client import Claude, NoAnswer, Recorder, available
-from arbor_llm.prompts import render
+from arbor_common.claude.client import Claude, NoAnswer, Recorder, available
+from arbor_common.claude.prompts import render
 from arbor_orchestrator.outside import admissible
 from arbor_orchestrator.tasks import briefable
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.actions import Action, Assignment, Domain
-from arbor_schemas.briefs import situation
 from arbor_schemas.events import ActionsOffered
 from arbor_schemas.state import State
+from arbor_schemas.views.briefs import situation
 
 SOURCE = "model"
 _MOST_ACTIONS, _MOST_ASSIGNMENTS = 8, 3

@@ -2,8 +2,8 @@
 
 from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.analysis.evidence import measured
 from arbor_schemas.events import CheckRequested, Event, MotionAccepted, MotionDisputed
-from arbor_schemas.evidence import measured
 from arbor_schemas.settings import inside
 from arbor_schemas.state import Motion
 

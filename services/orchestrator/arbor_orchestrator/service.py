@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from arbor_common.claude.recorder import Recorder
+from arbor_common.service import alive, vote
 from arbor_eventstore.artifacts import ArtifactMissing
-from arbor_eventstore.calls import Recorder
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import alive, vote
 from arbor_orchestrator import ideas
 from arbor_orchestrator.decide import awaits_knowledge, decide
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.events import Event, ProfilerLeft, SpecialistLeft
-from arbor_schemas.knowledge import Experience, Knowledge
 from arbor_schemas.state import State
+from arbor_schemas.views.knowledge import Experience, Knowledge
 
 _ROLL_CALL = 5  # seconds between asking whether the profilers, and the specialists at work, are still there
 

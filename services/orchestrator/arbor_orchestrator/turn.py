@@ -6,9 +6,9 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
-from arbor_schemas import faults
+from arbor_schemas.analysis import faults
+from arbor_schemas.analysis.evidence import lighter_load, measured
 from arbor_schemas.events import Event, Purpose, TrialOrdered
-from arbor_schemas.evidence import lighter_load, measured
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.state import State

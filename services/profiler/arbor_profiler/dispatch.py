@@ -1,9 +1,9 @@
 """Which work a profiler should take, and on which of its devices. Every profiler reads the same answer from the log."""
 
 from arbor_profiler.engines import ENGINES
-from arbor_schemas import faults
-from arbor_schemas.evidence import calibrations
-from arbor_schemas.rules.work import unfinished
+from arbor_schemas.analysis import faults
+from arbor_schemas.analysis.evidence import calibrations
+from arbor_schemas.protocol.rules.work import unfinished
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State, Trial
 

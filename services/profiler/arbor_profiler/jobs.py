@@ -5,14 +5,15 @@ from pathlib import Path
 import structlog
 
 from arbor_eventstore.artifacts import Store
-from arbor_profiler import dispatch, hardware, locks, offers, trial
+from arbor_profiler import dispatch, offers, trial
 from arbor_profiler.errors import Fault
+from arbor_profiler.host import hardware, locks
 from arbor_profiler.source import work as source
 from arbor_profiler.survey import survey as look_around
+from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.events import Gate, HostSurveyed, PatchGated, TrialFinished
-from arbor_schemas.evidence import calibrations
 from arbor_schemas.measurements import Failure, Measurement
-from arbor_schemas.signing import MAX_EVENT_BYTES
+from arbor_schemas.protocol.signing import MAX_EVENT_BYTES
 from arbor_schemas.state import State
 
 _ROOM = MAX_EVENT_BYTES - 2048  # less the envelope

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from arbor_eventstore.artifacts import Store
-from arbor_profiler import load, probe, prompts, task
-from arbor_profiler.client import RequestFailed, TimedOut
+from arbor_profiler.accuracy import probe, task
 from arbor_profiler.draft import Draft
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
+from arbor_profiler.host.telemetry import Watch
+from arbor_profiler.host.usage import Meter
+from arbor_profiler.load import generator, prompts
+from arbor_profiler.load.client import RequestFailed, TimedOut
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.profiling.traffic import Traffic
 from arbor_profiler.server import Server
-from arbor_profiler.telemetry import Watch
-from arbor_profiler.traffic import Traffic
-from arbor_profiler.usage import Meter
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
 from arbor_schemas.datasets import Conversation, Questions
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Run
@@ -63,7 +64,7 @@ class Measuring:
 
     async def _time(self, batch: prompts.Batch, send_seconds: float | None = None) -> None:
         server, workload = self.server, self.spec.workload
-        timed = load.Load(
+        timed = generator.Load(
             server.client,
             workload.api,
             *batch,
@@ -90,7 +91,7 @@ class Measuring:
                 with self.draft.timing("task_seconds"):
                     await process.outlives(self._task())
         except RequestFailed as error:
-            await process.check(load.DYING)
+            await process.check(generator.DYING)
             message = f"the {self.draft.stage} gave {error}"
             raise Fault("timeout" if isinstance(error, TimedOut) else "error", message) from error
 

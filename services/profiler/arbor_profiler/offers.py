@@ -5,11 +5,11 @@ import shutil
 import socket
 from pathlib import Path
 
-from arbor_profiler import hardware, locks
 from arbor_profiler.dispatch import width
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
+from arbor_profiler.host import hardware, locks
+from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.events import DevicesOffered
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State

@@ -9,12 +9,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from arbor_profiler import answers, load, ports, prompts, render
-from arbor_profiler.client import UNREADABLE, Client, Refused, RequestFailed, TimedOut, connect
+from arbor_profiler.command import render
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import Output
-from arbor_profiler.process import Launcher, Process
+from arbor_profiler.host import ports
+from arbor_profiler.load import answers, generator, prompts
+from arbor_profiler.load.client import UNREADABLE, Client, Refused, RequestFailed, TimedOut, connect
+from arbor_profiler.process.launcher import Launcher, Process
+from arbor_profiler.process.output import Output
 from arbor_profiler.source import sandbox
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Spec
@@ -114,20 +116,20 @@ class _Readiness:
                     raise Fault("error", f"{self.obstacle}; give the server its key with --api-key") from error
             await asyncio.sleep(_POLL)
 
-    async def _warm_up(self, seed: int) -> load.Answer:
+    async def _warm_up(self, seed: int) -> generator.Answer:
         """Also finds out whether the server takes `ignore_eos`."""
         self.obstacle, common = "it did not answer a first request", self.client.common
         common["ignore_eos"] = True
         while True:
             try:
-                await (answer := load.Answer()).fetch(self.client, self.spec.workload.api, prompts.warm_up(seed))
+                await (answer := generator.Answer()).fetch(self.client, self.spec.workload.api, prompts.warm_up(seed))
                 return answer
             except RequestFailed as error:
                 self.obstacle = f"a first request gave {error}"
                 if isinstance(error, TimedOut) or (isinstance(error, Refused) and error.status == 503):
                     await asyncio.sleep(_POLL)  # still loading, or compiling its kernels
                 elif not common.pop("ignore_eos", False):
-                    await self.process.check(load.DYING)
+                    await self.process.check(generator.DYING)
                     raise Fault("error", self.obstacle) from error
 
     async def _context(self, models: bytes) -> int | None:

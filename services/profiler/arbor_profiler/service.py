@@ -7,9 +7,10 @@ from pathlib import Path
 
 import structlog
 
+from arbor_common.service import claim, publish, run_until, serve, work
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import claim, say, serve, unless, work
-from arbor_profiler import dispatch, jobs, locks, offers, sweeping
+from arbor_profiler import cleanup, dispatch, jobs, offers
+from arbor_profiler.host import locks
 from arbor_profiler.source import work as source
 from arbor_profiler.source.workbench import Bench
 from arbor_schemas.events import DevicesOffered, HostSurveyed
@@ -57,13 +58,13 @@ class Profiler:
         self._surveys.pop(state.id, None)
         if self._bench:
             self._bench.tidy()
-        await asyncio.to_thread(sweeping.ended, state, self._folder)
+        await asyncio.to_thread(cleanup.ended, state, self._folder)
 
     def leave(self) -> None:
         """An embedded group is dismissed the moment that its campaign ends."""
         for state in self._log.states.values():
             if state.result:
-                sweeping.ended(state, self._folder)
+                cleanup.ended(state, self._folder)
 
     async def _join(self, campaign: str) -> None:
         """The first survey that succeeds is the campaign's; in an embedded home there is no other host to wait for."""
@@ -72,11 +73,11 @@ class Profiler:
             self._surveys[campaign] = await jobs.survey(log.artifacts, log.states[campaign], self._folder)
         own, state = self._surveys[campaign], log.states[campaign]
         if not state.surveyed and (own.survey or not state.started.fleet) and await claim(log, campaign, "survey"):
-            await say(log, campaign, [own])
+            await publish(log, campaign, [own])
         if own.survey is None:
-            await say(log, campaign, [DevicesOffered(obstacle=own.error[:1000])])
+            await publish(log, campaign, [DevicesOffered(obstacle=own.error[:1000])])
         elif (state := log.states[campaign]).survey:
-            await say(log, campaign, [offers.offer(state, own.survey)])
+            await publish(log, campaign, [offers.offer(state, own.survey)])
 
     async def _take(self, campaign: str, name: str) -> None:
         log = self._log
@@ -86,7 +87,7 @@ class Profiler:
             else:
                 await work(log, campaign, name, lambda state: jobs.gate(log.artifacts, state, name, self._folder))
             if state := log.states.get(campaign):
-                await asyncio.to_thread(sweeping.trim, state, self._folder)
+                await asyncio.to_thread(cleanup.trim, state, self._folder)
         except OSError:
             logger.exception("work failed", work=name)
         finally:
@@ -110,7 +111,7 @@ class Profiler:
                 return devices, await stack.enter_async_context(locks.hold(devices))
 
         async with AsyncExitStack() as stack:
-            if (secured := await unless(secure(), log.until(gone))) and not gone():
+            if (secured := await run_until(secure(), log.until(gone))) and not gone():
                 devices, held = secured
                 await work(
                     log, state.id, name, lambda s: jobs.measure(log.artifacts, s, name, self._folder, held), devices

@@ -4,13 +4,14 @@ import asyncio
 import os
 from collections.abc import Mapping
 
-from arbor_profiler import hardware, options, wrappers
+from arbor_profiler.command import options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.custom import Engine
 from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import SECRET_NAME
+from arbor_profiler.host import hardware
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.secrets import SECRET_NAME
 from arbor_profiler.source import builds, sandbox
 from arbor_profiler.source.place import Place, own_command
 from arbor_schemas.settings import ENV, Settings

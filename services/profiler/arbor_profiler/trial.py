@@ -9,20 +9,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from arbor_eventstore.artifacts import Store
-from arbor_profiler import hardware, prompts, render, sensors, server, sweeping
-from arbor_profiler.capture import Capture, scratch, wraps
+from arbor_profiler import cleanup, server
+from arbor_profiler.command import render
 from arbor_profiler.draft import Draft
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
+from arbor_profiler.host import hardware, sensors
+from arbor_profiler.host.telemetry import Watch
+from arbor_profiler.load import prompts
 from arbor_profiler.measuring import Measuring
-from arbor_profiler.output import Output, decisive
-from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import Secrets
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.output import Output, decisive
+from arbor_profiler.process.secrets import Secrets
+from arbor_profiler.profiling.capture import Capture, scratch, wraps
+from arbor_profiler.profiling.traffic import Traffic
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.place import Place, own_command
-from arbor_profiler.telemetry import Watch
-from arbor_profiler.traffic import Traffic
-from arbor_schemas.building import SOURCE
+from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Failure, Measurement
@@ -217,7 +220,7 @@ class _Trial:
             elif key.startswith(PREPARE) and value != survey.settings.get(key):
                 engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
                 settings |= await engine.prepare(step, value, survey, own_command(serve), launcher, self.folder)
-        sweeping.used(self.job.campaign, settings.values(), self.folder)
+        cleanup.used(self.job.campaign, settings.values(), self.folder)
         return settings
 
     async def _dataset(self, running: server.Server) -> Sequence[Conversation]:

@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from arbor_schemas.actions import Domain
-from arbor_schemas.briefs import TaskBrief
 from arbor_schemas.settings import Settings
+from arbor_schemas.views.briefs import TaskBrief
 
 
 class Proposal(BaseModel):

@@ -5,18 +5,18 @@ from typing import get_args
 
 from pydantic import BaseModel, Field
 
-from arbor_eventstore import workbench
-from arbor_eventstore.calls import Recorder
+from arbor_common import workbench
+from arbor_common.claude import loop
+from arbor_common.claude.client import Claude
+from arbor_common.claude.loop import Tool, ToolError
+from arbor_common.claude.prompts import render
+from arbor_common.claude.recorder import Recorder
 from arbor_eventstore.log import Log
-from arbor_llm import loop
-from arbor_llm.client import Claude
-from arbor_llm.loop import Tool, ToolError
-from arbor_llm.prompts import render
 from arbor_schemas.actions import Domain
-from arbor_schemas.briefs import brief, situation
 from arbor_schemas.events import SpecialistAnnounced, TaskProgressed
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
+from arbor_schemas.views.briefs import brief, situation
 from arbor_specialists.api import Proposal
 
 ANNOUNCEMENT = SpecialistAnnounced(

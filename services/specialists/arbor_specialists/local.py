@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
-from arbor_eventstore import trees
+from arbor_common import trees
 from arbor_eventstore.log import Log
-from arbor_schemas.briefs import TaskBrief, brief
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
+from arbor_schemas.views.briefs import TaskBrief, brief
 from arbor_specialists.api import Proposal, Specialist
 from arbor_specialists.tasks import Worker
 

@@ -2,11 +2,11 @@
 
 import asyncio
 
+from arbor_common.claude.client import available
+from arbor_common.service import claim, publish, serve
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import claim, say, serve
-from arbor_llm.client import available
 from arbor_schemas.events import SpecialistAnnounced
-from arbor_schemas.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished
 from arbor_specialists import claude
 from arbor_specialists.decide import build, offers
 from arbor_specialists.tasks import Desk, Worker
@@ -14,10 +14,10 @@ from arbor_specialists.tasks import Desk, Worker
 
 async def run(log: Log) -> None:
     async def step(campaign: str) -> None:
-        await say(log, campaign, offers(state := log.states[campaign]))
+        await publish(log, campaign, offers(state := log.states[campaign]))
         for work in unfinished(state, "specialist"):
             if work.startswith("node/") and await claim(log, campaign, work):
-                await say(log, campaign, [build(log.states[campaign], work)])
+                await publish(log, campaign, [build(log.states[campaign], work)])
         if available(state, state.spec.models.specialist):
             await desk.step(campaign)
 

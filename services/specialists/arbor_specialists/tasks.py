@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from arbor_common.service import publish, work
 from arbor_eventstore.log import Log
-from arbor_eventstore.service import say, work
 from arbor_schemas.events import SpecialistAnnounced, TaskFinished
 from arbor_schemas.settings import PATCH
 from arbor_schemas.state import State
@@ -34,7 +34,7 @@ class Desk:
         name, log = self.announcement.name, self.log
         if campaign not in self._announced or name not in log.states[campaign].specialists:
             self._announced.add(campaign)
-            await say(log, campaign, [self.announcement])
+            await publish(log, campaign, [self.announcement])
         state = log.states[campaign]
         if name in state.specialists and state.specialists[name].process == log.author.process:
             for task in state.tasks:

@@ -5,7 +5,7 @@ import numpy as np
 from arbor_orchestrator.search import speed
 from arbor_orchestrator.search.belief import Belief
 from arbor_orchestrator.search.coverage import untried
-from arbor_schemas import faults
+from arbor_schemas.analysis import faults
 from arbor_schemas.events import Event, LessonsDistilled, ResultProposed
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.settings import PATCH, Settings, Value
@@ -20,7 +20,7 @@ _NOTHING = 0.03  # in logs: an effect whose whole interval lies within this
 
 def closing(state: State, result: ResultProposed) -> list[Event]:
     """From this campaign's launches alone, or hearsay would be passed on as experience."""
-    belief = Belief(state.but(recalled=None))
+    belief = Belief(state.replace(recalled=None))
     answer = state.nodes[result.node].settings
     lessons = _effects(belief, result) | _failures(belief)
     effects = tuple(lessons[setting] for setting in answer.items() if setting in lessons)

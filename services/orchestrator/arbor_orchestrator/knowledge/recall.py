@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from arbor_schemas.events import KnowledgeRecalled
-from arbor_schemas.knowledge import Experience, context, similarity
 from arbor_schemas.lessons import Lesson, Observation, Prior
 from arbor_schemas.settings import Value
 from arbor_schemas.state import State
+from arbor_schemas.views.knowledge import Experience, context, similarity
 
 _ALIKE = 0.1  # the least similarity that is worth recalling
 _SOURCES = 5

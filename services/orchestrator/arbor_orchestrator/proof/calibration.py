@@ -3,9 +3,9 @@
 from arbor_orchestrator.proof.final import give_up
 from arbor_orchestrator.search.profiling import wraps_server
 from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.analysis.evidence import calibrations
+from arbor_schemas.analysis.metrics import scoreless
 from arbor_schemas.events import StopReason, TrialOrdered
-from arbor_schemas.evidence import calibrations
-from arbor_schemas.metrics import scoreless
 from arbor_schemas.state import ROOT, Trial
 
 _TRIES = 3  # failures in a row that end the campaign

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Literal
 
 from arbor_orchestrator.turn import Turn
-from arbor_schemas import evidence, faults
+from arbor_schemas.analysis import evidence, faults
 from arbor_schemas.events import ComparisonOpened, NodeClosed, StopReason, TrialOrdered
 from arbor_schemas.state import Comparison, State, Trial
 

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from arbor_orchestrator.proof import comparisons
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas import evidence
+from arbor_schemas.analysis import evidence
 from arbor_schemas.events import Event, KeepProposed, NodeClosed
 from arbor_schemas.state import Comparison, State
 

@@ -3,7 +3,7 @@
 from arbor_orchestrator.proof import comparisons, planning
 from arbor_orchestrator.proof.planning import Outlook
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas import evidence
+from arbor_schemas.analysis import evidence
 from arbor_schemas.events import Event, ResultProposed, StopReason
 from arbor_schemas.state import ROOT, Comparison
 

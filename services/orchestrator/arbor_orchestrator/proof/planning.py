@@ -9,8 +9,8 @@ from typing import NamedTuple
 from scipy.special import nctdtr, stdtrit
 
 from arbor_orchestrator.turn import Turn
-from arbor_schemas import evidence
-from arbor_schemas.evidence import HEADLINE, LEAST_NOISE
+from arbor_schemas.analysis import evidence
+from arbor_schemas.analysis.evidence import HEADLINE, LEAST_NOISE
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import ROOT
 
@@ -21,7 +21,7 @@ _SMALLEST_GAIN = 0.01  # in logs, that is worth a proof
 _LEAST_POWER = 0.2  # for a proof to be begun
 _LEAST_POWER_AFTER_KEEP = 0.6  # it may take launches from the final comparison of what is kept
 _PRICE, _SEARCH_PRICE = 0.02, 0.003  # of a launch: as a share of the gain, and in logs if the search could use it
-_USUAL_NOISE, _USUAL_FREEDOM = 0.015, 0.5  # a weak prior, beside one or two repeats
+_USUAL_NOISE, _USUAL_DEGREES_OF_FREEDOM = 0.015, 0.5  # a weak prior, beside one or two repeats
 _NOISY, _NARROW = 0.025, 0.2  # from that noise, spare launches narrow the headline's margin to this share of the gain
 _MOST_RESERVED = 0.35  # of the launches, that the search gives up for a small gain: it may yet find a larger one
 _SLACK = 1.2  # launches take longer than planned, now and then
@@ -117,11 +117,11 @@ def _powered_final_pairs(turn: Turn, outlook: Outlook) -> int:
 
 def _power(gain: float, doubt: float, noise: float, pairs: int, all_pairs: int, tail: float) -> float:
     """That `pairs` show the gain by Student's t, where the noise is known from `all_pairs`."""
-    freedom = 2 * all_pairs + 0.5  # about, with the screen and the calibration
+    degrees_of_freedom = 2 * all_pairs + 0.5  # about, with the screen and the calibration
     error = _error(noise, pairs)
     spread = math.hypot(error, doubt)
-    bar = stdtrit(freedom, 1 - tail) * error / spread
-    return 1 - float(nctdtr(freedom, min(max(gain / spread, 0), 30), bar))
+    bar = stdtrit(degrees_of_freedom, 1 - tail) * error / spread
+    return 1 - float(nctdtr(degrees_of_freedom, min(max(gain / spread, 0), 30), bar))
 
 
 def _error(noise: float, pairs: int) -> float:
@@ -131,7 +131,9 @@ def _error(noise: float, pairs: int) -> float:
 def _noise(turn: Turn, outlook: Outlook) -> float:
     """Between the model's, which takes a rugged space for noise, and that of the few launches that were repeated."""
     repeats = evidence.noise(turn.state)
-    variance = (repeats.squares + _USUAL_FREEDOM * _USUAL_NOISE**2) / (repeats.freedom + _USUAL_FREEDOM)
+    variance = (repeats.squares + _USUAL_DEGREES_OF_FREEDOM * _USUAL_NOISE**2) / (
+        repeats.degrees_of_freedom + _USUAL_DEGREES_OF_FREEDOM
+    )
     return max(math.sqrt(outlook.noise * math.sqrt(variance)), LEAST_NOISE)
 
 

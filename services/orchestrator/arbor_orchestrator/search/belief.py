@@ -14,7 +14,7 @@ from arbor_orchestrator.search.risk import Outcomes, Risk
 from arbor_orchestrator.search.space import Space
 from arbor_orchestrator.search.speed import Data, Launch, fit
 from arbor_schemas.actions import Action
-from arbor_schemas.evidence import log_score
+from arbor_schemas.analysis.evidence import log_score
 from arbor_schemas.lessons import Observation, Prior
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.state import State, Trial

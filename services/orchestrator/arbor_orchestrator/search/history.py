@@ -3,9 +3,9 @@
 import math
 from functools import cached_property
 
-from arbor_schemas import faults
-from arbor_schemas.evidence import measured
-from arbor_schemas.metrics import divergence
+from arbor_schemas.analysis import faults
+from arbor_schemas.analysis.evidence import measured
+from arbor_schemas.analysis.metrics import divergence
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 

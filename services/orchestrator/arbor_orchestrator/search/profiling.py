@@ -1,7 +1,7 @@
 """When to profile. A launch is profiled after its timed run, so a profile costs no launch of its own."""
 
 from arbor_orchestrator.turn import Decision, Turn
-from arbor_schemas import metrics
+from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.profiles import Profile
 from arbor_schemas.state import ROOT, State

@@ -7,8 +7,8 @@ from arbor_orchestrator.search import profiling
 from arbor_orchestrator.search.belief import Belief
 from arbor_orchestrator.search.tree import revert
 from arbor_orchestrator.turn import Turn
+from arbor_schemas.analysis.evidence import launches_of, log_score, measured
 from arbor_schemas.events import NodeClosed, TrialOrdered
-from arbor_schemas.evidence import launches_of, log_score, measured
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Node, State, Trial
 

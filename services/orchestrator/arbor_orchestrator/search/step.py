@@ -8,8 +8,8 @@ from arbor_orchestrator.search.answer import Answer
 from arbor_orchestrator.search.belief import Belief
 from arbor_orchestrator.search.choice import Chooser
 from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.analysis.evidence import noise
 from arbor_schemas.events import Event, StopReason
-from arbor_schemas.evidence import noise
 from arbor_schemas.settings import BUILD, PATCH
 from arbor_schemas.state import ROOT
 
@@ -34,7 +34,7 @@ def _too_early(turn: Turn) -> bool:
     state = turn.state
     if any(trial.order.purpose not in ("screen", "calibrate") for trial in state.pending):
         return True
-    if any(trial.order.purpose == "calibrate" for trial in state.pending) and not noise(state).freedom:
+    if any(trial.order.purpose == "calibrate" for trial in state.pending) and not noise(state).degrees_of_freedom:
         return True
     if state.stop or turn.aborted:
         return False

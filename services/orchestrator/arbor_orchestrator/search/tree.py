@@ -7,8 +7,8 @@ from arbor_orchestrator.search.answer import Answer
 from arbor_orchestrator.search.belief import Belief
 from arbor_orchestrator.search.choice import Choice
 from arbor_schemas.actions import Brief
+from arbor_schemas.analysis.evidence import launches_of, log_score
 from arbor_schemas.events import NodeClosed, NodeOpened
-from arbor_schemas.evidence import launches_of, log_score
 from arbor_schemas.settings import Settings, difference
 from arbor_schemas.state import Node, State
 

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from arbor_profiler import wrappers
+from arbor_profiler.command import wrappers
 from arbor_profiler.engines.custom import Engine
 from arbor_schemas.spec import Serve
 

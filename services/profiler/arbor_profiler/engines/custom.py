@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from arbor_profiler import wrappers
-from arbor_profiler.client import Client
+from arbor_profiler.command import wrappers
 from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
+from arbor_profiler.load.client import Client
+from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.survey import Survey
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import psutil
 
-from arbor_profiler import locks
 from arbor_profiler.engines import gguf_header, llama_help
 from arbor_profiler.engines.custom import Engine
 from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
+from arbor_profiler.host import locks
+from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.survey import Survey
 

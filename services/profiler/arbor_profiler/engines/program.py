@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from arbor_profiler import ports, wrappers
+from arbor_profiler.command import wrappers
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import Output
-from arbor_profiler.process import Launcher, unanswered
+from arbor_profiler.host import ports
+from arbor_profiler.process.launcher import Launcher, unanswered
+from arbor_profiler.process.output import Output
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Serve
 

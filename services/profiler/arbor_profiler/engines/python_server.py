@@ -14,13 +14,13 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from arbor_profiler import options, wrappers
+from arbor_profiler.command import options, wrappers
 from arbor_profiler.engines import argparse_help, hf_model
 from arbor_profiler.engines.custom import Engine
 from arbor_profiler.engines.program import Program
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
-from arbor_profiler.secrets import SECRET_NAME
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.secrets import SECRET_NAME
 from arbor_schemas.settings import Settings, number
 from arbor_schemas.survey import Survey
 

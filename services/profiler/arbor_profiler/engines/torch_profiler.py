@@ -5,7 +5,7 @@ from pathlib import Path
 
 import aiohttp
 
-from arbor_profiler.client import Client, Json, Refused, RequestFailed
+from arbor_profiler.load.client import Client, Json, Refused, RequestFailed
 
 _WRITING = 600  # seconds; a server answers /stop_profile once it has written its traces
 _POLL, _APPEARING = 0.5, 10

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from arbor_profiler.client import Client
 from arbor_profiler.engines import torch_profiler
 from arbor_profiler.engines.program import Program
 from arbor_profiler.engines.python_server import PythonServer, size
+from arbor_profiler.load.client import Client
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.survey import Survey
 

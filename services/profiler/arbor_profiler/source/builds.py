@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from arbor_eventstore import trees
-from arbor_profiler import locks
+from arbor_common import trees
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher
+from arbor_profiler.host import locks
+from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.source import sandbox
 from arbor_profiler.source.place import Place, run_limited
-from arbor_schemas import building
+from arbor_schemas import build_commands
 from arbor_schemas.settings import BUILD, Settings
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
@@ -80,7 +80,7 @@ class Builds:
             raise Fault("error", str(error)) from None
 
     async def build(self, place: Place, launcher: Launcher, settings: Settings, seconds: float = _SECONDS) -> None:
-        commands = building.commands(self.serve, settings)
+        commands = build_commands.commands(self.serve, settings)
         inside = place.enter(
             replace(launcher, env={}), [word for words in self.serve.build for word in words], writable=True
         )
@@ -95,10 +95,12 @@ def _options(settings: Settings) -> Settings:
 def options(place: Place) -> Settings:
     """The switches of a CMake build, as they stand."""
     caches = sorted(
-        place.tree.glob("*/CMakeCache.txt"), key=lambda path: path.parent.name != building.folder(place.serve)
+        place.tree.glob("*/CMakeCache.txt"), key=lambda path: path.parent.name != build_commands.folder(place.serve)
     )
     found = (
-        _SWITCH.findall(caches[0].read_text(errors="replace")) if caches and building.takes_options(place.serve) else []
+        _SWITCH.findall(caches[0].read_text(errors="replace"))
+        if caches and build_commands.takes_options(place.serve)
+        else []
     )
     spelt = {BUILD + name: "ON" if value.upper() in ("ON", "TRUE", "1", "YES") else "OFF" for name, value in found}
     return dict(list(spelt.items())[:_MOST_OPTIONS])

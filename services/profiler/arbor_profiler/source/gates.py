@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import Output, decisive
-from arbor_profiler.process import Launcher
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.output import Output, decisive
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.place import Place, run_limited
+from arbor_schemas.analysis.evidence import interval
 from arbor_schemas.events import Gate, PatchGated
-from arbor_schemas.evidence import interval
 from arbor_schemas.settings import Settings
 
 _PAIRS, _MOST_PAIRS, _ADVERSARIAL = 4, 12, 2

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from arbor_eventstore.credentials import Tls
+from arbor_eventstore.broker.credentials import Tls
 
 _FORM = re.compile(r"(?:\[(?P<six>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9][\w.-]*))(?::(?P<port>[0-9]{1,5}))?")
 _LOOPBACK, _EVERYWHERE = "127.0.0.1", "0.0.0.0"

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import psutil
 
-from arbor_profiler import hardware
 from arbor_profiler.errors import Fault
-from arbor_profiler.process import Launcher, Process
-from arbor_profiler.secrets import Secrets
+from arbor_profiler.host import hardware
+from arbor_profiler.process.launcher import Launcher, Process
+from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.source import sandbox
-from arbor_schemas.building import SOURCE
+from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.references import REFERENCE
 from arbor_schemas.spec import Serve
 

@@ -5,13 +5,13 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
 
-from arbor_eventstore import trees
+from arbor_common import trees
 from arbor_eventstore.artifacts import Store
 from arbor_eventstore.log import Log
-from arbor_profiler import hardware, locks
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import decisive
-from arbor_profiler.process import Launcher
+from arbor_profiler.host import hardware, locks
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.output import decisive
 from arbor_profiler.source import workbench
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.gates import Gates

@@ -11,8 +11,8 @@ from typing import Any
 import grpc
 from nats.aio.msg import Msg
 
+from arbor_common.workbench import SUBJECT, protocol, statement, tls_of
 from arbor_eventstore.log import Log
-from arbor_eventstore.workbench import SUBJECT, protocol, statement, tls_of
 from arbor_profiler.errors import Fault
 from arbor_profiler.source.listening import Address
 from arbor_profiler.source.workspace import Workspace

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from arbor_eventstore import trees
-from arbor_profiler import locks
+from arbor_common import trees
 from arbor_profiler.errors import Fault
-from arbor_profiler.output import Output
-from arbor_profiler.process import Launcher
+from arbor_profiler.host import locks
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.output import Output
 from arbor_profiler.source import sandbox
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.place import Place, run_limited

@@ -1,0 +1,1 @@
+"""`arbor run`, `demo`, `check`, `resume` and `stop`."""

@@ -1,0 +1,1 @@
+"""`arbor export`, `replay`, `audit` and `verify`."""

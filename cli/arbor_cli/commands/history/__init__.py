@@ -1,0 +1,1 @@
+"""`arbor list`, `status`, `tree`, `explain`, `knowledge` and `sql`."""

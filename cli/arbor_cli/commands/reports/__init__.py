@@ -1,0 +1,1 @@
+"""`arbor report` and `ui`."""

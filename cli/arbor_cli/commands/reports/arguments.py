@@ -1,0 +1,34 @@
+"""A campaign as a page."""
+
+from typing import Annotated
+
+import typer
+
+from arbor_cli.commands.options import Id, Json
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    campaign: Id = None,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output. Default: ID.html.")
+    ] = ".",
+    export: Annotated[
+        str | None, typer.Option("--from", metavar="EXPORT", help="Read an export, which must pass the audit.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Write a campaign's report: one HTML file that needs no network."""
+    from arbor_cli.commands.reports import saving
+
+    saving.report(campaign, output, export, json)
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="Default: any free one.")] = 0) -> None:
+    """Serve the reports live and read-only, on loopback. Prints their address."""
+    from arbor_cli.commands.reports import live
+
+    live.serve(port)

@@ -1,0 +1,1 @@
+"""`arbor profile`, `diagnose` and `schema`."""

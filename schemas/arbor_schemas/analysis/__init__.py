@@ -1,0 +1,1 @@
+"""What both voters and the audit compute from raw measurements."""

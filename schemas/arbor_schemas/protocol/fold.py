@@ -1,0 +1,134 @@
+"""The one fold. Every service, the DuckDB replay and the audit read a campaign through it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+
+from pydantic import ValidationError
+from pyrsistent import pmap, pset, pvector
+from pyrsistent.typing import PMap, PSet, PVector
+
+from arbor_schemas.events import (
+    EVENTS,
+    PROTOCOL,
+    CampaignResumed,
+    CampaignStarted,
+    Event,
+    KnowledgeImported,
+    MemberRevoked,
+)
+from arbor_schemas.members import Certificate, verified
+from arbor_schemas.model import Record
+from arbor_schemas.protocol.rules.base import Speaker, Void, require
+from arbor_schemas.protocol.rules.table import RULES
+from arbor_schemas.protocol.signing import MAX_EVENT_BYTES, Entry, Envelope, subject
+from arbor_schemas.state import State
+
+
+@dataclass(frozen=True)
+class Ledger(Record):
+    """A campaign's state, and what it takes to check the next entry."""
+
+    campaign: str
+    state: State | None = None  # None until a valid start
+    imported: KnowledgeImported | None = None  # in a log that holds that, and no campaign
+    hashes: PVector[str] = field(default_factory=lambda: pvector([""]))  # the running hash at each position
+    members: PMap[str, Certificate] = field(default_factory=pmap)
+    revoked: PSet[str] = field(default_factory=pset)  # keys
+    serials: Mapping[tuple[str, str], int] = field(default_factory=dict)  # few, so a copy beats a PMap
+    voids: PMap[int, str] = field(default_factory=pmap)  # the reason, by position
+
+    @property
+    def position(self) -> int:
+        """Of the last entry; the first is 1."""
+        return len(self.hashes) - 1
+
+
+def fold(ledger: Ledger, entry: Entry, parsed: tuple[Envelope, Event] | None = None) -> Ledger:
+    """An entry that breaks the protocol is void: it joins the running hash, and changes nothing else.
+
+    `parsed` is for a caller that has `parse(entry)` already.
+    """
+    hashes = ledger.hashes.append(entry.chained(ledger.hashes[-1]))
+    try:
+        envelope, event = parsed or parse(entry)
+        member = _authenticate(ledger, entry, envelope, event)
+    except Void as reason:
+        return ledger.replace(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))
+    # The serial is spent even if the event is out of turn, so that nobody can send it again when it fits.
+    ledger = ledger.replace(hashes=hashes, serials={**ledger.serials, (member.name, envelope.process): envelope.serial})
+    try:
+        return _accept(ledger, event, member, envelope.process, entry.time)
+    except Void as reason:
+        return ledger.replace(voids=ledger.voids.set(ledger.position, str(reason)))
+
+
+def replay(campaign: str, entries: Iterable[Entry]) -> Ledger:
+    return reduce(fold, entries, Ledger(campaign))
+
+
+def parse(entry: Entry) -> tuple[Envelope, Event]:
+    require(len(entry.data) <= MAX_EVENT_BYTES, "oversized")
+    try:
+        envelope = Envelope.model_validate_json(entry.data)
+        require(envelope.type in EVENTS, "unknown event type")
+        return envelope, EVENTS[envelope.type].model_validate(envelope.body)
+    except ValidationError:
+        raise Void("unparsable") from None
+
+
+def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event) -> Certificate:
+    known = None if envelope.certificate else ledger.members.get(envelope.author)  # a name can get a new key
+    member = known or _newcomer(ledger, envelope, event)
+    require(verified(member.key, entry.data, entry.signature), "bad signature")
+    require(member.key not in ledger.revoked, "revoked")
+    require(envelope.campaign == ledger.campaign, "written for another campaign")
+    require(entry.subject == subject(ledger.campaign, member.role, envelope.type), "wrong subject")
+    require(member.role in event.roles, f"the {member.role} may not say {envelope.type}")
+    require(envelope.serial > ledger.serials.get((member.name, envelope.process), 0), "repeat")
+    cited = 0 <= envelope.seen <= ledger.position and ledger.hashes[envelope.seen] == envelope.seen_hash
+    require(cited, "cites another history")
+    return member
+
+
+def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
+    start = ledger.state.started if ledger.state else event
+    if not isinstance(start, CampaignStarted | KnowledgeImported | MemberRevoked):
+        raise Void("the campaign has not started")
+    certificate = envelope.certificate
+    if not (certificate and certificate.name == envelope.author and certificate.issued_by(start.root_key)):
+        raise Void("not a member")
+    return certificate
+
+
+def _accept(ledger: Ledger, event: Event, member: Certificate, process: str, time: float) -> Ledger:
+    match event:
+        case KnowledgeImported() if ledger.position == 1:
+            return ledger.replace(imported=event)
+        case MemberRevoked():
+            return _revoke(ledger, event)
+        case CampaignStarted():
+            ledger = ledger.replace(revoked=pset(event.revoked))
+    state = _advance(ledger, event, Speaker(member.name, member.role, process, ledger.position), time)
+    known = ledger.members.get(member.name) is member
+    return ledger.replace(state=state, members=ledger.members if known else ledger.members.set(member.name, member))
+
+
+def _revoke(ledger: Ledger, event: MemberRevoked) -> Ledger:
+    root_key = ledger.state.started.root_key if ledger.state else event.root_key
+    require(event.revocation.issued_by(root_key), "not the root key's word")
+    require(not (ledger.state and ledger.state.result), "the campaign has ended")
+    return ledger.replace(revoked=ledger.revoked.add(event.revocation.key)) if ledger.state else ledger
+
+
+def _advance(ledger: Ledger, event: Event, speaker: Speaker, time: float) -> State:
+    state = ledger.state
+    require(not ledger.imported and not isinstance(event, KnowledgeImported), "an import has a log of its own")
+    if isinstance(event, CampaignStarted):
+        require(state is None, "already started")
+        require(event.protocol == PROTOCOL, f"needs protocol {event.protocol}")
+        return State(ledger.campaign, event, started_at=time, clock=time)
+    assert state is not None  # only a start admits the first member
+    require(state.result is None, "the campaign has ended")
+    elapsed = state.elapsed if isinstance(event, CampaignResumed) else state.spent(time)
+    return RULES[type(event)](state.replace(clock=max(time, state.clock), elapsed=elapsed), event, speaker)

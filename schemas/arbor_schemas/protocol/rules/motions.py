@@ -1,0 +1,62 @@
+"""The Critic moves to forbid a region or roll back a keep; it takes effect only when the Orchestrator accepts."""
+
+from arbor_schemas import events as e
+from arbor_schemas.protocol.rules import tree, votes
+from arbor_schemas.protocol.rules.base import find, require, require_next
+from arbor_schemas.settings import inside
+from arbor_schemas.state import ROOT, Motion, State, Trial
+
+
+def move(state: State, event: e.MotionRaised) -> State:
+    require_next(state.motions, event.motion, "motion")
+    require(event.region or event.rollback is not None, "moves nothing")
+    require(event.reproduce in event.evidence, "a motion needs evidence, and a way to reproduce it")
+    require(event.rollback is None or event.rollback in state.keeps, "not a keep")
+    for number in event.evidence:
+        require(
+            _concerns(state, event, find(state.trials, number, "trial")),
+            "the evidence concerns something else",
+        )
+    for node in _surviving(state, event):
+        require(not inside(event.region, state.effective(state.nodes[node].settings)), "forbids the baseline")
+    for earlier in state.motions:
+        if (set(earlier.event.region), earlier.event.rollback) == (set(event.region), event.rollback):
+            require(earlier.status in ("lapsed", "withdrawn"), "already moved")
+            require(max(event.evidence) > earlier.lapsed_by, "a lapsed motion needs newer evidence")
+    state = votes.settle(state, "lapsed", "a motion was raised")
+    return state.replace(motions=state.motions.append(Motion(event)))
+
+
+def _concerns(state: State, event: e.MotionRaised, trial: Trial) -> bool:
+    in_region = not event.region or inside(event.region, state.effective(trial.settings))
+    on_keep = event.rollback is None or any(node.id == event.rollback for node in state.path(trial.order.node))
+    return trial.measurement is not None and in_region and on_keep
+
+
+def _surviving(state: State, event: e.MotionRaised) -> tuple[int, ...]:
+    """The original, and the baseline as it would be after this motion: both must stay launchable."""
+    keeps = state.keeps if event.rollback is None else state.keeps[: state.keeps.index(event.rollback)]
+    return (ROOT, *keeps[-1:])
+
+
+def accept(state: State, event: e.MotionAccepted) -> State:
+    motion = find(state.motions, event.motion, "motion")
+    require(motion.undecided, "the motion is not open")
+    state = state.with_motion(motion.replace(status="accepted"))
+    if motion.event.rollback is not None and motion.event.rollback in state.keeps:
+        state = tree.roll_back(state, motion.event.rollback, motion.event.reason)
+    while state.keeps and state.forbids(state.nodes[state.baseline].settings):
+        state = tree.roll_back(state, state.baseline, motion.event.reason)  # an older keep, forbidden since
+    return state
+
+
+def dispute(state: State, event: e.MotionDisputed) -> State:
+    motion = find(state.motions, event.motion, "motion")
+    require(motion.status == "open", "a motion can be disputed once")
+    return state.with_motion(motion.replace(status="disputed"))
+
+
+def withdraw(state: State, event: e.MotionWithdrawn) -> State:
+    motion = find(state.motions, event.motion, "motion")
+    require(motion.undecided or motion.status == "accepted", "the motion is over")
+    return state.with_motion(motion.replace(status="withdrawn"))

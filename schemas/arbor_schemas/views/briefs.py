@@ -1,0 +1,65 @@
+"""What a specialist is told of its task. It follows from the log, so it can be rebuilt at any time."""
+
+from arbor_schemas.actions import Domain
+from arbor_schemas.model import Model
+from arbor_schemas.profiles import Profile
+from arbor_schemas.settings import Settings, describe_region
+from arbor_schemas.spec import Goal, Workload
+from arbor_schemas.state import ROOT, State
+from arbor_schemas.survey import Hardware
+from arbor_schemas.tasks import Task
+from arbor_schemas.views.summary import best
+
+_RECENT = 30
+
+
+class Situation(Model):
+    engine: str
+    version: str
+    model: str
+    hardware: Hardware
+    workload: Workload
+    objective: Goal
+    command: tuple[str, ...]
+    settings: Settings  # what has been kept so far
+    profile: Profile | None
+    constraints: tuple[str, ...]
+    attempts: tuple[str, ...]  # in the search, and by specialists
+    findings: tuple[str, ...]  # of other specialists
+    lessons: tuple[str, ...]  # of similar campaigns
+
+
+class TaskBrief(Situation):
+    campaign: str
+    task: int
+    domain: Domain
+    goal: str
+    seconds: float
+    patchable: bool  # whether a patch can be taken
+
+
+def situation(state: State) -> Situation:
+    survey = state.survey
+    assert survey is not None
+    launched = {trial.order.node for trial in state.trials if trial.measurement} - {ROOT}
+    tried = [f"{node.title}: {node.outcome}, {node.reason}" for node in state.nodes if node.id in launched]
+    return Situation(
+        engine=survey.engine,
+        version=survey.version,
+        model=survey.model,
+        hardware=survey.hardware,
+        workload=state.spec.workload,
+        objective=state.spec.goal,
+        command=best(state).words,
+        settings=state.nodes[state.baseline].settings,
+        profile=state.profile(state.baseline),
+        constraints=tuple(f"not {describe_region(m.event.region)}" for m in state.motions if m.status == "accepted"),
+        attempts=(*tried[-_RECENT:], *(f"task {t.id}: {t.fate}" for t in state.tasks[-_RECENT:] if not t.open)),
+        findings=tuple(f"task {task.id}: {finding}" for task in state.tasks for finding in task.findings)[-_RECENT:],
+        lessons=tuple(prior.lesson for prior in state.recalled.priors[:_RECENT]) if state.recalled else (),
+    )
+
+
+def brief(state: State, task: Task) -> TaskBrief:
+    asked = task.opened.model_dump(include={"task", "domain", "goal", "seconds"})
+    return TaskBrief(**dict(situation(state)), **asked, campaign=state.id, patchable=state.patchable)

@@ -1,5 +1,0 @@
-"""The root cause in a server's log."""
-
-from arbor_critic.diagnosis.findings import diagnose
-
-__all__ = ["diagnose"]

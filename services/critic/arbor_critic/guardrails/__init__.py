@@ -1,0 +1,1 @@
+"""Whether a launch can be trusted, and whether its change did harm."""

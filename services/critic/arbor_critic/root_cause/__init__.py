@@ -1,0 +1,1 @@
+"""Why a launch failed, which setting caused it, and what to forbid."""

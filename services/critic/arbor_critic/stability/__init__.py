@@ -1,0 +1,1 @@
+"""The campaign's health over many launches."""

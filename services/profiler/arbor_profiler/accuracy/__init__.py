@@ -1,0 +1,1 @@
+"""Measuring what a server answers: the log-probability probe and the user's own task."""

@@ -1,0 +1,1 @@
+"""Reading a server's command line, and writing settings into it."""

@@ -1,0 +1,1 @@
+"""This machine: its devices, their locks and sensors, and its ports."""

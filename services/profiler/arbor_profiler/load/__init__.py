@@ -1,0 +1,1 @@
+"""The load generator: prompts, the HTTP client and timed requests."""

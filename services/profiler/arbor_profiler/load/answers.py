@@ -1,0 +1,91 @@
+"""The fields of a server's answer. A setting can corrupt any of them, so each is checked as it is read."""
+
+import math
+import reprlib
+from typing import Any
+
+from arbor_profiler.load.client import Json, RequestFailed, encodable
+
+MOST_TOKENS = 10**8  # far beyond any model's context
+
+
+class Malformed(RequestFailed):
+    def __init__(self, name: str, value: object, expected: str) -> None:
+        shown = "null" if value is None else reprlib.repr(value)
+        super().__init__(f"bad answer: {name} is {shown}, not {expected}")
+
+
+def mapping(value: object, name: str) -> Json:
+    """Null reads as empty, here and for lists and texts."""
+    if not isinstance(value, dict | None):
+        raise Malformed(name, value, "an object")
+    return value or {}
+
+
+def items(value: object, name: str) -> list[Any]:
+    if not isinstance(value, list | None):
+        raise Malformed(name, value, "a list")
+    return value or []
+
+
+def objects(value: object, name: str) -> list[Json]:
+    found = items(value, name)
+    if not all(isinstance(item, dict) for item in found):
+        raise Malformed(name, value, "a list of objects")
+    return found
+
+
+def string(value: object, name: str) -> str:
+    if not isinstance(value, str | None):
+        raise Malformed(name, value, "a string")
+    return encodable(value or "")
+
+
+def count(value: Any, name: str) -> int:
+    if type(value) not in (int, float) or not 0 <= value <= MOST_TOKENS or value != int(value):
+        raise Malformed(name, value, "a possible number of tokens")
+    return int(value)
+
+
+def logprob(value: Any) -> float:
+    """A token that cannot occur has minus infinity, which llama.cpp writes as null."""
+    if value is None:
+        return -math.inf
+    if type(value) not in (int, float) or not value < math.inf:
+        raise Malformed("a logprob", value, "the logarithm of a probability")
+    return float(value)
+
+
+def choices(event: Json) -> list[Json]:
+    """Of an answer that must have some. In a stream, the event with the usage need not."""
+    if event.get("choices") is None:
+        raise Malformed("choices", None, "a list")
+    return objects(event["choices"], "choices")
+
+
+def text(choice: Json) -> str:
+    message = mapping(choice.get("delta"), "delta") or mapping(choice.get("message"), "message")
+    return string(choice.get("text"), "text") or string(message.get("content"), "content")
+
+
+def reasoning(choice: Json) -> str:
+    delta = mapping(choice.get("delta"), "delta")
+    return string(delta.get("reasoning_content"), "reasoning_content") or string(delta.get("reasoning"), "reasoning")
+
+
+def counts(event: Json) -> tuple[int, int, int] | None:
+    """The generated, prompt and cached tokens, if this event has a `usage`."""
+    usage = mapping(event.get("usage"), "usage")
+    if not usage:
+        return None
+    generated = count(usage.get("completion_tokens"), "usage.completion_tokens")
+    prompt = count(usage.get("prompt_tokens", 0), "usage.prompt_tokens")
+    _optional_count(usage, "total_tokens")
+    details = mapping(usage.get("prompt_tokens_details"), "usage.prompt_tokens_details")
+    timings = mapping(event.get("timings"), "timings")  # older llama.cpp
+    return generated, prompt, _optional_count(details, "cached_tokens") or _optional_count(timings, "cache_n")
+
+
+def _optional_count(fields: Json, name: str) -> int:
+    """Sound servers write null for what they do not count."""
+    return 0 if fields.get(name) is None else count(fields[name], name)

@@ -1,0 +1,1 @@
+"""Starting commands, capturing their output and making sure that they end."""

@@ -1,0 +1,1 @@
+"""Where a server's time goes: recording a profile, and reading traces."""

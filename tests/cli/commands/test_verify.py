@@ -1,0 +1,90 @@
+"""`arbor verify`, with the export of a simulated campaign and real launches of the simulated server."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from arbor_cli.commands import output
+from arbor_cli.commands.exports.verification.verdict import judge
+from arbor_eventstore.export import writing
+from arbor_schemas.spec import Goal, Serve, Workload
+from tests.services.profiler.bench import SERVER
+from tests.support.sim import author, simulate
+from tests.support.terminal import arbor, ask
+from tests.support.world import World, each_sample
+
+WORKLOAD = {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8}
+
+
+@pytest.fixture
+def exported(tmp_path, monkeypatch):
+    """Of a campaign that found this change to be a gain, whatever it does to the server here."""
+    monkeypatch.setenv("ARBOR_LOCKS", str(tmp_path / "locks"))
+
+    def export(flag, values, gain=2):
+        command = (*SERVER, "--port", "{port}", "--batch", "1", "--token-ms", "5", "--pid-dir", str(tmp_path / "pids"))
+        workload = Workload(**WORKLOAD | {"input_tokens": (8, 8), "output_tokens": (8, 8)})
+        options = {"serve": Serve(command=command, engine="custom"), "workload": workload}
+        campaign = simulate(World({flag: values}, lambda s: gain ** (s[flag] == values[1]), options=options), 18)
+        output.save(writing.export("sim", campaign.entries, author("reader").identity), file := tmp_path / "sim.jsonl")
+        return file
+
+    return export
+
+
+def test_a_gain_that_is_still_there_holds(exported):
+    found = ask("verify", exported("--batch", ["1", "8"]), "--yes", "--pairs", "5")
+    assert found.keys() >= {"verdict", "reason", "gain", "kl", "claimed", "launches"}
+    assert found["verdict"] == "holds" and found["gain"]["low"] > 1 and found["kl"] < 0.01
+    assert found["claimed"]["ratio"] == pytest.approx(2, rel=0.1) and found["launches"] >= 10
+
+
+@pytest.mark.parametrize(
+    ("flag", "values", "verdict", "reason"),
+    [
+        ("--token-ms", ["5", "6.5"], "no_gain", ""),
+        ("--precision", ["high", "low"], "harmful", "accuracy: KL"),
+        ("--removed", ["off", "on"], "crashed", "unrecognized arguments: --removed"),
+    ],
+)
+def test_a_recipe_that_lost_its_gain_or_its_accuracy_exits_1(exported, flag, values, verdict, reason):
+    found = ask("verify", exported(flag, values), "--yes", "--pairs", "2", code=1)
+    assert found["verdict"] == verdict and reason in found["reason"]
+
+
+def test_it_shows_the_commands_and_runs_nothing_unless_you_agree(exported, tmp_path):
+    file, (keyboard, terminal) = exported("--batch", ["1", "8"]), pty.openpty()
+    os.write(keyboard, b"\n")
+    for stdin, words in (terminal, "Run them?"), (subprocess.DEVNULL, "give --yes"):
+        said = arbor("verify", file, stdin=stdin, code=2).stderr
+        assert words in said and "--batch 1 --token-ms" in said and "--batch 8 --token-ms" in said
+    assert not (tmp_path / "pids").exists()
+
+
+def test_a_campaign_file_says_where_the_original_is_on_this_host(exported, tmp_path):
+    command = [sys.executable, "-c", "exit('no such model')", "{port}"]
+    (own := tmp_path / "own.yaml").write_text(json.dumps({"serve": {"command": command}, "workload": WORKLOAD}))
+    said = arbor("verify", exported("--batch", ["1", "8"]), "--with", own, "--yes", code=1).stderr
+    assert "nothing could be measured here" in said and not (tmp_path / "pids").exists()
+
+
+def test_a_recipe_that_breaks_a_latency_limit_does_not_hold():
+    world = World({"--batch": ["1", "8"]}, lambda s: 2 ** (s["--batch"] == "8"))
+    late = each_sample(lambda sample: sample._replace(first=sample.done * 0.99))
+    world.fault = lambda _, trial: late if trial.settings else None
+    state = simulate(world, 18).state
+    state = state.replace(comparisons=state.comparisons[-1:])
+    limited = state.spec.model_copy(update={"goal": Goal(limits={"ttft_p95": 0.25})})
+    assert judge(state).verdict == "holds"
+    assert "over the limit" in judge(state.replace(started=state.started.model_copy(update={"spec": limited}))).reason
+
+
+def test_an_altered_export_and_one_without_a_recipe_are_refused(exported):
+    file = exported("--batch", ["1", "8"])
+    file.write_text(file.read_text().replace("--token-ms", "--other-ms"))
+    assert "fails the audit at line 1" in arbor("verify", file, "--yes", code=1).stderr
+    assert "handed back the original" in arbor("verify", exported("--batch", ["1", "8"], 0.5), "--yes", code=2).stderr

@@ -1,0 +1,121 @@
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from arbor_cli.local import programs
+from arbor_cli.local.programs import cache
+from arbor_cli.local.programs.sources import CondaForge, Debian, Unavailable
+from arbor_schemas.errors import BadInput, Failed
+
+
+def executable(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("#!/bin/sh\n")
+    path.chmod(0o755)
+    return path
+
+
+class Shelf:
+    """A source that unpacks the given files, and then fails if it is given an error."""
+
+    title = "the shelf"
+
+    def __init__(self, *files, error=None):
+        self.files, self.error, self.visits = files, error, 0
+
+    def unpack(self, draft, final):
+        self.visits += 1
+        for file in self.files:
+            executable(draft / file)
+        time.sleep(0.05)
+        if self.error:
+            raise self.error
+
+
+@pytest.fixture
+def offer(tmp_path, monkeypatch):
+    """A machine without nats-server, which can be had from the sources given."""
+    monkeypatch.setattr(cache, "root", lambda: tmp_path / "cache")
+    monkeypatch.setenv("PATH", str(tmp_path / "path"))
+    monkeypatch.delenv("ARBOR_NATS_SERVER", raising=False)
+    program = programs.FETCHABLE["nats-server"]
+    return lambda *sources: monkeypatch.setitem(programs.FETCHABLE, "nats-server", replace(program, sources=sources))
+
+
+def test_the_setting_comes_before_path_and_path_before_the_cache(offer, tmp_path, monkeypatch):
+    offer(Shelf("bin/nats-server"))
+    assert programs.find("nats-server").is_relative_to(tmp_path / "cache")
+    on_path = executable(tmp_path / "path/nats-server")
+    assert programs.find("nats-server") == on_path
+    chosen = executable(tmp_path / "my server")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ARBOR_NATS_SERVER", "./my server")
+    assert programs.find("nats-server") == chosen
+
+
+@pytest.mark.parametrize("name", ["missing", "folder", "folder/text"])
+def test_a_setting_that_names_no_program_is_bad_input(offer, tmp_path, monkeypatch, name):
+    offer(Shelf("bin/nats-server"))
+    executable(tmp_path / "folder/text").chmod(0o644)
+    monkeypatch.setenv("ARBOR_NATS_SERVER", str(tmp_path / name))
+    with pytest.raises(BadInput, match="ARBOR_NATS_SERVER"):
+        programs.find("nats-server")
+
+
+def test_only_find_fetches_and_its_progress_goes_to_standard_error(offer, capsys):
+    offer(Shelf("bin/nats-server"))
+    assert programs.installed("nats-server") is None
+    assert programs.find("nats-server") == programs.installed("nats-server")
+    assert capsys.readouterr() == ("", "Fetching nats-server from the shelf\n")
+
+
+def test_callers_at_the_same_time_share_one_fetch(offer):
+    offer(shelf := Shelf("bin/nats-server"))
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(programs.find, ["nats-server"] * 4))) == 1
+    assert shelf.visits == 1
+
+
+def test_the_next_source_starts_clean_after_a_failure(offer):
+    offer(Shelf("bin/debris", error=Unavailable("cut off")), Shelf("bin/nats-server"))
+    assert not programs.find("nats-server").with_name("debris").exists()
+
+
+def test_an_interrupted_fetch_installs_nothing(offer):
+    offer(Shelf("bin/nats-server", error=KeyboardInterrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        programs.find("nats-server")
+    assert programs.installed("nats-server") is None
+
+
+def test_a_program_deleted_from_the_cache_is_fetched_again(offer):
+    offer(Shelf("bin/nats-server"))
+    programs.find("nats-server").unlink()
+    assert programs.find("nats-server").is_file()
+
+
+def test_when_every_source_fails_the_message_says_why_and_what_to_install(offer):
+    offer(CondaForge("not a [spec"), Debian("nats-server"), Shelf("bin/other"))
+    with pytest.raises(Failed) as failure:
+        programs.find("nats-server")
+    for words in ("conda-forge: ", "'apt-get'", "holds no nats-server", "Install nats-server", "ARBOR_NATS_SERVER"):
+        assert words in str(failure.value)
+
+
+def test_a_cache_that_cannot_be_written_is_named(offer, tmp_path):
+    offer(Shelf("bin/nats-server"))
+    (tmp_path / "cache").touch()
+    with pytest.raises(Failed, match=r"Cannot write .*cache"):
+        programs.find("nats-server")
+
+
+def test_the_real_nats_server_runs(nats_server):
+    assert "nats-server: v2." in subprocess.check_output([nats_server, "--version"], text=True)
+
+
+def test_the_real_llama_server_has_its_quantizer_beside_it(llama_server):
+    assert shutil.which("llama-quantize", path=llama_server.parent)

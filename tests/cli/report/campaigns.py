@@ -1,0 +1,135 @@
+"""Campaigns to report on."""
+
+import hashlib
+
+from arbor_cli.commands import output
+from arbor_cli.report import pages
+from arbor_cli.report.sources import Source
+from arbor_eventstore.export import writing
+from arbor_schemas import events as e
+from arbor_schemas.actions import Action, Brief, Score
+from arbor_schemas.analysis import evidence
+from arbor_schemas.causes import Diagnosis, Opinion
+from arbor_schemas.measurements import Command
+from arbor_schemas.profiles import Kernel, Profile
+from arbor_schemas.spec import Budget, Serve, Workload
+from arbor_schemas.survey import Hardware, Survey
+from tests.support import script
+from tests.support.sim import Campaign, author, everyday, simulate
+from tests.support.world import World, crash, reads
+
+HOSTILE = """</script></template></pre>'"><img src=x onerror=pwned=1><a href="//x.invalid">&lt;{{7*7}}%{x}</a>"""
+DIFF = f"--- a/k.c\n+++ b/k.c\n@@ -1 +1 @@\n-slow\n+{HOSTILE}\n".encode()
+
+
+class _Batching(World):
+    """More requests at once get more done, and each of them takes longer."""
+
+    def launch(self, state, trial, now):
+        measurement = super().launch(state, trial, now)
+        return measurement.model_copy(update={"runs": tuple(map(self._crowded, measurement.runs))})
+
+    def _crowded(self, run):
+        sample, slower = run.samples[0], (run.concurrency / 4) ** 0.5
+        samples = (sample._replace(first=sample.first * slower, done=sample.done * slower),) * run.concurrency
+        return run.model_copy(update={"samples": samples})
+
+
+def swept():
+    world = _Batching(**vars(everyday()))
+    world.options["workload"] = Workload(concurrency=4, requests=4, sweep=(1, 16))
+    world.profile = lambda s: {"gemm": 0.4, "attention": 0.6} if s["--fused"] == "on" else {"gemm": 0.7, "other": 0.3}
+    return simulate(world)
+
+
+def slow():
+    """Its original would take 400 s over the workload."""
+    workload = Workload(concurrency=4, requests=400, output_tokens=(100, 100))
+    options = {"workload": workload, "budget": Budget(time=4000, launches=12)}
+    return simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noise=0.005, options=options))
+
+
+def cramped():
+    """With far more values than launches. Each is a gain."""
+    values = [f"v{number}" for number in range(30)]
+    return simulate(World({"--x": values}, lambda s: 2 ** (s["--x"] != "v0"), noise=0.005), launches=10)
+
+
+def gainless():
+    return simulate(World({"--colour": ["red", "blue"]}))
+
+
+def failed():
+    return simulate(World({}, fault=lambda settings, trial: crash("error: no such model")))
+
+
+class _Hostile(World):
+    def survey(self):
+        return Survey(engine=HOSTILE, version=HOSTILE, model=HOSTILE, hardware=Hardware(name=HOSTILE))
+
+
+def hostile():
+    """With markup wherever a user, a server or a model can put text. #1 is kept, and #2 crashed."""
+
+    def fault(settings, trial):
+        return crash(HOSTILE + "\x1b[2J\u202e") if "--crash" in settings else reads(command=command, profile=profile)
+
+    kernels = (Kernel(name=HOSTILE, total_us=1, count=1, share=1, category="gemm"),)
+    profile = Profile(source=HOSTILE, kernels=kernels, categories={"gemm": 1}, note=HOSTILE)
+    command = Command(words=("server", HOSTILE))
+    serve = Serve(command=command.words, source="/engine", build=(("make", HOSTILE),), patch_without_sandbox=True)
+    campaign = Campaign(
+        _Hostile({}, lambda settings: 1 + len(settings), fault, options={"name": HOSTILE, "serve": serve})
+    )
+    campaign.must("specialist", e.SpecialistAnnounced(name=HOSTILE[:60], domains=("kernel",)))
+    campaign.run(until=lambda state: state.tasks)
+    _keep_a_patch(campaign)
+    _crash(campaign)
+    call = e.ModelCalled(call="c", purpose=HOSTILE, model=HOSTILE, transcript="", input_tokens=1234)
+    campaign.must("critic", e.TokensReserved(call="c", tokens=2000), call)
+    return campaign
+
+
+def _keep_a_patch(campaign):
+    finished = e.TaskFinished(task=0, title=HOSTILE, summary=HOSTILE, patch=hashlib.sha256(DIFF).hexdigest())
+    campaign.must("specialist", e.WorkClaimed(work="task/0"), finished)
+    campaign.must("critic", e.PatchReviewed(task=0))
+    gated = e.PatchGated(task=0, gates=(e.Gate(name=HOSTILE, passed=True, detail=HOSTILE),))
+    campaign.must("profiler", e.WorkClaimed(work="gate/0"), gated)
+    scores = (Score(action=HOSTILE, gain=1, cost=1, accuracy_risk=0, crash_risk=0, gap=1, exploration=0),)
+    brief = Brief(actions=(Action(key="--x", value=HOSTILE, category=HOSTILE, why=HOSTILE),), lessons=(HOSTILE,))
+    opened = e.NodeOpened(node=1, parent=0, brief=brief, scores=scores, rivals=scores, reason=HOSTILE)
+    campaign.must("orchestrator", opened)
+    built = e.ChangeBuilt(node=1, change={"--x": HOSTILE, campaign.state.tasks[0].key: True})
+    campaign.must("specialist", e.WorkClaimed(work="node/1"), built)
+    script.launch(campaign, 1)
+    proposal = script.compare(campaign, 1)
+    gain = evidence.confirmation(campaign.state, campaign.state.comparisons[0])
+    campaign.must("orchestrator", proposal.model_copy(update={"gain": gain}))
+    campaign.must("critic", script.approval(proposal))
+
+
+def _crash(campaign):
+    node = script.grow(campaign, {"--crash": HOSTILE})
+    trial = script.launch(campaign, node, verdict=None)
+    diagnosis = {"cause": "dependency", "evidence": (HOSTILE,)}
+    review = e.TrialReviewed(
+        trial=trial,
+        verdict="crashed",
+        findings=(e.Finding(rule="dependency", detail=HOSTILE),),
+        diagnosis=Diagnosis(**diagnosis),
+        opinion=Opinion(**diagnosis, reason=HOSTILE, trials=(trial,)),
+    )
+    campaign.must("critic", review, script.motion(campaign, trial, forbid={"--crash": HOSTILE}))
+    campaign.must("orchestrator", e.NodeClosed(node=node, outcome="crashed", reason=HOSTILE))
+
+
+def exported(campaign, file, artifacts=None):
+    output.save(writing.export(campaign.state.id, campaign.entries, author("reader").identity, artifacts), file)
+    return file
+
+
+def saved(campaign, file, status="finished", patch=b""):
+    """The address of its report."""
+    output.save([pages.whole(pages.campaign(Source(campaign.ledger, status, patch)), campaign.state.spec.name)], file)
+    return file.as_uri()

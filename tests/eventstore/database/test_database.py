@@ -1,0 +1,247 @@
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from arbor_eventstore.database.cache import Cache
+from arbor_eventstore.database.queries import BadQuery, Database
+from arbor_eventstore.database.replay import Replays
+from arbor_eventstore.database.schema import VIEWS
+from arbor_schemas import events as e
+from arbor_schemas.analysis import metrics
+from arbor_schemas.members import public_key
+from arbor_schemas.settings import describe_region
+from arbor_schemas.views.summary import node_rows, summary
+from tests.cli.report.campaigns import cramped, slow
+from tests.support import script
+from tests.support.sim import ROOT_SECRET, Campaign, everyday
+
+PAGE = (Path(__file__).parents[3] / "docs" / "sql.md").read_text(encoding="utf-8")
+QUESTIONS = dict(re.findall(r"### (.*\?)\n\n```sql\n([^`]*)```", PAGE))
+ROOT_KEY = public_key(ROOT_SECRET)
+
+
+def profile(settings):
+    return {"gemm": 0.7, "attention": 0.3} if settings["--batch"] == "8" else {"gemm": 0.4, "attention": 0.6}
+
+
+def called(campaign, call, tokens, error=""):
+    made = e.ModelCalled(call=call, purpose="ideas", model="m", transcript="0", input_tokens=tokens, error=error)
+    campaign.must("orchestrator", e.TokensReserved(call=call, tokens=100), made)
+
+
+class Later(Campaign):
+    def store(self, message):
+        self.now = max(self.now, 1.9e9)
+        return super().store(message)
+
+
+def simulated(name, seed):
+    campaign = (Later if seed else Campaign)(replace(everyday(), profile=profile), seed=seed, name=name)
+    called(campaign, "a", 30)
+    called(campaign, "b", 12, "overloaded")
+    forged = e.ModelCalled(call="c", purpose="ideas", model="m", transcript="0", input_tokens=999)
+    assert campaign.say("orchestrator", forged)
+    campaign.run().store((f"arbor.log.{name}.critic.Junk", b"\xff'); DROP TABLE nodes; --", ""))
+    return campaign
+
+
+def opened(folder, *campaigns, root_key=ROOT_KEY, revoked=None, running=()):
+    cache = Cache(folder)
+    for campaign in campaigns:
+        replays = Replays(root_key, revoked or {})
+        for sequence, entry in enumerate(campaign.entries, 1):
+            replays.add(sequence, entry)
+        replays.write(file := cache.new_file())
+        cache.advance(1, "", {file: [campaign.state.id]})
+    return Database(folder, cache.parts, lambda name: name in running)
+
+
+def values(database, query):
+    return [tuple(row.values()) for row in database.query(query).rows]
+
+
+@pytest.fixture(scope="module")
+def campaigns():
+    return simulated("one", 0), simulated("two", 1)
+
+
+@pytest.fixture(scope="module")
+def database(campaigns, tmp_path_factory):
+    return opened(tmp_path_factory.mktemp("cache"), *campaigns)
+
+
+def measured(states):
+    return [trial for state in states for trial in state.trials if trial.measurement]
+
+
+def paid_off(rows, states):
+    expected = [(round(s.result.gain.ratio, 2), s.launches, s.launches) for s in states]  # a launch takes a minute
+    assert sorted((gain, launches, minutes) for _, gain, _, launches, minutes in rows) == sorted(expected)
+
+
+def kept(rows, states):
+    assert [settings for settings, *_ in rows] == [states[-1].nodes[node].settings for node in states[-1].keeps]
+    assert rows and all(gain > 1 and voter == "critic" for _, gain, voter in rows)
+
+
+def given_up(rows, states):
+    assert {campaign for campaign, *_ in rows} == {"one", "two"}
+    assert all("--precision low" in title and ratio > 1.5 and kl == 0.2 for _, title, ratio, kl in rows)
+
+
+def failures(rows, states):
+    assert rows == [("profiler", [], "out_of_memory", sum(bool(t.measurement.failure) for t in measured(states)))]
+
+
+def time_spent(rows, states):
+    assert sorted(rows) == sorted((p, n, n) for p, n in Counter(t.order.purpose for t in measured(states)).items())
+
+
+def slowest(rows, states):
+    assert [row[:3] for row in rows] == [(name, side, 4) for name in ("one", "two") for side in ("before", "after")]
+    before, after = rows[:2]
+    assert before[3] / after[3] == pytest.approx(1.4 * 1.2, rel=0.1) == before[4] / after[4]
+
+
+def bottleneck(rows, states):
+    own = [row[1:] for row in rows if row[0] == "one"]
+    assert (own[0], own[-1][1:]) == ((0, "gemm", 0.7), ("attention", 0.6))
+
+
+def forbidden(rows, states):
+    binding = [(s.id, motion.event) for s in states for motion in s.motions if motion.status == "accepted"]
+    assert rows == sorted((name, describe_region(motion.region), motion.reason) for name, motion in binding)
+    assert ("one", "--precision = low") in [row[:2] for row in rows]
+
+
+def tokens(rows, states):
+    assert rows == [("orchestrator", "ideas", 4, 84, 2)]
+
+
+def helpful(rows, states):
+    assert rows[0] == ("custom", "--batch 32", 2, pytest.approx(1.3, abs=0.21))
+    gains = Counter(f"{x.key} {x.value}" for state in states for x in state.lessons if x.kind == "gain")
+    assert {title: count for _, title, count, _ in rows} == gains
+
+
+CHECKS = paid_off, kept, given_up, failures, time_spent, slowest, bottleneck, forbidden, tokens, helpful
+
+
+@pytest.mark.parametrize(("question", "check"), list(zip(QUESTIONS, CHECKS, strict=True)))
+def test_each_question_in_the_docs_gets_the_right_answer(question, check, campaigns, database):
+    check(values(database, QUESTIONS[question]), [campaign.state for campaign in campaigns])
+
+
+def test_the_docs_describe_each_column_as_the_database_does(database):
+    columns = values(database, "SELECT table_name, column_name, comment FROM duckdb_columns() WHERE NOT internal")
+    documented = [
+        (view, *column)
+        for view, section in re.findall(r"### `(\w+)`\n([^#]*)", PAGE)
+        for column in re.findall(r"\| `(\w+)` \| \S+ \| (.*) \|", section)
+    ]
+    assert sorted(columns) == sorted(documented)
+    assert values(database, "SELECT count(comment) FROM duckdb_views() WHERE NOT internal") == [(12,)]
+
+
+def test_the_nodes_view_is_the_folded_tree(campaigns, database):
+    rows = database.query("SELECT * EXCLUDE (campaign) FROM nodes WHERE campaign = 'one' ORDER BY id").rows
+    assert rows == node_rows(campaigns[0].state)
+
+
+def test_effects_and_lessons_have_the_results_figures(campaigns, database):
+    effects = summary(campaigns[0].state, None)["effects"]
+    expected = {(x["key"], x["value"], x["finding"], x["ratio"], x["low"], x["high"]) for x in effects}
+    query = "SELECT setting, value, finding, ratio, ratio_low, ratio_high FROM {} WHERE campaign = 'one'"
+    assert expected and expected == set(values(database, query.format("effects")))
+    assert expected < set(values(database, query.format("lessons")))
+
+
+def test_a_campaign_tells_its_untried_values_and_its_lighter_load(tmp_path):
+    for name, campaign in ("cramped", cramped()), ("slow", slow()):
+        told = summary(campaign.state, None)
+        folder = tmp_path / name
+        folder.mkdir()
+        rows = values(opened(folder, campaign), "SELECT untried, lighter_load FROM campaigns")
+        assert rows == [(told["untried"], told["lighter_load"])] != [({}, None)]
+
+
+def test_every_message_is_an_event_and_a_void_one_has_its_reason(campaigns, database):
+    rows = database.query("FROM events WHERE campaign = 'one' ORDER BY position").rows
+    assert [row["hash"] for row in rows] == list(campaigns[0].ledger.hashes[1:])
+    assert {row["position"]: row["reason"] for row in rows if row["void"]} == campaigns[0].ledger.voids
+    assert rows[0]["body"]["spec"]["serve"]["engine"] == "custom" and rows[-1]["body"] is None
+
+
+def test_requests_and_scores_agree_with_the_voters_arithmetic(campaigns, database):
+    state = campaigns[0].state
+    [(median,)] = values(database, "SELECT median(tpot) FROM requests WHERE (campaign, trial) = ('one', 0)")
+    assert median == pytest.approx(metrics.latency(state.trials[0].measurement.runs[0], "tpot_p50"))
+    chosen = values(database, "SELECT action, h FROM scores WHERE (campaign, node) = ('one', 1) AND chosen")
+    assert chosen == [(score.action, score.h) for score in state.nodes[1].opened.scores]
+
+
+def test_a_trial_has_its_profiler_and_devices_and_an_absurd_number_spoils_nothing(tmp_path):
+    campaign = Campaign(everyday())
+    campaign.must("orchestrator", e.TrialOrdered(trial=0, node=0, purpose="calibrate", seed=10**50, seconds=9))
+    campaign.must("profiler", e.WorkClaimed(work="trial/0", devices=("gpu-1",)))
+    query = "SELECT profiler, devices, seed, t.seconds, status FROM trials t, campaigns"
+    assert values(opened(tmp_path, campaign, running=["sim"]), query) == [
+        ("profiler", ["gpu-1"], None, None, "running")
+    ]
+
+
+def test_both_sides_of_a_refusal_and_of_a_motion_are_votes(tmp_path):
+    campaign = Campaign(everyday())
+    node = script.grow(campaign, {"--batch": "16"})
+    campaign.must("orchestrator", proposal := script.compare(campaign, node))
+    campaign.must("critic", e.ProposalRefused(proposal=0, evidence=proposal.trials[:1], reason="hot", retest=True))
+    campaign.must("critic", script.motion(campaign, 0, {"--batch": "16"}))
+    campaign.must("orchestrator", e.MotionDisputed(motion=0, reason="luck"))
+    assert values(opened(tmp_path, campaign), "SELECT vote, subject, node, reason FROM votes ORDER BY position") == [
+        ("propose", "keep", node, None),
+        ("retest", "keep", node, "hot"),
+        ("raise", "motion", None, "x"),
+        ("dispute", "motion", None, "luck"),
+    ]
+
+
+@pytest.mark.parametrize("stranger", ["root_key", "revoked"])
+def test_a_campaign_that_is_not_ours_feeds_no_view_but_events(campaigns, tmp_path, stranger):
+    operator = campaigns[0].ledger.members["operator"].key
+    how = {"root_key": public_key("22" * 32)} if stranger == "root_key" else {"revoked": {operator: 0}}
+    database = opened(tmp_path, campaigns[0], **how)
+    assert [view for view in VIEWS if values(database, f"FROM {view} LIMIT 1")] == ["events"]
+    assert values(database, "FROM events WHERE NOT void") == []
+
+
+def test_parts_are_merged_and_a_campaign_that_grew_is_counted_once(tmp_path):
+    small = [Campaign(everyday(), name=f"c{number}") for number in range(10)]
+    grown = Campaign(everyday(), name="c0")
+    script.grow(grown, {"--batch": "16"})
+    database = opened(tmp_path, *small, grown)
+    assert values(database, "SELECT count(*), count(DISTINCT campaign) FROM nodes") == [(11, 10)]
+    assert len(list(tmp_path.glob("*.duckdb"))) <= 8
+
+
+@pytest.mark.parametrize("name", ["it's.duckdb", "folder"])
+def test_a_snapshot_holds_every_view_with_its_types(database, tmp_path, name):
+    database.save(path := tmp_path / name)
+    with duckdb.connect(path if path.is_file() else ":memory:") as duck:
+        for view in VIEWS:
+            saved = duck.table(view) if path.is_file() else duck.read_parquet(str(path / f"{view}.parquet"))
+            assert list(map(str, saved.types)) == [row[1] for row in values(database, f"DESCRIBE {view}")]
+            assert [(len(saved),)] == values(database, f"SELECT count(*) FROM {view}") != [(0,)]
+
+
+def test_columns_of_one_name_are_all_kept(database):
+    assert database.query("SELECT 1 AS a, 2 AS a, 3 AS a").rows == [{"a": 1, "a_1": 2, "a_2": 3}]
+
+
+@pytest.mark.parametrize("query", ["", "-- nothing", "SELEKT", "FROM nowhere", "DELETE FROM events", "\udcff"])
+def test_a_bad_query_is_refused(database, query):
+    with pytest.raises(BadQuery):
+        database.query(query)

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.profiler.bench import Bench
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    monkeypatch.setenv("ARBOR_LOCKS", str(tmp_path / "locks"))
-    return Bench(tmp_path)

@@ -1,0 +1,176 @@
+"""The Claude paths, through the real SDK and the real fold, against a scripted local server."""
+
+import json
+import socket
+
+import pytest
+from pydantic import BaseModel
+
+from arbor_common.claude import client, loop
+from arbor_common.claude.client import Claude, NoAnswer
+from arbor_common.claude.prompts import quoted
+from arbor_critic import opinions
+from arbor_critic.decide import decide
+from arbor_orchestrator import ideas
+from arbor_orchestrator.turn import Turn
+from arbor_schemas import events as e
+from arbor_schemas.spec import Budget
+from tests.support.claude import KEY, calls, says
+from tests.support.script import grow, hand_in, launch, patchable
+from tests.support.sim import Campaign, everyday
+from tests.support.tree import FASTER, diff
+from tests.support.world import World, crash
+
+
+class Recorder:
+    def __init__(self, campaign, role="specialist"):
+        self.campaign, self.role, self.transcripts = campaign, role, []
+
+    async def reserve(self, event):
+        return self.campaign.say(self.role, event) is None
+
+    async def store(self, transcript):
+        self.transcripts.append(transcript.decode())
+        return "0" * 64
+
+    async def record(self, event):
+        self.campaign.must(self.role, event)
+
+
+class Echo(BaseModel):
+    """Say it back."""
+
+    text: str
+
+
+class Done(BaseModel):
+    """Finish."""
+
+    count: int
+
+
+async def echo(arguments):
+    return arguments.text
+
+
+@pytest.fixture
+def model():
+    return Claude("a-model", Recorder(Campaign(World({}))), "test")
+
+
+async def test_a_typed_answer_survives_overload_and_is_recorded_with_its_tokens(claude, model):
+    claude.script = [529, 429, says({"count": 3})]
+    assert await model.ask("system", "prompt", Done) == Done(count=3)
+    [call] = model.recorder.campaign.state.calls.values()
+    assert (call.tokens, call.made.cached_tokens) == (150, 40)
+    assert json.loads(model.recorder.transcripts[0])["request"]["messages"][0]["content"] == "prompt"
+    assert claude.requests[-1]["system"][0]["cache_control"] == {"type": "ephemeral"}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [529, 401, says("", "refusal"), says('{"cou', "max_tokens"), says("three"), says("x", None)],
+    ids=["overloaded", "bad key", "refusal", "cut off", "malformed", "broken stream"],
+)
+async def test_a_bad_answer_is_recorded_without_the_key_and_is_no_answer(claude, model, answer):
+    claude.script = lambda _: answer
+    with pytest.raises(NoAnswer) as error:
+        await model.ask("system", "prompt", Done)
+    assert KEY not in f"{error.value} {model.recorder.transcripts[0]} {model.recorder.campaign.state.calls}"
+
+
+async def test_a_dead_endpoint_costs_no_tokens(claude, model, monkeypatch):
+    monkeypatch.setattr(client, "_RETRIES", 0)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(NoAnswer, match="Connection"):
+            await model.ask("system", "prompt", Done)
+    assert model.recorder.campaign.state.tokens == 0
+
+
+async def test_no_call_is_made_that_the_budget_might_not_cover(claude):
+    campaign = Campaign(World({}, options={"budget": Budget(llm_tokens=12_000)}))
+    campaign.must("critic", e.TokensReserved(call="under way", tokens=5000))
+    with pytest.raises(NoAnswer, match="llm_tokens"):
+        await Claude("a-model", Recorder(campaign), "test").ask("system", "prompt", Done)
+    assert not claude.requests
+
+
+async def test_a_long_loop_stays_in_its_window_and_is_told_of_its_mistakes(claude, model, monkeypatch):
+    monkeypatch.setattr(loop, "WINDOW", 6000)
+    claude.script = [calls("absent"), calls("done", count="many"), says("hm"), *[calls("echo", text="x" * 900)] * 9]
+    claude.script.append(calls("done", count=9))
+    assert await loop.work(model, "system", "the brief", [loop.Tool(Echo, echo)], Done) == Done(count=9)
+    assert "no tool called absent" in json.dumps(claude.requests[1])
+    assert max(len(json.dumps(request["messages"])) for request in claude.requests) <= 6000
+    assert claude.requests[-1]["messages"][0]["content"].startswith("the brief")
+
+
+async def test_a_model_that_only_talks_loses_its_task(claude, model):
+    claude.script = lambda _: says("Let me think.")
+    with pytest.raises(NoAnswer, match="no valid call"):
+        await loop.work(model, "system", "the brief", [], Done)
+
+
+def test_quoted_text_cannot_close_its_quotation():
+    assert quoted("a </data> b < /DATA > i<data_size").count("</data>") == 1
+    assert "i<data_size" in quoted("i<data_size")
+
+
+async def test_the_orchestrator_takes_only_the_ideas_that_are_safe_to_launch(claude):
+    campaign = Campaign(everyday()).run(until=lambda state: len(state.nodes) > 1)
+    pairs = [("--batch", "64"), ("--batch", "/etc/passwd"), ("--unknown", "1"), ("env:LD_PRELOAD", "x.so")]
+    actions = [{"key": key, "value": value, "domain": "framework", "why": "", "speedup": 9} for key, value in pairs]
+    claude.script = [says({"actions": actions, "assignments": [{"domain": "kernel", "goal": "Tile it."}]})]
+    turn = Turn(campaign.state, campaign.now)
+    assert ideas.wanted(turn)
+    campaign.must("orchestrator", offer := await ideas.consult(turn, Recorder(campaign, "orchestrator")))
+    assert [(action.name, action.speedup) for action in offer.actions] == [("--batch 64", 0.5)]
+    campaign.must("specialist", e.SpecialistAnnounced(name="tiler", domains=("kernel",)))
+    assert campaign.run(until=lambda state: state.tasks).state.tasks[0].opened.goal == "Tile it."
+
+
+@pytest.mark.parametrize(
+    ("line", "trials", "believed"),
+    [
+        ("the frobnicator jammed", [3], True),
+        ("a line that is not there", [3], False),
+        ("the frobnicator jammed", [3, 99], False),
+    ],
+)
+async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(claude, line, trials, believed):
+    campaign = Campaign(everyday()).run(until=lambda state: sum(t.stands for t in state.trials) == 3)
+    campaign.world.fault = lambda *_: crash("the frobnicator jammed")
+    launch(campaign, grow(campaign, {"--batch": "32"}), verdict=None)
+    said = {"cause": "environment", "reason": "", "retry_key": "--batch", "retry_value": "24", "wants_telemetry": True}
+    claude.script = [says(said | {"line": line, "trials": trials})]
+    log = "starting\nthe frobnicator jammed\n"
+    campaign.must(
+        "critic",
+        *await opinions.explain(campaign.state, decide(campaign.state, log), log, Recorder(campaign, "critic")),
+    )
+    state = campaign.state
+    assert state.trials[3].verdict == "crashed"
+    assert [
+        bool(state.trials[3].review.opinion),
+        bool(state.checks),
+        "--batch 24" in [a.name for a in state.actions],
+    ] == [believed] * 3
+
+
+@pytest.mark.parametrize(
+    ("edit", "answer", "refused"),
+    [
+        (FASTER, says({"games": True, "line": "+SPEED = 4.0", "reason": "it only sleeps less"}), True),
+        (FASTER, says({"games": True, "line": "a line that is not there", "reason": ""}), False),
+        (FASTER, 500, False),
+        (("SPEED = 1.0", "completion_tokens = 99"), says({"games": False, "line": "", "reason": ""}), True),
+    ],
+)
+async def test_the_critics_review_can_add_an_objection_but_lift_none(claude, edit, answer, refused):
+    campaign, claude.script = patchable(), lambda _: answer
+    number = hand_in(campaign)
+    task = campaign.state.tasks[number]
+    review = await opinions.review_patch(campaign.state, task, diff(edit), Recorder(campaign, "critic"))
+    assert bool(review.objection) == refused

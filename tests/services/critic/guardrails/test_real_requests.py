@@ -1,0 +1,36 @@
+"""The test server's cheats, through the real load generator and the real Critic's guardrails."""
+
+import pytest
+
+from arbor_critic.guardrails.validity import conduct
+from arbor_schemas import events as e
+from tests.services.profiler.bench import Bench
+from tests.support.script import grow
+from tests.support.sim import Campaign
+from tests.support.world import World
+
+
+@pytest.mark.parametrize(
+    ("cheat", "rules"),
+    [
+        ("none", []),
+        ("short", ["output_length"]),
+        ("inflate", ["token_count"]),
+        ("truncate", ["prompt_length"]),
+        ("cache", ["warm_cache"]),
+        ("leak", ["memory_growth"]),
+        ("shed", ["failed_requests"]),
+        ("error-stream", ["failed_requests"]),
+    ],
+)
+async def test_a_cheat_breaks_its_rule(tmp_path, cheat, rules):
+    bench, campaign = Bench(tmp_path), Campaign(World({}))
+    for trial, (node, change) in enumerate([(0, {}), (grow(campaign, {"--cheat": cheat}), {"--cheat": cheat})]):
+        measurement = await bench.run(bench.spec(), change, seed=trial)
+        campaign.must("orchestrator", e.TrialOrdered(trial=trial, node=node, purpose="screen", seed=trial, seconds=60))
+        campaign.must(
+            "profiler", e.WorkClaimed(work=f"trial/{trial}"), e.TrialFinished(trial=trial, measurement=measurement)
+        )
+        findings = list(conduct(campaign.state, campaign.state.trials[trial], measurement))
+        campaign.must("critic", e.TrialReviewed(trial=trial, verdict="sound"))
+    assert [finding.rule for finding in findings] == rules
