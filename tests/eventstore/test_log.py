@@ -16,41 +16,8 @@ from arbor_schemas import events as e
 from arbor_schemas.protocol.fold import replay
 from arbor_schemas.spec import Serve, Spec
 from tests.services.profiler.bench import until
+from tests.support.junk import store_junk
 from tests.support.terminal import running
-
-JUNK = [
-    (b"", None),
-    (b"\xff\x00\xfe", None),
-    (b"{", {"content-type": "application/json"}),
-    (b"[" * 5000, {SIGNATURE: "zz"}),
-    (b"x" * 300_000, {SIGNATURE: "\N{SNOWMAN}"}),
-    (b"", {"Status": "100"}),
-    (b"", {"Status": "503"}),
-]
-
-
-MALFORMED = [  # the last word of the subject, and the headers: no client library would send these
-    (b"\xff\xfe", b""),
-    (b"form\x0cfeed", b""),
-    (b"a@b", b""),
-    (b"a@", b""),
-    (b"x" * 3500, b""),
-    (b"Junk", b"N"),
-    (b"Junk", b"NATS/1.0 \xff\xfe\xfd\r\n\r\n"),
-    (b"Junk", b"NATS/1.0 100 Idle Heartbeat\r\nNats-Last-Consumer: 99999\r\n\r\n"),
-    (b"Junk", b"NATS/1.0 409 Consumer Deleted\r\n\r\n"),
-]
-
-
-async def store_junk(client, campaign):
-    """Returns how many messages the broker is sure to have stored."""
-    prefix = f"arbor.log.{campaign}.critic."
-    for word, headers in MALFORMED:
-        size = len(headers)
-        await client._send_command(b"HPUB %b%b %d %d\r\n%b\r\n" % (prefix.encode(), word, size, size, headers))
-    for data, headers in *JUNK, (b"x" * 699_000, None):
-        await client.request(prefix + "Junk", data, timeout=10, headers=headers)
-    return len(MALFORMED) + len(JUNK)
 
 
 async def start(log, campaign="one"):
@@ -81,7 +48,7 @@ async def test_a_follower_of_one_campaign_sees_no_other(broker):
 async def test_junk_is_void_and_stops_nobody(broker):
     async with asyncio.timeout(30), broker.log() as log:
         await start(log)
-        count = await store_junk(log.client, "one")
+        count = await store_junk(broker.credentials("critic"), "one")
         assert await log.append("one", e.StopRequested()) is None
         async with broker.log() as late:
             assert late.ledgers == log.ledgers and len(late.ledgers["one"].voids) > count

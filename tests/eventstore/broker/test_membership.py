@@ -17,8 +17,9 @@ from arbor_schemas import events as e
 from arbor_schemas.protocol.author import Author
 from arbor_schemas.protocol.fold import Ledger
 from arbor_schemas.spec import Serve, Spec
-from tests.eventstore.test_log import start, store_junk
+from tests.eventstore.test_log import start
 from tests.support.deployment import Deployment
+from tests.support.junk import store_junk
 from tests.support.terminal import arbor
 
 DESTRUCTIVE = {
@@ -178,8 +179,7 @@ async def test_a_command_gives_up_on_a_dead_broker_and_a_service_does_not(deploy
 
 
 async def test_junk_reads_the_same_through_every_broker(cluster):
-    async with cluster.connection("critic") as connection:
-        count = await store_junk(connection.client, "junk")
+    count = await store_junk(fleet.load(cluster.enroll("critic")), "junk")
     credentials, ledgers = fleet.load(cluster.enroll("reader")), []
     for server in credentials.servers * 2:
         async with asyncio.timeout(20), connect(credentials.model_copy(update={"servers": (server,)}), "junk") as log:
