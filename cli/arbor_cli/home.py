@@ -1,12 +1,10 @@
 """The folder that holds a deployment's keys and its log, private to its owner."""
 
-import fcntl
 import os
 import secrets
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import platformdirs
 
@@ -47,7 +45,7 @@ class Home:
     def create(self) -> "Home":
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with locks.take(self.folder("locks") / "home"):
+            with locks.acquire(self.folder("locks") / "home"):
                 if not self.exists:
                     self.path.chmod(0o700)
                     for name in ("root.key", "broker.token"):
@@ -71,16 +69,16 @@ class Home:
         """A member for one process: its key is never stored."""
         return Identity.enroll(self._read("root.key"), f"{role}-{secrets.token_hex(4)}", role, secrets.token_hex(32))
 
-    def occupy(self, campaign: str) -> BinaryIO | None:
+    def occupy(self, campaign: str) -> locks.Lock | None:
         """The right to run a campaign's services, unless another command has it."""
         for _ in range(10):  # `running` holds the lock for an instant
-            if lock := locks.attempt(self._lock(campaign)):
+            if lock := locks.try_acquire(self._lock(campaign)):
                 return lock
             time.sleep(0.02)
         return None
 
     def running(self, campaign: str) -> bool:
-        return not locks.free(self._lock(campaign), fcntl.LOCK_SH)
+        return not locks.is_free(self._lock(campaign), shared=True)
 
     def _lock(self, campaign: str) -> Path:
         return self.folder("locks") / f"campaign-{campaign}"

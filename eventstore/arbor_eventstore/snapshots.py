@@ -5,18 +5,18 @@ import pickle
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import pydantic
 
 import arbor_schemas
+from arbor_eventstore.files import atomic_writer
 from arbor_schemas.protocol.fold import Ledger
 
 
 class Snapshot(NamedTuple):
     sequence: int  # in the stream, of the last entry folded
-    last: bytes  # that entry, by which to tell that the stream is still the same
+    last: bytes  # that entry, to detect a stream that was replaced
     ledgers: dict[str, Ledger]
     ours: set[str]
     revoked: dict[str, int]
@@ -24,23 +24,25 @@ class Snapshot(NamedTuple):
 
 
 def save(file: Path, snapshot: Snapshot) -> None:
-    with suppress(OSError), NamedTemporaryFile(dir=file.parent) as draft:
-        draft.write(_code())
-        pickle.dump(snapshot, draft)
-        draft.flush()
-        file.unlink(missing_ok=True)
-        file.hardlink_to(draft.name)
+    """A failure, such as a full disk, is ignored: the next start is only slower."""
+    with suppress(OSError), atomic_writer(file, private=True, durable=False) as stream:
+        stream.write(_code_digest())
+        pickle.dump(snapshot, stream)
 
 
 def load(file: Path) -> Snapshot | None:
-    """The file lies in the service's private home. One that is torn, or from other code, is ignored."""
+    """None if the file is missing, damaged, or written by other code.
+
+    Unpickling is safe because the file is in the service's private home.
+    """
     with suppress(Exception), file.open("rb") as stored:
-        if stored.read(len(_code())) == _code():
+        if stored.read(len(_code_digest())) == _code_digest():
             return Snapshot(*pickle.load(stored))
     return None
 
 
 @cache
-def _code() -> bytes:
+def _code_digest() -> bytes:
+    """A snapshot is valid only for the fold and the pydantic version that made it."""
     sources = sorted(Path(arbor_schemas.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join([pydantic.VERSION.encode(), *map(Path.read_bytes, sources)])).digest()

@@ -43,7 +43,7 @@ def run(folder: Path, allow_old: bool) -> None:
             f"{program} is version {'.'.join(map(str, version)) or 'unknown'}, which has known holes; install 2.10.27, "
             "2.11.1 or later and set ARBOR_NATS_SERVER to it, or accept them with --allow-old-server"
         )
-    if not (lock := locks.attempt(folder / "broker.lock")):
+    if not (lock := locks.try_acquire(folder / "broker.lock")):
         raise BadInput(f"a broker is already running in {folder}")
     with lock, suppress(asyncio.CancelledError):
         _configure(folder / _RUNNING, f'include "{CONFIG}"\n{nats_server.storage(version)}\n')

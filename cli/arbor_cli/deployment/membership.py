@@ -115,7 +115,7 @@ async def _record(keys: Authority, revoked: list[Member]) -> None:
 @contextmanager
 def _opened(folder: Path) -> Iterator[tuple[Authority, list[Member]]]:
     keys = files.read(folder / authority.FILE, Authority, _REMEDY)
-    with locks.take(folder / authority.FILE):
+    with locks.acquire(folder / authority.FILE):
         roll = files.read(folder / _ROLL, Roll, "restore it from a backup") if (folder / _ROLL).exists() else Roll()
         yield keys, list(roll.members)
 

@@ -1,13 +1,11 @@
 """A command's share in the home's one nats-server. The first to come starts it; the last to go sees it end."""
 
-import fcntl
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from arbor_cli.home import Home, write_private
 from arbor_cli.local import programs
@@ -41,20 +39,20 @@ class HomeBroker:
     @contextmanager
     def joined(self) -> Iterator["HomeBroker"]:
         with self._door():
-            share = locks.take(self._folder / keeper.CLIENTS, fcntl.LOCK_SH)
+            share = locks.acquire(self._folder / keeper.CLIENTS, shared=True)
         try:
             self.ensure()
             yield self
         finally:
-            share.close()
+            share.release()
             self._see_out()
 
     def ensure(self) -> None:
         """Start a keeper, if there is none yet or it has been killed."""
         with self._door():
-            if lock := locks.attempt(self._folder / keeper.KEEPER):
+            if lock := locks.try_acquire(self._folder / keeper.KEEPER):
                 with lock:
-                    self._start(programs.find("nats-server"), lock.fileno())
+                    self._start(programs.find("nats-server"), lock.descriptor)
 
     def _start(self, program: Path, lock: int) -> None:
         storage = nats_server.storage(nats_server.version(program))
@@ -83,13 +81,13 @@ class HomeBroker:
         deadline = time.monotonic() + _LONGEST_STOP
         while time.monotonic() < deadline:
             with self._door():
-                if not locks.free(self._folder / keeper.CLIENTS):
+                if not locks.is_free(self._folder / keeper.CLIENTS):
                     return
-                if locks.free(self._folder / keeper.KEEPER):
+                if locks.is_free(self._folder / keeper.KEEPER):
                     if self._keeper:
                         self._keeper.wait()
                     return
             time.sleep(0.02)
 
-    def _door(self) -> BinaryIO:
-        return locks.take(self._folder / keeper.DOOR)
+    def _door(self) -> locks.Lock:
+        return locks.acquire(self._folder / keeper.DOOR)

@@ -13,7 +13,6 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from arbor_eventstore import locks
 
@@ -81,14 +80,14 @@ def _last_port() -> str:
     return Path(PORT).read_text() if Path(PORT).exists() else _ANY_PORT
 
 
-def _await_last_client(server: Server) -> BinaryIO:
+def _await_last_client(server: Server) -> locks.Lock:
     """Returns with the door shut, so that nobody joins a server that is about to stop."""
     full = False
     while True:
-        door = locks.take(Path(DOOR))
-        if locks.free(Path(CLIENTS)):
+        door = locks.acquire(Path(DOOR))
+        if locks.is_free(Path(CLIENTS)):
             return door
-        door.close()
+        door.release()
         was_full, full = full, disk_full(Path())
         if was_full and not full:
             server.stop()

@@ -1,6 +1,5 @@
 """A folder of parts, and the manifest that says which of them hold the log, and up to where. It can be deleted."""
 
-import fcntl
 import hashlib
 import json
 import secrets
@@ -14,8 +13,10 @@ import pydantic
 
 import arbor_eventstore
 import arbor_schemas
+from arbor_eventstore import locks
 from arbor_eventstore.database import parts
 from arbor_eventstore.database.parts import Part
+from arbor_eventstore.files import write_atomically
 
 _MANIFEST, _LOCK = "manifest", "lock"
 _MOST_PARTS, _MERGED = 8, 5  # each part adds some milliseconds to every query
@@ -56,8 +57,7 @@ class Cache:
 
     def _save(self) -> None:
         text = json.dumps([self._code, self.sequence, self.mark, self.parts])
-        (draft := self.folder / f"{_MANIFEST}.new").write_text(_digest(text) + text)
-        draft.replace(self.folder / _MANIFEST)
+        write_atomically(self.folder / _MANIFEST, _digest(text) + text, durable=False)
         for file in self.folder.iterdir():
             if file.is_file() and file.name not in (_MANIFEST, _LOCK, *(part.name for part in self.parts)):
                 file.unlink(missing_ok=True)
@@ -66,8 +66,7 @@ class Cache:
 @contextmanager
 def locked(folder: Path) -> Iterator[Cache]:
     """Held to refresh the cache and to open its parts, but not for the query."""
-    with (folder / _LOCK).open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locks.acquire(folder / _LOCK):
         try:
             yield Cache(folder)
         except duckdb.Error as error:

@@ -3,12 +3,11 @@
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from arbor_eventstore import locks
 from arbor_schemas.errors import Failed
 
 
@@ -32,14 +31,13 @@ def ensure(folder: Path, file: str, fill: Callable[[Path], None]) -> Path:
     return folder / file
 
 
-def _lock(folder: Path) -> AbstractContextManager[object]:
+def _lock(folder: Path) -> locks.Lock:
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{folder}.lock")
-    try:
-        return lock.acquire(blocking=False)
-    except Timeout:
-        print_progress(f"Waiting for another process to fetch {folder.name}")
-        return lock.acquire()
+    lock_file = Path(f"{folder}.lock")
+    if lock := locks.try_acquire(lock_file):
+        return lock
+    print_progress(f"Waiting for another process to fetch {folder.name}")
+    return locks.acquire(lock_file)
 
 
 def _replace(folder: Path, fill: Callable[[Path], None]) -> None:
