@@ -1,4 +1,4 @@
-"""Run with nothing else on the machine: `python -m benchmarks.scale [search] [idle] [length]`."""
+"""Run with nothing else on the machine: `python -m benchmarks.scale [search] [idle] [length] [following]`."""
 
 import argparse
 from pathlib import Path
@@ -6,9 +6,10 @@ from tempfile import TemporaryDirectory
 
 from arbor_cli.view.text import print_table
 from benchmarks.scale.fleet import idle, search
+from benchmarks.scale.following import following
 from benchmarks.scale.length import length
 
-PARTS = {part.__name__: part for part in (search, idle, length)}
+PARTS = {part.__name__: part for part in (search, idle, length, following)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", type=PARTS.get)

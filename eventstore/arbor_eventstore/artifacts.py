@@ -33,7 +33,8 @@ class Held:
     data: dict[str, bytes] = field(default_factory=dict)  # by digest
 
     async def put(self, data: bytes) -> str:
-        self.data[digest := _digest(data)] = data
+        digest = _digest(data)
+        self.data[digest] = data
         return digest
 
     async def get(self, digest: str) -> bytes:
@@ -45,47 +46,51 @@ class Artifacts:
         self._connection = connection
 
     async def put(self, data: bytes) -> str:
-        if await self._find(digest := _digest(data)) is None:
-            await self._connection.store(
-                f"{ARTIFACT_SUBJECT}.{digest}", data if len(data) <= _CHUNK else await self._cut(data)
-            )
+        digest = _digest(data)
+        if await self._find(digest) is None:
+            stored = data if len(data) <= _CHUNK else await self._store_chunks(data)
+            await self._connection.store(f"{ARTIFACT_SUBJECT}.{digest}", stored)
         return digest
 
     async def get(self, digest: str) -> bytes:
-        if not re.fullmatch(r"[0-9a-f]{64}", digest) or (data := await self._find(digest)) is None:
+        data = await self._find(digest) if re.fullmatch(r"[0-9a-f]{64}", digest) else None
+        if data is None:
             raise ArtifactMissing(f"artifact {digest} is not stored")
         return data
 
-    async def _cut(self, data: bytes) -> bytes:
+    async def _store_chunks(self, data: bytes) -> bytes:
+        """Returns their index."""
         index = b"chunks"
         for start in range(0, len(data), _CHUNK):
-            index += b" %d" % await self._connection.store(f"{ARTIFACT_SUBJECT}.chunk", data[start : start + _CHUNK])
+            sequence = await self._connection.store(f"{ARTIFACT_SUBJECT}.chunk", data[start : start + _CHUNK])
+            index += b" %d" % sequence
         return index
 
     async def _find(self, digest: str) -> bytes | None:
         async for data in self._candidates(f"{ARTIFACT_SUBJECT}.{digest}"):
-            if _digest(data) == digest or (
-                _INDEX.fullmatch(data) and _digest(data := await self._join(data)) == digest
-            ):
+            if _digest(data) == digest:
                 return data
+            if _INDEX.fullmatch(data):
+                joined = await self._read_chunks(data)
+                if _digest(joined) == digest:
+                    return joined
         return None
 
     async def _candidates(self, subject: str) -> AsyncIterator[bytes]:
         """The newest, which the broker finds at once; then the others."""
-        if not (newest := await self._connection.message(ARTIFACTS, last_by_subj=subject)):
+        newest = await self._connection.message(ARTIFACTS, last_by_subj=subject)
+        if not newest:
             return
         yield payload(newest)
-        after = 0
-        while (found := await self._connection.message(ARTIFACTS, seq=after + 1, next_by_subj=subject)) and (
-            after := found["seq"]
-        ) < newest["seq"]:
-            yield payload(found)
+        older = await self._connection.message(ARTIFACTS, seq=1, next_by_subj=subject)
+        while older and older["seq"] < newest["seq"]:
+            yield payload(older)
+            older = await self._connection.message(ARTIFACTS, seq=older["seq"] + 1, next_by_subj=subject)
 
-    async def _join(self, index: bytes) -> bytes:
+    async def _read_chunks(self, index: bytes) -> bytes:
         sequences = sorted(set(map(int, index.split()[1:])))  # each once, so junk is no larger than what is stored
-        return b"".join(
-            [payload(await self._connection.message(ARTIFACTS, seq=sequence) or {}) for sequence in sequences]
-        )
+        chunks = [await self._connection.message(ARTIFACTS, seq=sequence) for sequence in sequences]
+        return b"".join(payload(chunk) for chunk in chunks if chunk)
 
 
 def _digest(data: bytes) -> str:

@@ -21,7 +21,9 @@ class Ledgers:
         self.revoked: dict[str, int] = {}  # by key, the sequence in the stream from which it counts
         self.sequence = 0  # in the stream, of the last entry folded
         self._last = b""
-        self._root_key, self._forgetful, self._forgotten = root_key, forgetful, set[str]()
+        self._root_key = root_key
+        self._forgetful = forgetful
+        self._forgotten: set[str] = set()
 
     def snapshot(self) -> Snapshot:
         kept = dict(self.all), set(self.states), dict(self.revoked), set(self._forgotten)
@@ -36,24 +38,28 @@ class Ledgers:
 
     def add(self, sequence: int, entry: Entry, parsed: tuple[Envelope, Event] | None = None) -> str | None:
         """Returns why the entry is void, if it is."""
-        self.sequence, self._last = sequence, entry.data
-        if (name := entry.campaign) == MEMBERS:
+        self.sequence = sequence
+        self._last = entry.data
+        name = entry.campaign
+        if name == MEMBERS:
             self.note_revocation(sequence, entry)
         if name in self._forgotten:
             return "the campaign has ended"
         before = self.all.get(name) or Ledger(name)
         after = self.all[name] = fold(before, entry, parsed)
-        if (state := after.state) and state is not before.state:
-            self._note(state, name in self.states or (before.state is None and self._ours(after, sequence)))
+        if after.state and after.state is not before.state:
+            ours = name in self.states if before.state else self._is_ours(after, sequence)
+            self._note(after.state, ours)
         return None if after.voids is before.voids else after.voids.get(after.position)
 
     def note_revocation(self, sequence: int, entry: Entry) -> None:
-        """The root key's word counts, whoever passed it on."""
+        """A revocation counts if the root key signed it, whoever appended it."""
         with suppress(Void):
-            if isinstance(event := parse(entry)[1], MemberRevoked) and event.revocation.issued_by(self._root_key):
+            _, event = parse(entry)
+            if isinstance(event, MemberRevoked) and event.revocation.issued_by(self._root_key):
                 self.revoked.setdefault(event.revocation.key, sequence)
 
-    def _ours(self, started: Ledger, sequence: int) -> bool:
+    def _is_ours(self, started: Ledger, sequence: int) -> bool:
         assert started.state
         disowned = any(self.revoked.get(member.key, sequence) < sequence for member in started.members.values())
         return started.state.started.root_key == self._root_key and started.campaign != MEMBERS and not disowned

@@ -3,11 +3,11 @@
 import asyncio
 import hashlib
 import os
+import random
 import time
 
 import pytest
 
-from arbor_common import service
 from arbor_eventstore import ledgers, snapshots
 from arbor_eventstore.artifacts import ArtifactMissing
 from arbor_eventstore.broker.connection import Connection
@@ -114,13 +114,28 @@ async def test_a_cache_that_is_torn_or_of_another_stream_is_ignored(broker, tmp_
         assert list(log.states) == ["one"]
 
 
-async def test_a_long_log_is_read_whole(broker):
-    async with broker.log(campaign="other") as log:
-        for _ in range(3000):
-            await log.client.publish("arbor.log.one.critic.Junk", b"x" * 2000)
-        await log.client.jetstream().publish("arbor.log.one.critic.Junk", b"last")
-    async with broker.log() as log:
-        assert log.ledgers["one"].position == 3001
+async def test_a_long_log_is_read_whole_and_in_order_however_campaigns_interleave(broker):
+    draw = random.Random(1)
+    written = []
+    while len(written) < 4000:
+        campaign = draw.choice(["one", "two", "two", "three"])
+        written += [campaign] * draw.choice([1, 1, 2, 31, 32, 33, 300])
+    async with broker.connection() as connection:
+        for number, campaign in enumerate(written):
+            await connection.client.publish(f"arbor.log.{campaign}.critic.Junk", b"%d" % number)
+        await connection.store("arbor.log.last.critic.Junk", b"%d" % len(written))
+    for followed in None, "one", "two":
+        entries = []
+        async with broker.log(campaign=followed, on_entry=entries.append):
+            expected = [number for number, name in enumerate([*written, "last"]) if followed in (None, name)]
+            assert [int(entry.data) for entry in entries] == expected
+
+
+async def test_the_poll_finds_entries_when_no_wake_up_arrives(broker, monkeypatch):
+    async with broker.log() as operator, broker.log("critic") as critic:
+        monkeypatch.setattr(critic.follower, "wake_up", lambda: None)
+        await start(operator)
+        assert await critic.until(lambda: critic.states, timeout=30)
 
 
 @pytest.mark.parametrize("victim", ["--config", "arbor_eventstore.broker.keeper"])
@@ -160,38 +175,3 @@ async def test_junk_under_a_digest_neither_blocks_nor_alters_an_artifact(broker)
         assert await log.artifacts.put(data) == digest
         await spoil()
         assert await log.artifacts.get(digest) == data
-
-
-async def test_a_seat_is_taken_over_only_once_its_holder_is_gone(broker, monkeypatch):
-    async def silent(state, now):
-        return []
-
-    monkeypatch.setattr(service, "_TICK", 0.05)
-    async with broker.log() as operator, broker.log("critic") as second:
-        await start(operator)
-        async with broker.log("critic") as first:
-            voting = asyncio.create_task(service.vote(first, silent))
-            assert await second.until(lambda: second.states and second.states["one"].claims, timeout=10)
-            assert not await service.claim(second, "one", "critic")
-            voting.cancel()
-            await asyncio.wait([voting])
-            assert await service.claim(second, "one", "critic")
-
-
-async def test_work_is_reported_once_done_and_cancelled_once_lost(broker):
-    async def endless(state):
-        await asyncio.Event().wait()
-
-    async def survey(state):
-        return e.HostSurveyed(error="no devices")
-
-    async with broker.log() as operator, broker.log("profiler") as slow, broker.log("profiler") as quick:
-        await start(operator)
-        await slow.until(lambda: slow.states)
-        working = asyncio.create_task(service.work(slow, "one", "survey", endless))
-        await quick.until(lambda: quick.states and quick.states["one"].claims)
-        await quick.append("one", e.WorkClaimed(work="survey", replaces=2))
-        await asyncio.wait_for(working, 10)
-        await service.work(quick, "one", "survey", survey)
-        assert quick.states["one"].surveyed.error == "no devices"
-        assert not quick.ledgers["one"].voids

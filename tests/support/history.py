@@ -2,7 +2,7 @@
 
 import asyncio
 
-from arbor_eventstore.feed import SIGNATURE
+from arbor_eventstore.reader import SIGNATURE
 from arbor_schemas.protocol.author import Author
 from arbor_schemas.protocol.fold import Ledger, parse
 from tests.support.sim import ROLES, ROOT_SECRET, author

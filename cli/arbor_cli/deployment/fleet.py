@@ -5,8 +5,7 @@ from pathlib import Path
 import nkeys  # type: ignore[import-untyped]
 
 from arbor_cli.deployment import files
-from arbor_eventstore.broker.credentials import Credentials
-from arbor_eventstore.broker.wire import inbox, tls_context
+from arbor_eventstore.broker.credentials import Credentials, inbox, tls_context
 from arbor_schemas.errors import BadInput
 
 _REMEDY = "use a file that this release's arbor enroll wrote"

@@ -81,7 +81,7 @@ async def _cut_off(keys: Authority, server: str, revoked: list[Member]) -> str |
     access = keys.access(accounts.SYSTEM, _REVOKER).model_copy(update={"servers": (server,)})
     users = [member.user for member in revoked]
     try:
-        async with Connection(access, dialling=3) as connection:
+        async with Connection(access, connect_timeout=3) as connection:
             for account in {accounts.PEERS, *(member.role for member in revoked)}:
                 await asyncio.wait_for(_update(connection, keys.account(account, users)), 10)
     except (LogUnavailable, TimeoutError) as error:

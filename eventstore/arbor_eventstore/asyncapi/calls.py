@@ -3,11 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from arbor_common import workbench
-from arbor_common.service import ALIVE
 from arbor_eventstore.asyncapi.schemas import COMPONENTS, Json, stored_name, summary
-from arbor_eventstore.broker.streams import ARTIFACT_SUBJECT, ARTIFACTS, IMPORTED_API, LOG
-from arbor_eventstore.feed import SIGNATURE
+from arbor_eventstore.broker.streams import (
+    ALIVE_SUBJECT,
+    ARTIFACT_SUBJECT,
+    ARTIFACTS,
+    IMPORTED_API,
+    LOG,
+    WORKBENCH_SUBJECT,
+)
+from arbor_eventstore.reader import SIGNATURE
 from arbor_schemas.events import EVENTS
 from arbor_schemas.protocol.signing import subject
 
@@ -99,7 +104,7 @@ CALLS = {name: _append(name) for name in EVENTS} | {
     ),
     "getArtifact": Call(f"{IMPORTED_API}.STREAM.MSG.GET.{ARTIFACTS}", "Read an artifact or a chunk.", _QUERY, "found"),
     "alive": Call(
-        f"{ALIVE}.{{process}}",
+        f"{ALIVE_SUBJECT}.{{process}}",
         "A process keeps its claims for as long as it answers.",
         _EMPTY,
         "present",
@@ -107,7 +112,7 @@ CALLS = {name: _append(name) for name in EVENTS} | {
         "peers",
     ),
     "workbench": Call(
-        f"{workbench.SUBJECT}.{{campaign}}",
+        f"{WORKBENCH_SUBJECT}.{{campaign}}",
         "Find a workbench. The profilers that serve the campaign answer.",
         _EMPTY,
         "address",

@@ -14,8 +14,8 @@ from typing import Any, get_args
 
 import nkeys  # type: ignore[import-untyped]
 
+from arbor_eventstore.broker.credentials import inbox
 from arbor_eventstore.broker.streams import ARTIFACT_SUBJECT, ARTIFACTS, IMPORTED_API, LOG, OWN_API
-from arbor_eventstore.broker.wire import inbox
 from arbor_schemas.members import Role
 from arbor_schemas.protocol.signing import SUBJECT
 

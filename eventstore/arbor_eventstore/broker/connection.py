@@ -1,27 +1,36 @@
-"""Calls to JetStream that outlast a broker's troubles."""
+"""A connection to the broker, and calls to JetStream that are retried while the broker is away."""
 
 import asyncio
 import base64
 import json
+import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
+import nats
+from nats.aio.client import Client
 from nats.errors import Error as NatsError
 
-from arbor_eventstore.broker.credentials import Access
-from arbor_eventstore.broker.streams import IMPORTED_API, OWN_API, declare
-from arbor_eventstore.broker.wire import OldServer, Wire
+from arbor_eventstore.broker import streams
+from arbor_eventstore.broker.credentials import Access, client_options
 
-PATIENCE = 60.0  # seconds for which a command repeats a call
-_DIALLING = 10.0  # and for which it tries to connect
-_QUIET = 30  # seconds before a service logs the same trouble again
-_NO_MESSAGE = 10037
+RETRY_TIMEOUT = 60.0  # seconds for which a command repeats a call
+_CONNECT_TIMEOUT = 10.0  # and for which it tries to connect
+PING_INTERVAL = 4  # seconds; a partition shows after three of these
+_RETRY_DELAY = 0.2
+_CLOSE_TIMEOUT = 2
+_WARNING_INTERVAL = 30  # seconds before a service logs the same error again
+_NO_MESSAGE = 10037  # JetStream's error code
+_REJECTIONS = ("authorization violation", "authentication revoked")  # as nats-server words them
 
 T = TypeVar("T")
 Json = dict[str, Any]
+
+# nats-py starts TLS behind asyncio's back, which then prints this at every close.
+logging.getLogger("asyncio").addFilter(lambda record: "from eof_received()" not in str(record.msg))
 
 
 class LogUnavailable(Exception):
@@ -29,101 +38,152 @@ class LogUnavailable(Exception):
 
 
 class Connection:
-    """A patient link, a service's, tries for ever and logs why. Any other is silent, and gives up."""
+    """A patient connection, as a service has, retries for ever and logs why. Any other is silent, and times out."""
 
-    def __init__(self, access: Access, patient: bool = False, dialling: float = _DIALLING) -> None:
-        self.client = Wire(access)
-        self.api = IMPORTED_API if access.jwt else OWN_API
-        self.refusal = ""  # why no retry can help
-        self.on_reconnect: Callable[[], None] = lambda: None
-        self._patient, self._dialling = patient, math.inf if patient else dialling
-        self._trouble = "no answer"
-        self._logged: dict[str, float] = {}
+    def __init__(self, access: Access, patient: bool = False, connect_timeout: float = _CONNECT_TIMEOUT) -> None:
+        self.access = access
+        self.api = streams.IMPORTED_API if access.jwt else streams.OWN_API
+        self.client = Client()  # replaced on connecting
+        self._patient = patient
+        self._connect_timeout = math.inf if patient else connect_timeout
+        self._fatal_error = ""  # one that no retry can mend
+        self._last_error = "no answer"
+        self._warned_at: dict[str, float] = {}  # by error
+
+    @property
+    def retry_options(self) -> dict[str, Any]:
+        """How the client notices a lost broker and reconnects. nats-py and FastStream name these alike."""
+        return {
+            "max_reconnect_attempts": -1,
+            "reconnect_time_wait": 0.5 if self.access.tls else 0.25,
+            "connect_timeout": 5,
+            "ping_interval": PING_INTERVAL,
+            "error_cb": self._on_error,
+            "closed_cb": self._on_close,
+            "reconnected_cb": self._check_server_version,
+        }
+
+    async def open_client(self) -> Client:
+        return await nats.connect(list(self.access.servers), **client_options(self.access), **self.retry_options)
 
     async def __aenter__(self) -> Self:
-        dialling = asyncio.create_task(self.client.dial(error_cb=self._failed, reconnected_cb=self._reconnected))
-        deadline = time.monotonic() + self._dialling
+        opening = asyncio.create_task(self.open_client())
+        deadline = time.monotonic() + self._connect_timeout
         try:
-            while not (await asyncio.wait([dialling], timeout=0.2))[0]:
-                if self.refusal or time.monotonic() > deadline:
-                    raise LogUnavailable(self.refusal or f"the broker does not answer ({self._trouble})")
-            dialling.result()
+            while not opening.done():
+                if time.monotonic() > deadline:
+                    raise LogUnavailable(f"the broker does not answer ({self._last_error})")
+                await asyncio.wait([opening], timeout=_RETRY_DELAY)
+                self.raise_if_failed()
+            self.client = opening.result()
+            await self._check_server_version()
+            self.raise_if_failed()
         except BaseException:
-            await end(dialling)
+            await cancel(opening)
             await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(TimeoutError, NatsError, OSError, AttributeError):  # it flushes even a closed TLS transport
-            await asyncio.wait_for(self.client.close(), 2)
+        with suppress(TimeoutError, NatsError, OSError, AttributeError):  # nats-py flushes even a closed TLS transport
+            await asyncio.wait_for(self.client.close(), _CLOSE_TIMEOUT)
+
+    def raise_if_failed(self) -> None:
+        if self._fatal_error:
+            raise LogUnavailable(self._fatal_error)
 
     async def ask(self, subject: str, data: bytes, timeout: float, headers: dict[str, str] | None = None) -> Json:
         """One attempt. Empty if the message that was asked for does not exist."""
         if not self.client.is_connected:  # or the attempts would pile up, and all be sent later
             raise NatsError("not connected")
-        answer: Json = json.loads((await self.client.request(subject, data, timeout, headers=headers)).data)
-        if (error := answer.get("error")) and error.get("err_code") != _NO_MESSAGE:
-            raise NatsError(error.get("description"))
-        return {} if error else answer
+        reply = await self.client.request(subject, data, timeout, headers=headers)
+        answer: Json = json.loads(reply.data)
+        if "error" not in answer:
+            return answer
+        if answer["error"].get("err_code") == _NO_MESSAGE:
+            return {}
+        raise NatsError(answer["error"].get("description"))
 
     async def message(self, stream: str, **query: object) -> Json | None:
-        subject, request = f"{self.api}.STREAM.MSG.GET.{stream}", json.dumps(query).encode()
-        return (await self.persist("read", lambda wait: self.ask(subject, request, wait))).get("message")
+        """A stored message, inside a JSON reply: no junk in its subject or headers reaches the client's parser."""
+        subject = f"{self.api}.STREAM.MSG.GET.{stream}"
+        request = json.dumps(query).encode()
+        answer = await self.persist("read", lambda timeout: self.ask(subject, request, timeout))
+        return answer.get("message")
 
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> int:
         """Returns the message's sequence in its stream."""
-        return int((await self.persist("store", lambda wait: self.ask(subject, data, wait, headers)))["seq"])
+        acknowledgement = await self.persist("store", lambda timeout: self.ask(subject, data, timeout, headers))
+        return int(acknowledgement["seq"])
 
     async def create_streams(self) -> None:
-        if not self.client.access.jwt:  # a deployment's brokers do it themselves
-            await self.persist("create the log", lambda _: declare(self.client))
+        if not self.access.jwt:  # a deployment's brokers do it themselves
+            await self.persist("create the log", lambda _: streams.declare(self.client))
 
     async def persist(self, verb: str, attempt: Callable[[float], Awaitable[T]]) -> T:
-        """Each attempt is told how long it may wait: briefly for a new leader, then longer for a slow line."""
-        start, task = time.monotonic(), asyncio.current_task()
+        """Retries `attempt(timeout)`. The timeout starts short, to find a new leader, and grows for a slow network."""
+        task = asyncio.current_task()
         assert task
         cancellations = task.cancelling()
-        while not self.refusal:
+        start = time.monotonic()
+        while True:
+            self.raise_if_failed()
+            timeout = min(2 + (time.monotonic() - start) / 5, 15)
             try:
-                return await attempt(min(2 + (time.monotonic() - start) / 5, 15))
+                return await attempt(timeout)
             except (NatsError, TimeoutError) as error:
-                self.note(error)
-                if not self._patient and time.monotonic() - start > PATIENCE:
-                    raise LogUnavailable(f"the broker did not {verb} for {PATIENCE:.0f} s ({self._trouble})") from error
+                self._record(error)
+                if not self._patient and time.monotonic() - start > RETRY_TIMEOUT:
+                    message = f"the broker did not {verb} for {RETRY_TIMEOUT:.0f} s ({self._last_error})"
+                    raise LogUnavailable(message) from error
             finally:
                 if task.cancelling() > cancellations:  # Python 3.11's wait_for can swallow one
                     raise asyncio.CancelledError
-            await asyncio.sleep(0.2)
-        raise LogUnavailable(self.refusal)
+            await asyncio.sleep(_RETRY_DELAY)
 
-    def note(self, error: Exception) -> None:
-        self._trouble, now = str(error) or type(error).__name__, time.monotonic()
-        self._logged = {trouble: when for trouble, when in self._logged.items() if now - when < _QUIET}
-        if self._patient and self._trouble not in self._logged:
+    def _record(self, error: Exception) -> None:
+        self._last_error = str(error) or type(error).__name__
+        now = time.monotonic()
+        self._warned_at = {text: when for text, when in self._warned_at.items() if now - when < _WARNING_INTERVAL}
+        if self._patient and self._last_error not in self._warned_at:
             import structlog  # late: commands log nothing
 
-            self._logged[self._trouble] = now
-            structlog.get_logger().warning("waiting for the broker", reason=self._trouble)
+            self._warned_at[self._last_error] = now
+            structlog.get_logger().warning("waiting for the broker", reason=self._last_error)
 
-    async def _failed(self, error: Exception) -> None:
-        if isinstance(error, OldServer) and not self.client.stats["out_msgs"]:  # later on, other servers may do
-            self.refusal = str(error)
-        elif any(words in str(error).lower() for words in ("authorization violation", "authentication revoked")):
-            self.refusal = "the broker refuses these credentials; if they were revoked, get new ones with arbor enroll"
-            self.on_reconnect()
+    async def _on_error(self, error: Exception) -> None:
+        if any(words in str(error).lower() for words in _REJECTIONS):
+            self._fatal_error = (
+                "the broker refuses these credentials; if they were revoked, get new ones with arbor enroll"
+            )
         else:
-            self.note(error)
+            self._record(error)
 
-    async def _reconnected(self) -> None:
-        self.on_reconnect()
+    async def _on_close(self) -> None:
+        """nats-py does not reconnect once the broker has ended the connection with an error."""
+        if self.client.last_error:
+            await self._on_error(self.client.last_error)
+        self._fatal_error = self._fatal_error or f"the broker closed the connection ({self._last_error})"
+
+    async def _check_server_version(self) -> None:
+        if not self.access.tls or self.access.allow_old_server:
+            return
+        server = self.client.connected_server_version
+        version = (server.major, server.minor, server.patch)
+        if streams.is_vulnerable(version):
+            self._fatal_error = (
+                f"the broker runs nats-server {'.'.join(map(str, version))}, which has known security holes; upgrade "
+                "it to 2.10.27, 2.11.1 or later, or create the deployment with arbor init --allow-old-server"
+            )
 
 
 def payload(message: Json) -> bytes:
     return base64.b64decode(message.get("data") or "")
 
 
-async def end(task: asyncio.Task[Any]) -> None:
-    """Cancel it as often as it takes: nats-py swallows some cancellations."""
+async def cancel(task: asyncio.Task[Any]) -> None:
+    """Cancels as often as it takes, since nats-py swallows some cancellations, and discards the task's outcome."""
     while task.cancel():
         await asyncio.wait([task], timeout=0.1)
+    if not task.cancelled():
+        task.exception()

@@ -41,6 +41,11 @@ class Credentials(Access):
     identity: Identity = Field(repr=False)
     peer_jwt: str | None = None  # the same user, in the account where members call each other; a reader has none
 
+    @property
+    def peer_access(self) -> Access | None:
+        """An account apart, so that no reply subject can turn a member's answer into an append."""
+        return self.model_copy(update={"jwt": self.peer_jwt}) if self.peer_jwt else None
+
 
 def client_options(access: Access) -> dict[str, Any]:
     """The arguments of `nats.connect` that authenticate this user and verify the broker."""

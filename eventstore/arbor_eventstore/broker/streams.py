@@ -1,4 +1,4 @@
-"""The two append-only streams, and the servers that can be trusted to keep them so."""
+"""The two append-only streams, the subjects outside them, and the servers that can be trusted with them."""
 
 import re
 
@@ -10,6 +10,8 @@ from arbor_schemas.protocol.signing import SUBJECT
 
 LOG, ARTIFACTS = "ARBOR", "ARBOR_ARTIFACTS"
 ARTIFACT_SUBJECT = "arbor.artifact"
+ALIVE_SUBJECT = "arbor.alive"  # calls between members, which no stream stores
+WORKBENCH_SUBJECT = "arbor.workbench"
 OWN_API, IMPORTED_API = "$JS.API", "arbor.api"  # a member's account knows the calls that it may make by the second
 _LARGEST = 700_000  # bytes in a message: in base64 it still fits into one answer
 

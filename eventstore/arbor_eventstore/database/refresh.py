@@ -12,10 +12,12 @@ async def refresh(cache: Cache, connection: Connection, root_key: str) -> None:
     """Afterwards it holds all that was stored before this call."""
     if cache.sequence and _mark(await connection.message(LOG, seq=cache.sequence)) != cache.mark:
         cache.clear()  # of another stream, or of one that has been restored from a backup
-    if (last := await connection.message(LOG, last_by_subj=f"{SUBJECT}.*.>")) and last["seq"] > cache.sequence:
+    last = await connection.message(LOG, last_by_subj=f"{SUBJECT}.*.>")
+    if last and last["seq"] > cache.sequence:
         from arbor_eventstore.database.catching_up import CatchUp
 
-        cache.advance(last["seq"], _mark(last), await CatchUp(cache, connection, last["seq"]).run(root_key))
+        written = await CatchUp(cache, connection, last["seq"]).run(root_key)
+        cache.advance(last["seq"], _mark(last), written)
 
 
 def _mark(message: Json | None) -> str:

@@ -1,10 +1,11 @@
 """The Critic as a service."""
 
 import asyncio
-from contextlib import suppress
+from functools import partial
 
+from arbor_common.app import ServiceApp, Settings
+from arbor_common.claims import serve_as_voter
 from arbor_common.claude.recorder import Recorder
-from arbor_common.service import vote
 from arbor_critic import opinions
 from arbor_critic.decide import decide, unreviewed
 from arbor_eventstore.artifacts import ArtifactMissing
@@ -13,21 +14,29 @@ from arbor_schemas.events import Event
 from arbor_schemas.state import State
 
 
-async def run(log: Log) -> None:
-    async def owed(state: State, _: float) -> list[Event]:
-        recorder = Recorder(log, state.id)
-        if trial := unreviewed(state):
-            output = await _text(log, trial.measurement.log if trial.measurement else None)
-            # In a thread, so that the service still answers for its seat while it reads a long log.
-            return await opinions.explain(state, await asyncio.to_thread(decide, state, output), output, recorder)
-        if task := next((task for task in state.tasks if task.awaits_checks and not task.review), None):
-            return [await opinions.review_patch(state, task, await _text(log, task.patch), recorder)]
-        return decide(state)
-
-    await vote(log, owed)
+def create_app(settings: Settings) -> ServiceApp:
+    return ServiceApp(settings, lambda log: serve_as_voter(log, partial(_next_events, log)))
 
 
-async def _text(log: Log, digest: str | None) -> str:
-    with suppress(ArtifactMissing):  # a log's decisive lines are in the event too, and an empty patch is refused
-        return (await log.artifacts.get(digest)).decode(errors="replace") if digest else ""
-    return ""
+async def _next_events(log: Log, state: State, _now: float) -> list[Event]:
+    recorder = Recorder(log, state.id)
+    if trial := unreviewed(state):
+        output = await _read_text(log, trial.measurement.log if trial.measurement else None)
+        # In a thread, so that the service still answers liveness checks while it reads a long log.
+        events = await asyncio.to_thread(decide, state, output)
+        return await opinions.explain(state, events, output, recorder)
+    for task in state.tasks:
+        if task.awaits_checks and not task.review:
+            patch = await _read_text(log, task.patch)
+            return [await opinions.review_patch(state, task, patch, recorder)]
+    return decide(state)
+
+
+async def _read_text(log: Log, digest: str | None) -> str:
+    if digest is None:
+        return ""
+    try:
+        data = await log.artifacts.get(digest)
+    except ArtifactMissing:  # a log's decisive lines are in the event too, and an empty patch is refused
+        return ""
+    return data.decode(errors="replace")

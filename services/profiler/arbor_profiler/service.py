@@ -3,65 +3,81 @@
 import asyncio
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 import structlog
 
-from arbor_common.service import claim, publish, run_until, serve, work
+from arbor_common.app import ServiceApp, Settings
+from arbor_common.campaigns import follow_campaigns, publish, run_until
+from arbor_common.claims import claim, claim_and_run
 from arbor_eventstore.log import Log
 from arbor_profiler import cleanup, dispatch, jobs, offers
 from arbor_profiler.host import locks
 from arbor_profiler.source import work as source
-from arbor_profiler.source.workbench import Bench
-from arbor_schemas.events import DevicesOffered, HostSurveyed
+from arbor_profiler.source.workbench import Bench, announce
+from arbor_schemas.events import DevicesOffered, Event, HostSurveyed
 from arbor_schemas.state import State
 
-_COURTESY = 0.5  # seconds for the first choice to take a trial; it may be busy with another campaign
+_HEAD_START = 0.5  # seconds for the preferred profiler to take a trial; it may be busy with another campaign
 
 logger = structlog.get_logger()
 
 
-async def run(log: Log, folder: Path, address: str | None = None) -> None:
-    """Serve until cancelled. `folder` holds prepared files; `address` is where specialists reach the workbench."""
-    async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
-        profiler = Profiler(log, folder, address, stack, group)
-        stack.callback(profiler.leave)
-        await serve(log, profiler.step, profiler.ended)
+def create_app(settings: Settings, folder: Path, workbench_address: str | None = None) -> ServiceApp:
+    """`folder` holds prepared files and builds."""
+    app = ServiceApp(settings, lambda _: profiler.run())
+    profiler = Profiler(app.log, folder, workbench_address)
+    announce(app.peer_broker, app.log, lambda: profiler.workbench)
+    return app
 
 
 class Profiler:
-    def __init__(
-        self, log: Log, folder: Path, address: str | None, stack: AsyncExitStack, group: asyncio.TaskGroup
-    ) -> None:
-        self._log, self._folder, self._address, self._stack, self._group = log, folder, address, stack, group
+    def __init__(self, log: Log, folder: Path, workbench_address: str | None) -> None:
+        self.workbench: Bench | None = None  # opened for the first campaign that takes patches
+        self._log = log
+        self._folder = folder
+        self._workbench_address = workbench_address
         self._process = log.author.process
-        self._surveys: dict[str, HostSurveyed] = {}
-        self._taken: set[tuple[str, str]] = set()
-        self._queues = defaultdict[dispatch.Group, asyncio.Lock](asyncio.Lock)
-        self._bench: Bench | None = None  # opened for the first campaign that takes patches
-        self._opening = asyncio.Lock()
+        self._resources = AsyncExitStack()
+        self._tasks = asyncio.TaskGroup()
+        self._surveys: dict[str, HostSurveyed] = {}  # by campaign
+        self._in_progress: set[tuple[str, str]] = set()  # campaign and work
+        self._device_queues = defaultdict[dispatch.Group, asyncio.Lock](asyncio.Lock)
+        self._opening_workbench = asyncio.Lock()
 
-    async def step(self, campaign: str) -> None:
+    async def run(self) -> None:
+        async with self._resources, self._tasks:
+            self._resources.callback(self._clean_up_on_exit)
+            await follow_campaigns(self._log, self._step, self._on_end)
+
+    async def _step(self, campaign: str) -> None:
         if self._process not in self._log.states[campaign].profilers:
             await self._join(campaign)
-        if (state := self._log.states[campaign]).patchable and state.serves(self._process):
-            async with self._opening:
-                bench = source.bench(self._log, self._folder, self._address)
-                self._bench = self._bench or await self._stack.enter_async_context(bench)
-            self._bench.tidy()
-        for name in dispatch.owed(self._log.states[campaign], self._process):
-            if (campaign, name) not in self._taken:
-                self._taken.add((campaign, name))
-                self._group.create_task(self._take(campaign, name))
+        state = self._log.states[campaign]
+        if state.patchable and state.serves(self._process):
+            workbench = await self._open_workbench()
+            workbench.tidy()
+        for work in dispatch.owed(self._log.states[campaign], self._process):
+            if (campaign, work) not in self._in_progress:
+                self._in_progress.add((campaign, work))
+                self._tasks.create_task(self._do(campaign, work))
 
-    async def ended(self, state: State) -> None:
+    async def _open_workbench(self) -> Bench:
+        async with self._opening_workbench:
+            if self.workbench is None:
+                serving = source.bench(self._log, self._folder, self._workbench_address)
+                self.workbench = await self._resources.enter_async_context(serving)
+            return self.workbench
+
+    async def _on_end(self, state: State) -> None:
         self._surveys.pop(state.id, None)
-        if self._bench:
-            self._bench.tidy()
+        if self.workbench:
+            self.workbench.tidy()
         await asyncio.to_thread(cleanup.ended, state, self._folder)
 
-    def leave(self) -> None:
-        """An embedded group is dismissed the moment that its campaign ends."""
+    def _clean_up_on_exit(self) -> None:
+        """A home's services are stopped the moment that their campaign ends, which can be before `_on_end`."""
         for state in self._log.states.values():
             if state.result:
                 cleanup.ended(state, self._folder)
@@ -71,48 +87,57 @@ class Profiler:
         log = self._log
         if campaign not in self._surveys:
             self._surveys[campaign] = await jobs.survey(log.artifacts, log.states[campaign], self._folder)
-        own, state = self._surveys[campaign], log.states[campaign]
-        if not state.surveyed and (own.survey or not state.started.fleet) and await claim(log, campaign, "survey"):
+        own = self._surveys[campaign]
+        state = log.states[campaign]
+        worth_publishing = own.survey is not None or not state.started.fleet
+        if not state.surveyed and worth_publishing and await claim(log, campaign, "survey"):
             await publish(log, campaign, [own])
+        state = log.states[campaign]
         if own.survey is None:
             await publish(log, campaign, [DevicesOffered(obstacle=own.error[:1000])])
-        elif (state := log.states[campaign]).survey:
+        elif state.survey:
             await publish(log, campaign, [offers.offer(state, own.survey)])
 
-    async def _take(self, campaign: str, name: str) -> None:
+    async def _do(self, campaign: str, work: str) -> None:
         log = self._log
         try:
-            if name.startswith("trial/"):
-                await self._trial(log.states[campaign], name)
+            if work.startswith("trial/"):
+                await self._run_trial(log.states[campaign], work)
             else:
-                await work(log, campaign, name, lambda state: jobs.gate(log.artifacts, state, name, self._folder))
+                await claim_and_run(log, campaign, work, partial(self._gate, work))
             if state := log.states.get(campaign):
                 await asyncio.to_thread(cleanup.trim, state, self._folder)
         except OSError:
-            logger.exception("work failed", work=name)
+            logger.exception("work failed", work=work)
         finally:
-            self._taken.discard((campaign, name))
+            self._in_progress.discard((campaign, work))
 
-    async def _trial(self, state: State, name: str) -> None:
+    async def _gate(self, work: str, state: State) -> Event:
+        return await jobs.gate(self._log.artifacts, state, work, self._folder)
+
+    async def _run_trial(self, state: State, work: str) -> None:
         """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
-        log, trial = self._log, state.trials[dispatch.number(name)]
+        log = self._log
+        trial = state.trials[dispatch.number(work)]
         structlog.contextvars.bind_contextvars(node=trial.order.node, trial=trial.id)
         pool = state.profilers[self._process].offer.devices
 
-        def gone() -> bool:
-            now = log.states.get(state.id)
-            return now is None or name not in dispatch.owed(now, self._process)
+        def is_no_longer_ours() -> bool:
+            current = log.states.get(state.id)
+            return current is None or work not in dispatch.owed(current, self._process)
 
-        async def secure() -> tuple[dispatch.Group, tuple[int, ...]]:
+        async def lock_devices() -> tuple[dispatch.Group, tuple[int, ...]]:
             if dispatch.first_choice(state, trial) != self._process:
-                await asyncio.sleep(_COURTESY)
-            async with self._queues[pool]:  # in turn, or narrow trials would keep a wide one waiting for ever
+                await asyncio.sleep(_HEAD_START)
+            async with self._device_queues[pool]:  # in turn, or narrow trials would starve a wide one
                 devices = await locks.first_free(dispatch.groups(state, trial, pool))
                 return devices, await stack.enter_async_context(locks.hold(devices))
 
+        async def measure(current: State) -> Event:
+            return await jobs.measure(log.artifacts, current, work, self._folder, descriptors)
+
         async with AsyncExitStack() as stack:
-            if (secured := await run_until(secure(), log.until(gone))) and not gone():
-                devices, held = secured
-                await work(
-                    log, state.id, name, lambda s: jobs.measure(log.artifacts, s, name, self._folder, held), devices
-                )
+            locked = await run_until(lock_devices(), log.until(is_no_longer_ours))
+            if locked and not is_no_longer_ours():
+                devices, descriptors = locked
+                await claim_and_run(log, state.id, work, measure, devices)

@@ -2,30 +2,40 @@
 
 import asyncio
 
+from arbor_common.app import ServiceApp, Settings
+from arbor_common.campaigns import follow_campaigns, publish
+from arbor_common.claims import claim
 from arbor_common.claude.client import available
-from arbor_common.service import claim, publish, serve
 from arbor_eventstore.log import Log
 from arbor_schemas.events import SpecialistAnnounced
 from arbor_schemas.protocol.rules.work import unfinished
 from arbor_specialists import claude
 from arbor_specialists.decide import build, offers
-from arbor_specialists.tasks import Desk, Worker
+from arbor_specialists.tasks import TaskRunner, Worker
 
 
-async def run(log: Log) -> None:
+def create_app(settings: Settings) -> ServiceApp:
+    return ServiceApp(settings, _run_built_in)
+
+
+def create_own_app(settings: Settings, announcement: SpecialistAnnounced, worker: Worker) -> ServiceApp:
+    async def run(log: Log) -> None:
+        async with asyncio.TaskGroup() as group:
+            await follow_campaigns(log, TaskRunner(log, announcement, worker, group).step)
+
+    return ServiceApp(settings, run)
+
+
+async def _run_built_in(log: Log) -> None:
     async def step(campaign: str) -> None:
-        await publish(log, campaign, offers(state := log.states[campaign]))
+        state = log.states[campaign]
+        await publish(log, campaign, offers(state))
         for work in unfinished(state, "specialist"):
             if work.startswith("node/") and await claim(log, campaign, work):
                 await publish(log, campaign, [build(log.states[campaign], work)])
         if available(state, state.spec.models.specialist):
-            await desk.step(campaign)
+            await claude_tasks.step(campaign)
 
     async with asyncio.TaskGroup() as group:
-        desk = Desk(log, claude.ANNOUNCEMENT, claude.worker, group)
-        await serve(log, step)
-
-
-async def run_own(log: Log, announcement: SpecialistAnnounced, worker: Worker) -> None:
-    async with asyncio.TaskGroup() as group:
-        await serve(log, Desk(log, announcement, worker, group).step)
+        claude_tasks = TaskRunner(log, claude.ANNOUNCEMENT, claude.worker, group)
+        await follow_campaigns(log, step)

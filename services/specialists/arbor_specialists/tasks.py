@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from arbor_common.service import publish, work
+from arbor_common.campaigns import publish
+from arbor_common.claims import claim_and_run
 from arbor_eventstore.log import Log
 from arbor_schemas.events import SpecialistAnnounced, TaskFinished
 from arbor_schemas.settings import PATCH
@@ -15,13 +16,13 @@ from arbor_schemas.tasks import Task
 from arbor_specialists.api import Proposal
 
 Worker = Callable[[Log, State, Task], Awaitable[tuple[Proposal, bytes]]]  # the bytes are its patch, if it has one
-_MOST_SETTINGS = 16
+_MAX_SETTINGS = 16
 
 logger = structlog.get_logger()
 
 
 @dataclass
-class Desk:
+class TaskRunner:
     log: Log
     announcement: SpecialistAnnounced
     worker: Worker
@@ -30,8 +31,9 @@ class Desk:
     _taken: set[tuple[str, int]] = field(default_factory=set)
 
     async def step(self, campaign: str) -> None:
-        """Of two with one name, the later has the work; the earlier comes back only if that one leaves."""
-        name, log = self.announcement.name, self.log
+        """If two specialists share a name, the one that announced it last gets the tasks, until it leaves."""
+        name = self.announcement.name
+        log = self.log
         if campaign not in self._announced or name not in log.states[campaign].specialists:
             self._announced.add(campaign)
             await publish(log, campaign, [self.announcement])
@@ -43,22 +45,21 @@ class Desk:
                     self.group.create_task(self._take(campaign, task))
 
     async def _take(self, campaign: str, task: Task) -> None:
-        await work(self.log, campaign, f"task/{task.id}", lambda state: self._do(state, task))
+        await claim_and_run(self.log, campaign, f"task/{task.id}", lambda state: self._do(state, task))
         self._taken.discard((campaign, task.id))
 
     async def _do(self, state: State, task: Task) -> TaskFinished:
         try:
             proposal, patch = await self.worker(self.log, state, task)
-            return TaskFinished(
-                task=task.id,
-                patch=await self.log.artifacts.put(patch) if patch.strip() else None,
-                settings={k: v for k, v in list(proposal.settings.items())[:_MOST_SETTINGS] if _plain(k, v)},
-                **{name: text[:2000] for name, text in proposal.model_dump(exclude={"settings"}).items()},
-            )
+            digest = await self.log.artifacts.put(patch) if patch.strip() else None
+            proposed = list(proposal.settings.items())[:_MAX_SETTINGS]
+            settings = {key: value for key, value in proposed if _is_acceptable(key, value)}
+            texts = {name: text[:2000] for name, text in proposal.model_dump(exclude={"settings"}).items()}
+            return TaskFinished(task=task.id, patch=digest, settings=settings, **texts)
         except Exception as error:  # whatever goes wrong in a specialist costs its task alone
             logger.warning("task failed", task=task.id, exc_info=error)
             return TaskFinished(task=task.id, error=(str(error) or type(error).__name__)[:1000])
 
 
-def _plain(key: str, value: object) -> bool:
+def _is_acceptable(key: str, value: object) -> bool:
     return not key.startswith(PATCH) and len(f"{key}{value}") < 200

@@ -16,11 +16,13 @@ from nats.errors import NoRespondersError
 from arbor_cli import healthcheck
 from arbor_cli.deployment import certificates, fleet
 from arbor_common import trees, workbench
+from arbor_eventstore.broker.streams import WORKBENCH_SUBJECT
 from arbor_profiler.source.listening import Address
-from arbor_profiler.source.workbench import serving
+from arbor_profiler.source.workbench import announce, serving
 from arbor_schemas import events as e
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
+from tests.support import services
 from tests.support.deployment import Deployment, free_address
 from tests.support.terminal import ARBOR, arbor, ask, eventually
 
@@ -116,9 +118,11 @@ async def read_through(channel):
 
 
 async def test_the_workbench_hears_only_members(deployment, tmp_path, monkeypatch):
-    monkeypatch.setattr("arbor_profiler.source.workbench._LAG", 0)
-    spec, subject = Spec(name="c", serve=Serve(command=("server",))), f"{workbench.SUBJECT}.c"
-    async with deployment.log() as operator, deployment.log("profiler") as log, serving(log, tmp_path, None):
+    monkeypatch.setattr("arbor_profiler.source.workbench._CLAIM_TIMEOUT", 0)
+    spec, subject = Spec(name="c", serve=Serve(command=("server",))), f"{WORKBENCH_SUBJECT}.c"
+    app = services.idle_app(fleet.load(deployment.enroll("profiler")))
+    announce(app.peer_broker, app.log, lambda: bench)
+    async with deployment.log() as operator, services.serving(app) as log, serving(log, tmp_path, None) as bench:
         await operator.append("c", e.CampaignStarted(root_key=log.author.identity.root_key, spec=spec, seed=1))
         await log.until(lambda: log.states)
         with pytest.raises((TimeoutError, NoRespondersError)):  # it does not serve the campaign yet

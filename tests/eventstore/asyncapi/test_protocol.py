@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from arbor_common.service import alive
+from arbor_common.claims import is_alive
 from arbor_eventstore.asyncapi import document as asyncapi
 from arbor_eventstore.asyncapi import schemas
 from arbor_eventstore.broker import accounts
-from arbor_eventstore.feed import SIGNATURE
+from arbor_eventstore.reader import SIGNATURE
 from arbor_orchestrator.outside import proposed
 from arbor_schemas import events as e
 from arbor_schemas.spec import Serve, Spec
@@ -134,5 +134,5 @@ async def test_a_specialist_in_javascript_takes_over_a_task_and_its_settings_cou
 
             state = orchestrator.states["c"]
             assert [action.settings for action in proposed(state)] == [{"--threads": "4"}] * 2
-            assert await alive(orchestrator, state.specialists["threads"].process)
+            assert await is_alive(orchestrator, state.specialists["threads"].process)
             assert list(orchestrator.ledgers["c"].voids.values()) == ["unparsable"]

@@ -48,9 +48,10 @@ async def contents(deployment):
     return [(info.config, info.state.messages, info.state.first_seq, info.state.last_seq) for info in infos]
 
 
-async def settle(wire):
-    await wire.flush()
-    await asyncio.sleep(0.3)
+async def settle(client):
+    """Returns once the broker has handled all that was sent before."""
+    await client.flush()
+    await client.flush()  # the first one's ping can overtake messages that were still buffered
 
 
 async def test_a_member_joins_and_is_revoked_without_a_restart(deployment):
@@ -121,9 +122,9 @@ async def test_an_orchestrator_cannot_speak_for_others_or_harm_a_stream(deployme
             for stream in (LOG, ARTIFACTS)
         } | {"arbor.log.harm.critic.ProposalApproved": b"{}", "arbor.log.harm.profiler.TrialFinished": b"{}"}
         for number, (subject, data) in enumerate(calls.items()):
-            for wire in connection.client, log.client:
-                await wire.publish(subject, data, reply=wire.new_inbox())
-                await wire.publish(f"{connection.api}.STREAM.MSG.GET.{LOG}", b'{"seq": 1}', reply=subject)
+            for client in connection.client, log.client:
+                await client.publish(subject, data, reply=client.new_inbox())
+                await client.publish(f"{connection.api}.STREAM.MSG.GET.{LOG}", b'{"seq": 1}', reply=subject)
             push = {"stream_name": LOG, "config": {"deliver_subject": subject, "ack_policy": "none"}}
             with suppress(NatsError):
                 await connection.ask(
@@ -132,7 +133,7 @@ async def test_an_orchestrator_cannot_speak_for_others_or_harm_a_stream(deployme
         for subject in "arbor.log.harm.orchestrator.X", "arbor.artifact.x":
             with pytest.raises(NatsError, match="rollup"):
                 await connection.ask(subject, b"", 2, {"Nats-Rollup": "all"})
-        await settle(connection.client)
+        await connection.message(LOG, seq=1)  # JetStream answers this after the calls above
         assert await contents(deployment) == before
         assert "may not say" in await log.append("harm", e.ProposalApproved(proposal=0, trials=()))
 
@@ -143,7 +144,7 @@ async def test_a_reader_stores_nothing(deployment):
         for subject in "arbor.log.x.reader.X", "arbor.log.x.operator.X", "arbor.artifact.x":
             await connection.client.publish(subject, b"x", reply=connection.client.new_inbox())
             await connection.client.publish(f"{connection.api}.STREAM.MSG.GET.{LOG}", b'{"seq": 1}', reply=subject)
-        await settle(connection.client)
+        await connection.message(LOG, seq=1)  # JetStream answers this after the calls above
     assert await contents(deployment) == before
 
 
@@ -152,7 +153,8 @@ async def test_members_call_each_other_and_overhear_no_feed(deployment):
         await message.respond(b"here")
 
     async with deployment.log("profiler") as one, deployment.log() as other, deployment.connection("profiler") as spy:
-        heard = [await wire.subscribe(subject) for wire in (spy.client, one.client) for subject in (">", "_INBOX.>")]
+        clients = spy.client, one.client
+        heard = [await client.subscribe(subject) for client in clients for subject in (">", "_INBOX.>")]
         await spy.client.flush()
         for subject in "arbor.alive.x", "arbor.workbench.x.y":
             await one.client.subscribe(subject, cb=answer)
@@ -160,6 +162,9 @@ async def test_members_call_each_other_and_overhear_no_feed(deployment):
             assert (await other.client.request(subject, timeout=5)).data == b"here"
         await start(other, "overheard")
         await one.until(lambda: "overheard" in one.states)
+        for client in clients:
+            await settle(client)
+            assert "permissions violation for subscription" in str(client.last_error)
         assert not any(subscription.pending_msgs for subscription in heard)
 
 
@@ -167,7 +172,7 @@ async def test_a_command_gives_up_on_a_dead_broker_and_a_service_does_not(deploy
     async with deployment.log() as operator, deployment.log("critic") as critic:
         await start(operator, "patience")
         await critic.until(lambda: "patience" in critic.states)
-        monkeypatch.setattr("arbor_eventstore.broker.connection.PATIENCE", 0.3)
+        monkeypatch.setattr("arbor_eventstore.broker.connection.RETRY_TIMEOUT", 0.3)
         deployment.brokers[0].kill()
         both = asyncio.gather(critic.append("patience", e.WorkClaimed(work="critic")), critic.artifacts.put(b"late"))
         with pytest.raises(LogUnavailable, match="did not store"):

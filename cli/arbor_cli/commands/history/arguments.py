@@ -1,6 +1,5 @@
 """Look at campaigns, and at what they have learned."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -101,19 +100,9 @@ def sql(
         raise BadInput('give either a query, as in arbor sql "FROM campaigns", or --snapshot PATH')
     if csv and (json or snapshot):
         raise BadInput(f"--csv does not go with {'--json' if json else '--snapshot'}; leave one out")
-    _import_nats_alone()
     from arbor_cli.commands.history import sql
 
     if snapshot:
         sql.snapshot(snapshot, json)
     else:
         sql.ask(query or "", json, csv)
-
-
-def _import_nats_alone() -> None:
-    """It would bring aiohttp, for WebSockets that Arbor never uses, and that is a fifth of a cached query's time."""
-    if "aiohttp" not in sys.modules:
-        sys.modules["aiohttp"] = None  # type: ignore[assignment]
-        import nats  # noqa: F401
-
-        del sys.modules["aiohttp"]

@@ -8,27 +8,30 @@ from typing import get_args
 
 from arbor_cli.campaign_file import commands
 from arbor_cli.campaign_file.problems import choose_from
-from arbor_cli.commands.serve.serving import Run
+from arbor_cli.commands.serve.serving import AppFactory
 from arbor_schemas.actions import Domain
 from arbor_schemas.errors import BadInput
 from arbor_schemas.events import SpecialistAnnounced
 from arbor_specialists import Specialist, local, service
 
 
-def load(name: str | None, domain: str | None, command: str | None, class_: str | None) -> Run:
+def load(name: str | None, domain: str | None, command: str | None, class_: str | None) -> AppFactory:
     if (command is None) == (class_ is None):
         raise BadInput("a specialist of your own needs either --command or --class")
     if class_ is not None:
         specialist = _instance(class_)
-        name, domain = name or getattr(specialist, "name", type(specialist).__name__), domain or specialist.domain
+        name = name or getattr(specialist, "name", type(specialist).__name__)
+        domain = domain or specialist.domain
         editor = local.of_class(specialist)
     else:
-        editor = local.of_command(words := _words(command or ""))
+        words = _words(command or "")
+        editor = local.of_command(words)
         name = name or Path(words[0]).name
-    if (domain := domain or "kernel") not in get_args(Domain):
+    domain = domain or "kernel"
+    if domain not in get_args(Domain):
         raise BadInput(f"--domain: not known; {choose_from(domain, get_args(Domain))}")
     announcement = SpecialistAnnounced.model_validate({"name": str(name)[:64], "domains": [domain]})
-    return partial(service.run_own, announcement=announcement, worker=local.in_a_copy(editor))
+    return partial(service.create_own_app, announcement=announcement, worker=local.in_a_copy(editor))
 
 
 def _words(command: str) -> list[str]:
@@ -37,7 +40,8 @@ def _words(command: str) -> list[str]:
         words = commands.split(command)
     except ValueError as error:
         raise BadInput(f"--command: {error}") from None
-    if not words or not (program := shutil.which(words[0])):
+    program = shutil.which(words[0]) if words else None
+    if program is None:
         raise BadInput("--command: its program was not found; install it, or give its path")
     script = [str(Path(word).absolute()) if len(word) < 200 and Path(word).is_file() else word for word in words[1:2]]
     return [str(Path(program).absolute()), *script, *words[2:]]
