@@ -1,4 +1,4 @@
-"""The folder that holds a deployment's keys and its log, private to its owner."""
+"""The home: the private folder that holds a user's keys, log and caches."""
 
 import os
 import secrets
@@ -9,11 +9,16 @@ from pathlib import Path
 import platformdirs
 
 from arbor_eventstore import locks
+from arbor_eventstore.files import write_atomically
 from arbor_schemas.errors import BadInput
 from arbor_schemas.members import Role
 from arbor_schemas.protocol.author import Identity
 
-FORMAT = "1"
+FORMAT = "1"  # the version of the folder's layout
+
+_FORMAT_FILE = "format"
+_ROOT_KEY_FILE = "root.key"
+_TOKEN_FILE = "broker.token"
 
 
 @dataclass(frozen=True)
@@ -22,77 +27,87 @@ class Home:
 
     @classmethod
     def locate(cls) -> "Home":
-        home = cls(Path(os.environ.get("ARBOR_HOME") or platformdirs.user_data_path("arbor")).expanduser().absolute())
-        if home._embedded and (found := home._read("format")) != FORMAT:
-            raise BadInput(f"{home.path} has format {found[:20]!r}, not {FORMAT}; upgrade Arbor, or set ARBOR_HOME")
+        """The home that ARBOR_HOME names, or the platform's default. It may not exist yet."""
+        path = os.environ.get("ARBOR_HOME") or platformdirs.user_data_path("arbor")
+        home = cls(Path(path).expanduser().absolute())
+        if home._is_embedded:
+            home._check_format()
         return home
 
     @property
     def credentials(self) -> Path | None:
         """The file that makes this home a member of a deployment, if there is one."""
-        if named := os.environ.get("ARBOR_CREDENTIALS"):
-            return Path(named).expanduser().absolute()
-        return own if os.path.lexists(own := self.path / "credentials.json") else None
+        if path := os.environ.get("ARBOR_CREDENTIALS"):
+            return Path(path).expanduser().absolute()
+        file = self.path / "credentials.json"
+        return file if os.path.lexists(file) else None
 
     @property
     def exists(self) -> bool:
-        return self.credentials is not None or self._embedded
-
-    @property
-    def _embedded(self) -> bool:
-        return (self.path / "format").exists()
+        return self.credentials is not None or self._is_embedded
 
     def create(self) -> "Home":
+        """Does nothing to a home that exists."""
         try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             with locks.acquire(self.folder("locks") / "home"):
                 if not self.exists:
-                    self.path.chmod(0o700)
-                    for name in ("root.key", "broker.token"):
-                        if not (self.path / name).exists():  # a new key would disown the campaigns of the old
-                            write_private(self.path / name, secrets.token_hex(32))
-                    write_private(self.path / "format", FORMAT)
+                    self._initialize()
         except OSError as error:
             raise BadInput(f"cannot use {self.path}: {error.strerror}; set ARBOR_HOME to a folder of yours") from None
         return self
 
     def folder(self, *names: str) -> Path:
+        """A folder inside the home, created if it is missing."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)  # a member's home is made on first use
-        (folder := self.path.joinpath(*names)).mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.path.joinpath(*names)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
     @property
     def token(self) -> str:
-        return self._read("broker.token")
+        """The password of the home's broker."""
+        return self._read(_TOKEN_FILE)
 
     def enroll(self, role: Role) -> Identity:
-        """A member for one process: its key is never stored."""
-        return Identity.enroll(self._read("root.key"), f"{role}-{secrets.token_hex(4)}", role, secrets.token_hex(32))
+        """A new member, for one process: its key is never stored."""
+        name = f"{role}-{secrets.token_hex(4)}"
+        return Identity.enroll(self._read(_ROOT_KEY_FILE), name, role, secrets.token_hex(32))
 
     def occupy(self, campaign: str) -> locks.Lock | None:
-        """The right to run a campaign's services, unless another command has it."""
-        for _ in range(10):  # `running` holds the lock for an instant
-            if lock := locks.try_acquire(self._lock(campaign)):
+        """The lock that a command holds while it runs a campaign's services. None if another command holds it."""
+        for _ in range(10):  # retried, because `running` holds the lock for an instant
+            if lock := locks.try_acquire(self._campaign_lock_file(campaign)):
                 return lock
             time.sleep(0.02)
         return None
 
     def running(self, campaign: str) -> bool:
-        return not locks.is_free(self._lock(campaign), shared=True)
+        """Whether a command is running this campaign's services."""
+        return not locks.is_free(self._campaign_lock_file(campaign), shared=True)
 
-    def _lock(self, campaign: str) -> Path:
+    def _campaign_lock_file(self, campaign: str) -> Path:
         return self.folder("locks") / f"campaign-{campaign}"
+
+    @property
+    def _is_embedded(self) -> bool:
+        """Whether the home has a root key and a broker of its own."""
+        return (self.path / _FORMAT_FILE).exists()
+
+    def _check_format(self) -> None:
+        found = self._read(_FORMAT_FILE)
+        if found != FORMAT:
+            raise BadInput(f"{self.path} has format {found[:20]!r}, not {FORMAT}; upgrade Arbor, or set ARBOR_HOME")
+
+    def _initialize(self) -> None:
+        self.path.chmod(0o700)
+        for name in (_ROOT_KEY_FILE, _TOKEN_FILE):
+            if not (self.path / name).exists():  # under a new root key, earlier campaigns would no longer count
+                self._write(name, secrets.token_hex(32))
+        self._write(_FORMAT_FILE, FORMAT)  # last, since it marks the home as complete
 
     def _read(self, name: str) -> str:
         return (self.path / name).read_text(errors="replace").strip()
 
-
-def write_private(path: Path, text: str) -> None:
-    """Whole or not at all, and durably: a log is useless without its root key."""
-    draft = path.with_name(f"{path.name}.new")
-    draft.touch(mode=0o600)
-    with draft.open("w") as file:
-        file.write(text + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    def _write(self, name: str, text: str) -> None:
+        """Durably: a log is useless without its root key."""
+        write_atomically(self.path / name, text + "\n", private=True, durable=True)

@@ -1,4 +1,4 @@
-"""Create a deployment, and say who belongs to it."""
+"""`arbor init`, `arbor enroll` and `arbor revoke`."""
 
 import shlex
 from pathlib import Path
@@ -8,11 +8,11 @@ import typer
 
 app = typer.Typer()
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The member's, as the log shows it.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The member's name, as the log shows it.")]
 Deployment = Annotated[
     Path, typer.Option(metavar="DIR", envvar="ARBOR_DEPLOYMENT", help="The folder that arbor init created.")
 ]
-_HERE = Path()
+_CURRENT_FOLDER = Path()
 
 
 @app.command()
@@ -25,16 +25,18 @@ def init(
         ),
     ] = None,
     allow_old_server: Annotated[
-        bool, typer.Option("--allow-old-server", help="Let members use a nats-server with known holes.")
+        bool, typer.Option("--allow-old-server", help="Let members use a nats-server with known security holes.")
     ] = False,
 ) -> None:
     """Create a deployment: its keys, and a folder for each broker."""
     from arbor_cli.deployment import founding
     from arbor_cli.view import text
 
-    brokers, flag = founding.init(folder, server or [], allow_old_server), " --allow-old-server" * allow_old_server
-    text.print_notice(f"Created {folder}. Keep it private, and copy each broker's folder alone to its host.")
-    text.print_notice(*(f"  for {place}: arbor serve broker {shlex.quote(str(own))}{flag}" for own, place in brokers))
+    brokers = founding.init(folder, server or [], allow_old_server)
+    flag = " --allow-old-server" if allow_old_server else ""
+    text.print_notice(f"Created {folder}. Keep it private, and copy to each broker's host only that broker's folder.")
+    for broker_folder, address in brokers:
+        text.print_notice(f"  for {address}: arbor serve broker {shlex.quote(str(broker_folder))}{flag}")
     text.print_notice(f"Its root key, for arbor audit --root: {founding.root_fingerprint(folder)}")
     text.print_notice(f"Admit members with: arbor enroll ROLE NAME --deployment {shlex.quote(str(folder))} -o FILE")
 
@@ -44,7 +46,7 @@ def enroll(
     role: Literal["operator", "orchestrator", "critic", "profiler", "specialist", "reader"],
     name: Name,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The credentials file to create.")],
-    deployment: Deployment = _HERE,
+    deployment: Deployment = _CURRENT_FOLDER,
 ) -> None:
     """Admit a service, an operator or a reader. No broker needs a restart."""
     from arbor_cli.deployment import membership
@@ -55,12 +57,12 @@ def enroll(
 
 
 @app.command()
-def revoke(name: Name, deployment: Deployment = _HERE) -> None:
-    """Cut a member off at the brokers, and void whatever it says from now on."""
+def revoke(name: Name, deployment: Deployment = _CURRENT_FOLDER) -> None:
+    """Disconnect a member from the brokers, and void all its later events."""
     from arbor_cli.deployment import membership
     from arbor_cli.view import text
 
-    missed = membership.revoke(deployment, name)
-    text.print_notice(
-        f"Revoked {name}.", *(f"{server} did not answer; it learns this when it rejoins." for server in missed)
-    )
+    unreached = membership.revoke(deployment, name)
+    text.print_notice(f"Revoked {name}.")
+    for server in unreached:
+        text.print_notice(f"{server} did not answer; it will learn of the revocation when it rejoins the cluster.")

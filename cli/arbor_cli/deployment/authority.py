@@ -17,12 +17,12 @@ FILE = "authority.json"
 
 class Authority(Model):
     version: Literal[1] = 1
-    servers: tuple[str, ...]
+    servers: tuple[str, ...]  # the brokers' URLs
     allow_old_server: bool
-    root_secret: str
-    ca: Tls
-    signer: str  # the NATS operator's seed
-    seeds: dict[str, str]  # and the accounts'
+    root_secret: str  # signs the members' certificates in the log
+    ca: Tls  # signs their TLS certificates
+    signer: str  # the NATS operator's seed, which signs the accounts
+    seeds: dict[str, str]  # each NATS account's seed, which signs its users
 
     @classmethod
     def new(cls, servers: tuple[str, ...], allow_old_server: bool) -> "Authority":
@@ -35,24 +35,35 @@ class Authority(Model):
             seeds={name: accounts.new_seed("account") for name in accounts.NAMES},
         )
 
-    def account(self, name: str, revoked: Collection[str] = ()) -> str:
-        return accounts.account(self.signer, self.seeds, name, revoked)
+    @property
+    def brokers(self) -> dict[str, str]:
+        """Each broker's URL by its name, which is both its folder's name and its NATS `server_name`."""
+        return {f"broker-{number}": url for number, url in enumerate(self.servers, 1)}
+
+    def account_jwt(self, account: str, revoked: Collection[str] = ()) -> str:
+        return accounts.account_jwt(self.signer, self.seeds, account, revoked)
 
     def access(self, account: str, name: str) -> Access:
-        seed, serves = accounts.new_seed("user"), account == "profiler"
+        """A new NATS user in this account, with a TLS certificate."""
+        seed = accounts.new_seed("user")
+        if account == "profiler":  # it also serves the workbench
+            tls = certificates.issue(self.ca, name, [CLIENT, SERVER], [PROFILER_NAME])
+        else:
+            tls = certificates.issue(self.ca, name, [CLIENT])
         return Access(
             servers=self.servers,
-            jwt=accounts.user(self.seeds, account, name, seed),
+            jwt=accounts.user_jwt(self.seeds, account, name, seed),
             seed=seed,
-            tls=certificates.issue(self.ca, name, [CLIENT] + [SERVER] * serves, [PROFILER_NAME] * serves),
+            tls=tls,
             allow_old_server=self.allow_old_server,
         )
 
     def credentials(self, role: Role, name: str) -> Credentials:
+        """A new member: access to the brokers, and a key that signs its events."""
         access = self.access(role, name)
         assert access.seed
         return Credentials(
             **dict(access),
             identity=Identity.enroll(self.root_secret, name, role, secrets.token_hex(32)),
-            peer_jwt=None if role == "reader" else accounts.user(self.seeds, accounts.PEERS, name, access.seed),
+            peer_jwt=None if role == "reader" else accounts.user_jwt(self.seeds, accounts.PEERS, name, access.seed),
         )

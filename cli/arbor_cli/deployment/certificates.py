@@ -1,4 +1,4 @@
-"""A deployment's TLS certificates. They outlive it: a member is shut out by revocation, not by a date."""
+"""A deployment's TLS certificates. They are valid for decades: a member is removed by revocation, not by expiry."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -11,38 +11,57 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from arbor_eventstore.broker.credentials import Tls
 
-CLIENT, SERVER = ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH
+CLIENT = ExtendedKeyUsageOID.CLIENT_AUTH
+SERVER = ExtendedKeyUsageOID.SERVER_AUTH
 _YEAR = timedelta(days=365)
+_CA_KEY_USAGE = x509.KeyUsage(
+    key_cert_sign=True,
+    crl_sign=True,
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 def authority(name: str) -> Tls:
+    """A new self-signed certificate authority."""
     key = ec.generate_private_key(ec.SECP256R1())
-    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-    draft = _draft(name, key).issuer_name(_name(name)).add_extension(signs_certificates, critical=True)
-    certificate = _signed(draft.add_extension(x509.BasicConstraints(True, 0), critical=True), key)
-    return Tls(ca=certificate, certificate=certificate, key=_pem(key))
+    builder = (
+        _builder(name, key)
+        .issuer_name(_common_name(name))
+        .add_extension(_CA_KEY_USAGE, critical=True)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    )
+    certificate = _sign(builder, key)
+    return Tls(ca=certificate, certificate=certificate, key=_key_pem(key))
 
 
 def issue(ca: Tls, name: str, uses: Sequence[x509.ObjectIdentifier], hosts: Sequence[str] = ()) -> Tls:
-    key, signer = ec.generate_private_key(ec.SECP256R1()), serialization.load_pem_private_key(ca.key.encode(), None)
-    assert isinstance(signer, ec.EllipticCurvePrivateKey)
-    draft = (
-        _draft(name, key)
+    """A new key, and its certificate signed by `ca`."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    ca_key = serialization.load_pem_private_key(ca.key.encode(), password=None)
+    assert isinstance(ca_key, ec.EllipticCurvePrivateKey)
+    builder = (
+        _builder(name, key)
         .issuer_name(x509.load_pem_x509_certificate(ca.ca.encode()).subject)
-        .add_extension(x509.BasicConstraints(False, None), critical=True)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False)
     )
     if hosts:
-        draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
-    return Tls(ca=ca.ca, certificate=_signed(draft, signer), key=_pem(key))
+        builder = builder.add_extension(x509.SubjectAlternativeName(map(_alternative_name, hosts)), critical=False)
+    return Tls(ca=ca.ca, certificate=_sign(builder, ca_key), key=_key_pem(key))
 
 
-def _draft(name: str, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+def _builder(name: str, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     return (
         x509.CertificateBuilder()
-        .subject_name(_name(name))
+        .subject_name(_common_name(name))
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - 10 * _YEAR)  # for hosts whose clocks are behind
@@ -51,21 +70,22 @@ def _draft(name: str, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilde
     )
 
 
-def _name(name: str) -> x509.Name:
+def _common_name(name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
 
 
-def _host(host: str) -> x509.GeneralName:
+def _alternative_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
         return x509.DNSName(host)
 
 
-def _signed(draft: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> str:
-    return draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+def _sign(builder: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> str:
+    """The certificate, as PEM."""
+    return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
 
-def _pem(key: ec.EllipticCurvePrivateKey) -> str:
-    form = serialization.PrivateFormat.PKCS8
-    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return pem.decode()

@@ -1,4 +1,4 @@
-"""A fleet member's credentials file, read and checked."""
+"""Reads and checks the credentials file of a deployment's member."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ def load(file: Path) -> Credentials:
     credentials = files.read(file, Credentials, _REMEDY)
     if not (credentials.tls and credentials.jwt and credentials.seed):
         raise BadInput(f"{file} lacks tls, jwt or seed; {_REMEDY}")
-    try:
+    try:  # so that damage shows here, with the file's name, and not on connecting
         tls_context(credentials.tls)
         inbox(credentials.seed)
     except (OSError, ValueError, nkeys.NkeysError):

@@ -1,1 +1,1 @@
-"""A whole deployment on one machine: the home, its broker, and the services of a campaign."""
+"""Running on one machine: the home's broker, a campaign's services, the outside programs and the demo."""

@@ -1,110 +1,104 @@
-"""A detached process that runs a home's nats-server for as long as any command uses it.
+"""The daemon that runs a home's nats-server for as long as any command uses it. `embedded` starts it.
 
-It works in the broker's folder, where three locks order it with the commands. Each command shares CLIENTS. The keeper
-and its server hold KEEPER. Whoever tests or takes either of those holds DOOR meanwhile.
+It runs in the broker's folder, where three locks coordinate it with the commands:
+
+- CLIENTS_LOCK is shared by all the commands that use the server.
+- DAEMON_LOCK is held by the daemon and its server.
+- STATE_LOCK is held while testing or acquiring either of the other two.
 """
 
-import ctypes
 import json
-import shutil
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from arbor_eventstore import locks
+from arbor_eventstore.broker.supervisor import Status, Supervisor
+from arbor_eventstore.files import write_atomically
 
-DOOR, CLIENTS, KEEPER = "door.lock", "clients.lock", "keeper.lock"
-CONFIG, PORT, STORE = "nats.conf", "port", "store"
-READY = "ready"
+# Commands of earlier releases use the same names.
+CLIENTS_LOCK = "clients.lock"
+DAEMON_LOCK = "keeper.lock"
+STATE_LOCK = "door.lock"
+CONFIG_FILE = "nats.conf"
+PORT_FILE = "port"
+
+READY = "ready"  # printed once the server listens
 
 _ANY_PORT = "-1"
-_ROOM = 1 << 20  # bytes; a disk with less is full
-_PR_SET_PDEATHSIG = 1
+_POLL_INTERVAL = 0.1
+_STOP_TIMEOUT = 10
 
 
-class Server:
-    def __init__(self, program: str, lock: int) -> None:
-        self._program, self._lock = program, lock
-        self._process: subprocess.Popen[bytes] | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def start(self, port: str) -> bool:
-        for stale in Path().glob("*.ports"):
-            stale.unlink()
-        command = [self._program, "--config", CONFIG, f"--port={port}"]
-        self._process = subprocess.Popen(command, stdout=sys.stderr, pass_fds=[self._lock], preexec_fn=die_with_parent)
-        while self.alive:
-            if bound := _bound_port():
-                Path(f"{PORT}.new").write_text(bound)
-                Path(f"{PORT}.new").replace(PORT)
-                return True
-            time.sleep(0.01)
-        return False
-
-    def stop(self) -> None:
-        if self._process:
-            self._process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(10)
-            self._process.kill()
-            self._process.wait()
+def main(program: str, daemon_lock: locks.Lock) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    supervisor = Supervisor(
+        _command(program, _ANY_PORT),
+        Path(),
+        output=sys.stderr.fileno(),
+        stop_timeout=_STOP_TIMEOUT,
+        stop_when_disk_full=False,  # commands can still read
+        pass_fds=[daemon_lock.descriptor],
+    )
+    try:
+        # Clients that outlived the previous server are reconnecting to its port, so that is tried first.
+        port = _start(supervisor, program, _previous_port()) or _start(supervisor, program, _ANY_PORT)
+        if port is None:
+            return
+        supervisor.command = _command(program, port)
+        write_atomically(Path(PORT_FILE), port, durable=False)
+        print(READY, flush=True)
+        with _supervise_until_unused(supervisor):
+            supervisor.stop()
+            daemon_lock.release()
+    finally:
+        supervisor.stop()
 
 
-def die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def _command(program: str, port: str) -> list[str]:
+    return [program, "--config", CONFIG_FILE, f"--port={port}"]
 
 
-def disk_full(folder: Path) -> bool:
-    """After a failed write nats-server may never store again, so it is restarted once there is room."""
-    disk = shutil.disk_usage(store if (store := folder / STORE).exists() else folder)
-    return disk.free < _ROOM < disk.total
+def _previous_port() -> str:
+    file = Path(PORT_FILE)
+    return file.read_text() if file.exists() else _ANY_PORT
 
 
-def _bound_port() -> str | None:
-    """The server writes this file once it listens."""
-    for path in Path().glob("*.ports"):
-        with suppress(ValueError):  # half written
-            return str(json.loads(path.read_text())["nats"][0].rpartition(":")[2])
+def _start(supervisor: Supervisor, program: str, port: str) -> str | None:
+    """Returns the port on which the server listens, or None if the server exited."""
+    for stale in Path().glob("*.ports"):
+        stale.unlink()
+    supervisor.command = _command(program, port)
+    supervisor.start()
+    while supervisor.running:
+        if bound := _bound_port():
+            return bound
+        time.sleep(0.01)
     return None
 
 
-def _last_port() -> str:
-    """Clients that outlived the last server are reconnecting to it."""
-    return Path(PORT).read_text() if Path(PORT).exists() else _ANY_PORT
+def _bound_port() -> str | None:
+    """nats-server writes a `.ports` file once it listens."""
+    for file in Path().glob("*.ports"):
+        with suppress(ValueError):  # half written
+            url: str = json.loads(file.read_text())["nats"][0]
+            return url.rpartition(":")[2]
+    return None
 
 
-def _await_last_client(server: Server) -> locks.Lock:
-    """Returns with the door shut, so that nobody joins a server that is about to stop."""
-    full = False
+def _supervise_until_unused(supervisor: Supervisor) -> locks.Lock:
+    """Returns STATE_LOCK, still held, so that no command joins a server that is about to stop."""
     while True:
-        door = locks.acquire(Path(DOOR))
-        if locks.is_free(Path(CLIENTS)):
-            return door
-        door.release()
-        was_full, full = full, disk_full(Path())
-        if was_full and not full:
-            server.stop()
-        time.sleep(0.1 if server.alive or full or server.start(_last_port()) else 1)
-
-
-def keep(program: str, lock: int) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    server = Server(program, lock)
-    try:
-        if server.start(_last_port()) or server.start(_ANY_PORT):
-            print(READY, flush=True)
-            with _await_last_client(server), open(lock, "rb"):
-                server.stop()
-    finally:
-        server.stop()
+        state_lock = locks.acquire(Path(STATE_LOCK))
+        if locks.is_free(Path(CLIENTS_LOCK)):
+            return state_lock
+        state_lock.release()
+        if supervisor.check() is Status.EXITED:
+            supervisor.request_restart()
+        time.sleep(_POLL_INTERVAL)
 
 
 if __name__ == "__main__":
-    keep(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], locks.Lock(int(sys.argv[2])))

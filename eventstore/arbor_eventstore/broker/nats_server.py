@@ -1,18 +1,21 @@
-"""What the embedded broker and a deployment's both know of nats-server."""
+"""The nats-server program's version, and the configuration that depends on it."""
 
 import subprocess
 from pathlib import Path
 
-from arbor_eventstore.broker.keeper import STORE
 from arbor_eventstore.broker.streams import release
+from arbor_eventstore.broker.supervisor import STORE_FOLDER
+
+# The default limit is a share of the space that was free at the start, however much is freed later.
+_UNLIMITED_BYTES = 2**50
 
 
 def version(program: Path) -> tuple[int, ...]:
-    said = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=False)
-    return release(said.stdout)
+    result = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=False)
+    return release(result.stdout)
 
 
-def storage(version: tuple[int, ...]) -> str:
-    """The disk is the only limit: the default is a share of what was free at the start, however much is freed later."""
-    sync = ", sync_interval: always" if version >= (2, 10) else ""  # 2.9 refuses to start with it
-    return f'jetstream {{ store_dir: "{STORE}", max_file_store: {2**50}{sync} }}'
+def storage_config(version: tuple[int, ...]) -> str:
+    """The `jetstream` block of a configuration file."""
+    sync = ", sync_interval: always" if version >= (2, 10) else ""  # 2.9 refuses to start with this option
+    return f'jetstream {{ store_dir: "{STORE_FOLDER}", max_file_store: {_UNLIMITED_BYTES}{sync} }}'

@@ -60,7 +60,7 @@ def test_each_service_gets_its_own_keys_and_no_others(config, profile, tmp_path)
     assert ("/dev/kfd" in json.dumps(profiler.get("devices"))) == (profile == "amd")
 
 
-def test_the_image_has_a_broker_without_known_holes():
+def test_the_image_has_a_broker_without_known_security_holes():
     version = re.search(r"^FROM nats:([\d.]+)", DOCKERFILE, re.MULTILINE)[1].split(".")
     assert not is_vulnerable((*map(int, version), 99)[:3])  # a tag without a patch number is the newest patch
 
@@ -69,32 +69,35 @@ class Container:
     """A service's commands on this host: each mount is a folder here, and each health port a free one."""
 
     def __init__(self, name, service, folder, nats_server):
-        self._service, self._output = service, folder / f"{name}.log"
+        self._service = service
+        self._output = folder / f"{name}.log"
         self._paths = {ENTRYPOINT[0]: sys.executable}
         for volume in service["volumes"]:
-            self._paths[volume["target"]] = str(place := folder / volume["source"])
+            source = folder / volume["source"]
+            self._paths[volume["target"]] = str(source)
             if volume["type"] == "volume":
-                place.mkdir(exist_ok=True)
-        if "--health" in (command := service["command"]):
+                source.mkdir(exist_ok=True)
+        command = service["command"]
+        if "--health" in command:
             self._paths[command[command.index("--health") + 1]] = free_address().partition(":")[2]
-        self.env = {name: self._here(value) for name, value in IMAGE_ENV.items()}
+        self.env = {name: self._map_to_host(value) for name, value in IMAGE_ENV.items()}
         self.env["PATH"] = f"{nats_server.parent}:{os.defpath}"
-        self._options = {"env": self.env, "cwd": self._here(service.get("working_dir", "/"))}
+        self._options = {"env": self.env, "cwd": self._map_to_host(service.get("working_dir", "/"))}
 
-    def _here(self, word):
+    def _map_to_host(self, word):
         inside = next((path for path in self._paths if Path(word).is_relative_to(path)), None)
         return word.replace(inside, self._paths[inside]) if inside else word
 
-    def start(self, *more):
+    def start(self, *flags):
         with self._output.open("w") as output:
-            words = [*map(self._here, ENTRYPOINT + self._service["command"]), *more]
+            words = [*map(self._map_to_host, ENTRYPOINT + self._service["command"]), *flags]
             self.process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=output, **self._options)
         return self.process
 
     def healthy(self):
         assert self.process.poll() is None, self._output.read_text()
         kind, *words = self._service["healthcheck"]["test"]
-        return kind == "CMD" and subprocess.run([*map(self._here, words)], **self._options).returncode == 0
+        return kind == "CMD" and subprocess.run([*map(self._map_to_host, words)], **self._options).returncode == 0
 
     def logs(self):
         return [json.loads(line) for line in self._output.read_text().splitlines()]
@@ -102,7 +105,8 @@ class Container:
 
 @pytest.mark.alone
 def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_server, monkeypatch):
-    founding.init(deployment := tmp_path / "deployment", [free_address()], allow_old_server=True)
+    deployment = tmp_path / "deployment"
+    founding.init(deployment, [free_address()], allow_old_server=True)
     for role in (*ROLES, "operator"):
         membership.enroll(deployment, role, f"{role}-1", deployment / f"{role}.json")
     monkeypatch.setenv("ARBOR_CREDENTIALS", str(deployment / "operator.json"))
@@ -115,11 +119,13 @@ def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_ser
         "budget": {"time": "4m", "launches": 16},
         "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
     }
-    (file := tmp_path / "campaign.yaml").write_text(json.dumps(campaign))
+    file = tmp_path / "campaign.yaml"
+    file.write_text(json.dumps(campaign))
 
     with ExitStack() as stack:
         for name, container in containers.items():  # Debian's nats-server is older than the image's
-            stack.enter_context(container.start(*["--allow-old-server"] * (name == "broker")))
+            flags = ["--allow-old-server"] if name == "broker" else []
+            stack.enter_context(container.start(*flags))
             stack.callback(container.process.kill)
         for container in containers.values():
             eventually(container.healthy)

@@ -28,7 +28,8 @@ def test_keys_are_private_and_no_broker_holds_one_that_admits_members(tmp_path):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
     keys = json.loads((folder / "authority.json").read_text())
     secrets = keys["root_secret"], keys["signer"], *keys["seeds"].values(), keys["ca"]["key"].splitlines()[2]
-    assert not [path for path in (file, *folder.glob("broker-*/*")) for key in secrets if key in path.read_text()]
+    for path in file, *folder.glob("broker-*/*"):
+        assert not any(secret in path.read_text() for secret in secrets), path
     assert "never overwritten" in arbor("init", folder, code=2).stderr
     assert json.loads((folder / "authority.json").read_text()) == keys
 
@@ -55,19 +56,22 @@ def test_enrolling_overwrites_no_member_and_no_file(tmp_path):
 
 def test_only_a_profiler_can_act_as_a_tls_server(tmp_path):
     deployment = Deployment(tmp_path)
-    for role, names in ("profiler", [PROFILER_NAME]), ("specialist", []):
+    client, server = certificates.CLIENT, certificates.SERVER
+    for role, uses, names in ("profiler", [client, server], [PROFILER_NAME]), ("specialist", [client], []):
         pem = fleet.load(deployment.enroll(role)).tls.certificate
         found = {type(each.value): each.value for each in x509.load_pem_x509_certificate(pem.encode()).extensions}
-        assert list(found[x509.ExtendedKeyUsage]) == [certificates.CLIENT] + [certificates.SERVER] * len(names)
+        assert list(found[x509.ExtendedKeyUsage]) == uses
         assert [name.value for name in found.get(x509.SubjectAlternativeName, ())] == names
 
 
-def test_credentials_must_be_private_whole_and_of_the_role(tmp_path, arbor_home):
+def test_credentials_must_be_private_undamaged_and_for_the_role(tmp_path, arbor_home):
     file = Deployment(tmp_path).enroll("critic").rename(arbor_home / "credentials.json")
     assert Home.locate().exists
-    with Connector.open(Home.locate()) as joined, pytest.raises(BadInput, match="needs the role operator"):
-        assert joined.home_broker is None and joined.credentials(None) == joined.credentials("critic")
-        joined.credentials("operator")
+    with Connector.open(Home.locate()) as connector:
+        assert connector.home_broker is None
+        assert connector.credentials(None) == connector.credentials("critic")
+        with pytest.raises(BadInput, match="needs the role operator"):
+            connector.credentials("operator")
     file.chmod(0o640)
     with pytest.raises(BadInput, match="chmod 600"):
         Connector.open(Home.locate()).__enter__()
@@ -79,7 +83,7 @@ def test_credentials_must_be_private_whole_and_of_the_role(tmp_path, arbor_home)
             Connector.open(Home.locate()).__enter__()
 
 
-def test_the_releases_with_known_holes():
+def test_only_patched_releases_count_as_safe():
     versions = "2.9.10", "2.10.26", "2.10.27", "2.11.0", "2.11.1", "2.12.0", "unknown"
     assert [text for text in versions if not is_vulnerable(release(text))] == ["2.10.27", "2.11.1", "2.12.0"]
 
@@ -98,6 +102,15 @@ async def test_members_refuse_an_old_server_unless_the_deployment_allows_it(tmp_
     ):
         async with deployment.log("critic"):
             pass
+
+
+def test_a_broker_fails_when_its_server_is_killed(tmp_path):
+    with Deployment(tmp_path) as deployment:
+        [running] = deployment.brokers
+        [server] = psutil.Process(running.process.pid).children()
+        server.kill()
+        assert running.process.wait(15) == 1
+        assert "nats-server ended with exit code -9" in running.output.read_text()
 
 
 @pytest.mark.parametrize(("end", "code"), [("terminate", 0), ("kill", -9)])

@@ -19,26 +19,28 @@ def executable(path):
     return path
 
 
-class Shelf:
+class FakeSource:
     """A source that unpacks the given files, and then fails if it is given an error."""
 
-    title = "the shelf"
+    title = "a fake source"
 
     def __init__(self, *files, error=None):
-        self.files, self.error, self.visits = files, error, 0
+        self.files = files
+        self.error = error
+        self.fetches = 0
 
-    def unpack(self, draft, final):
-        self.visits += 1
+    def unpack(self, staging, final):
+        self.fetches += 1
         for file in self.files:
-            executable(draft / file)
+            executable(staging / file)
         time.sleep(0.05)
         if self.error:
             raise self.error
 
 
 @pytest.fixture
-def offer(tmp_path, monkeypatch):
-    """A machine without nats-server, which can be had from the sources given."""
+def use_sources(tmp_path, monkeypatch):
+    """A machine without nats-server, which can be fetched from the given sources."""
     monkeypatch.setattr(cache, "root", lambda: tmp_path / "cache")
     monkeypatch.setenv("PATH", str(tmp_path / "path"))
     monkeypatch.delenv("ARBOR_NATS_SERVER", raising=False)
@@ -46,8 +48,8 @@ def offer(tmp_path, monkeypatch):
     return lambda *sources: monkeypatch.setitem(programs.FETCHABLE, "nats-server", replace(program, sources=sources))
 
 
-def test_the_setting_comes_before_path_and_path_before_the_cache(offer, tmp_path, monkeypatch):
-    offer(Shelf("bin/nats-server"))
+def test_the_variable_comes_before_path_and_path_before_the_cache(use_sources, tmp_path, monkeypatch):
+    use_sources(FakeSource("bin/nats-server"))
     assert programs.find("nats-server").is_relative_to(tmp_path / "cache")
     on_path = executable(tmp_path / "path/nats-server")
     assert programs.find("nats-server") == on_path
@@ -58,56 +60,57 @@ def test_the_setting_comes_before_path_and_path_before_the_cache(offer, tmp_path
 
 
 @pytest.mark.parametrize("name", ["missing", "folder", "folder/text"])
-def test_a_setting_that_names_no_program_is_bad_input(offer, tmp_path, monkeypatch, name):
-    offer(Shelf("bin/nats-server"))
+def test_a_variable_that_names_no_program_is_bad_input(use_sources, tmp_path, monkeypatch, name):
+    use_sources(FakeSource("bin/nats-server"))
     executable(tmp_path / "folder/text").chmod(0o644)
     monkeypatch.setenv("ARBOR_NATS_SERVER", str(tmp_path / name))
     with pytest.raises(BadInput, match="ARBOR_NATS_SERVER"):
         programs.find("nats-server")
 
 
-def test_only_find_fetches_and_its_progress_goes_to_standard_error(offer, capsys):
-    offer(Shelf("bin/nats-server"))
+def test_only_find_fetches_and_its_progress_goes_to_standard_error(use_sources, capsys):
+    use_sources(FakeSource("bin/nats-server"))
     assert programs.installed("nats-server") is None
     assert programs.find("nats-server") == programs.installed("nats-server")
-    assert capsys.readouterr() == ("", "Fetching nats-server from the shelf\n")
+    assert capsys.readouterr() == ("", "Fetching nats-server from a fake source\n")
 
 
-def test_callers_at_the_same_time_share_one_fetch(offer):
-    offer(shelf := Shelf("bin/nats-server"))
+def test_callers_at_the_same_time_share_one_fetch(use_sources):
+    source = FakeSource("bin/nats-server")
+    use_sources(source)
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(programs.find, ["nats-server"] * 4))) == 1
-    assert shelf.visits == 1
+    assert source.fetches == 1
 
 
-def test_the_next_source_starts_clean_after_a_failure(offer):
-    offer(Shelf("bin/debris", error=Unavailable("cut off")), Shelf("bin/nats-server"))
+def test_the_next_source_starts_clean_after_a_failure(use_sources):
+    use_sources(FakeSource("bin/debris", error=Unavailable("cut off")), FakeSource("bin/nats-server"))
     assert not programs.find("nats-server").with_name("debris").exists()
 
 
-def test_an_interrupted_fetch_installs_nothing(offer):
-    offer(Shelf("bin/nats-server", error=KeyboardInterrupt()))
+def test_an_interrupted_fetch_installs_nothing(use_sources):
+    use_sources(FakeSource("bin/nats-server", error=KeyboardInterrupt()))
     with pytest.raises(KeyboardInterrupt):
         programs.find("nats-server")
     assert programs.installed("nats-server") is None
 
 
-def test_a_program_deleted_from_the_cache_is_fetched_again(offer):
-    offer(Shelf("bin/nats-server"))
+def test_a_program_deleted_from_the_cache_is_fetched_again(use_sources):
+    use_sources(FakeSource("bin/nats-server"))
     programs.find("nats-server").unlink()
     assert programs.find("nats-server").is_file()
 
 
-def test_when_every_source_fails_the_message_says_why_and_what_to_install(offer):
-    offer(CondaForge("not a [spec"), Debian("nats-server"), Shelf("bin/other"))
+def test_when_every_source_fails_the_message_says_why_and_what_to_install(use_sources):
+    use_sources(CondaForge("not a [spec"), Debian("nats-server"), FakeSource("bin/other"))
     with pytest.raises(Failed) as failure:
         programs.find("nats-server")
     for words in ("conda-forge: ", "'apt-get'", "holds no nats-server", "Install nats-server", "ARBOR_NATS_SERVER"):
         assert words in str(failure.value)
 
 
-def test_a_cache_that_cannot_be_written_is_named(offer, tmp_path):
-    offer(Shelf("bin/nats-server"))
+def test_a_cache_that_cannot_be_written_is_named(use_sources, tmp_path):
+    use_sources(FakeSource("bin/nats-server"))
     (tmp_path / "cache").touch()
     with pytest.raises(Failed, match=r"Cannot write .*cache"):
         programs.find("nats-server")

@@ -2,10 +2,10 @@
 
 import json
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from arbor_cli.local import programs
 from arbor_cli.local.demo import model
+from arbor_eventstore.files import write_atomically
 
 CAMPAIGN = """\
 name: demo
@@ -22,9 +22,9 @@ budget:
 
 def campaign() -> Path:
     """Fetch the server and the model, and write the demo's campaign file beside the model."""
-    server, weights = programs.find("llama-server"), model.fetch()
+    server = programs.find("llama-server")
+    weights = model.fetch()
     command = json.dumps([str(server), "-m", str(weights)], ensure_ascii=False)
-    # Renamed into place, because another demo may be reading it.
-    with NamedTemporaryFile("w", encoding="utf-8", dir=weights.parent, delete=False) as draft:
-        draft.write(CAMPAIGN.format(command=command))
-    return Path(draft.name).replace(weights.with_name("demo.yaml"))
+    file = weights.with_name("demo.yaml")
+    write_atomically(file, CAMPAIGN.format(command=command))  # another demo may be reading it
+    return file

@@ -37,13 +37,13 @@ def _add_architecture(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_rope_dimension_count(_head_size(config))
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path) -> None:
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_bytes())
-    ids = tokenizer["model"]["vocab"]
-    tokens = sorted(ids, key=ids.get)
+    token_ids = tokenizer["model"]["vocab"]
+    tokens = sorted(token_ids, key=token_ids.get)
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")  # splits numbers into single digits
@@ -53,20 +53,26 @@ def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path) -> None:
 
 
 def _add_weights(writer: gguf.GGUFWriter, checkpoint: Path, config: Config) -> None:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, tensor in SafetensorsLocal(checkpoint / "model.safetensors").tensors.items():
-        weights = _read(tensor)
+        weights = _read_tensor(tensor)
         if name.endswith(("q_proj.weight", "k_proj.weight")):
-            weights = _interleave(weights, config["hidden_size"] // config["num_attention_heads"])
+            weights = _interleave_rotary_halves(weights, _head_size(config))
         precision = np.float16 if weights.ndim > 1 else np.float32  # llama.cpp's norms take only F32
-        writer.add_tensor(f"{names[name.removesuffix('.weight')]}.weight", weights.astype(precision))
+        gguf_name = gguf_names[name.removesuffix(".weight")]
+        writer.add_tensor(f"{gguf_name}.weight", weights.astype(precision))
 
 
-def _read(tensor: LocalTensor) -> Weights:
+def _head_size(config: Config) -> int:
+    return int(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _read_tensor(tensor: LocalTensor) -> Weights:
     """numpy has no BF16, so `gguf` widens the bytes to F32."""
     return gguf.dequantize(tensor.mmap_bytes(), gguf.GGMLQuantizationType[tensor.dtype]).reshape(tensor.shape)
 
 
-def _interleave(weights: Weights, head_size: int) -> Weights:
+def _interleave_rotary_halves(weights: Weights, head_size: int) -> Weights:
     """Rotary embeddings pair a head's two halves in the checkpoint, and neighbouring rows in llama.cpp."""
-    return weights.reshape(-1, 2, head_size // 2, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+    halves = weights.reshape(-1, 2, head_size // 2, weights.shape[1])  # head, half, row, column
+    return halves.swapaxes(1, 2).reshape(weights.shape)

@@ -14,14 +14,14 @@ def fetch(repository: str = REPOSITORY) -> Path:
     name = repository.rpartition("/")[2]
     file = f"{name}-F16.gguf"
 
-    def fill(draft: Path) -> None:
+    def build(staging: Path) -> None:
         from arbor_cli.local.demo.convert import convert
 
         checkpoint = _download(repository)
         cache.print_progress(f"Converting {name} to GGUF")
-        convert(checkpoint, draft / file, name)
+        convert(checkpoint, staging / file, name)
 
-    return cache.ensure(cache.root() / "models" / repository.replace("/", "--"), file, fill)
+    return cache.ensure(cache.root() / "models" / repository.replace("/", "--"), file, build)
 
 
 def _download(repository: str) -> Path:
@@ -30,7 +30,7 @@ def _download(repository: str) -> Path:
     cache.print_progress(f"Fetching {repository} from Hugging Face")
     try:
         paths = [hf_hub_download(repository, file) for file in FILES]
-    except Exception as error:  # the hub's own errors, its HTTP library's and the disk's
+    except Exception as error:  # errors of the hub, its HTTP library and the disk share no narrower base
         raise Failed(
             f"Could not download {repository}: {error}\nCheck the connection, or set HF_ENDPOINT to a mirror."
         ) from error

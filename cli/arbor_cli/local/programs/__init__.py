@@ -1,4 +1,7 @@
-"""The outside programs that Arbor runs: found by a setting, then on PATH, then in the cache, and fetched if need be."""
+"""The outside programs that Arbor runs.
+
+Each is looked for in its environment variable, then on PATH, then in the cache. One that is missing is downloaded.
+"""
 
 import os
 import shutil
@@ -13,24 +16,24 @@ from arbor_schemas.errors import BadInput, Failed
 
 @dataclass(frozen=True)
 class Program:
-    setting: str
+    variable: str  # the environment variable that can name its path
     sources: tuple[Source, ...]  # tried in order
-    remedy: str
+    remedy: str  # what to tell the user if every source fails
 
 
 FETCHABLE = {
     "nats-server": Program(
-        setting="ARBOR_NATS_SERVER",
+        variable="ARBOR_NATS_SERVER",
         sources=(CondaForge("nats-server"), Debian("nats-server")),
         remedy="Install nats-server 2.9 or later (`apt install nats-server`, `brew install nats-server`)",
     ),
     "bwrap": Program(
-        setting="ARBOR_BWRAP",
+        variable="ARBOR_BWRAP",
         sources=(CondaForge("bubblewrap"), Debian("bubblewrap")),
         remedy="Install bubblewrap (`apt install bubblewrap`)",
     ),
     "llama-server": Program(
-        setting="ARBOR_LLAMA_SERVER",
+        variable="ARBOR_LLAMA_SERVER",
         sources=(CondaForge("llama.cpp * cpu*"),),
         remedy="Install llama.cpp (`conda install -c conda-forge llama.cpp`, `brew install llama.cpp`)",
     ),
@@ -38,44 +41,49 @@ FETCHABLE = {
 
 
 def find(name: str) -> Path:
-    return installed(name) or cache.ensure(_folder(name), f"bin/{name}", partial(_fetch, name))
+    """The program's path, after downloading it if need be."""
+    return installed(name) or cache.ensure(_cache_folder(name), f"bin/{name}", partial(_fetch, name))
 
 
 def installed(name: str) -> Path | None:
-    """Like `find`, but fetches nothing."""
-    setting = FETCHABLE[name].setting
-    if not (chosen := os.environ.get(setting)):
-        return _executable(name) or _executable(_folder(name) / "bin" / name)
-    if path := _executable(os.path.expanduser(chosen)):  # noqa: PTH111 - a Path would drop the "./" of a local file
+    """Like `find`, but downloads nothing."""
+    variable = FETCHABLE[name].variable
+    configured = os.environ.get(variable)
+    if not configured:
+        return _which(name) or _which(_cache_folder(name) / "bin" / name)
+    if path := _which(os.path.expanduser(configured)):  # noqa: PTH111 - a Path would drop the "./" of a local file
         return path
-    raise BadInput(f"{setting} is {chosen!r}, which is not an executable file. Set it to {name}'s path, or unset it.")
+    raise BadInput(
+        f"{variable} is {configured!r}, which is not an executable file. Set it to {name}'s path, or unset it."
+    )
 
 
-def _executable(command: str | Path) -> Path | None:
+def _which(command: str | Path) -> Path | None:
     found = shutil.which(command)
     return Path(found).absolute() if found else None
 
 
-def _folder(name: str) -> Path:
+def _cache_folder(name: str) -> Path:
     return cache.root() / "programs" / name
 
 
-def _fetch(name: str, draft: Path) -> None:
-    program, reasons = FETCHABLE[name], ""
+def _fetch(name: str, staging: Path) -> None:
+    program = FETCHABLE[name]
+    reasons = ""
     for source in program.sources:
         cache.print_progress(f"Fetching {name} from {source.title}")
         try:
-            return _unpack(source, name, draft)
+            return _unpack(source, name, staging)
         except Unavailable as reason:
             reasons += f"  {source.title}: {reason}\n"
     raise Failed(
         f"{name} is not installed, and could not be fetched.\n{reasons}"
-        f"{program.remedy}, and put it on PATH or set {program.setting} to its path."
+        f"{program.remedy}, and put it on PATH or set {program.variable} to its path."
     )
 
 
-def _unpack(source: Source, name: str, draft: Path) -> None:
-    cache.empty(draft)
-    source.unpack(draft, _folder(name))
-    if not _executable(draft / "bin" / name):
+def _unpack(source: Source, name: str, staging: Path) -> None:
+    cache.make_empty_folder(staging)
+    source.unpack(staging, _cache_folder(name))
+    if not _which(staging / "bin" / name):
         raise Unavailable(f"the package holds no {name}")

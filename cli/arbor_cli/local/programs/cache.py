@@ -1,4 +1,4 @@
-"""The user's cache, in which a folder is either whole or absent."""
+"""The user's cache of downloads. Each folder in it is either complete or absent."""
 
 import shutil
 import sys
@@ -19,16 +19,20 @@ def print_progress(progress: str) -> None:
     print(progress, file=sys.stderr, flush=True)
 
 
-def ensure(folder: Path, file: str, fill: Callable[[Path], None]) -> Path:
-    """`folder / file`. If that is missing, `fill` writes a draft of the folder, in one process at a time."""
+def ensure(folder: Path, file: str, build: Callable[[Path], None]) -> Path:
+    """Returns `folder / file`. If that is missing, `build` fills a staging folder, which then becomes `folder`.
+
+    Only one process at a time builds a folder.
+    """
+    path = folder / file
     try:
-        if not (folder / file).is_file():
+        if not path.is_file():
             with _lock(folder):
-                if not (folder / file).is_file():
-                    _replace(folder, fill)
+                if not path.is_file():  # another process may have built it meanwhile
+                    _rebuild(folder, build)
     except OSError as error:
         raise Failed(f"Cannot write {folder}: {error}. Make room there, or set XDG_CACHE_HOME.") from error
-    return folder / file
+    return path
 
 
 def _lock(folder: Path) -> locks.Lock:
@@ -40,17 +44,17 @@ def _lock(folder: Path) -> locks.Lock:
     return locks.acquire(lock_file)
 
 
-def _replace(folder: Path, fill: Callable[[Path], None]) -> None:
-    draft = Path(f"{folder}.draft")
+def _rebuild(folder: Path, build: Callable[[Path], None]) -> None:
+    staging = Path(f"{folder}.draft")
     try:
-        empty(draft)  # a killed process may have left one
-        fill(draft)
+        make_empty_folder(staging)  # a killed process may have left one
+        build(staging)
         shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
+        staging.rename(folder)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def empty(folder: Path) -> None:
+def make_empty_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()

@@ -1,4 +1,4 @@
-"""Where a program can be had without root."""
+"""The package repositories from which a program can be installed without root."""
 
 import subprocess
 import sys
@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar, Protocol
 
-PATIENCE = 3600  # seconds for one step, which may be 200 MB on a slow line
+_STEP_TIMEOUT = 3600  # seconds for one step, which may be 200 MB on a slow line
 
-# The system's hooks tend the system's own folders, so they are cleared.
+# apt's hooks write to system folders, so they are cleared.
 APT_CONFIG = """\
 Dir::State::Lists "{state}/lists";
 Dir::Cache "{state}/cache";
@@ -20,14 +20,14 @@ Dir::Cache "{state}/cache";
 
 
 class Unavailable(Exception):
-    """Why one source could not supply a program."""
+    """One source could not supply a program. The message says why."""
 
 
 class Source(Protocol):
     title: ClassVar[str]
 
-    def unpack(self, draft: Path, final: Path) -> None:
-        """Leave the package's programs in `draft/bin`, able to run once `draft` is renamed to `final`."""
+    def unpack(self, staging: Path, final: Path) -> None:
+        """Leave the package's programs in `staging/bin`, able to run once `staging` is renamed to `final`."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,10 @@ class CondaForge:
     title: ClassVar[str] = "conda-forge"
     spec: str
 
-    def unpack(self, draft: Path, final: Path) -> None:
+    def unpack(self, staging: Path, final: Path) -> None:
         # In a process of its own, the installer's event loop and native threads stay out of the caller's.
-        _run(sys.executable, "-m", "arbor_cli.local.programs.conda", self.spec, draft, final, cwd=draft, progress=True)
+        installer = (sys.executable, "-m", "arbor_cli.local.programs.conda")
+        _run(*installer, self.spec, staging, final, cwd=staging, show_progress=True)
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,13 @@ class Debian:
     title: ClassVar[str] = "apt"
     package: str
 
-    def unpack(self, draft: Path, final: Path) -> None:
+    def unpack(self, staging: Path, final: Path) -> None:
         with TemporaryDirectory() as state:
-            _run("dpkg", "-x", self._download(Path(state)), draft, cwd=draft)
-        (draft / "bin").mkdir(exist_ok=True)
-        for program in draft.glob("usr/*bin/*"):
-            (draft / "bin" / program.name).symlink_to(".." / program.relative_to(draft))
+            archive = self._download(Path(state))
+            _run("dpkg", "-x", archive, staging, cwd=staging)
+        (staging / "bin").mkdir(exist_ok=True)
+        for program in staging.glob("usr/*bin/*"):
+            (staging / "bin" / program.name).symlink_to(".." / program.relative_to(staging))
 
     def _download(self, state: Path) -> Path:
         for folder in ("lists/partial", "cache/archives/partial"):
@@ -61,9 +63,9 @@ class Debian:
         return next(state.glob("*.deb"))
 
 
-def _run(*command: str | Path, cwd: Path, progress: bool = False) -> None:
-    """Run one step. With `progress`, its standard error is the user's, and it explains a failure on standard output."""
-    stderr = None if progress else subprocess.STDOUT
+def _run(*command: str | Path, cwd: Path, show_progress: bool = False) -> None:
+    """Raises Unavailable with the command's last line of output. `show_progress` passes its standard error through."""
+    stderr = None if show_progress else subprocess.STDOUT
     try:
         subprocess.run(
             command,
@@ -71,7 +73,7 @@ def _run(*command: str | Path, cwd: Path, progress: bool = False) -> None:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=stderr,
-            timeout=PATIENCE,
+            timeout=_STEP_TIMEOUT,
             check=True,
         )
     except subprocess.CalledProcessError as error:
