@@ -7,7 +7,6 @@ message. Each is fetched with STREAM.MSG.GET, whose reply is JSON.
 import asyncio
 import base64
 import re
-from collections import deque
 from collections.abc import Callable
 from datetime import datetime
 
@@ -17,9 +16,10 @@ from arbor_schemas.protocol.signing import Entry
 
 SIGNATURE = "Arbor-Signature"
 _SIGNATURE_HEADER = re.compile(rb"\r\n%b: *([0-9a-fA-F]{128})\r\n" % SIGNATURE.encode())
-_BACKLOG = 8  # entries in a row, after which the rest are fetched in parallel
-_RANGES_IN_FLIGHT = 32  # so many of the largest replies still fit the broker's buffer for one client
-_RANGE = 32  # sequences
+_BACKLOG = 8  # entries in a row, after which the rest are fetched in batches
+_MAX_BATCH = 512  # entries
+_MAX_BATCH_BYTES = 4 << 20
+_YIELD_EVERY = 16  # entries, after which other tasks get to run
 
 Receiver = Callable[[int, Entry], None]
 
@@ -38,51 +38,42 @@ class Reader:
     async def read_new(self) -> None:
         """Reads what has been stored since the last call. That is seldom more than an entry or two."""
         for _ in range(_BACKLOG):
-            message = await self._first_from(self.sequence + 1)
+            message = await self._connection.message(LOG, seq=self.sequence + 1, next_by_subj=self.subjects)
             if not message:
                 return
             self._deliver(message)
         await self.read_to(await self.last_sequence())
 
     async def read_to(self, last: int) -> None:
-        """Fetches consecutive ranges side by side, which hides the round trips, and delivers them in order."""
-        fetches = deque[asyncio.Task[tuple[list[Json], int]]]()
-        start = self.sequence + 1
+        """Reads a backlog in batches, and fetches each while the one before is being folded."""
+        fetching = asyncio.create_task(self._fetch(self.sequence + 1, _BACKLOG, last))
         try:
-            while fetches or start <= last:
-                while len(fetches) < _RANGES_IN_FLIGHT and start <= last:
-                    stop = min(start + _RANGE, last + 1)
-                    fetches.append(asyncio.create_task(self._fetch_range(start, stop)))
-                    start = stop
-                messages, following = await fetches[0]
-                fetches.popleft()
-                start = max(start, following)  # skips what other campaigns wrote
-                for message in messages:
+            while batch := await fetching:
+                fetching = asyncio.create_task(self._fetch(batch[-1]["seq"] + 1, _next_batch_size(batch), last))
+                for number, message in enumerate(batch):
+                    if number % _YIELD_EVERY == 0:
+                        await asyncio.sleep(0)
                     self._deliver(message)
-                await asyncio.sleep(0)
         finally:
-            for fetch in fetches:
-                await cancel(fetch)
+            await cancel(fetching)
 
-    async def _fetch_range(self, start: int, stop: int) -> tuple[list[Json], int]:
-        """The messages in `range(start, stop)`, and the earliest sequence at which another can follow."""
-        messages: list[Json] = []
-        while start < stop:
-            message = await self._first_from(start)
-            if not message:
-                break
-            if message["seq"] >= stop:
-                return messages, message["seq"]
-            messages.append(message)
-            start = message["seq"] + 1
-        return messages, stop
-
-    async def _first_from(self, sequence: int) -> Json | None:
-        return await self._connection.message(LOG, seq=sequence, next_by_subj=self.subjects)
+    async def _fetch(self, start: int, count: int, last: int) -> list[Json]:
+        """Asks for the first entry from each of `count` sequences. Where other campaigns wrote, answers repeat."""
+        sequences = range(start, min(start + count, last + 1))
+        answers = await self._connection.messages(LOG, sequences, self.subjects)
+        found = {message["seq"]: message for message in answers if message["seq"] <= last}
+        return list(found.values())
 
     def _deliver(self, message: Json) -> None:
         self.sequence = message["seq"]
         self._receive(self.sequence, to_entry(message))
+
+
+def _next_batch_size(batch: list[Json]) -> int:
+    """It grows while the entries lie close together and are small."""
+    size = sum(len(message.get("data") or "") for message in batch)
+    affordable = _MAX_BATCH_BYTES * len(batch) // max(size, 1)
+    return max(1, min(2 * len(batch) + 2, affordable, _MAX_BATCH))
 
 
 def to_entry(message: Json) -> Entry:

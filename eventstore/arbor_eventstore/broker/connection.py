@@ -8,11 +8,15 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, Self, TypeVar
 
 import nats
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
+from nats.errors import NoRespondersError
+from pydantic_core import from_json
 
 from arbor_eventstore.broker import streams
 from arbor_eventstore.broker.credentials import Access, client_options
@@ -94,15 +98,9 @@ class Connection:
 
     async def ask(self, subject: str, data: bytes, timeout: float, headers: dict[str, str] | None = None) -> Json:
         """One attempt. Empty if the message that was asked for does not exist."""
-        if not self.client.is_connected:  # or the attempts would pile up, and all be sent later
-            raise NatsError("not connected")
+        self._require_connected()
         reply = await self.client.request(subject, data, timeout, headers=headers)
-        answer: Json = json.loads(reply.data)
-        if "error" not in answer:
-            return answer
-        if answer["error"].get("err_code") == _NO_MESSAGE:
-            return {}
-        raise NatsError(answer["error"].get("description"))
+        return _parse(reply)
 
     async def message(self, stream: str, **query: object) -> Json | None:
         """A stored message, inside a JSON reply: no junk in its subject or headers reaches the client's parser."""
@@ -110,6 +108,49 @@ class Connection:
         request = json.dumps(query).encode()
         answer = await self.persist("read", lambda timeout: self.ask(subject, request, timeout))
         return answer.get("message")
+
+    async def messages(self, stream: str, sequences: range, subjects: str) -> list[Json]:
+        """Pipelined `message` calls: the first message on `subjects` from each of `sequences`, while there is one."""
+        subject = f"{self.api}.STREAM.MSG.GET.{stream}"
+        quoted = json.dumps(subjects).encode()
+        requests = [b'{"seq":%d,"next_by_subj":%b}' % (sequence, quoted) for sequence in sequences]
+
+        async def attempt(timeout: float) -> list[Json]:
+            try:
+                return await self._ask_all(subject, requests, timeout)
+            except (NatsError, TimeoutError):
+                del requests[1:]  # so many answers may be too much for the network, or for the broker's buffer
+                raise
+
+        answers = await self.persist("read", attempt) if requests else []
+        return [answer["message"] for answer in takewhile(bool, answers)]
+
+    async def _ask_all(self, subject: str, requests: list[bytes], timeout: float) -> list[Json]:
+        """As `ask` for each request, at a third of the cost. The answers are in the order of the requests."""
+        self._require_connected()
+        inbox = self.client.new_inbox()
+        reply_subjects = [f"{inbox}.{number}" for number in range(len(requests))]
+        replies: dict[str, Msg] = {}
+        complete = asyncio.Event()
+
+        async def collect(reply: Msg) -> None:
+            replies[reply.subject] = reply
+            if len(replies) == len(requests):
+                complete.set()
+
+        subscription = await self.client.subscribe(f"{inbox}.*", cb=collect)
+        try:
+            for request, reply_subject in zip(requests, reply_subjects, strict=True):
+                await self.client.publish(subject, request, reply=reply_subject)
+            await asyncio.wait_for(complete.wait(), timeout)
+        finally:
+            with suppress(NatsError):
+                await subscription.unsubscribe()
+        return [_parse(replies[reply_subject]) for reply_subject in reply_subjects]
+
+    def _require_connected(self) -> None:
+        if not self.client.is_connected:  # or the attempts would pile up, and all be sent later
+            raise NatsError("not connected")
 
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> int:
         """Returns the message's sequence in its stream."""
@@ -175,6 +216,17 @@ class Connection:
                 f"the broker runs nats-server {'.'.join(map(str, version))}, which has known security holes; upgrade "
                 "it to 2.10.27, 2.11.1 or later, or create the deployment with arbor init --allow-old-server"
             )
+
+
+def _parse(reply: Msg) -> Json:
+    if not reply.data:  # a bare status
+        raise NoRespondersError
+    answer: Json = from_json(reply.data)
+    if "error" not in answer:
+        return answer
+    if answer["error"].get("err_code") == _NO_MESSAGE:
+        return {}
+    raise NatsError(answer["error"].get("description"))
 
 
 def payload(message: Json) -> bytes:
