@@ -1,90 +1,72 @@
-"""From a file's text fields to a `Spec`, with pydantic's complaints put in the file's own terms."""
+"""Turns a file's text fields into a `Spec`."""
 
-import re
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from arbor_cli.campaign_file import commands
-from arbor_cli.campaign_file.document import Switch
-from arbor_cli.campaign_file.keys import known_fields
-from arbor_cli.campaign_file.problems import Place, Problem, choose_from
+from arbor_cli.campaign_file.document import BooleanText
+from arbor_cli.campaign_file.keys import check_keys
+from arbor_cli.campaign_file.problems import Place, Problem
+from arbor_cli.campaign_file.validation_errors import first_problem
 from arbor_schemas.spec import Spec
 
-REMEDIES = {
-    "missing": "expected two numbers, as in [64, 256]",
-    "too_long": "expected two numbers, as in [64, 256]",
-    "greater_than": "must be above {gt:g}",
-    "greater_than_equal": "must be at least {ge:g}",
-    "less_than_equal": "must be at most {le:,.0f}",
-    "string_type": "expected one word or text; put it in quotes if it holds braces or brackets",
-    "string_unicode": "is not UTF-8 text; rename it or retype it",
-    "int_type": "expected a whole number",
-    "float_type": "expected a single value",
-    "float_parsing": "expected a plain number, such as 0.5",
-    "finite_number": "expected a plain number, such as 0.5",
-    "tuple_type": "expected a list, in [brackets]",
-    "dict_type": "expected `name: value` pairs",
-}
 
-
-def to_spec(data: object, name: str) -> Spec:
-    fields: dict[str, Any] = {"name": name, **known_fields({} if data is None else data)}
-    fields["serve"] = _serve(fields.get("serve", {}))
-    fields["knobs"] = [_knob(knob, ("knobs", index)) for index, knob in enumerate(fields.get("knobs", []))]
-    if "command" in (accuracy := fields.get("goal", {}).get("accuracy", {})):
-        accuracy["command"] = _helper(accuracy["command"], "goal.accuracy.command")
+def to_spec(data: object, default_name: str) -> Spec:
+    fields: dict[str, Any] = {"name": default_name, **check_keys({} if data is None else data)}
+    fields["serve"] = _parse_serve(fields.get("serve", {}))
+    fields["knobs"] = [_parse_knob(knob, ("knobs", index)) for index, knob in enumerate(fields.get("knobs", []))]
+    accuracy = fields.get("goal", {}).get("accuracy", {})
+    if "command" in accuracy:
+        accuracy["command"] = _parse_helper_command(accuracy["command"], "goal.accuracy.command")
     try:
         spec = Spec.model_validate(fields)
     except ValidationError as error:
-        raise explained(error) from None
-    _refuse_repeated_knobs(spec)
+        raise first_problem(error) from None
+    _check_knobs_are_distinct(spec)
     return spec
 
 
-def explained(error: ValidationError) -> Problem:
-    first = error.errors()[0]
-    # After a field's place, pydantic names the member of a union, or the half of a pair, that failed.
-    place = first["loc"][:-1] if first["loc"][-1] in ("[key]", "str") else first["loc"]
-    return Problem(place, _remedy(first))
-
-
-def _remedy(error: ErrorDetails) -> str:
-    context = error.get("ctx", {})
-    if error["type"] == "literal_error":
-        return "not known; " + choose_from(str(error["input"]), re.findall(r"'(\w+)'", context["expected"]))
-    if error["type"] == "value_error":
-        return str(context["error"])
-    return REMEDIES[error["type"]].format(**context) if error["type"] in REMEDIES else error["msg"]
-
-
-def _serve(serve: dict[str, Any]) -> dict[str, Any]:
+def _parse_serve(serve: dict[str, Any]) -> dict[str, Any]:
     if "command" not in serve:
         raise Problem("serve.command", "is required; add serve: {command: llama-server -m model.gguf}, or your own")
-    leading, command = commands.leading_variables(_words(serve["command"], "serve.command"))
-    env = _env(serve.get("env", {}))
-    for name, value in leading.items():
-        if env.setdefault(name, value) != value:
+    variables, command = commands.split_leading_variables(_split(serve["command"], "serve.command"))
+    env = _parse_env(serve.get("env", {}))
+    for name, value in variables.items():
+        if env.get(name, value) != value:
             raise Problem(("serve", "env", name), "serve.command sets it to another value; keep one")
-    stop = _helper(serve["stop"], "serve.stop") if "stop" in serve else None
-    profile = _profiler(_helper(serve["profile"], "serve.profile")) if "profile" in serve else None
-    return {**serve, "command": command, "env": env, "stop": stop, "profile": profile, **_source(serve)}
+    parsed = {**serve, "command": command, "env": env | variables, "stop": None, "profile": None, "microbench": None}
+    if "stop" in serve:
+        parsed["stop"] = _parse_helper_command(serve["stop"], "serve.stop")
+    if "profile" in serve:
+        parsed["profile"] = _parse_profile(serve["profile"])
+    for key in ("microbench", "build"):
+        if serve.get(key) and "source" not in serve:
+            raise Problem(("serve", key), "needs serve.source, the source tree that it runs on")
+    parsed["build"] = _parse_build(serve.get("build", []))
+    if "microbench" in serve:
+        parsed["microbench"] = _parse_microbench(serve["microbench"])
+    return parsed
 
 
-def _source(serve: dict[str, Any]) -> dict[str, Any]:
-    if "source" not in serve and (stray := [key for key in ("build", "microbench") if serve.get(key)]):
-        raise Problem(("serve", stray.pop()), "needs serve.source, the tree that it runs on")
-    build = serve.get("build", [])
-    one = isinstance(build, str) or (build and all(isinstance(word, str) and " " not in word for word in build[:1]))
-    steps = [_helper(step, "serve.build") for step in ([build] if one or not isinstance(build, list) else build)]
-    bench = _helper(serve["microbench"], "serve.microbench") if "microbench" in serve else None
-    if bench and not all(any(name in word for word in bench) for name in ("{seed}", "{inputs}")):
+def _parse_build(build: object) -> list[list[str]]:
+    """`build` is one command or a list of commands. A list that starts with a single word is one command."""
+    steps = build if isinstance(build, list) else [build]
+    if steps and isinstance(steps[0], str) and " " not in steps[0]:
+        steps = [build]
+    return [_parse_helper_command(step, "serve.build") for step in steps]
+
+
+def _parse_microbench(command: object) -> list[str]:
+    words = _parse_helper_command(command, "serve.microbench")
+    text = " ".join(words)
+    if words and ("{seed}" not in text or "{inputs}" not in text):
         raise Problem("serve.microbench", "must take {seed}, and {inputs}, which is `fresh` or `adversarial`")
-    return {"build": steps, "microbench": bench}
+    return words
 
 
-def _profiler(words: list[str]) -> list[str]:
+def _parse_profile(command: object) -> list[str]:
+    words = _parse_helper_command(command, "serve.profile")
     text = " ".join(words)
     if "{output}" not in text:
         raise Problem("serve.profile", "does not say where the trace goes; write {output} there")
@@ -95,47 +77,58 @@ def _profiler(words: list[str]) -> list[str]:
     return words
 
 
-def _env(env: object) -> dict[str, object]:
+def _parse_env(env: object) -> dict[str, object]:
     if not isinstance(env, dict):
         raise Problem("serve.env", "expected `NAME: value` pairs, as in env: {OMP_NUM_THREADS: 4}")
-    return {name: "" if value is None else _expanded(value) for name, value in env.items()}
+    return {name: "" if value is None else _expand_text(value) for name, value in env.items()}
 
 
-def _words(command: object, field: str) -> list[str]:
+def _split(command: object, field: str) -> list[str]:
     try:
         return commands.split(command)
     except ValueError as error:
         raise Problem(field, str(error)) from None
 
 
-def _helper(command: object, field: str) -> list[str]:
-    """A command with no `env` field of its own leaves its variables to env(1)."""
-    variables, words = commands.leading_variables(_words(command, field))
-    return ["env", *map("=".join, variables.items()), *words] if variables and words else words
+def _parse_helper_command(command: object, field: str) -> list[str]:
+    """Any command but the server's. It has no `env` field, so env(1) sets its leading variables."""
+    variables, words = commands.split_leading_variables(_split(command, field))
+    if not variables or not words:
+        return words
+    assignments = [f"{name}={value}" for name, value in variables.items()]
+    return ["env", *assignments, *words]
 
 
-def _knob(knob: dict[str, Any], place: Place) -> dict[str, Any]:
-    flag = "flag" in knob
-    if knob.keys() & {"env", "build"} and not flag and "values" not in knob:
-        raise Problem((*place, "values"), "a variable needs values to try, as in values: [0, 1]")
+def _parse_knob(knob: dict[str, Any], path: Place) -> dict[str, Any]:
+    is_flag = "flag" in knob
+    is_variable = not is_flag and ("env" in knob or "build" in knob)
+    if is_variable and "values" not in knob:
+        raise Problem((*path, "values"), "a variable needs values to try, as in values: [0, 1]")
     values = knob.get("values", [True, False])
     if not isinstance(values, list):
-        raise Problem((*place, "values"), "expected a list, as in values: [8, 16, 32]")
-    return {**knob, "default": _setting(knob.get("default"), flag), "values": [_setting(v, flag) for v in values]}
+        raise Problem((*path, "values"), "expected a list, as in values: [8, 16, 32]")
+    return {
+        **knob,
+        "default": _parse_knob_value(knob.get("default"), is_flag),
+        "values": [_parse_knob_value(value, is_flag) for value in values],
+    }
 
 
-def _setting(value: object, flag: bool) -> object:
-    if isinstance(value, Switch):
-        return value.lower() == "true" if flag else value.lower()
-    return _expanded(value)
+def _parse_knob_value(value: object, is_flag: bool) -> object:
+    """For a flag, true and false mean present and absent. For a variable they are text."""
+    if not isinstance(value, BooleanText):
+        return _expand_text(value)
+    text = value.lower()
+    return (text == "true") if is_flag else text
 
 
-def _expanded(value: object) -> object:
+def _expand_text(value: object) -> object:
     return commands.expand(value) if isinstance(value, str) else value
 
 
-def _refuse_repeated_knobs(spec: Spec) -> None:
-    first: dict[str, int] = {}
+def _check_knobs_are_distinct(spec: Spec) -> None:
+    index_by_key: dict[str, int] = {}
     for index, knob in enumerate(spec.knobs):
-        if first.setdefault(knob.key, index) != index:
-            raise Problem(("knobs", index), f"repeats knobs[{first[knob.key]}]; list all the values in one")
+        if knob.key in index_by_key:
+            raise Problem(("knobs", index), f"repeats knobs[{index_by_key[knob.key]}]; list all the values in one")
+        index_by_key[knob.key] = index

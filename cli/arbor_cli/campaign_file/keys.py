@@ -1,11 +1,11 @@
-"""Which keys a campaign file has, and what was meant by one that it has not."""
+"""Which keys a campaign file may have, and what was probably meant by an unknown one."""
 
 from typing import Any
 
-from arbor_cli.campaign_file.problems import Place, Problem, choose_from, dotted, nearest
+from arbor_cli.campaign_file.problems import Place, Problem, choose_from, closest_match, format_path
 from arbor_schemas.spec import Accuracy, Budget, Goal, Knob, Models, Serve, Spec, Workload
 
-SECTIONS: dict[Place, list[str]] = {
+_SECTION_KEYS: dict[Place, list[str]] = {
     (): list(Spec.model_fields),
     ("serve",): list(Serve.model_fields),
     ("workload",): list(Workload.model_fields),
@@ -14,31 +14,34 @@ SECTIONS: dict[Place, list[str]] = {
     ("models",): list(Models.model_fields),
     ("budget",): list(Budget.model_fields),
 }
+_KNOB_KEYS = list(Knob.model_fields)
 
 
-def known_fields(data: object, place: Place = ()) -> dict[str, Any]:
-    """The file with every key checked, and without those that were left empty."""
-    keys = SECTIONS.get(place, list(Knob.model_fields))
+def check_keys(data: object, path: Place = ()) -> dict[str, Any]:
+    """Refuses an unknown key at any depth. Returns `data` without the fields that were left empty."""
+    allowed = _SECTION_KEYS.get(path, _KNOB_KEYS)
     if not isinstance(data, dict):
-        raise Problem(place, f"expected `key: value` pairs, with keys from {', '.join(keys)}")
+        raise Problem(path, f"expected `key: value` pairs, with keys from {', '.join(allowed)}")
     for key in data:
-        if key not in keys:
-            raise Problem((*place, key), _unknown(key, place, keys))
-    return {key: _field(value, (*place, key)) for key, value in data.items() if value is not None}
+        if key not in allowed:
+            raise Problem((*path, key), _unknown_key_message(key, allowed))
+    return {key: _check_value(value, (*path, key)) for key, value in data.items() if value is not None}
 
 
-def _field(value: object, place: Place) -> object:
-    if place != ("knobs",):
-        return known_fields(value, place) if place in SECTIONS else value
+def _check_value(value: object, path: Place) -> object:
+    if path in _SECTION_KEYS:
+        return check_keys(value, path)
+    if path != ("knobs",):
+        return value
     if not isinstance(value, list):
-        raise Problem(place, "expected a list, with items such as - {flag: --batch, values: [8, 16]}")
-    return [known_fields(knob, (*place, index)) for index, knob in enumerate(value)]
+        raise Problem(path, "expected a list, with items such as - {flag: --batch, values: [8, 16]}")
+    return [check_keys(knob, (*path, index)) for index, knob in enumerate(value)]
 
 
-def _unknown(key: str, place: Place, keys: list[str]) -> str:
-    elsewhere = [name for names in SECTIONS.values() for name in names]
-    guess = nearest(key, keys + elsewhere)
-    if guess is None or guess in keys:
-        return f"unknown key; {choose_from(key, keys)}"
-    homes = [dotted((*section, guess)) for section, names in SECTIONS.items() if guess in names]
-    return f"unknown key here; did you mean {' or '.join(homes)}? Check its section and its indentation"
+def _unknown_key_message(key: str, allowed: list[str]) -> str:
+    all_keys = [name for names in _SECTION_KEYS.values() for name in names]
+    guess = closest_match(key, allowed + all_keys)
+    if guess is None or guess in allowed:
+        return f"unknown key; {choose_from(key, allowed)}"
+    paths = [format_path((*section, guess)) for section, names in _SECTION_KEYS.items() if guess in names]
+    return f"unknown key here; did you mean {' or '.join(paths)}? Check its section and its indentation"

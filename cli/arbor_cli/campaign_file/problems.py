@@ -1,34 +1,45 @@
-"""A fault in a campaign, and the field that it is in."""
+"""A mistake in a campaign file, and the field that it is in."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-Place = tuple[str | int, ...]  # keys and list positions, from the top of the file
+Place = tuple[str | int, ...]  # the keys and list indexes that lead to a field, such as ("knobs", 0, "values")
+
+_MAX_KEY_LENGTH = 60
 
 
 class Problem(Exception):
-    def __init__(self, place: Place | str, remedy: str, line: int | None = None) -> None:
-        self.place: Place = tuple(place.split(".")) if isinstance(place, str) else place
-        self.remedy = remedy
+    """`message` says what is wrong and what to do. A `path` may also be written as `serve.command`."""
+
+    def __init__(self, path: Place | str, message: str, line: int | None = None) -> None:
+        self.path: Place = tuple(path.split(".")) if isinstance(path, str) else path
+        self.message = message
         self.line = line
-        super().__init__(f"{dotted(self.place)}: {remedy}" if self.place else remedy)
+        super().__init__(f"{format_path(self.path)}: {message}" if self.path else message)
 
 
-def dotted(place: Place) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{_name(part)}" for part in place).removeprefix(".")
+def format_path(path: Place) -> str:
+    """As in `knobs[0].values`."""
+    parts = [f"[{part}]" if isinstance(part, int) else f".{_shorten_key(part)}" for part in path]
+    return "".join(parts).removeprefix(".")
 
 
-def _name(key: str) -> str:
+def _shorten_key(key: str) -> str:
     """A key with a space or a value in it may be a misplaced command, secrets included: show only its start."""
-    start = key.replace("=", " ").replace(":", " ").partition(" ")[0][:60]
+    start = key.replace("=", " ").replace(":", " ").partition(" ")[0][:_MAX_KEY_LENGTH]
     return key if start == key else f"{start}..."
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    return next(iter(get_close_matches(word[:60].lower().replace("-", "_"), list(choices), n=1, cutoff=0.7)), None)
+def closest_match(word: str, choices: Iterable[str]) -> str | None:
+    normalized = word[:_MAX_KEY_LENGTH].lower().replace("-", "_")
+    matches = get_close_matches(normalized, list(choices), n=1, cutoff=0.7)
+    return matches[0] if matches else None
 
 
 def choose_from(word: str, choices: Iterable[str]) -> str:
+    """The advice to give when `word` is not among `choices`."""
     names = list(choices)
-    guess = nearest(word, names)
-    return (f"did you mean {guess}? Use" if guess else "use") + f" one of {', '.join(names)}"
+    listed = ", ".join(names)
+    if guess := closest_match(word, names):
+        return f"did you mean {guess}? Use one of {listed}"
+    return f"use one of {listed}"

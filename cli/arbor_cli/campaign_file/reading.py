@@ -1,4 +1,4 @@
-"""The steps from a file, or a bare command, to a campaign."""
+"""The steps from a campaign file, or a bare command, to a campaign that can start."""
 
 import os
 from collections.abc import Sequence
@@ -8,16 +8,20 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from arbor_cli.campaign_file import datasets, host, secrets, workload
+from arbor_cli.campaign_file import datasets, host, placeholders, secrets, source_tree, workload
 from arbor_cli.campaign_file.commands import option
 from arbor_cli.campaign_file.document import Document
-from arbor_cli.campaign_file.fields import explained, to_spec
-from arbor_cli.campaign_file.problems import Problem
+from arbor_cli.campaign_file.fields import to_spec
+from arbor_cli.campaign_file.problems import Problem, choose_from
+from arbor_cli.campaign_file.validation_errors import first_problem
+from arbor_cli.printable import escape_unprintable
 from arbor_schemas.errors import BadInput
-from arbor_schemas.spec import Accuracy, Budget, Spec, Workload
+from arbor_schemas.spec import Accuracy, Budget, Serve, Spec, Workload
 
-MAX_SPEC_BYTES = 100_000  # it is stored in the campaign's first event
-MODEL_FLAGS = ("--model", "--model-path", "-hf", "--hf-repo")
+_MAX_SPEC_BYTES = 100_000  # the spec is stored in the campaign's first event
+_MAX_NAME_LENGTH = 255
+_MAX_MESSAGE_LENGTH = 1000
+_MODEL_FLAGS = ("--model", "--model-path", "-hf", "--hf-repo")
 
 HasDataset = TypeVar("HasDataset", Workload, Accuracy)
 
@@ -25,84 +29,108 @@ HasDataset = TypeVar("HasDataset", Workload, Accuracy)
 @dataclass(frozen=True)
 class Campaign:
     spec: Spec
-    secrets: dict[str, str] = field(repr=False)  # by the NAME that stands for each as ${NAME}
+    secrets: dict[str, str] = field(repr=False)  # the value of each ${NAME} that replaced a secret in the spec
     inputs: dict[str, bytes] = field(default_factory=dict, repr=False)  # "prompts" and "questions", as JSON
 
 
 def load(path: Path, budget: str | None = None, fleet: bool = False) -> Campaign:
-    """`budget` is the text of --budget. In a `fleet`, the server runs on hosts of which nothing is known here."""
+    """`budget` is the text of --budget. In a `fleet` the server runs on other hosts, so this one is not checked."""
     document = None
     try:
         document = Document(path)
-        return _campaign(to_spec(document.data, _printable(path.stem)), path.absolute().parent, budget, fleet)
+        spec = to_spec(document.data, default_name=_campaign_name(path.stem))
+        return _prepare(spec, path.absolute().parent, budget, fleet)
     except Problem as problem:
-        line = problem.line or (document and document.line(problem.place))
+        line = problem.line
+        if document and not line:
+            line = document.line_of(problem.path)
         raise _bad_input(f"{path}:{line}" if line else str(path), problem) from None
 
 
 def from_command(words: Sequence[str], budget: str | None = None, fleet: bool = False) -> Campaign:
-    quoted = len(words) == 1 and not os.access(words[0], os.F_OK)
+    """For `arbor run -- COMMAND`, where the whole command may also be one quoted word."""
+    is_quoted = len(words) == 1 and not os.access(words[0], os.F_OK)
+    command = words[0] if is_quoted else list(words)
     try:
-        spec = to_spec({"serve": {"command": words[0] if quoted else list(words)}}, "campaign")
-        campaign = _campaign(spec, Path.cwd(), budget, fleet)
+        spec = to_spec({"serve": {"command": command}}, default_name="campaign")
+        campaign = _prepare(spec, Path.cwd(), budget, fleet)
     except Problem as problem:
         raise _bad_input("the command after --", problem) from None
-    name = _printable(_served(campaign.spec.serve.command))
+    name = _campaign_name(_model_name(campaign.spec.serve.command))
     return replace(campaign, spec=campaign.spec.model_copy(update={"name": name}))
 
 
-def _campaign(spec: Spec, folder: Path, budget: str | None, fleet: bool) -> Campaign:
-    if len(spec.model_dump_json().encode()) > MAX_SPEC_BYTES:
-        raise Problem((), "holds over 100 kB of settings; move long arguments into files that the server reads")
+def _prepare(spec: Spec, folder: Path, budget: str | None, fleet: bool) -> Campaign:
+    if len(spec.model_dump_json().encode()) > _MAX_SPEC_BYTES:
+        raise Problem((), "has over 100 kB of settings; move long arguments into files that the server reads")
     if not fleet:
-        host.check_references(spec)
-    spec, values = secrets.lift(spec)
-    spec = _completed(spec, folder, fleet)
-    host.check_commands(spec, installed_here=not fleet)
-    return Campaign(spec if budget is None else _with_time(spec, budget), values, datasets.inputs(spec))
+        host.check_variables_are_set(spec)
+    spec, secret_values = secrets.lift(spec)
+    spec = _resolve(spec, folder, fleet)
+    placeholders.check_wrapper(spec.serve)
+    placeholders.check_build_options(spec)
+    if not fleet:
+        host.check_installed(spec)
+    placeholders.check_port(spec.serve)
+    if budget is not None:
+        spec = _with_time_budget(spec, budget)
+    return Campaign(spec, secret_values, datasets.read_inputs(spec))
 
 
-def _completed(spec: Spec, folder: Path, fleet: bool) -> Spec:
-    cwd = spec.serve.cwd if fleet else host.existing(spec.serve.cwd, folder, "serve.cwd", "folder")
-    serve = host.with_source(spec.serve.model_copy(update={"cwd": cwd}), folder)
-    gpu = (serve.hardware or "").lower() != "cpu" and (fleet or host.has_gpu(serve))
-    accuracy = _located(spec.goal.accuracy, folder, "goal.accuracy")
+def _resolve(spec: Spec, folder: Path, fleet: bool) -> Spec:
+    """Makes paths absolute, detects the engine, and fills in the defaults that depend on the device."""
+    cwd = spec.serve.cwd if fleet else host.existing_path(spec.serve.cwd, folder, "serve.cwd", "folder")
+    serve = source_tree.resolve_source(spec.serve.model_copy(update={"cwd": cwd}), folder)
+    wants_cpu = (serve.hardware or "").lower() == "cpu"
+    on_gpu = not wants_cpu and (fleet or host.has_gpu(serve))
+    accuracy = _resolve_dataset(spec.goal.accuracy, folder, "goal.accuracy.dataset")
     sections = {
-        "serve": serve.model_copy(update={"engine": host.engine(serve)}),
-        "workload": workload.completed(_located(spec.workload, folder, "workload"), gpu),
+        "serve": serve.model_copy(update={"engine": _resolve_engine(serve)}),
+        "workload": workload.with_defaults(_resolve_dataset(spec.workload, folder, "workload.dataset"), on_gpu),
         "goal": spec.goal.model_copy(update={"accuracy": accuracy}),
     }
     return spec.model_copy(update=sections)
 
 
-def _located(section: HasDataset, folder: Path, name: str) -> HasDataset:
+def _resolve_engine(serve: Serve) -> str:
+    from arbor_profiler import engines
+
+    if serve.engine == "auto":
+        return engines.detect(serve)
+    if serve.engine not in engines.NAMES:
+        raise Problem("serve.engine", f"unknown engine; {choose_from(serve.engine, ['auto', *engines.NAMES])}")
+    return serve.engine
+
+
+def _resolve_dataset(section: HasDataset, folder: Path, field_name: str) -> HasDataset:
     if section.dataset is None:
         return section
-    return section.model_copy(update={"dataset": host.existing(section.dataset, folder, f"{name}.dataset")})
+    return section.model_copy(update={"dataset": host.existing_path(section.dataset, folder, field_name)})
 
 
-def _with_time(spec: Spec, time: str) -> Spec:
+def _with_time_budget(spec: Spec, time: str) -> Spec:
     try:
         budget = Budget.model_validate({**spec.budget.model_dump(), "time": time})
     except ValidationError as error:
-        raise BadInput(f"--budget: {explained(error).remedy}") from None
+        raise BadInput(f"--budget: {first_problem(error).message}") from None
     return spec.model_copy(update={"budget": budget})
 
 
-def _served(command: Sequence[str]) -> str:
-    """The model's name, or else the program's."""
+def _model_name(command: Sequence[str]) -> str:
+    """Falls back on the program's name."""
     guesses = [
-        option(command, *MODEL_FLAGS),
+        option(command, *_MODEL_FLAGS),
         next((word for word in command if word.endswith(".gguf")), None),
-        option(command, "serve"),
+        option(command, "serve"),  # as in `vllm serve MODEL`
     ]
     model = next((guess for guess in guesses if guess and not guess.startswith("-")), command[0])
     return Path(model).name.removesuffix(".gguf") or "campaign"
 
 
+def _campaign_name(text: str) -> str:
+    return escape_unprintable(text)[:_MAX_NAME_LENGTH]
+
+
 def _bad_input(source: str, problem: Problem) -> BadInput:
-    return BadInput(_printable(secrets.redact(f"{source}: {problem}"), limit=1000))
-
-
-def _printable(text: str, limit: int = 255) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)[:limit]
+    message = secrets.redact(f"{source}: {problem}")
+    return BadInput(escape_unprintable(message)[:_MAX_MESSAGE_LENGTH])

@@ -1,51 +1,57 @@
-"""A workload that suits the device, and whose samples fit in one event."""
+"""Fills in a workload's defaults for the device, and checks that its samples will fit in one event."""
 
 import math
 
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.spec import Workload
 
-MAX_REQUESTS = 3000  # in one launch, the sweep included
-MIN_REQUESTS = 16
-RATE_SECONDS = 10
-GPU_DEFAULTS = {"input_tokens": (1024, 1024), "output_tokens": (256, 256), "concurrency": 64}
+_MAX_REQUESTS = 3000  # in one launch, the sweep included
+_MIN_DEFAULT_REQUESTS = 16
+_DEFAULT_SECONDS_AT_RATE = 10
+_GPU_DEFAULTS = {"input_tokens": (1024, 1024), "output_tokens": (256, 256), "concurrency": 64}
 
 
-def completed(workload: Workload, gpu: bool) -> Workload:
+def with_defaults(workload: Workload, on_gpu: bool) -> Workload:
     given = workload.model_fields_set
-    if gpu:
-        workload = workload.model_copy(update={key: value for key, value in GPU_DEFAULTS.items() if key not in given})
-    if workload.shared_prefix >= (least := workload.input_tokens[0]):
-        raise Problem("workload.shared_prefix", f"must be less than the least input_tokens, which is {least}")
-    room = _room(workload)
-    requests = _checked(workload, room) if "requests" in given else min(_usual(workload, gpu), room)
-    return workload.model_copy(update={"requests": requests})
+    if on_gpu:
+        workload = workload.model_copy(update={key: value for key, value in _GPU_DEFAULTS.items() if key not in given})
+    shortest_prompt = workload.input_tokens[0]
+    if workload.shared_prefix >= shortest_prompt:
+        raise Problem("workload.shared_prefix", f"must be less than the shortest input_tokens, {shortest_prompt}")
+    limit = _main_run_limit(workload)
+    if "requests" in given:
+        _check_requests(workload, limit)
+        return workload
+    return workload.model_copy(update={"requests": min(_default_requests(workload, on_gpu), limit)})
 
 
-def _room(workload: Workload) -> int:
-    """The requests that the sweep leaves to the main run."""
-    sweep = sum(workload.sweep_requests)
-    least = workload.concurrency or MIN_REQUESTS
-    if least > MAX_REQUESTS:
-        raise Problem("workload.concurrency", f"must be at most {MAX_REQUESTS}, the requests that a launch may send")
-    if sweep + least > MAX_REQUESTS:
+def _main_run_limit(workload: Workload) -> int:
+    """How many requests the sweep leaves for the main run."""
+    for_sweep = sum(workload.sweep_requests)
+    main_run_minimum = workload.concurrency or _MIN_DEFAULT_REQUESTS
+    if main_run_minimum > _MAX_REQUESTS:
+        raise Problem("workload.concurrency", f"must be at most {_MAX_REQUESTS}, the most requests in one launch")
+    if for_sweep + main_run_minimum > _MAX_REQUESTS:
         raise Problem(
             "workload.sweep",
-            f"needs {sweep} requests, and the main run leaves {MAX_REQUESTS - least} of a launch's {MAX_REQUESTS}; "
-            "use fewer or lower concurrencies",
+            f"needs {for_sweep} requests, but only {_MAX_REQUESTS - main_run_minimum} of a launch's {_MAX_REQUESTS} "
+            "are left after the main run; use fewer or lower concurrencies",
         )
-    return MAX_REQUESTS - sweep
+    return _MAX_REQUESTS - for_sweep
 
 
-def _usual(workload: Workload, gpu: bool) -> int:
+def _default_requests(workload: Workload, on_gpu: bool) -> int:
     if workload.concurrency:
-        return max(MIN_REQUESTS, workload.concurrency * (4 if gpu else 2))
-    return max(MIN_REQUESTS, math.ceil((workload.rate or 0) * RATE_SECONDS))
+        requests = workload.concurrency * (4 if on_gpu else 2)
+    else:
+        requests = math.ceil((workload.rate or 0) * _DEFAULT_SECONDS_AT_RATE)
+    return max(_MIN_DEFAULT_REQUESTS, requests)
 
 
-def _checked(workload: Workload, room: int) -> int:
-    if workload.requests > room:
-        raise Problem("workload.requests", f"must be at most {room}: a launch sends {MAX_REQUESTS}, its sweep included")
+def _check_requests(workload: Workload, limit: int) -> None:
+    if workload.requests > limit:
+        raise Problem(
+            "workload.requests", f"must be at most {limit}: a launch may send {_MAX_REQUESTS}, its sweep included"
+        )
     if workload.requests < (workload.concurrency or 0):
         raise Problem("workload.requests", f"must be at least the concurrency, which is {workload.concurrency}")
-    return workload.requests

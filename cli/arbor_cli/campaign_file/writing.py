@@ -1,6 +1,7 @@
-"""A spec as the campaign file that reads back to it, with every default filled in."""
+"""Writes a spec as a campaign file, with every default filled in. Reading that file gives the same spec."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -24,9 +25,10 @@ def as_file(spec: Spec) -> dict[str, Any]:
 
 
 def as_yaml(spec: Spec) -> str:
-    yaml, text = YAML(), io.StringIO()
+    yaml = YAML()
     yaml.width = 10**6  # a command stays on one line
     yaml.indent(sequence=4, offset=2)
+    text = io.StringIO()
     yaml.dump(as_file(spec), text)
     return text.getvalue()
 
@@ -36,10 +38,10 @@ def _serve(serve: Serve) -> dict[str, Any]:
         "command": join(serve.command),
         "env": {name: escape(value) for name, value in serve.env.items()},
         "ready_timeout": format_duration(serve.ready_timeout),
-        "stop": serve.stop and join(serve.stop),
-        "profile": serve.profile and join(serve.profile),
+        "stop": _optional_command(serve.stop),
+        "profile": _optional_command(serve.profile),
         "build": [list(map(escape, words)) for words in serve.build],
-        "microbench": serve.microbench and join(serve.microbench),
+        "microbench": _optional_command(serve.microbench),
     }
 
 
@@ -53,11 +55,11 @@ def _workload(workload: Workload) -> dict[str, Any]:
 
 def _goal(goal: Goal) -> dict[str, Any]:
     accuracy = goal.accuracy.model_dump(mode="json") | {
-        "command": goal.accuracy.command and join(goal.accuracy.command),
+        "command": _optional_command(goal.accuracy.command),
         "max_drop": format_share(goal.accuracy.max_drop),
     }
     return goal.model_dump(mode="json") | {
-        "target_gain": goal.target_gain and format_share(goal.target_gain),
+        "target_gain": format_share(goal.target_gain) if goal.target_gain else goal.target_gain,
         "limits": {name: format_duration(seconds) for name, seconds in goal.limits.items()},
         "accuracy": accuracy,
     }
@@ -65,8 +67,12 @@ def _goal(goal: Goal) -> dict[str, Any]:
 
 def _knob(knob: Knob) -> dict[str, Any]:
     target = knob.model_dump(include={"flag", "env", "build"}, exclude_none=True)
-    return {**target, "default": _setting(knob.default), "values": [_setting(value) for value in knob.values]}
+    return {**target, "default": _knob_value(knob.default), "values": [_knob_value(value) for value in knob.values]}
 
 
-def _setting(value: Value | None) -> Value | None:
+def _optional_command(words: Sequence[str] | None) -> str | None:
+    return join(words) if words else None
+
+
+def _knob_value(value: Value | None) -> Value | None:
     return escape(value) if isinstance(value, str) else value

@@ -1,11 +1,11 @@
-"""The verdict on an export."""
+"""The verdict on an export: verified, unfinished, or failed at a line."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from arbor_eventstore.export import citations
-from arbor_eventstore.export.figures import Decision, Vote, decision
+from arbor_eventstore.export.citations import find_rewrite
+from arbor_eventstore.export.figures import Decision, Vote, check_decision
 from arbor_eventstore.export.reading import Export, Flaw
 from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.protocol.fold import Ledger, fold, parse
@@ -17,72 +17,99 @@ class Audit:
     export: Export
     ledger: Ledger
     decisions: list[Decision]
-    flaw: Flaw | None  # the first
+    flaw: Flaw | None  # the one on the earliest line
 
     @property
     def root(self) -> str | None:
-        """The fingerprint of the campaign's own root key, whatever the exporter says."""
+        """The fingerprint of the root key in the campaign's first event, which may differ from the header's."""
         return fingerprint(self.ledger.state.started.root_key) if self.ledger.state else None
 
     @property
     def unfinished(self) -> str | None:
-        ended = self.ledger.state and self.ledger.state.result
-        return self.export.shortfall or (None if ended else "the campaign has no result that both voters sealed")
+        """Why the export is incomplete, or None if it is complete."""
+        if self.export.shortfall:
+            return self.export.shortfall
+        if self.ledger.state and self.ledger.state.result:
+            return None
+        return "the campaign has no result that both the Orchestrator and the Critic signed"
 
     @property
     def verdict(self) -> Literal["verified", "unfinished", "failed"]:
-        return "failed" if self.flaw else "unfinished" if self.unfinished else "verified"
+        if self.flaw:
+            return "failed"
+        return "unfinished" if self.unfinished else "verified"
 
 
 def audit(export: Export, root: str | None = None) -> Audit:
     """`root` is the fingerprint that the root key must have."""
-    ledger, decisions = _follow(export)
-    flaws = [*_strangers(export, ledger, root), *_rewrites(export, ledger), *_false_claims(export, decisions)]
-    flaws += [export.flaw] if export.flaw else []
+    ledger, decisions = _replay(export)
+    flaws = [
+        *_exporter_flaws(export, ledger, root),
+        *_history_flaws(export, ledger),
+        *_decision_flaws(export, decisions),
+    ]
+    if export.flaw:
+        flaws.append(export.flaw)
     return Audit(export, ledger, decisions, min(flaws, key=lambda flaw: flaw.line, default=None))
 
 
-def _follow(export: Export) -> tuple[Ledger, list[Decision]]:
-    """The fold checks signatures, enrolments and seats. Each approval that it lets through is judged here."""
-    ledger, decisions = Ledger(export.campaign), []
-    opened, states = 0, list[State]()
+def _replay(export: Export) -> tuple[Ledger, list[Decision]]:
+    """Folds the log, which checks signatures, enrolments and seats, and checks each approved proposal on the way."""
+    ledger = Ledger(export.campaign)
+    decisions = []
+    proposed_at = 0
+    states_while_open: list[State] = []
     for entry in export.entries:
-        before, ledger = ledger.state, fold(ledger, entry)
-        if (state := ledger.state) is None or state is before:
+        previous = ledger.state
+        ledger = fold(ledger, entry)
+        state = ledger.state
+        if state is None or state is previous:
             continue
         if state.open_proposal:
-            opened, states = (opened, [*states, state]) if states else (ledger.position, [state])
-        elif states:
-            if state.proposals[-1].status == "approved":
-                votes = _vote(export, opened), _vote(export, ledger.position)
-                decisions.append(decision(state.proposals[-1].event, states, *votes))
-            states = []
+            if not states_while_open:
+                proposed_at = ledger.position
+            states_while_open.append(state)
+        elif states_while_open:
+            proposal = state.proposals[-1]
+            if proposal.status == "approved":
+                proposed = _vote_at(export, proposed_at)
+                approved = _vote_at(export, ledger.position)
+                decisions.append(check_decision(proposal.event, states_while_open, proposed, approved))
+            states_while_open = []
     return ledger, decisions
 
 
-def _vote(export: Export, position: int) -> Vote:
-    return Vote(parse(export.entries[position - 1])[0].author, position)
+def _vote_at(export: Export, position: int) -> Vote:
+    envelope, _ = parse(export.entries[position - 1])
+    return Vote(envelope.author, position)
 
 
-def _strangers(export: Export, ledger: Ledger, root: str | None) -> Iterator[Flaw]:
-    if (header := export.header) is None:
+def _exporter_flaws(export: Export, ledger: Ledger, expected_root: str | None) -> Iterator[Flaw]:
+    header = export.header
+    if header is None:
         return
+    line = export.lines[0]
     if ledger.state and ledger.state.started.root_key != header.root_key:
-        yield Flaw(export.lines[0], "the exporter is no member of the campaign's deployment")
-    elif root and (found := fingerprint(header.root_key)) != root:
-        yield Flaw(export.lines[0], f"the root key is {found}, not {root}")
+        yield Flaw(line, "the exporter is not a member of the campaign's deployment")
+    elif expected_root and fingerprint(header.root_key) != expected_root:
+        yield Flaw(line, f"the root key is {fingerprint(header.root_key)}, not {expected_root}")
     elif header.exporter.key in ledger.revoked:
-        yield Flaw(export.lines[0], f"the exporter, {header.exporter.name}, has been revoked; ask a member to export")
+        yield Flaw(line, f"the exporter, {header.exporter.name}, has been revoked; ask a current member to export")
 
 
-def _rewrites(export: Export, ledger: Ledger) -> Iterator[Flaw]:
-    if export.header and (found := citations.rewrite(export.entries, ledger, export.header.root_key)):
-        first, last = export.lines[found.first - 1], export.lines[found.last - 1]
-        where = "here" if first == last else f"here or by line {last}"
-        yield Flaw(first, f"{', '.join(found.witnesses)} signed a history that departs from this one {where}")
+def _history_flaws(export: Export, ledger: Ledger) -> Iterator[Flaw]:
+    if export.header is None:
+        return
+    if rewrite := find_rewrite(export.entries, ledger, export.header.root_key):
+        first_line = export.lines[rewrite.first - 1]
+        last_line = export.lines[rewrite.last - 1]
+        where = "at this line" if first_line == last_line else f"between this line and line {last_line}"
+        witnesses = ", ".join(rewrite.witnesses)
+        yield Flaw(first_line, f"the log was rewritten {where}: {witnesses} signed a different history")
 
 
-def _false_claims(export: Export, decisions: list[Decision]) -> Iterator[Flaw]:
-    for made in decisions:
-        if made.objection:
-            yield Flaw(export.lines[made.proposed.position - 1], f"the {made.kind}, #{made.node}: {made.objection}")
+def _decision_flaws(export: Export, decisions: list[Decision]) -> Iterator[Flaw]:
+    for decision in decisions:
+        if decision.objection:
+            line = export.lines[decision.proposed.position - 1]
+            yield Flaw(line, f"the {decision.kind}, #{decision.node}: {decision.objection}")

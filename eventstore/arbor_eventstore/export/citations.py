@@ -1,4 +1,8 @@
-"""Whether the members wrote their events on this history. It exposes an exporter who sealed another."""
+"""Detects an exporter who rewrote the log and sealed the new version.
+
+Each event cites the position and running hash of the log as its author last saw it. After a rewrite, the other
+members' citations no longer match.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,48 +14,56 @@ from arbor_schemas.protocol.rules.base import Void
 from arbor_schemas.protocol.rules.work import SEATS
 from arbor_schemas.protocol.signing import Entry, Envelope
 
+_MIN_WITNESSES = 2  # one member alone can cite anything
+
 
 class Citation(NamedTuple):
-    position: int
+    position: int  # of the event that cites
     member: Certificate
-    seen: int
-    holds: bool
+    cited_position: int
+    matches: bool  # whether the cited hash is this log's hash at that position
 
 
 class Rewrite(NamedTuple):
-    """The history first departs from the members' somewhere in these positions."""
+    """The first rewritten event lies between the positions `first` and `last`."""
 
     first: int
     last: int
     witnesses: list[str]
 
 
-def rewrite(entries: Sequence[Entry], ledger: Ledger, root_key: str) -> Rewrite | None:
-    """One member can cite anything, so it takes two, and no voter who has since cited the log that holds theirs.
-
-    A rewrite voids all that is written on the true history, the last votes too, so a log with a result has none.
-    """
+def find_rewrite(entries: Sequence[Entry], ledger: Ledger, root_key: str) -> Rewrite | None:
+    # A rewrite voids every later event, the final votes included, so a log with a result was not rewritten.
     if not ledger.voids or (ledger.state and ledger.state.result):
         return None
     citations = list(_citations(entries, ledger, root_key))
-    settled = max((c.seen for c in citations if c.holds and c.member.role in SEATS), default=0)
-    disputes = [c for c in citations if not c.holds and c.position > settled]
-    if len(witnesses := sorted({c.member.name for c in disputes})) < 2:
+    matching = [citation for citation in citations if citation.matches]
+
+    # The log is genuine up to the last position that the Orchestrator or the Critic cited correctly.
+    by_voters = [citation for citation in matching if citation.member.role in SEATS]
+    genuine_until = max((citation.cited_position for citation in by_voters), default=0)
+    disputes = [citation for citation in citations if not citation.matches and citation.position > genuine_until]
+    witnesses = sorted({dispute.member.name for dispute in disputes})
+    if len(witnesses) < _MIN_WITNESSES:
         return None
-    last = min(max(settled + 1, min(c.seen, c.position)) for c in disputes)
-    return Rewrite(1 + max((c.seen for c in citations if c.holds and c.seen < last), default=0), last, witnesses)
+
+    earliest_disputed = min(min(dispute.cited_position, dispute.position) for dispute in disputes)
+    last = max(genuine_until + 1, earliest_disputed)
+    confirmed = [citation.cited_position for citation in matching if citation.cited_position < last]
+    return Rewrite(max(confirmed, default=0) + 1, last, witnesses)
 
 
 def _citations(entries: Sequence[Entry], ledger: Ledger, root_key: str) -> Iterator[Citation]:
-    """Apart from the fold, which after a rewrite no longer admits anyone."""
+    """Checks the signatures itself, since after a rewrite the fold admits no more members."""
     enrolled = defaultdict[str, set[Certificate]](set)
     for position, entry, envelope in _envelopes(entries, ledger.campaign):
-        if (certificate := envelope.certificate) and certificate.issued_by(root_key):
+        certificate = envelope.certificate
+        if certificate and certificate.issued_by(root_key):
             enrolled[certificate.name].add(certificate)
         for member in enrolled[envelope.author]:
             if member.key not in ledger.revoked and verified(member.key, entry.data, entry.signature):
-                holds = 0 <= envelope.seen < position and ledger.hashes[envelope.seen] == envelope.seen_hash
-                yield Citation(position, member, envelope.seen, holds)
+                matches = 0 <= envelope.seen < position and ledger.hashes[envelope.seen] == envelope.seen_hash
+                yield Citation(position, member, envelope.seen, matches)
 
 
 def _envelopes(entries: Sequence[Entry], campaign: str) -> Iterator[tuple[int, Entry, Envelope]]:

@@ -19,60 +19,69 @@ class Vote:
 
 @dataclass(frozen=True)
 class Decision:
+    """An approved proposal. The fields are the keys of `decisions` in `arbor audit --json`."""
+
     kind: str  # `keep` or `result`
     node: int
     gain: Gain | None
-    kl: float | None  # the worst among its launches
+    kl: float | None  # the largest KL divergence among the node's launches
     proposed: Vote
     approved: Vote
-    objection: str | None
-    set_aside: dict[int, str]  # launches that the Critic did not believe, and why
-    ratio_of_all: float | None  # with them
+    objection: str | None  # why the evidence does not support the decision
+    set_aside: dict[int, str]  # the launches that the Critic excluded as unreliable, with the reasons
+    ratio_of_all: float | None  # the ratio with the excluded launches included
 
 
-def decision(proposed: Proposed, states: Sequence[State], proposal: Vote, approval: Vote) -> Decision:
-    """`states` are those in which the proposal was open."""
-    state, keep = states[-1], isinstance(proposed, KeepProposed)
-    node = state.comparisons[proposed.comparison].node if isinstance(proposed, KeepProposed) else proposed.node
-    own = [trial for number in proposed.trials if (trial := state.trials[number]).order.node == node != ROOT]
-    compared = None if proposed.comparison is None else state.comparisons[proposed.comparison]
-    aside = {trial.id: trial.fault for trial in evidence.set_aside(state, compared)} if compared else {}
+def check_decision(proposal: Proposed, states: Sequence[State], proposed: Vote, approved: Vote) -> Decision:
+    """`states` are the campaign's states while the proposal was open."""
+    state = states[-1]
+    if isinstance(proposal, KeepProposed):
+        kind, node = "keep", state.comparisons[proposal.comparison].node
+    else:
+        kind, node = "result", proposal.node
+    cited = [state.trials[number] for number in proposal.trials]
+    candidate_trials = [trial for trial in cited if trial.order.node == node and node != ROOT]
+    comparison = None if proposal.comparison is None else state.comparisons[proposal.comparison]
+    set_aside = {trial.id: trial.fault for trial in evidence.set_aside(state, comparison)} if comparison else {}
     try:
-        kl, objection = _worst_kl(own), next(_objections(proposed, states, own), None)
-        whole = evidence.ratio_of_all(state, compared) if compared else None
+        kl = _largest_kl(candidate_trials)
+        objection = next(_objections(proposal, states, candidate_trials), None)
+        ratio_of_all = evidence.ratio_of_all(state, comparison) if comparison else None
     except (ArithmeticError, ValueError):
-        kl, whole, objection = None, None, "its samples give no finite figure"
-    return Decision("keep" if keep else "result", node, proposed.gain, kl, proposal, approval, objection, aside, whole)
+        kl = ratio_of_all = None
+        objection = "no finite figure can be computed from its samples"
+    return Decision(kind, node, proposal.gain, kl, proposed, approved, objection, set_aside, ratio_of_all)
 
 
-def _objections(proposed: Proposed, states: Sequence[State], own: Sequence[Trial]) -> Iterator[str]:
-    if proposed.comparison is None or proposed.gain is None:
-        return  # the original, handed back with no claim
-    measure = evidence.confirmation if isinstance(proposed, KeepProposed) else evidence.headline
-    # The pooled noise moves if another launch is reviewed meanwhile, and the Critic may have read any of these.
-    gains = [measure(state, state.comparisons[proposed.comparison]) for state in states]
-    if not any(gain and evidence.agrees(gain, proposed.gain) for gain in gains):
-        yield f"it claims {_spelt(proposed.gain)}, and the samples give {_spelt(gains[-1])}"
-    if own and proposed.gain.low <= 1:
-        yield f"its interval reaches down to {proposed.gain.low:.3f}"
-    if isinstance(proposed, KeepProposed):
-        yield from unchecked(states[-1].spec.goal.accuracy, own)
-    yield from _damage(states[-1], own)
+def _objections(proposal: Proposed, states: Sequence[State], candidate_trials: Sequence[Trial]) -> Iterator[str]:
+    if proposal.comparison is None or proposal.gain is None:
+        return  # the original was handed back, and no gain is claimed
+    compute_gain = evidence.confirmation if isinstance(proposal, KeepProposed) else evidence.headline
+    # The pooled noise changes if another launch is reviewed meanwhile, and the Critic may have voted on any state.
+    gains = [compute_gain(state, state.comparisons[proposal.comparison]) for state in states]
+    if not any(gain and evidence.agrees(gain, proposal.gain) for gain in gains):
+        yield f"it claims {_format_gain(proposal.gain)}, and the samples give {_format_gain(gains[-1])}"
+    if candidate_trials and proposal.gain.low <= 1:
+        yield f"its interval reaches down to {proposal.gain.low:.3f}, so it shows no gain"
+    if isinstance(proposal, KeepProposed):
+        yield from unchecked(states[-1].spec.goal.accuracy, candidate_trials)
+    yield from _failed_trials(states[-1], candidate_trials)
 
 
-def _damage(state: State, own: Sequence[Trial]) -> Iterator[str]:
-    for trial in own:
+def _failed_trials(state: State, trials: Sequence[Trial]) -> Iterator[str]:
+    for trial in trials:
         if faults.blamed(state, trial):
-            yield f"trial {trial.id} was {trial.verdict}"
+            yield f"trial {trial.id} was judged {trial.verdict}"
         if trial.measurement and trial.settings and trial.verdict == "sound":
-            findings = damage(evidence.calibrations(state), state.spec.goal.accuracy, trial.measurement)
-            yield from (f"trial {trial.id} fails on {finding.detail}" for finding in findings)
+            for finding in damage(evidence.calibrations(state), state.spec.goal.accuracy, trial.measurement):
+                yield f"trial {trial.id} fails on {finding.detail}"
 
 
-def _worst_kl(own: Sequence[Trial]) -> float | None:
-    probes = (trial.measurement.probe for trial in own if trial.measurement and trial.measurement.probe)
-    return max((kl for probe in probes if (kl := metrics.divergence(probe)) is not None), default=None)
+def _largest_kl(trials: Sequence[Trial]) -> float | None:
+    probes = [trial.measurement.probe for trial in trials if trial.measurement and trial.measurement.probe]
+    divergences = [metrics.divergence(probe) for probe in probes]
+    return max((kl for kl in divergences if kl is not None), default=None)
 
 
-def _spelt(gain: Gain | None) -> str:
+def _format_gain(gain: Gain | None) -> str:
     return f"{gain.ratio:.7g}x ({gain.low:.7g} to {gain.high:.7g})" if gain else "no interval"

@@ -1,4 +1,4 @@
-"""Reads an export for as long as its lines are the ones that the exporter sealed."""
+"""Reads an export, up to the first line that differs from what the exporter sealed."""
 
 import hashlib
 import io
@@ -8,14 +8,15 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from arbor_eventstore.export.lines import FORMAT, MARK, ArtifactLine, EventLine, Header, decode, statement
+from arbor_eventstore.export.lines import FORMAT, VERSION_KEY, ArtifactLine, EventLine, Header, decode, seal_message
 from arbor_schemas.errors import BadInput
-from arbor_schemas.members import verified
+from arbor_schemas.members import Certificate, verified
 from arbor_schemas.protocol.fold import Ledger, replay
 from arbor_schemas.protocol.rules.base import Void, require
 from arbor_schemas.protocol.signing import Entry
 
-_VERSION = re.compile(rf'"{MARK}"\s*:\s*(\d{{1,9}})')
+_VERSION = re.compile(rf'"{VERSION_KEY}"\s*:\s*(\d{{1,9}})')
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class Flaw:
 
 @dataclass
 class Export:
-    """All that comes before the first bad line, if there is one."""
+    """The contents of a file, up to its first bad line."""
 
     header: Header | None = None
     entries: list[Entry] = field(default_factory=list)
     artifacts: dict[str, bytes] = field(default_factory=dict)
-    lines: list[int] = field(default_factory=list)  # of each entry: its position, unless blank lines were added
+    lines: list[int] = field(default_factory=list)  # each entry's line number, which blank lines may have shifted
     flaw: Flaw | None = None
 
     @property
@@ -48,8 +49,9 @@ class Export:
             return "the file stops within its first line"
         if len(self.entries) < self.header.events:
             return f"the file stops after {len(self.entries)} of its {self.header.events} events"
-        if len(self.artifacts) < (wanted := len(self.header.artifacts or ())):
-            return f"the file stops after {len(self.artifacts)} of its {wanted} artifacts"
+        expected = len(self.header.artifacts or ())
+        if len(self.artifacts) < expected:
+            return f"the file stops after {len(self.artifacts)} of its {expected} artifacts"
         return None
 
     def ledger(self, at: int | None = None) -> Ledger:
@@ -63,8 +65,12 @@ def read(file: str | Path) -> Export:
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}; give a file from arbor export") from None
     text = content.decode(json.detect_encoding(content), errors="replace")
-    if not (versions := set(map(int, _VERSION.findall(text)))):
-        raise BadInput(f"{file} is not an export; write one with arbor export -o FILE.jsonl, or unpack it first")
+    versions = {int(version) for version in _VERSION.findall(text)}
+    if not versions:
+        raise BadInput(
+            f"{file} is not an export, or is not UTF-8 text; write one with arbor export -o FILE.jsonl. "
+            "If it is compressed, unpack it first"
+        )
     if min(versions) > FORMAT:
         raise BadInput(f"{file} has export format {min(versions)}, and this release reads {FORMAT}; upgrade Arbor")
     return parse(text)
@@ -75,15 +81,17 @@ def parse(text: str) -> Export:
     lines = [(number, line) for number, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     for number, line in lines:
         try:
-            reader.take(number, line.strip())
+            reader.add_line(number, line.strip())
         except Void as reason:
-            if not (number == lines[-1][0] and reader.export.shortfall and _cut_short(line)):
+            is_last = number == lines[-1][0]
+            truncated = is_last and reader.export.shortfall and _is_partial(line)
+            if not truncated:  # a truncated file is unfinished, not tampered with
                 reader.export.flaw = Flaw(number, str(reason))
             break
     return reader.export
 
 
-def _cut_short(line: str) -> bool:
+def _is_partial(line: str) -> bool:
     try:
         json.loads(line)
     except (ValueError, RecursionError):
@@ -92,51 +100,58 @@ def _cut_short(line: str) -> bool:
 
 
 class _Reader:
+    """Checks one line after another, and raises Void at a bad one."""
+
     def __init__(self) -> None:
         self.export = Export()
-        self._running = self._header_digest = ""
+        self._running_hash = ""
+        self._header_digest = ""
 
-    def take(self, number: int, text: str) -> None:
-        require(self.export.shortfall, "the export ends before this line")
+    def add_line(self, number: int, text: str) -> None:
+        require(self.export.shortfall, "this line comes after the end of the export")
         try:
             line, data = decode(text)
         except ValueError:
-            raise Void("it is not a line that arbor export writes") from None
-        header = self.export.header or self._begin(line)
+            raise Void("this is not a line that arbor export writes") from None
+        header = self.export.header or self._check_header(line)
         if len(self.export.entries) < header.events:
-            self.export.entries.append(self._event(header, line, data))
+            self.export.entries.append(self._check_event(header, line, data))
             self.export.lines.append(number)
         else:
-            self._artifact(header, line, data)
+            self._add_artifact(header, line, data)
 
-    def _begin(self, line: EventLine | ArtifactLine) -> Header:
-        if not (isinstance(line, EventLine) and (header := line.header)):
-            raise Void("event 1, with the export's header, belongs here")
-        require(_is_text(header) and header.exporter.issued_by(header.root_key), "the exporter is not enrolled")
+    def _check_header(self, line: EventLine | ArtifactLine) -> Header:
+        if not isinstance(line, EventLine) or line.header is None:
+            raise Void("expected event 1, with the export's header")
+        header = line.header
+        enrolled = _is_encodable(header.exporter) and header.exporter.issued_by(header.root_key)
+        require(enrolled, "the exporter's certificate was not issued by the root key")
         self._header_digest = header.digest()
         return header
 
-    def _event(self, header: Header, line: EventLine | ArtifactLine, data: bytes) -> Entry:
+    def _check_event(self, header: Header, line: EventLine | ArtifactLine, data: bytes) -> Entry:
         position = len(self.export.entries) + 1
         if not (isinstance(line, EventLine) and line.position == position):
-            raise Void(f"event {position} belongs here, so a line was deleted, inserted or moved")
-        require(round(line.time, 6) == line.time and (position == 1 or not line.header), "it has been edited")
+            raise Void(f"expected event {position}; a line was deleted, inserted or moved")
+        # The running hash covers the time only to the microsecond, and the seal covers only the first header.
+        require(round(line.time, 6) == line.time, "the event's time has been edited")
+        require(position == 1 or line.header is None, "a second header has been added")
         entry = line.entry(data)
-        require(entry.chained(self._running) == line.hash, "it does not match its running hash, so it has been edited")
-        sealed = statement(self._header_digest, position, line.hash)
-        require(verified(header.exporter.key, sealed, line.seal), "it is not the event that was exported here")
-        self.export.header, self._running = header, line.hash
+        require(entry.chained(self._running_hash) == line.hash, "the event has been edited: its hash does not match")
+        message = seal_message(self._header_digest, position, line.hash)
+        require(verified(header.exporter.key, message, line.seal), "the exporter's signature does not match this event")
+        self.export.header = header
+        self._running_hash = line.hash
         return entry
 
-    def _artifact(self, header: Header, line: EventLine | ArtifactLine, data: bytes) -> None:
+    def _add_artifact(self, header: Header, line: EventLine | ArtifactLine, data: bytes) -> None:
         digest = (header.artifacts or ())[len(self.export.artifacts)]
-        require(isinstance(line, ArtifactLine) and line.artifact == digest, f"artifact {digest} belongs here")
+        require(isinstance(line, ArtifactLine) and line.artifact == digest, f"expected artifact {digest}")
         require(hashlib.sha256(data).hexdigest() == digest, f"artifact {digest} has been edited")
         require(digest not in self.export.artifacts, f"artifact {digest} is repeated")
         self.export.artifacts[digest] = data
 
 
-def _is_text(header: Header) -> bool:
-    """JSON can spell half a character, which cannot be signed."""
-    words = header.exporter.name + header.exporter.key
-    return words.encode(errors="replace").decode() == words
+def _is_encodable(certificate: Certificate) -> bool:
+    """A JSON escape can give a lone surrogate, which has no UTF-8 bytes to check a signature against."""
+    return not _SURROGATE.search(certificate.name + certificate.key)

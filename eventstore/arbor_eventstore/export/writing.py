@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from arbor_eventstore.export.lines import ArtifactLine, EventLine, Header, encode, statement
+from arbor_eventstore.export.lines import ArtifactLine, EventLine, Header, encode, seal_message
 from arbor_schemas.members import sign
 from arbor_schemas.protocol.author import Identity
 from arbor_schemas.protocol.signing import Entry
@@ -13,13 +13,14 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 
 
 def cited(state: State) -> list[str]:
-    """The artifacts that valid events name."""
+    """The digests of the artifacts that valid events refer to."""
     measurements = [trial.measurement for trial in state.trials if trial.measurement]
     names = [
         *state.started.inputs.values(),
-        *(name for measurement in measurements for name in (measurement.log, measurement.reference)),
+        *(measurement.log for measurement in measurements),
+        *(measurement.reference for measurement in measurements),
         *(task.patch for task in state.tasks),
-        *(call.made and call.made.transcript for call in state.calls.values()),
+        *(call.made.transcript for call in state.calls.values() if call.made),
     ]
     return sorted({name for name in names if name and _DIGEST.fullmatch(name)})
 
@@ -27,7 +28,10 @@ def cited(state: State) -> list[str]:
 def export(
     campaign: str, entries: Sequence[Entry], exporter: Identity, artifacts: Mapping[str, bytes] | None = None
 ) -> Iterator[str]:
-    """The exporter seals every line, which covers what authors do not sign: times, order, junk and the end."""
+    """The lines of an export.
+
+    The exporter signs ("seals") every line. That covers what authors do not sign: times, order, junk and the end.
+    """
     header = Header(
         campaign=campaign,
         root_key=exporter.root_key,
@@ -35,23 +39,24 @@ def export(
         events=len(entries),
         artifacts=None if artifacts is None else tuple(artifacts),
     )
-    yield from _events(header, entries, exporter.secret)
+    yield from _event_lines(header, entries, exporter.secret)
     for digest, data in (artifacts or {}).items():
         yield encode(ArtifactLine(arbor_export=1, artifact=digest), data)
 
 
-def _events(header: Header, entries: Sequence[Entry], secret: str) -> Iterator[str]:
-    running, digest = "", header.digest()
+def _event_lines(header: Header, entries: Sequence[Entry], secret: str) -> Iterator[str]:
+    header_digest = header.digest()
+    running_hash = ""
     for position, entry in enumerate(entries, 1):
-        running = entry.chained(running)
+        running_hash = entry.chained(running_hash)
         line = EventLine(
             arbor_export=1,
             position=position,
             subject=entry.subject,
             time=round(entry.time, 6),  # as in the running hash
             signature=entry.signature,
-            hash=running,
-            seal=sign(secret, statement(digest, position, running)),
+            hash=running_hash,
+            seal=sign(secret, seal_message(header_digest, position, running_hash)),
             header=header if position == 1 else None,
         )
         yield encode(line, entry.data)

@@ -12,7 +12,8 @@ SERVE = f"serve:\n  command: {sys.executable} s.py --port {{port}}\n"
 @pytest.fixture
 def read(tmp_path):
     def read(text):
-        (path := tmp_path / "c.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        path = tmp_path / "c.yaml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return load(path)
 
     return read
@@ -35,13 +36,17 @@ def test_a_pasted_command_keeps_its_words_and_variables(read):
     assert (serve.command[1:], serve.env) == (("my server.py", "--port", "8080"), {"A": "1", "B": "x y"})
 
 
+def test_an_emoji_that_json_escaped_is_one_character(read):
+    assert read(SERVE + "name: " + json.dumps("\N{ROCKET}")).spec.name == "\N{ROCKET}"
+
+
 def test_what_check_prints_reads_back_the_same(read):
     spec = read(SERVE + "workload: {rate: 2.5, input_tokens: 8-64}\nknobs: [{flag: --eager}]").spec
     assert read(as_yaml(spec)).spec == read(json.dumps(as_file(spec))).spec == spec
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         (SERVE + "workload: {concurency: 4}", "c.yaml:3: workload.concurency: unknown key; did you mean concurrency"),
         (SERVE + "concurrency: 4", "did you mean workload.concurrency"),
@@ -58,14 +63,16 @@ def test_what_check_prints_reads_back_the_same(read):
         ("", "serve.command: is required"),
         ("#" * 1_000_001, "over 1 MB"),
         ("a: " + "[" * 50_000, "nested too deeply"),
-        (b"name: \xff", "not UTF-8"),
+        (b"name: \xff", "c.yaml:1: is not UTF-8"),
+        (b"\xef\xbb\xbf#\n\xff", "c.yaml:2: is not UTF-8"),
+        (SERVE.encode("utf-16"), "is not UTF-8"),
     ],
     ids=lambda value: str(value)[-30:],
 )
-def test_bad_input_names_the_field_and_the_remedy(read, text, said):
+def test_bad_input_names_the_field_and_the_remedy(read, text, message):
     with pytest.raises(BadInput) as error:
         read(text)
-    assert said in str(error.value)
+    assert message in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +112,8 @@ def test_a_source_tree_reads_back_the_same_and_its_harness_must_lie_outside_it(r
 
 
 def test_a_fleets_server_need_not_exist_on_this_machine(tmp_path):
-    (path := tmp_path / "c.yaml").write_text("serve: {command: 'llama-server -m ${NOT_SET_HERE}/m.gguf'}")
+    path = tmp_path / "c.yaml"
+    path.write_text("serve: {command: 'llama-server -m ${NOT_SET_HERE}/m.gguf'}")
     spec = load(path, fleet=True).spec
     assert (spec.serve.cwd, spec.serve.engine, spec.workload.concurrency) == (".", "llama.cpp", 64)
     path.write_text("serve: {command: './absent --port {port}', cwd: /nowhere, hardware: cpu}")
@@ -122,6 +130,7 @@ def test_a_fleets_server_need_not_exist_on_this_machine(tmp_path):
     ],
 )
 def test_a_fleets_campaign_is_still_checked(tmp_path, text, field):
-    (path := tmp_path / "c.yaml").write_text(text)
+    path = tmp_path / "c.yaml"
+    path.write_text(text)
     with pytest.raises(BadInput, match=f"c.yaml.*{field}"):
         load(path, fleet=True)

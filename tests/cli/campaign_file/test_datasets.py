@@ -48,7 +48,9 @@ def questions(inputs):
     return questions
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["unix", "windows"])
+@pytest.mark.parametrize(
+    ("bom", "line_end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")], ids=["lf", "bom-crlf", "cr"]
+)
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -69,8 +71,12 @@ def questions(inputs):
         ("p.txt", jsonl({"prompt": "a, b"}, {"prompt": "é"})),
     ],
 )
-def test_prompts_read_the_same_however_they_were_saved(prompts, name, content, saved):
-    assert [row.text for row in prompts(name, saved(content))] == ["a, b", "é"]
+def test_prompts_read_the_same_however_they_were_saved(prompts, name, content, bom, line_end):
+    assert [row.text for row in prompts(name, bom + content.replace("\n", line_end))] == ["a, b", "é"]
+
+
+def test_joined_files_may_each_start_with_a_byte_order_mark(prompts):
+    assert [row.text for row in prompts("p.jsonl", '\ufeff"a"\n\ufeff"b"\n')] == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +128,7 @@ def test_the_sample_is_cut_to_its_size_limit(inputs, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "said"),
+    ("name", "content", "message"),
     [
         ("p.jsonl", '"a"\n\n{"prompt": "b\n"c"', "p.jsonl, line 3: is not valid JSON"),
         ("p.jsonl", '{"prompt": "a\n{"prompt": "b"}', "line 1: is not valid JSON"),
@@ -144,16 +150,17 @@ def test_the_sample_is_cut_to_its_size_limit(inputs, monkeypatch):
         ("p.csv", "prompt,Prompt\na,b\n", "line 1: has `prompt` twice"),
         ("p.txt", "a\né".encode("cp1252"), "line 2: is not UTF-8"),
         ("p.txt", "a\nb".encode("utf-16-le"), "line 1: is not UTF-8"),
-        ("p.txt", "\n", "holds no prompts"),
+        ("p.txt", "a\nb".encode("utf-16"), "line 1: is not UTF-8"),
+        ("p.txt", "\n", "has no prompts"),
         ("p.txt", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("p.yaml", "- a\n", ".yaml files are not read"),
+        ("p.yaml", "- a\n", ".yaml files are not supported"),
     ],
     ids=lambda value: str(value)[-30:],
 )
-def test_a_bad_prompt_file_is_refused_with_its_line_and_the_remedy(prompts, name, content, said):
+def test_a_bad_prompt_file_is_refused_with_its_line_and_the_remedy(prompts, name, content, message):
     with pytest.raises(BadInput, match=r"c\.yaml:3: workload\.dataset: ") as error:
         prompts(name, content)
-    assert said in str(error.value)
+    assert message in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -176,10 +183,10 @@ def test_questions_are_all_used(questions):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "said"),
+    ("name", "content", "message"),
     [
         ("q.txt", "Q?", "line 1: expected a question with its answer"),
-        ("q.json", "[]", "holds no questions"),
+        ("q.json", "[]", "has no questions"),
         ("q.jsonl", jsonl({"question": "Q?"}), "has no answer"),
         ("q.jsonl", jsonl({"question": "Q?", "answer": "so\n####"}), "has no final answer"),
         ("q.jsonl", jsonl({"question": "Q?", "answer": "First add.\nIt is 3."}), "end it with ####"),
@@ -189,10 +196,10 @@ def test_questions_are_all_used(questions):
         ("q.csv", "question;answer\nQ?;1.234", "can be read in two ways"),
     ],
 )
-def test_a_bad_question_file_is_refused_with_its_line_and_the_remedy(questions, name, content, said):
+def test_a_bad_question_file_is_refused_with_its_line_and_the_remedy(questions, name, content, message):
     with pytest.raises(BadInput, match=r"goal\.accuracy\.dataset: ") as error:
         questions(name, content)
-    assert said in str(error.value)
+    assert message in str(error.value)
 
 
 def test_accuracy_comes_from_questions_or_a_command_but_not_both(inputs):

@@ -1,31 +1,37 @@
-"""Prompt and question files as people save them, read into the one form that every host gets."""
+"""Reads a campaign's prompt and question files into the one form that every host gets.
+
+`formats.py` turns a file into rows, and is where a new file format goes. `prompts.py` and `questions.py` interpret the
+rows, and `rows.py` lists the field names that they look for.
+"""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from arbor_cli.campaign_file.datasets import files, prompts, questions
-from arbor_cli.campaign_file.datasets.rows import BadFile, Row
+from arbor_cli.campaign_file.datasets import formats, prompts, questions
+from arbor_cli.campaign_file.datasets.rows import BadDataset, Row
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.model import Model
 from arbor_schemas.spec import Spec
 
 
-def inputs(spec: Spec) -> dict[str, bytes]:
-    """The JSON of the `Prompts` and of the `Questions` that the spec names, by absolute paths."""
-    found, accuracy = {}, spec.goal.accuracy
+def read_inputs(spec: Spec) -> dict[str, bytes]:
+    """The spec's `Prompts` and `Questions`, each as JSON. The spec's paths must be absolute."""
+    accuracy = spec.goal.accuracy
     if accuracy.dataset and accuracy.command:
-        raise Problem("goal.accuracy", "give either dataset or command, as there is one score; remove the other")
+        raise Problem("goal.accuracy", "give either dataset or command, since there is only one score")
+    inputs = {}
     if spec.workload.dataset:
-        found["prompts"] = _read(Path(spec.workload.dataset), prompts.collect, "workload.dataset")
+        inputs["prompts"] = _read(Path(spec.workload.dataset), prompts.from_rows, "workload.dataset")
     if accuracy.dataset:
-        found["questions"] = _read(Path(accuracy.dataset), questions.collect, "goal.accuracy.dataset")
-    return found
+        inputs["questions"] = _read(Path(accuracy.dataset), questions.from_rows, "goal.accuracy.dataset")
+    return inputs
 
 
-def _read(path: Path, collect: Callable[[Iterable[Row]], Model], field: str) -> bytes:
+def _read(path: Path, from_rows: Callable[[Iterable[Row]], Model], field: str) -> bytes:
     try:
-        return collect(files.rows(path)).model_dump_json().encode()
+        return from_rows(formats.read_rows(path)).model_dump_json().encode()
     except OSError as error:
         raise Problem(field, f"{path}: cannot be read ({error.strerror}); check its permissions") from None
-    except BadFile as error:
-        raise Problem(field, f"{path}, {error.where}: {error}" if error.where else f"{path}: {error}") from None
+    except BadDataset as error:
+        location = f"{path}, {error.location}" if error.location else path
+        raise Problem(field, f"{location}: {error}") from None

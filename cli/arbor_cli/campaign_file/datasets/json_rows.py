@@ -1,4 +1,4 @@
-"""The rows of JSON Lines or of one JSON document. People save each under the other's name."""
+"""The rows of JSON Lines or of one JSON document. People save each under the other's suffix, so both are accepted."""
 
 import json
 import re
@@ -6,67 +6,95 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from arbor_cli.campaign_file.datasets.rows import KNOWN, BadFile, Row, named
+from arbor_cli.campaign_file.datasets.rows import KNOWN_FIELDS, BadDataset, Row, normalize_fields
 
-_DECODER = json.JSONDecoder(object_pairs_hook=named)
-_VALUE = re.compile(r"\S")
-
-
-def rows(lines: Iterator[str], wrapped: bool) -> Iterator[Row]:
-    """`wrapped` says whether a lone object may be a holder of the rows."""
-    values = _values(lines)
-    head = list(islice(values, 2))
-    if len(head) != 1:
-        return chain(head, values)
-    items = _held(head[0].value) if wrapped else head[0].value
-    if not isinstance(items, list) or _is_chat(items):
-        return iter(head)
-    return (Row(f"row {number}", item) for number, item in enumerate(items, 1))
+_DECODER = json.JSONDecoder(object_pairs_hook=normalize_fields)
+_NON_SPACE = re.compile(r"\S")
+# `{"`, `[{"`, `["` or a lone bracket, but not a prompt such as `[INST] Hello`.
+_JSON_START = re.compile(r"""\s*(?:\[\s*)?(?:\{\s*["']|[{\[]\s*\Z)|\s*\[\s*\"""")
 
 
-def _held(value: Any) -> Any:
-    """The list in an object that has just one, and is not itself a row."""
-    if not isinstance(value, dict):
-        return value
-    lists = [key for key, item in value.items() if isinstance(item, list)]
-    return value[lists[0]] if len(lists) == 1 and KNOWN.isdisjoint(value.keys() - lists) else value
+def looks_like_json(line: str) -> bool:
+    return _JSON_START.match(line) is not None
+
+
+def read_json(lines: Iterator[str]) -> Iterator[Row]:
+    """A single object may be a wrapper around the rows, as in `{"data": [...]}`."""
+    return _read(lines, unwrap=True)
+
+
+def read_json_lines(lines: Iterator[str]) -> Iterator[Row]:
+    """A single object is a row."""
+    return _read(lines, unwrap=False)
+
+
+def _read(lines: Iterator[str], unwrap: bool) -> Iterator[Row]:
+    values = _top_level_values(lines)
+    first_two = list(islice(values, 2))
+    if len(first_two) != 1:
+        return chain(first_two, values)
+    document = first_two[0].value
+    if unwrap:
+        document = _unwrap(document)
+    if not isinstance(document, list) or _is_chat(document):
+        return iter(first_two)
+    return (Row(f"row {number}", item) for number, item in enumerate(document, 1))
+
+
+def _unwrap(document: Any) -> Any:
+    """If `document` is an object with exactly one list, and is not itself a row, that list."""
+    if not isinstance(document, dict):
+        return document
+    list_keys = [key for key, value in document.items() if isinstance(value, list)]
+    has_row_fields = not KNOWN_FIELDS.isdisjoint(document.keys() - list_keys)
+    if len(list_keys) != 1 or has_row_fields:
+        return document
+    return document[list_keys[0]]
 
 
 def _is_chat(items: list[Any]) -> bool:
-    keys = items[0].keys() if items and isinstance(items[0], dict) else set()
+    if not items or not isinstance(items[0], dict):
+        return False
+    keys = set(items[0])
     return keys >= {"role", "content"} or keys >= {"from", "value"}
 
 
-def _values(lines: Iterator[str]) -> Iterator[Row]:
-    """A line at a time, so that JSON Lines of any size fit in memory."""
-    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    for index, (number, line) in enumerate(filled):
-        if index == 0 and _continues(line):
-            line += "".join(lines)
-        yield from _decoded(line.rstrip(), number)
+def _top_level_values(lines: Iterator[str]) -> Iterator[Row]:
+    """Reads a line at a time where it can, so that JSON Lines of any size fit in memory."""
+    is_first = True
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        text = line
+        if is_first and _is_incomplete(line):
+            text += "".join(lines)
+        is_first = False
+        yield from _parse_values(text.rstrip(), number)
 
 
-def _continues(line: str) -> bool:
+def _is_incomplete(line: str) -> bool:
     return not line.rstrip().endswith(("}", "]", '"')) or line.count("[") > line.count("]")
 
 
-def _decoded(text: str, line: int) -> Iterator[Row]:
+def _parse_values(text: str, line: int) -> Iterator[Row]:
+    """Each JSON value in `text`, which starts at `line` of the file."""
     start = end = 0
-    while found := _VALUE.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+    while next_value := _NON_SPACE.search(text, end):
+        line += text.count("\n", start, next_value.start())
+        start = next_value.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise _syntax(error, line + text.count("\n", start, error.pos)) from None
+            raise _syntax_error(error, line + text.count("\n", start, error.pos)) from None
         except RecursionError:
-            raise BadFile("is nested too deeply; give flat rows", f"line {line}") from None
+            raise BadDataset("is nested too deeply; give flat rows", f"line {line}") from None
         except ValueError as error:
-            raise BadFile(f"a row that starts here or below {error}", f"line {line}") from None
+            raise BadDataset(f"a row that starts here or below {error}", f"line {line}") from None
         yield Row(f"line {line}", value)
 
 
-def _syntax(error: json.JSONDecodeError, line: int) -> BadFile:
-    return BadFile(
+def _syntax_error(error: json.JSONDecodeError, line: int) -> BadDataset:
+    return BadDataset(
         f"is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno}); "
         "check the double quotes, commas and brackets up to there, and remove any comments",
         f"line {line}",

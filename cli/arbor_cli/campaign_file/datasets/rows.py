@@ -1,63 +1,71 @@
-"""What every format is read into, and the names that its fields go by."""
+"""The rows that every format is read into, and the names of the fields that Arbor reads from them."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-# Where a row has several, the first wins.
-PROMPT = ("prompt", "instruction", "question", "query", "problem", "input", "text")
-QUESTION = ("question", "problem", "prompt", "instruction", "query", "input", "text")
-ANSWER = ("answer", "final_answer", "expected_answer", "target", "expected", "solution", "output")
-SYSTEM = ("system", "system_prompt")
-CONTEXT = ("input", "context")
-KNOWN = {*PROMPT, *ANSWER, *SYSTEM, *CONTEXT, "messages", "conversations", "body"}
+from arbor_cli.campaign_file.surrogates import repair_surrogates
+
+# Where a row has several fields of one list, the first in the list is used.
+PROMPT_FIELDS = ("prompt", "instruction", "question", "query", "problem", "input", "text")
+QUESTION_FIELDS = ("question", "problem", "prompt", "instruction", "query", "input", "text")
+ANSWER_FIELDS = ("answer", "final_answer", "expected_answer", "target", "expected", "solution", "output")
+SYSTEM_FIELDS = ("system", "system_prompt")
+CONTEXT_FIELDS = ("input", "context")
+KNOWN_FIELDS = {*PROMPT_FIELDS, *ANSWER_FIELDS, *SYSTEM_FIELDS, *CONTEXT_FIELDS, "messages", "conversations", "body"}
 
 
-class BadFile(Exception):
-    def __init__(self, remedy: str, where: str = "") -> None:
-        super().__init__(remedy)
-        self.where = where
+class BadDataset(Exception):
+    def __init__(self, message: str, location: str = "") -> None:
+        super().__init__(message)
+        self.location = location
 
 
 @dataclass(frozen=True)
 class Row:
-    where: str  # such as `line 3`
-    value: Any
+    location: str  # such as `line 3`
+    value: Any  # a dict from `normalize_fields`, a string, or a list of chat messages
     decimal_comma: bool = False  # whether its file may come from a spreadsheet that writes 1.5 as 1,5
 
 
-def name(key: str) -> str:
-    return re.sub(r"[\s-]+", "_", key.strip().lower())
+def normalize_name(name: str) -> str:
+    """`Final Answer` becomes `final_answer`."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def named(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Fields under their plain names. One that is read may be given only once."""
+def normalize_fields(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The fields by their normalized names. A field that Arbor reads may be given only once."""
     fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if (key := name(key)) in fields and key in KNOWN:
-            raise ValueError(f"has `{key}` twice; keep one")
-        fields[key] = value
+    for written_name, value in pairs:
+        name = normalize_name(written_name)
+        if name in fields and name in KNOWN_FIELDS:
+            raise ValueError(f"has `{name}` twice; keep one")
+        fields[name] = value
     return fields
 
 
-def first(fields: dict[str, Any], names: Iterable[str]) -> str | None:
-    """Exports fill the fields that a row lacks with null."""
-    return next((key for key in names if fields.get(key) is not None), None)
+def first_present(fields: dict[str, Any], names: Iterable[str]) -> str | None:
+    """The first of `names` whose field is not null. Dataset tools write null for a field that a row lacks."""
+    return next((name for name in names if fields.get(name) is not None), None)
 
 
-def text(value: object, what: str) -> str:
+def require_text(value: object, description: str) -> str:
     if not isinstance(value, str):
-        raise ValueError(f"{what} is not text; give one string, in quotes")
-    # Scraped chats hold halves of emoji, which UTF-8 cannot carry.
-    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        raise ValueError(f"{description} is not text; give one string, in quotes")
+    return repair_surrogates(value)  # scraped chats contain halves of emoji
 
 
-def request(fields: dict[str, Any], names: tuple[str, ...]) -> str:
-    """The text under the first of `names`, followed by the passage that it is about."""
-    if not (key := first(fields, names)):
+def request_text(fields: dict[str, Any], names: tuple[str, ...]) -> str:
+    """The text of the first of `names` that the row has, followed by any context fields."""
+    name = first_present(fields, names)
+    if name is None:
         raise ValueError(f"has no {names[0]}; put it under one of {', '.join(names)}")
-    if not (lead := text(fields[key], f"`{key}`")).strip():
-        raise ValueError(f"`{key}` is empty; fill it in, or remove the row")
-    passages = [other for other in CONTEXT if key not in (other, "prompt") and fields.get(other)]
-    return "\n\n".join([lead, *(text(fields[other], f"`{other}`") for other in passages)])
+    text = require_text(fields[name], f"`{name}`")
+    if not text.strip():
+        raise ValueError(f"`{name}` is empty; fill it in, or remove the row")
+    if name == "prompt":  # a prompt is complete as it stands
+        return text
+    context_names = [other for other in CONTEXT_FIELDS if other != name and fields.get(other)]
+    context = [require_text(fields[other], f"`{other}`") for other in context_names]
+    return "\n\n".join([text, *context])
