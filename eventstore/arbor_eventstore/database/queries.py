@@ -1,4 +1,4 @@
-"""The views, over the cache's parts. They live in memory: a process that writes a DuckDB file locks out every other."""
+"""Answers SQL from the cache's parts. The views are in memory, since a DuckDB file that is being written is locked."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +9,7 @@ import duckdb
 
 from arbor_eventstore.database import cache, parts, schema
 from arbor_eventstore.database.parts import Part
-from arbor_eventstore.database.schema import VIEWS, quoted
+from arbor_eventstore.database.schema import VIEWS, sql_string
 
 
 class BadQuery(Exception):
@@ -22,65 +22,83 @@ class Answer(NamedTuple):
 
 
 class Database:
-    def __init__(self, folder: Path, held: Sequence[Part], running: Callable[[str], bool]) -> None:
-        """The log cannot tell which campaigns are `running`."""
-        self._folder, self._duck = folder, schema.connect()
-        parts.attach(self._duck, folder, held)
-        selections = {view: parts.union(view, held) for view in VIEWS}
-        selections["campaigns"] = self._campaigns(selections["campaigns"], running)
-        views = (f"CREATE VIEW {view} AS {sql}; {schema.comments(view, 'VIEW')}" for view, sql in selections.items())
-        self._duck.execute(f"BEGIN; {''.join(views)} COMMIT")
+    def __init__(self, folder: Path, cached_parts: Sequence[Part], is_running: Callable[[str], bool]) -> None:
+        """`is_running` is asked about each unfinished campaign, since the log cannot tell."""
+        self._folder = folder
+        self._db = schema.connect()
+        parts.attach(self._db, folder, cached_parts)
+        statements = []
+        for view in VIEWS:
+            select = parts.select_sql(view, cached_parts)
+            if view == "campaigns":
+                select = self._with_running_status(select, is_running)
+            statements.append(f"CREATE VIEW {view} AS {select}; {schema.comments_sql(view, 'VIEW')}")
+        self._db.execute(f"BEGIN; {''.join(statements)} COMMIT")
 
-    def _campaigns(self, stored: str, running: Callable[[str], bool]) -> str:
-        unfinished = self._duck.execute(f"SELECT campaign FROM ({stored}) WHERE status = 'interrupted'").fetchall()
-        status = f"if({schema.among([name for (name,) in unfinished if running(name)])}, 'running', status)"
-        return f"SELECT * REPLACE ({status} AS status) FROM ({stored}) ORDER BY started"
+    def _with_running_status(self, select: str, is_running: Callable[[str], bool]) -> str:
+        unfinished = self._db.execute(f"SELECT campaign FROM ({select}) WHERE status = 'interrupted'").fetchall()
+        running = [campaign for (campaign,) in unfinished if is_running(campaign)]
+        status = f"if({schema.campaign_in_sql(running)}, 'running', status)"
+        return f"SELECT * REPLACE ({status} AS status) FROM ({select}) ORDER BY started"
 
     def query(self, sql: str) -> Answer:
         """The last statement's rows, with JSON columns decoded."""
         try:
-            if not self._duck.extract_statements(sql.encode().decode()):  # arguments need not be UTF-8
+            sql.encode()  # raises for a command-line argument that is not UTF-8
+            if not self._db.extract_statements(sql):
                 raise BadQuery("the query is empty")
-            found = self._duck.execute(sql).fetchall()
+            records = self._db.execute(sql).fetchall()
         except (duckdb.Error, UnicodeError) as error:
-            self._check_damage(error)
+            self._raise_if_damaged(error)
             raise BadQuery(str(error)) from None
-        columns = _distinct(column[0] for column in self._duck.description)
-        types = [str(column[1]) for column in self._duck.description]
-        return Answer(columns, [dict(zip(columns, map(_decoded, row, types), strict=True)) for row in found])
+        columns = _unique_names(column[0] for column in self._db.description)
+        types = [str(column[1]) for column in self._db.description]
+        rows = []
+        for record in records:
+            values = map(_decode_json, record, types)
+            rows.append(dict(zip(columns, values, strict=True)))
+        return Answer(columns, rows)
 
     def save(self, path: Path) -> None:
-        """Every view: as the tables of a new `.duckdb` file, or else as Parquet files in a new folder."""
+        """Saves every view: as the tables of a new `.duckdb` file, or else as Parquet files in a new folder."""
         try:
-            self._save_tables(path) if path.suffix == ".duckdb" else self._save_parquet(path)
+            if path.suffix == ".duckdb":
+                self._save_tables(path)
+            else:
+                self._save_parquet(path)
         except duckdb.Error as error:
-            self._check_damage(error)
+            self._raise_if_damaged(error)
             raise OSError(str(error)) from None
 
-    def _check_damage(self, error: Exception) -> None:
+    def _raise_if_damaged(self, error: Exception) -> None:
         if "Corrupt database file" in str(error):
-            raise cache.damaged(self._folder, error) from None
+            raise cache.discard_damaged(self._folder, error) from None
 
     def _save_tables(self, file: Path) -> None:
-        self._duck.execute(f"ATTACH {quoted(file)} AS snapshot; USE snapshot")
+        self._db.execute(f"ATTACH {sql_string(file)} AS snapshot; USE snapshot")
         for view in VIEWS:
-            self._duck.execute(f"CREATE TABLE {view} AS FROM memory.{view}; {schema.comments(view, 'TABLE')}")
-        self._duck.execute("CHECKPOINT snapshot; USE memory; DETACH snapshot")
+            self._db.execute(f"CREATE TABLE {view} AS FROM memory.{view}; {schema.comments_sql(view, 'TABLE')}")
+        self._db.execute("CHECKPOINT snapshot; USE memory; DETACH snapshot")
 
     def _save_parquet(self, folder: Path) -> None:
         folder.mkdir()
         for view in VIEWS:
-            self._duck.execute(f"COPY {view} TO {quoted(folder / f'{view}.parquet')} (COMPRESSION zstd)")
+            file = folder / f"{view}.parquet"
+            self._db.execute(f"COPY {view} TO {sql_string(file)} (COMPRESSION zstd)")
 
 
-def _decoded(value: Any, kind: str) -> Any:
-    return json.loads(value) if kind == "JSON" and value is not None else value
+def _decode_json(value: Any, sql_type: str) -> Any:
+    return json.loads(value) if sql_type == "JSON" and value is not None else value
 
 
-def _distinct(names: Iterable[str]) -> list[str]:
-    """A join repeats names, and an object would keep only the last of each."""
-    distinct: list[str] = []
+def _unique_names(names: Iterable[str]) -> list[str]:
+    """Turns `a, a, a` into `a, a_1, a_2`. A join repeats names, and a JSON object would keep only the last of each."""
+    unique: list[str] = []
     for name in names:
-        spellings = (name, *(f"{name}_{number}" for number in range(1, len(distinct) + 1)))
-        distinct.append(next(spelling for spelling in spellings if spelling not in distinct))
-    return distinct
+        candidate = name
+        number = 0
+        while candidate in unique:
+            number += 1
+            candidate = f"{name}_{number}"
+        unique.append(candidate)
+    return unique

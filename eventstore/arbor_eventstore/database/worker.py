@@ -5,45 +5,50 @@ import gc
 import os
 import pickle
 import sys
+from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from pathlib import Path
 
 from arbor_eventstore.database.replay import Replays
+from arbor_eventstore.processes import PYTHON
 from arbor_schemas.protocol.signing import Entry
 
-_BATCH = 200  # entries
+_BATCH_SIZE = 200  # entries
 
 
 class Worker:
-    """The near end. It sends pickles: the empty `Replays`, batches of entries, and None."""
+    """The parent's handle on the process. It sends pickles: an empty `Replays`, then batches of entries, then None."""
 
-    def __init__(self, file: Path, process: asyncio.subprocess.Process) -> None:
-        self.file, self._process = file, process
+    def __init__(self, file: Path, process: Process) -> None:
+        self.file = file
         self.campaigns: list[str] = []
-        self.load = 0
+        self.load = 0  # entries given to it
+        self._process = process
         self._batch: list[tuple[int, str, bytes, str, float]] = []
 
     @classmethod
     async def start(cls, file: Path, replays: Replays) -> "Worker":
-        pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", __name__, file)
-        worker = cls(file, await asyncio.create_subprocess_exec(*command, stdin=pipe, stderr=pipe, process_group=0))
+        process = await asyncio.create_subprocess_exec(
+            *PYTHON, __name__, file, stdin=PIPE, stderr=PIPE, process_group=0
+        )
+        worker = cls(file, process)
         worker._send(replays)
         return worker
 
     def add(self, sequence: int, entry: Entry) -> None:
         self.load += 1
         self._batch.append((sequence, entry.subject, entry.data, entry.signature, entry.time))
-        if len(self._batch) == _BATCH:
+        if len(self._batch) == _BATCH_SIZE:
             self._send(self._batch)
             self._batch = []
 
     async def finish(self) -> None:
+        """Waits until the process has written its part."""
         self._send(self._batch)
-        _, said = await self._process.communicate(pickle.dumps(None))
-        if code := self._process.returncode:
-            raise ChildProcessError(
-                f"could not write {self.file} (exit {code}): {said.decode(errors='replace')[-300:]}"
-            )
+        _, stderr = await self._process.communicate(pickle.dumps(None))
+        if self._process.returncode:
+            details = stderr.decode(errors="replace")[-300:]
+            raise ChildProcessError(f"could not write {self.file} (exit {self._process.returncode}): {details}")
 
     async def stop(self) -> None:
         with suppress(ProcessLookupError):
@@ -56,15 +61,18 @@ class Worker:
             self._process.stdin.write(pickle.dumps(value))
 
 
-def _work(file: Path) -> None:
-    gc.disable()  # the fold makes no cycles
+def _main(file: Path) -> None:
+    gc.disable()  # the fold makes no reference cycles
     replays: Replays = pickle.load(sys.stdin.buffer)
-    while (batch := pickle.load(sys.stdin.buffer)) is not None:
+    while True:
+        batch = pickle.load(sys.stdin.buffer)
+        if batch is None:
+            break
         for sequence, *fields in batch:
             replays.add(sequence, Entry(*fields))
     replays.write(file)
-    os._exit(0)  # rather than free it all, object by object
+    os._exit(0)  # a normal exit would spend time freeing every object
 
 
 if __name__ == "__main__":
-    _work(Path(sys.argv[1]))
+    _main(Path(sys.argv[1]))

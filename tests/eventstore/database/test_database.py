@@ -10,6 +10,7 @@ from arbor_eventstore.database.cache import Cache
 from arbor_eventstore.database.queries import BadQuery, Database
 from arbor_eventstore.database.replay import Replays
 from arbor_eventstore.database.schema import VIEWS
+from arbor_eventstore.database.views import ROW_FUNCTIONS
 from arbor_schemas import events as e
 from arbor_schemas.analysis import metrics
 from arbor_schemas.members import public_key
@@ -28,34 +29,36 @@ def profile(settings):
     return {"gemm": 0.7, "attention": 0.3} if settings["--batch"] == "8" else {"gemm": 0.4, "attention": 0.6}
 
 
-def called(campaign, call, tokens, error=""):
-    made = e.ModelCalled(call=call, purpose="ideas", model="m", transcript="0", input_tokens=tokens, error=error)
-    campaign.must("orchestrator", e.TokensReserved(call=call, tokens=100), made)
+def record_model_call(campaign, call, tokens, error=""):
+    event = e.ModelCalled(call=call, purpose="ideas", model="m", transcript="0", input_tokens=tokens, error=error)
+    campaign.must("orchestrator", e.TokensReserved(call=call, tokens=100), event)
 
 
-class Later(Campaign):
+class LaterCampaign(Campaign):
     def store(self, message):
         self.now = max(self.now, 1.9e9)
         return super().store(message)
 
 
-def simulated(name, seed):
-    campaign = (Later if seed else Campaign)(replace(everyday(), profile=profile), seed=seed, name=name)
-    called(campaign, "a", 30)
-    called(campaign, "b", 12, "overloaded")
+def simulate(name, seed):
+    campaign_class = LaterCampaign if seed else Campaign
+    campaign = campaign_class(replace(everyday(), profile=profile), seed=seed, name=name)
+    record_model_call(campaign, "a", 30)
+    record_model_call(campaign, "b", 12, "overloaded")
     forged = e.ModelCalled(call="c", purpose="ideas", model="m", transcript="0", input_tokens=999)
     assert campaign.say("orchestrator", forged)
     campaign.run().store((f"arbor.log.{name}.critic.Junk", b"\xff'); DROP TABLE nodes; --", ""))
     return campaign
 
 
-def opened(folder, *campaigns, root_key=ROOT_KEY, revoked=None, running=()):
+def open_database(folder, *campaigns, root_key=ROOT_KEY, revoked=None, running=()):
     cache = Cache(folder)
     for campaign in campaigns:
         replays = Replays(root_key, revoked or {})
         for sequence, entry in enumerate(campaign.entries, 1):
             replays.add(sequence, entry)
-        replays.write(file := cache.new_file())
+        file = cache.new_file()
+        replays.write(file)
         cache.advance(1, "", {file: [campaign.state.id]})
     return Database(folder, cache.parts, lambda name: name in running)
 
@@ -66,69 +69,84 @@ def values(database, query):
 
 @pytest.fixture(scope="module")
 def campaigns():
-    return simulated("one", 0), simulated("two", 1)
+    return simulate("one", 0), simulate("two", 1)
 
 
 @pytest.fixture(scope="module")
 def database(campaigns, tmp_path_factory):
-    return opened(tmp_path_factory.mktemp("cache"), *campaigns)
+    return open_database(tmp_path_factory.mktemp("cache"), *campaigns)
 
 
-def measured(states):
+def measured_trials(states):
     return [trial for state in states for trial in state.trials if trial.measurement]
 
 
-def paid_off(rows, states):
+def check_paid_off(rows, states):
     expected = [(round(s.result.gain.ratio, 2), s.launches, s.launches) for s in states]  # a launch takes a minute
     assert sorted((gain, launches, minutes) for _, gain, _, launches, minutes in rows) == sorted(expected)
 
 
-def kept(rows, states):
+def check_kept(rows, states):
     assert [settings for settings, *_ in rows] == [states[-1].nodes[node].settings for node in states[-1].keeps]
     assert rows and all(gain > 1 and voter == "critic" for _, gain, voter in rows)
 
 
-def given_up(rows, states):
+def check_given_up(rows, states):
     assert {campaign for campaign, *_ in rows} == {"one", "two"}
     assert all("--precision low" in title and ratio > 1.5 and kl == 0.2 for _, title, ratio, kl in rows)
 
 
-def failures(rows, states):
-    assert rows == [("profiler", [], "out_of_memory", sum(bool(t.measurement.failure) for t in measured(states)))]
+def check_failures(rows, states):
+    assert rows == [
+        ("profiler", [], "out_of_memory", sum(bool(t.measurement.failure) for t in measured_trials(states)))
+    ]
 
 
-def time_spent(rows, states):
-    assert sorted(rows) == sorted((p, n, n) for p, n in Counter(t.order.purpose for t in measured(states)).items())
+def check_time_spent(rows, states):
+    assert sorted(rows) == sorted(
+        (p, n, n) for p, n in Counter(t.order.purpose for t in measured_trials(states)).items()
+    )
 
 
-def slowest(rows, states):
+def check_slowest(rows, states):
     assert [row[:3] for row in rows] == [(name, side, 4) for name in ("one", "two") for side in ("before", "after")]
     before, after = rows[:2]
     assert before[3] / after[3] == pytest.approx(1.4 * 1.2, rel=0.1) == before[4] / after[4]
 
 
-def bottleneck(rows, states):
+def check_bottleneck(rows, states):
     own = [row[1:] for row in rows if row[0] == "one"]
     assert (own[0], own[-1][1:]) == ((0, "gemm", 0.7), ("attention", 0.6))
 
 
-def forbidden(rows, states):
+def check_forbidden(rows, states):
     binding = [(s.id, motion.event) for s in states for motion in s.motions if motion.status == "accepted"]
     assert rows == sorted((name, describe_region(motion.region), motion.reason) for name, motion in binding)
     assert ("one", "--precision = low") in [row[:2] for row in rows]
 
 
-def tokens(rows, states):
+def check_tokens(rows, states):
     assert rows == [("orchestrator", "ideas", 4, 84, 2)]
 
 
-def helpful(rows, states):
+def check_helpful(rows, states):
     assert rows[0] == ("custom", "--batch 32", 2, pytest.approx(1.3, abs=0.21))
     gains = Counter(f"{x.key} {x.value}" for state in states for x in state.lessons if x.kind == "gain")
     assert {title: count for _, title, count, _ in rows} == gains
 
 
-CHECKS = paid_off, kept, given_up, failures, time_spent, slowest, bottleneck, forbidden, tokens, helpful
+CHECKS = [
+    check_paid_off,
+    check_kept,
+    check_given_up,
+    check_failures,
+    check_time_spent,
+    check_slowest,
+    check_bottleneck,
+    check_forbidden,
+    check_tokens,
+    check_helpful,
+]  # in the order of the questions
 
 
 @pytest.mark.parametrize(("question", "check"), list(zip(QUESTIONS, CHECKS, strict=True)))
@@ -144,7 +162,11 @@ def test_the_docs_describe_each_column_as_the_database_does(database):
         for column in re.findall(r"\| `(\w+)` \| \S+ \| (.*) \|", section)
     ]
     assert sorted(columns) == sorted(documented)
-    assert values(database, "SELECT count(comment) FROM duckdb_views() WHERE NOT internal") == [(12,)]
+    assert values(database, "SELECT count(comment) FROM duckdb_views() WHERE NOT internal") == [(len(VIEWS),)]
+
+
+def test_every_declared_view_has_a_row_function():
+    assert {"events", *ROW_FUNCTIONS} == set(VIEWS)
 
 
 def test_the_nodes_view_is_the_folded_tree(campaigns, database):
@@ -160,13 +182,13 @@ def test_effects_and_lessons_have_the_results_figures(campaigns, database):
     assert expected < set(values(database, query.format("lessons")))
 
 
-def test_a_campaign_tells_its_untried_values_and_its_lighter_load(tmp_path):
+def test_a_campaign_lists_its_untried_values_and_its_lighter_load(tmp_path):
     for name, campaign in ("cramped", cramped()), ("slow", slow()):
-        told = summary(campaign.state, None)
+        expected = summary(campaign.state, None)
         folder = tmp_path / name
         folder.mkdir()
-        rows = values(opened(folder, campaign), "SELECT untried, lighter_load FROM campaigns")
-        assert rows == [(told["untried"], told["lighter_load"])] != [({}, None)]
+        rows = values(open_database(folder, campaign), "SELECT untried, lighter_load FROM campaigns")
+        assert rows == [(expected["untried"], expected["lighter_load"])] != [({}, None)]
 
 
 def test_every_message_is_an_event_and_a_void_one_has_its_reason(campaigns, database):
@@ -189,7 +211,7 @@ def test_a_trial_has_its_profiler_and_devices_and_an_absurd_number_spoils_nothin
     campaign.must("orchestrator", e.TrialOrdered(trial=0, node=0, purpose="calibrate", seed=10**50, seconds=9))
     campaign.must("profiler", e.WorkClaimed(work="trial/0", devices=("gpu-1",)))
     query = "SELECT profiler, devices, seed, t.seconds, status FROM trials t, campaigns"
-    assert values(opened(tmp_path, campaign, running=["sim"]), query) == [
+    assert values(open_database(tmp_path, campaign, running=["sim"]), query) == [
         ("profiler", ["gpu-1"], None, None, "running")
     ]
 
@@ -197,11 +219,14 @@ def test_a_trial_has_its_profiler_and_devices_and_an_absurd_number_spoils_nothin
 def test_both_sides_of_a_refusal_and_of_a_motion_are_votes(tmp_path):
     campaign = Campaign(everyday())
     node = script.grow(campaign, {"--batch": "16"})
-    campaign.must("orchestrator", proposal := script.compare(campaign, node))
+    proposal = script.compare(campaign, node)
+    campaign.must("orchestrator", proposal)
     campaign.must("critic", e.ProposalRefused(proposal=0, evidence=proposal.trials[:1], reason="hot", retest=True))
     campaign.must("critic", script.motion(campaign, 0, {"--batch": "16"}))
     campaign.must("orchestrator", e.MotionDisputed(motion=0, reason="luck"))
-    assert values(opened(tmp_path, campaign), "SELECT vote, subject, node, reason FROM votes ORDER BY position") == [
+    assert values(
+        open_database(tmp_path, campaign), "SELECT vote, subject, node, reason FROM votes ORDER BY position"
+    ) == [
         ("propose", "keep", node, None),
         ("retest", "keep", node, "hot"),
         ("raise", "motion", None, "x"),
@@ -209,11 +234,11 @@ def test_both_sides_of_a_refusal_and_of_a_motion_are_votes(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("stranger", ["root_key", "revoked"])
-def test_a_campaign_that_is_not_ours_feeds_no_view_but_events(campaigns, tmp_path, stranger):
+@pytest.mark.parametrize("cause", ["root_key", "revoked"])
+def test_a_campaign_of_another_deployment_feeds_no_view_but_events(campaigns, tmp_path, cause):
     operator = campaigns[0].ledger.members["operator"].key
-    how = {"root_key": public_key("22" * 32)} if stranger == "root_key" else {"revoked": {operator: 0}}
-    database = opened(tmp_path, campaigns[0], **how)
+    options = {"root_key": public_key("22" * 32)} if cause == "root_key" else {"revoked": {operator: 0}}
+    database = open_database(tmp_path, campaigns[0], **options)
     assert [view for view in VIEWS if values(database, f"FROM {view} LIMIT 1")] == ["events"]
     assert values(database, "FROM events WHERE NOT void") == []
 
@@ -222,14 +247,15 @@ def test_parts_are_merged_and_a_campaign_that_grew_is_counted_once(tmp_path):
     small = [Campaign(everyday(), name=f"c{number}") for number in range(10)]
     grown = Campaign(everyday(), name="c0")
     script.grow(grown, {"--batch": "16"})
-    database = opened(tmp_path, *small, grown)
+    database = open_database(tmp_path, *small, grown)
     assert values(database, "SELECT count(*), count(DISTINCT campaign) FROM nodes") == [(11, 10)]
     assert len(list(tmp_path.glob("*.duckdb"))) <= 8
 
 
 @pytest.mark.parametrize("name", ["it's.duckdb", "folder"])
 def test_a_snapshot_holds_every_view_with_its_types(database, tmp_path, name):
-    database.save(path := tmp_path / name)
+    path = tmp_path / name
+    database.save(path)
     with duckdb.connect(path if path.is_file() else ":memory:") as duck:
         for view in VIEWS:
             saved = duck.table(view) if path.is_file() else duck.read_parquet(str(path / f"{view}.parquet"))
