@@ -1,4 +1,4 @@
-"""Ideas for the search, and the record of why one was chosen."""
+"""The actions that the search can try, and the scores by which it chooses among them."""
 
 from typing import Literal
 
@@ -12,21 +12,21 @@ Domain = Literal["framework", "kernel", "compiler", "communication", "dispatch"]
 
 
 class Action(Model):
-    """Give one setting one value. The figures are priors: outcomes soon outweigh them."""
+    """An idea to try: give one setting one value. Its figures are priors, which measurements soon outweigh."""
 
     key: str
     value: Value
-    needs: Settings = Field(default_factory=dict)  # prerequisites, set with it
+    needs: Settings = Field(default_factory=dict)  # other settings that this one requires
     category: str
     domain: Domain = "framework"
     why: str = ""
-    speedup: float = Field(default=0, gt=-1)  # expected, as a fraction: of its target, else of the whole
+    speedup: float = Field(default=0, gt=-1)  # expected fraction of the target's time, or of all time without one
     target: Category | Phase | None = None  # the part of the profile that it speeds up
-    opens_at: float = Field(default=0, ge=0, le=1)  # the share of the target from which it is worth a launch
+    opens_at: float = Field(default=0, ge=0, le=1)  # worth a launch once the target takes this share of the time
     accuracy_risk: float = Field(default=0.03, gt=0, lt=1)
     crash_risk: float = Field(default=0.03, gt=0, lt=1)
     prepare_seconds: float = Field(default=0, ge=0)
-    sign: str = ""  # text that the server logs when this is at work
+    sign: str = ""  # text that the server logs when the setting has taken effect
 
     @property
     def settings(self) -> Settings:
@@ -38,7 +38,7 @@ class Action(Model):
 
 
 class Score(Model):
-    """The terms of h(a) for one action."""
+    """The terms of the paper's heuristic h(a), its equation 1, for one action."""
 
     action: str
     gain: float  # g
@@ -50,6 +50,7 @@ class Score(Model):
 
     @property
     def promise(self) -> float:
+        """The exploitation term: the expected gain for its cost, discounted by the risks."""
         return self.gain / self.cost * (1 - self.accuracy_risk) * (1 - self.crash_risk) * self.gap
 
     @property
@@ -58,6 +59,8 @@ class Score(Model):
 
 
 class Assignment(Model):
+    """A goal that a specialist of this domain could be given as a task."""
+
     domain: Domain
     goal: str
 
@@ -67,8 +70,8 @@ class Brief(Model):
 
     domain: Domain = "framework"
     actions: tuple[Action, ...] = ()  # several are screened in one launch
-    undo: tuple[str, ...] = ()  # settings to return to the user's own
-    lessons: tuple[str, ...] = ()  # of similar campaigns, on these actions
+    undo: tuple[str, ...] = ()  # settings to reset to the user's own values
+    lessons: tuple[str, ...] = ()  # what similar campaigns learned about these actions
 
     def applied_to(self, settings: Settings) -> Settings:
         wanted = {key: value for key, value in settings.items() if key not in self.undo}

@@ -1,4 +1,4 @@
-"""The commands that build a configuration. The result hands back the very ones that were run."""
+"""The commands that build a configuration. The user is handed the same commands that the trials ran."""
 
 from itertools import pairwise
 
@@ -6,33 +6,55 @@ from arbor_schemas.measurements import Command
 from arbor_schemas.settings import BUILD, Settings
 from arbor_schemas.spec import Serve
 
-OPTIONS, SOURCE = "{options}", "{source}"
+OPTIONS = "{options}"
+SOURCE = "{source}"
 
 
 def folder(serve: Serve) -> str | None:
-    """That of `cmake --build FOLDER`."""
-    cmake = (words for words in serve.build if words[0].rpartition("/")[2] == "cmake")
-    return next((name for words in cmake for flag, name in pairwise(words) if flag == "--build"), None)
+    """The FOLDER of `cmake --build FOLDER`, if the build has such a step."""
+    for words in serve.build:
+        program = words[0].rpartition("/")[2]
+        for flag, value in pairwise(words):
+            if program == "cmake" and flag == "--build":
+                return value
+    return None
 
 
 def takes_options(serve: Serve) -> bool:
-    return folder(serve) is not None or any(OPTIONS in words for words in serve.build)
+    """Whether build options can be passed to this build."""
+    return folder(serve) is not None or _has_options_placeholder(serve)
 
 
 def commands(serve: Serve, settings: Settings) -> list[list[str]]:
-    """Options go at `{options}`; without it, into a CMake step of their own."""
+    """The build steps. Options replace `{options}`; without that placeholder, they get a CMake configure step."""
     options = [f"-D{key.removeprefix(BUILD)}={value}" for key, value in settings.items() if key.startswith(BUILD)]
-    steps = [[part for word in words for part in (options if word == OPTIONS else [word])] for words in serve.build]
-    if options and not any(OPTIONS in words for words in serve.build) and (name := folder(serve)):
-        place = next(index for index, words in enumerate(steps) if "--build" in words)
-        steps.insert(place, [steps[place][0], "-S", ".", "-B", name, *options])
+    steps = [_with_options(words, options) for words in serve.build]
+    build_folder = folder(serve)
+    if options and build_folder and not _has_options_placeholder(serve):
+        build_step = next(index for index, words in enumerate(steps) if "--build" in words)
+        cmake = steps[build_step][0]
+        steps.insert(build_step, [cmake, "-S", ".", "-B", build_folder, *options])
     return steps
 
 
 def for_user(serve: Serve, settings: Settings, patch: str | None) -> list[Command]:
-    """What to run in their own tree, given the patch's file. Nothing, if their build will do."""
-    if not serve.source or not (patch or any(key.startswith(BUILD) for key in settings)):
+    """What the user must run in their own source tree, given the patch's file. Empty if no rebuild is needed."""
+    has_options = any(key.startswith(BUILD) for key in settings)
+    if not serve.source or not (patch or has_options):
         return []
-    # Inside a larger repository, git would look for the patch's paths from that one's root.
-    applying = [Command(words=("git", "apply", patch), env={"GIT_DIR": "/dev/null"})] if patch else []
-    return applying + [Command(words=tuple(words)).filled(SOURCE, serve.source) for words in commands(serve, settings)]
+    steps = [Command(words=tuple(words)).filled(SOURCE, serve.source) for words in commands(serve, settings)]
+    if patch:
+        # Inside a larger repository, git would resolve the patch's paths from that repository's root.
+        steps.insert(0, Command(words=("git", "apply", patch), env={"GIT_DIR": "/dev/null"}))
+    return steps
+
+
+def _has_options_placeholder(serve: Serve) -> bool:
+    return any(OPTIONS in words for words in serve.build)
+
+
+def _with_options(words: tuple[str, ...], options: list[str]) -> list[str]:
+    expanded = []
+    for word in words:
+        expanded += options if word == OPTIONS else [word]
+    return expanded

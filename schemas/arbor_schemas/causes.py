@@ -22,17 +22,19 @@ _BLAME: dict[Cause, Blame] = {
 
 
 class Diagnosis(Model):
+    """The root cause of a failure, and the log lines that show it."""
+
     cause: Cause
-    evidence: tuple[str, ...] = ()  # the decisive lines, the most telling first
+    evidence: tuple[str, ...] = ()  # log lines, the most informative first
 
     @property
     def blame(self) -> Blame:
-        """A bad direction fails however it is built; a faulty implementation says nothing against the idea."""
+        """`direction` means that the idea fails however it is built; the other values say nothing against the idea."""
         return _BLAME.get(self.cause, "unknown")
 
 
 class Opinion(Diagnosis):
-    """A model's, where the rules had none. No verdict rests on it."""
+    """A language model's diagnosis of a failure that the rules could not explain. No verdict depends on it."""
 
     reason: str
     trials: tuple[int, ...]

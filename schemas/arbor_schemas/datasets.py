@@ -1,4 +1,4 @@
-"""A user's prompts and questions, once read. They are stored as artifacts, so every host gets the same."""
+"""A user's prompts and questions, once read. They are stored as artifacts, so all hosts share one copy."""
 
 from arbor_schemas.model import Model
 

@@ -1,7 +1,19 @@
-"""Everything that can be said in a campaign's log.
+"""Every kind of event in a campaign's log, grouped by the role that writes it.
 
 Nodes, trials, comparisons, proposals, motions, checks and tasks are numbered from 0 in log order. The event that
-makes one states its number, so a decision made twice is void the second time.
+creates one states its number, so a decision that is written twice is void the second time.
+
+To add an event:
+
+1. Subclass `Event` here. Name it in the past tense, and give it a docstring and the `roles` that may write it. Its
+   subject, its JSON Schema and its place in the AsyncAPI document follow from the class.
+2. Write its rule in `protocol/rules/`, and list the rule in `protocol/rules/table.py`. A rule checks that the event is
+   allowed, and returns the next `State`.
+3. Return the event from the `decide` function of the service that writes it.
+
+Released versions treat an unknown event as void, and a stored log must always fold to the same tree. So a new event
+needs a new `PROTOCOL` version, and must stay void in campaigns of older versions. A new field with a default needs
+no new version.
 """
 
 from typing import Annotated, ClassVar, Literal
@@ -27,11 +39,11 @@ Id = Annotated[int, Field(ge=0)]
 
 
 class Event(Model):
-    roles: ClassVar[tuple[Role, ...]]  # who may say it
+    roles: ClassVar[tuple[Role, ...]]  # who may write it
 
 
 class Gain(Model):
-    """How many times better, with an interval."""
+    """How many times better one configuration is than another, with a confidence interval."""
 
     ratio: float
     low: float
@@ -42,14 +54,20 @@ class Gain(Model):
 
 
 class Finding(Model):
-    rule: str
-    detail: str
+    """One problem that the Critic found in a trial."""
+
+    rule: str  # the guardrail or the cause of failure, such as `warm_cache`
+    detail: str  # for people; no decision reads it
+    setting: str = ""  # for the rule `inert`: the setting that had no effect
+    log_text: str = ""  # for the rule `inert`: the server's warning, or the text that it should have logged
 
 
 # The operator
 
 
 class CampaignStarted(Event):
+    """The first event of a campaign: the campaign file, the random seed and the deployment's root key."""
+
     roles = ("operator",)
     protocol: int = PROTOCOL
     root_key: str
@@ -57,11 +75,11 @@ class CampaignStarted(Event):
     seed: int
     inputs: dict[str, str] = Field(default_factory=dict)  # artifacts: `prompts`, `questions`, `knowledge`, `source`
     fleet: bool = False  # the services run elsewhere, so a host that cannot serve it is no reason to fail
-    revoked: tuple[str, ...] = ()  # the keys of those who had left by then
+    revoked: tuple[str, ...] = ()  # the keys that were revoked before the start
 
 
 class KnowledgeImported(Event):
-    """The only event of a log of its own."""
+    """Knowledge from another deployment was imported. This is the only event in a log of its own."""
 
     roles = ("operator",)
     root_key: str
@@ -69,7 +87,7 @@ class KnowledgeImported(Event):
 
 
 class MemberRevoked(Event):
-    """Counts from its position. Besides in each running campaign, it is said in a log that holds nothing else."""
+    """A member's key is void from here on. Written to each running campaign, and to a log of revocations."""
 
     roles = ("operator",)
     root_key: str
@@ -77,12 +95,14 @@ class MemberRevoked(Event):
 
 
 class StopRequested(Event):
+    """The user asked the campaign to end its search and hand back a result."""
+
     roles = ("operator",)
-    now: bool = False  # without confirming or comparing what was found
+    now: bool = False  # end at once, without confirming what was found
 
 
 class CampaignResumed(Event):
-    """Ends a pause. The time since the previous event is not charged to the budget."""
+    """The user resumed the campaign. The time since the previous event is not charged to the budget."""
 
     roles = ("operator",)
 
@@ -91,26 +111,32 @@ class CampaignResumed(Event):
 
 
 class WorkClaimed(Event):
+    """A process took a piece of work, or a voter's seat. Only the current holder's results count."""
+
     roles = ("orchestrator", "critic", "profiler", "specialist")
     work: str  # `orchestrator` or `critic` for a seat, `survey`, or `node/N`, `trial/N`, `task/N` or `gate/N`
     replaces: int | None = None  # position of the claim that is taken over
-    devices: tuple[str, ...] = ()  # that a trial will have to itself
+    devices: tuple[str, ...] = ()  # for a trial: the devices that it has to itself
 
 
 class TokensReserved(Event):
+    """Tokens were set aside from the budget, before a call to a language model."""
+
     roles = ("orchestrator", "critic", "specialist")
     call: str
     tokens: Id  # the most that the call can take
 
 
 class ModelCalled(Event):
+    """A call to a language model ended. The tokens that it used replace its reservation."""
+
     roles = ("orchestrator", "critic", "specialist")
     call: str
     purpose: str
     model: str
     transcript: str  # artifact: the request and the answer
     input_tokens: Id = 0
-    cached_tokens: Id = 0  # of those
+    cached_tokens: Id = 0  # included in the input tokens
     output_tokens: Id = 0
     error: str = ""
 
@@ -123,33 +149,41 @@ class ModelCalled(Event):
 
 
 class HostSurveyed(Event):
+    """A profiler described the engine, the model and the hardware, or reported why it could not."""
+
     roles = ("profiler",)
     survey: Survey | None = None
-    error: str = ""  # why there is none
+    error: str = ""  # why there is no survey
 
 
 class DevicesOffered(Event):
-    """By each profiler that has looked at the campaign. It holds until the Orchestrator finds that one gone."""
+    """A profiler listed the devices on which it can run trials. The offer stands until `ProfilerLeft`."""
 
     roles = ("profiler",)
     devices: tuple[str, ...] = ()  # named alike by every profiler that can reach them
-    slots: int = Field(default=1, ge=1, le=1024)  # launches of the original that fit on them side by side
-    obstacle: str = ""  # why it has none to offer
+    slots: int = Field(default=1, ge=1, le=1024)  # launches of the original that fit on the devices side by side
+    obstacle: str = ""  # why the profiler has no devices to offer
 
 
 class TrialFinished(Event):
+    """A profiler launched the server for a trial, and reported the raw measurements or the failure."""
+
     roles = ("profiler",)
     trial: Id
     measurement: Measurement
 
 
 class Gate(Model):
+    """The outcome of one check on a patch."""
+
     name: str  # compiles, matches, wins or survives
     passed: bool
     detail: str = ""
 
 
 class PatchGated(Event):
+    """A profiler built a task's patch and ran the checks that come before any launch."""
+
     roles = ("profiler",)
     task: Id
     gates: tuple[Gate, ...] = Field(min_length=1)  # up to the first that failed
@@ -160,6 +194,8 @@ class PatchGated(Event):
 
 
 class SpecialistAnnounced(Event):
+    """A specialist joined the campaign, and can take tasks in these domains."""
+
     roles = ("specialist",)
     name: str = Field(min_length=1, max_length=64)
     domains: tuple[Domain, ...] = Field(min_length=1)
@@ -167,33 +203,41 @@ class SpecialistAnnounced(Event):
 
 
 class TaskProgressed(Event):
+    """A specialist shared a finding while it worked on a task."""
+
     roles = ("specialist",)
     task: Id
     finding: str
 
 
 class TaskFinished(Event):
+    """A specialist ended a task with a patch, settings to try, a request for a person's help, or an error."""
+
     roles = ("specialist",)
     task: Id
     title: str = ""
     summary: str = ""
     patch: str | None = None  # artifact: a diff against the source, as patched when the task was opened
     settings: Settings = Field(default_factory=dict)
-    sign: str = ""
-    escalation: str = ""
+    sign: str = ""  # text that the server logs when the patch has taken effect
+    escalation: str = ""  # what the specialist needs a person for
     error: str = ""
 
 
 class ActionsOffered(Event):
+    """Actions were proposed for the search to try on the current baseline."""
+
     roles = ("specialist", "critic", "orchestrator")
-    source: str  # such as `playbook`; each speaks once for an epoch
+    source: str  # such as `playbook`; a source makes one offer in each epoch
     epoch: Id
     actions: tuple[Action, ...]
-    notes: tuple[str, ...] = ()  # what was left alone, and why
+    notes: tuple[str, ...] = ()  # what was not offered, and why
     assignments: tuple[Assignment, ...] = ()  # for specialists
 
 
 class ChangeBuilt(Event):
+    """A specialist turned a node's brief into a concrete change of settings, ready to launch."""
+
     roles = ("specialist",)
     node: Id
     change: Change
@@ -203,18 +247,24 @@ class ChangeBuilt(Event):
 
 
 class KnowledgeRecalled(Event):
+    """The Orchestrator drew priors for this search from similar earlier campaigns."""
+
     roles = ("orchestrator",)
     sources: dict[str, float]  # campaigns, and how similar each is
     priors: tuple[Prior, ...]
-    observations: tuple[Observation, ...] = ()  # of the most similar
+    observations: tuple[Observation, ...] = ()  # from the most similar campaigns
 
 
 class LessonsDistilled(Event):
+    """The Orchestrator recorded what each setting did, for the knowledge base."""
+
     roles = ("orchestrator",)
     lessons: tuple[Lesson, ...]
 
 
 class TaskOpened(Event):
+    """The Orchestrator gave a specialist a goal, and a time limit."""
+
     roles = ("orchestrator",)
     task: Id
     specialist: str
@@ -224,32 +274,42 @@ class TaskOpened(Event):
 
 
 class TaskCancelled(Event):
+    """The Orchestrator gave up on a task, or on the checks of its patch."""
+
     roles = ("orchestrator",)
     task: Id
     reason: str
 
 
 class SpecialistLeft(Event):
+    """A specialist stopped answering. Its open tasks are cancelled."""
+
     roles = ("orchestrator",)
     name: str
 
 
 class ProfilerLeft(Event):
+    """A profiler stopped answering. Its devices are no longer on offer."""
+
     roles = ("orchestrator",)
     process: str
 
 
 class NodeOpened(Event):
+    """The Orchestrator chose what to try next, and added it to the tree under a parent node."""
+
     roles = ("orchestrator",)
     node: Id
     parent: Id
     brief: Brief
     scores: tuple[Score, ...] = ()  # one for each step of the choice
-    rivals: tuple[Score, ...] = ()
+    rivals: tuple[Score, ...] = ()  # the best of the actions that were not chosen
     reason: str = ""
 
 
 class NodeClosed(Event):
+    """The Orchestrator abandoned a node, and with it the open nodes below."""
+
     roles = ("orchestrator",)
     node: Id
     outcome: Literal["reverted", "crashed"]
@@ -257,18 +317,20 @@ class NodeClosed(Event):
 
 
 class ComparisonOpened(Event):
-    """`confirm` sets a node against the baseline; `final` sets the baseline against the original."""
+    """Paired launches were planned: a node against the baseline, or finally the baseline against the original."""
 
     roles = ("orchestrator",)
     comparison: Id
     purpose: Literal["confirm", "final"]
     node: Id
-    pairs: int = Field(ge=1)  # at most, and fixed before any of them is seen
+    pairs: int = Field(ge=1)  # the most that count; fixed before any is measured
     stop_reason: StopReason | None = None  # why the search ended, for a final comparison
-    method: Method = 1  # how its launches become an interval; see `evidence`
+    method: Method = 1  # how its launches become an interval; see `analysis/evidence.py`
 
 
 class TrialOrdered(Event):
+    """The Orchestrator asked for one launch of a node's configuration, and said what to measure."""
+
     roles = ("orchestrator",)
     trial: Id
     node: Id
@@ -276,11 +338,11 @@ class TrialOrdered(Event):
     seed: int  # of the prompts; the two arms of a pair share it
     seconds: float  # the profiler gives up after this long
     comparison: Id | None = None
-    motion: Id | None = None  # that this reproduces
-    check: Id | None = None  # that this answers
+    motion: Id | None = None  # the disputed motion whose fault this trial reproduces
+    check: Id | None = None  # the check that this trial answers
     probe: bool = False  # check accuracy; the original's first probe records the reference
     thorough: bool = False  # also score the task, where the campaign has one
-    sweep: bool = False
+    sweep: bool = False  # also run at the other concurrencies of `workload.sweep`
     floor: float | None = None  # a score under this is a clear loss: skip what follows the first run
     profile_above: float | None = None  # a score over this earns a profile, once all else has been measured
     send_seconds: float | None = None  # the timed run sends no new request after this long
@@ -288,12 +350,16 @@ class TrialOrdered(Event):
 
 
 class TrialCancelled(Event):
+    """The Orchestrator withdrew a trial that had not been measured yet."""
+
     roles = ("orchestrator",)
     trial: Id
     reason: str
 
 
 class KeepProposed(Event):
+    """The Orchestrator proposed to make a confirmed node the new baseline. The Critic must approve."""
+
     roles = ("orchestrator",)
     proposal: Id
     comparison: Id
@@ -302,6 +368,8 @@ class KeepProposed(Event):
 
 
 class ResultProposed(Event):
+    """The Orchestrator proposed to end the campaign and hand back a node. The Critic must approve."""
+
     roles = ("orchestrator",)
     proposal: Id
     node: Id  # to hand back: the baseline, or 0 for the original
@@ -310,16 +378,20 @@ class ResultProposed(Event):
     gain: Gain | None = None
     stop_reason: StopReason
     message: str = ""
-    effects: tuple[Lesson, ...] = ()  # of each setting that is handed back
-    untried: dict[str, tuple[Value, ...]] = Field(default_factory=dict)  # the user's own values, by setting
+    effects: tuple[Lesson, ...] = ()  # the effect of each setting that is handed back
+    untried: dict[str, tuple[Value, ...]] = Field(default_factory=dict)  # values of the user's knobs never launched
 
 
 class MotionAccepted(Event):
+    """The Orchestrator accepted the Critic's motion, so its constraint or rollback takes effect."""
+
     roles = ("orchestrator",)
     motion: Id
 
 
 class MotionDisputed(Event):
+    """The Orchestrator doubted a motion. The fault is run again, and the motion lapses if that run is clean."""
+
     roles = ("orchestrator",)
     motion: Id
     reason: str
@@ -329,7 +401,7 @@ class MotionDisputed(Event):
 
 
 class TrialReviewed(Event):
-    """`faulty` blames the measurement, which no longer stands; `harmful` and `crashed` blame the change."""
+    """The Critic's verdict on a trial: `faulty` blames the measurement; `harmful` and `crashed` blame the change."""
 
     roles = ("critic",)
     trial: Id
@@ -341,13 +413,15 @@ class TrialReviewed(Event):
 
 
 class PatchReviewed(Event):
+    """The Critic read a task's patch. With an objection, the patch is never built."""
+
     roles = ("critic",)
     task: Id
     objection: str = ""
 
 
 class CheckRequested(Event):
-    """An experiment, to find what a failure hangs on: that trial again, without some of its settings."""
+    """The Critic asked to repeat a failed trial without some of its settings, to find the one at fault."""
 
     roles = ("critic",)
     check: Id
@@ -357,7 +431,7 @@ class CheckRequested(Event):
 
 
 class CampaignPaused(Event):
-    """A person is needed. Nothing is launched, and no time is charged, until the operator resumes."""
+    """The host needs a person's attention. Nothing is launched, and no time is charged, until a resume."""
 
     roles = ("critic",)
     evidence: tuple[Id, ...]  # trials
@@ -365,33 +439,37 @@ class CampaignPaused(Event):
 
 
 class ProposalApproved(Event):
+    """The Critic approved a keep or the result on the same trials, so the proposal takes effect."""
+
     roles = ("critic",)
     proposal: Id
     trials: tuple[Id, ...]
 
 
 class ProposalRefused(Event):
+    """The Critic vetoed a keep or the result, or asked for it to be measured again."""
+
     roles = ("critic",)
     proposal: Id
     evidence: tuple[Id, ...]  # trials
     reason: str
-    retest: bool = False  # strike the evidence and measure again, instead of ending the comparison
+    retest: bool = False  # discard the evidence and measure again, instead of ending the comparison
 
 
 class MotionRaised(Event):
-    """To forbid a region, to roll back a keep, or both."""
+    """The Critic proposed to forbid a region of settings, to roll back a keep, or both."""
 
     roles = ("critic",)
     motion: Id
     region: Region = ()
     rollback: Id | None = None  # the kept node
     evidence: tuple[Id, ...]  # trials
-    reproduce: Id  # the one among them to run again
+    reproduce: Id  # the trial in the evidence to run again, if the motion is disputed
     reason: str
 
 
 class MotionWithdrawn(Event):
-    """Ends an open motion, or lifts the constraint of an accepted one."""
+    """The Critic dropped an undecided motion, or lifted the constraint of an accepted one."""
 
     roles = ("critic",)
     motion: Id

@@ -1,4 +1,4 @@
-"""A key in a form that people can compare."""
+"""The fingerprint of a public key: a short hash that people can compare."""
 
 import hashlib
 

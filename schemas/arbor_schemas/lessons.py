@@ -1,4 +1,4 @@
-"""What one campaign learned, and what another makes of it."""
+"""What one campaign learned, and the priors that later campaigns draw from that."""
 
 import math
 from typing import Literal
@@ -10,19 +10,19 @@ from arbor_schemas.settings import Settings, Value, describe
 
 
 class Lesson(Model):
-    """What giving one setting one value did, beside the best of the rest."""
+    """The effect of giving one setting one value, with the other settings at their best."""
 
     key: str
     value: Value
     kind: Literal["gain", "loss", "nothing", "unclear", "crash", "harm"]
-    gain: float = Field(default=0, ge=-10, le=10)  # in logs
-    low: float | None = Field(default=None, ge=-10, le=10)  # of its 95% interval, likewise
+    gain: float = Field(default=0, ge=-10, le=10)  # log ratio
+    low: float | None = Field(default=None, ge=-10, le=10)  # the 95% interval, as log ratios
     high: float | None = Field(default=None, ge=-10, le=10)
     reason: str = ""
 
     @property
     def figure(self) -> str:
-        """Its effect, as every output shows it."""
+        """The effect as text, such as `1.20x (1.10 to 1.31)`."""
         ratio = f"{math.exp(self.gain):.2f}x"
         if self.low is None or self.high is None:
             return ratio
@@ -38,16 +38,16 @@ class Observation(Model):
 
     settings: Settings
     outcome: Literal["sound", "crashed", "harmful"] = "sound"
-    gain: float = Field(default=0, ge=-100, le=100)  # over that campaign's original, in logs
+    gain: float = Field(default=0, ge=-100, le=100)  # log ratio to that campaign's original
 
 
 class Prior(Model):
-    """The lessons of similar campaigns on one value, weighed together. It steers a search, and proves nothing."""
+    """The lessons of similar campaigns about one value, combined. A prior steers the search, and is never evidence."""
 
     key: str
     value: Value
-    gain: float = 0  # in logs, as measured there
-    trust: float = Field(default=0, ge=0, le=1)  # in that figure; 0 if there is none
+    gain: float = 0  # log ratio, as those campaigns measured it
+    trust: float = Field(default=0, ge=0, le=1)  # the weight to give `gain`; 0 if no gain was measured
     crash_risk: float = Field(default=0, ge=0, lt=1)
     accuracy_risk: float = Field(default=0, ge=0, lt=1)
-    lesson: str = ""  # from the most similar
+    lesson: str = ""  # from the most similar campaign

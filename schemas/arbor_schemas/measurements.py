@@ -20,13 +20,13 @@ class Sample(NamedTuple):
     prompt_tokens: int
     cached_tokens: int = 0
     error: str | None = None
-    early: int = 0  # of those characters, the ones that came with the first
+    early: int = 0  # characters that arrived in the first chunk
 
 
 class Usage(Model):
-    """Of the host, during one run."""
+    """The use of the host's processor and memory during one run."""
 
-    generator: float = 0  # share of the time for which the load generator was at work
+    generator: float = 0  # share of the time for which the load generator was busy
     foreign: float | None = None  # cores that other programs used; unknown if the server runs in a container
     idle: float = 1  # share of the processor
     memory: tuple[int, ...] = ()  # the server's bytes, on host and device: at the start, and after each quarter
@@ -38,17 +38,17 @@ class Run(Model):
     concurrency: int | None  # None at a fixed rate
     prompts: str  # digest of the prompts and their lengths, equal within a pair
     samples: tuple[Sample, ...]  # in the order of the prompts
-    cacheable: int = 0  # prompt tokens that these prompts share with others of this launch
+    cacheable: int = 0  # prompt tokens shared with other prompts of this launch, so fair to cache
     usage: Usage = Usage()
 
 
 class Probe(Model):
-    """Next-token predictions against the original baseline's, at positions where both saw the same text."""
+    """An accuracy check: next-token predictions against the original's, at positions where both saw the same text."""
 
-    prefill_kl: tuple[float, ...] = ()  # both are empty where the server has no logprobs
+    prefill_kl: tuple[float, ...] = ()  # KL divergence at each position; empty if the server has no logprobs
     decode_kl: tuple[float, ...] = ()
-    compared: int = 0
-    differed: int = 0  # positions with another most likely token
+    compared: int = 0  # positions
+    differed: int = 0  # positions where the most likely token was different
 
 
 class TaskScore(Model):
@@ -59,25 +59,27 @@ class TaskScore(Model):
 
 
 class Telemetry(Model):
-    """The host around one launch. For GPUs, the worst of those in use."""
+    """Readings of the host around one launch. With several GPUs, each reading is that of the worst."""
 
-    disk_free: int | None = None  # bytes, afterwards
-    oom_kills: int = 0  # by the kernel, meanwhile
+    disk_free: int | None = None  # bytes, after the launch
+    oom_kills: int = 0  # processes that the kernel killed during the launch
     gpu_busy: float = 0  # share of the time, just before the launch
-    gpu_taken: float = 0  # share of its memory, likewise
+    gpu_taken: float = 0  # share of the GPU's memory in use just before the launch
     temperature: float | None = None  # Celsius, under load
     watts: float | None = None
     throttled: bool = False  # by heat or a power fault; a power cap is ordinary
-    ecc_errors: int = 0  # uncorrected, meanwhile
+    ecc_errors: int = 0  # uncorrected errors during the launch
 
 
 class Failure(Model):
+    """At which stage, and how, a launch failed."""
+
     stage: Literal["prepare", "start", "load", "probe", "task", "profile"]
     # `budget`: cut short by the trial's own time limit. `host`: no fault of the server's.
     kind: Literal["exit", "timeout", "error", "budget", "host"]
     message: str
     exit_code: int | None = None  # negative for a signal
-    log_tail: tuple[str, ...] = ()  # the decisive lines
+    log_tail: tuple[str, ...] = ()  # the log lines that best explain the failure
 
 
 class Command(Model):
@@ -91,16 +93,19 @@ class Command(Model):
 
     def filled(self, placeholder: str, value: str) -> "Command":
         words = tuple(word.replace(placeholder, value) for word in self.words)
-        return Command(words=words, env={name: text.replace(placeholder, value) for name, text in self.env.items()})
+        env = {name: text.replace(placeholder, value) for name, text in self.env.items()}
+        return Command(words=words, env=env)
 
 
 class Measurement(Model):
+    """Everything that a profiler observed in one trial."""
+
     command: Command | None = None
     seconds: float = 0  # the whole trial
-    prepare_seconds: float = 0  # of those, on files that later trials reuse
-    probe_seconds: float = 0  # of those, on predictions
-    task_seconds: float = 0  # on the task
-    profile_seconds: float = 0  # and on a profile that followed the timed runs
+    prepare_seconds: float = 0  # the part spent on files that later trials reuse
+    probe_seconds: float = 0  # the part spent on the accuracy probe
+    task_seconds: float = 0  # the part spent on the accuracy task
+    profile_seconds: float = 0  # the part spent on a profile after the timed runs
     devices: int = 1  # in use; throughput is per device
     context: int | None = None  # tokens that one request may hold
     runs: tuple[Run, ...] = ()  # the workload first, then the sweep
@@ -114,10 +119,11 @@ class Measurement(Model):
 
     @property
     def sweep_seconds(self) -> float:
+        """The time spent on the runs at other concurrencies."""
         return sum(max((sample.done for sample in run.samples), default=0) for run in self.runs[1:])
 
     @property
     def bare_seconds(self) -> float:
-        """To start, serve the workload and stop."""
+        """The time to start, serve the workload and stop, without any of the optional steps."""
         extras = self.prepare_seconds + self.probe_seconds + self.task_seconds + self.profile_seconds
         return max(0, self.seconds - extras - self.sweep_seconds)

@@ -1,4 +1,4 @@
-"""Keys, and the root key's word on who is a member."""
+"""Ed25519 keys and signatures, and the certificates by which a deployment's root key admits and revokes members."""
 
 from typing import Literal
 
@@ -27,7 +27,7 @@ def verified(key: str, data: bytes, signature: str) -> bool:
 
 
 class Certificate(Model):
-    """The root key's word that `key` belongs to this member."""
+    """A statement, signed by the root key, that `key` belongs to this member."""
 
     name: str
     role: Role
@@ -36,29 +36,30 @@ class Certificate(Model):
 
     @classmethod
     def issue(cls, root_secret: str, name: str, role: Role, key: str) -> "Certificate":
-        return cls(name=name, role=role, key=key, signature=sign(root_secret, _statement(name, role, key)))
+        signature = sign(root_secret, _certificate_bytes(name, role, key))
+        return cls(name=name, role=role, key=key, signature=signature)
 
     def issued_by(self, root_key: str) -> bool:
-        return verified(root_key, _statement(self.name, self.role, self.key), self.signature)
+        return verified(root_key, _certificate_bytes(self.name, self.role, self.key), self.signature)
 
 
-def _statement(name: str, role: Role, key: str) -> bytes:
+def _certificate_bytes(name: str, role: Role, key: str) -> bytes:
     return f"arbor member\n{role}\n{key}\n{name}".encode()
 
 
 class Revocation(Model):
-    """The root key's word that `key` belongs to no member any more."""
+    """A statement, signed by the root key, that `key` no longer belongs to a member."""
 
     key: str
     signature: str
 
     @classmethod
     def issue(cls, root_secret: str, key: str) -> "Revocation":
-        return cls(key=key, signature=sign(root_secret, _dismissal(key)))
+        return cls(key=key, signature=sign(root_secret, _revocation_bytes(key)))
 
     def issued_by(self, root_key: str) -> bool:
-        return verified(root_key, _dismissal(self.key), self.signature)
+        return verified(root_key, _revocation_bytes(self.key), self.signature)
 
 
-def _dismissal(key: str) -> bytes:
+def _revocation_bytes(key: str) -> bytes:
     return f"arbor revoked\n{key}".encode()

@@ -1,4 +1,4 @@
-"""The base of everything that is stored in the log, and of what the fold makes of it."""
+"""Base classes: `Model` for what the log stores, and `Record` for the state that the fold derives."""
 
 from typing import Any, Self
 
@@ -12,8 +12,10 @@ class Model(BaseModel):
 
 
 class Record:
+    """A mixin for frozen dataclasses."""
+
     def replace(self, **changes: Any) -> Self:
-        """As `dataclasses.replace`, in a fifth of the time: the fold does this several times for each event."""
+        """Like `dataclasses.replace`, in a fifth of the time: the fold does this several times for each event."""
         changed = object.__new__(type(self))
         object.__setattr__(changed, "__dict__", self.__dict__ | changes)
         assert len(changed.__dict__) == len(self.__dict__), f"no such field among {list(changes)}"

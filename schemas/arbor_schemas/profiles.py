@@ -30,11 +30,13 @@ class Profile(Model):
     note: str = ""  # why a better source was not used, or what this one misses
 
     def share(self, target: str) -> float | None:
-        """Of a category or a phase. None if this profile cannot tell."""
+        """The share of the time that a category or a phase takes. None if this profile cannot tell."""
         shares = self.phases if target in get_args(Phase) else self.categories
-        return sum(share for name, share in shares.items() if name == target) if shares else None
+        if not shares:
+            return None
+        return sum(share for name, share in shares.items() if name == target)
 
     def brief(self, kernels: int, characters: int) -> Self:
-        """With only the largest kernels, and their names cut. The categories still cover all."""
+        """A copy with only the largest kernels, and their names shortened. The categories still cover all kernels."""
         cut = tuple(kernel.model_copy(update={"name": kernel.name[:characters]}) for kernel in self.kernels[:kernels])
         return self.model_copy(update={"kernels": cut})

@@ -1,4 +1,4 @@
-"""Configurations, as values under canonical names, and the regions that they can lie in.
+"""Settings: the values of a configuration under canonical names. Also regions, which are conditions on settings.
 
 A name is a flag's long form (`--parallel`), `env:NAME`, `prepare:STEP` for a prepared file, `build:NAME` for a build
 option, or `patch:TASK-TITLE` for the patch that a task handed in.
@@ -25,7 +25,8 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 def apply(settings: Mapping[str, Value], change: Mapping[str, Value | None]) -> Settings:
-    return {key: value for key, value in {**settings, **change}.items() if value is not None}
+    merged = {**settings, **change}
+    return {key: value for key, value in merged.items() if value is not None}
 
 
 def difference(old: Mapping[str, Value], new: Mapping[str, Value]) -> Change:
@@ -34,6 +35,7 @@ def difference(old: Mapping[str, Value], new: Mapping[str, Value]) -> Change:
 
 
 def number(value: Value | None) -> float | None:
+    """The value as a number, or None if it is not one."""
     try:
         return float(value) if isinstance(value, str) else None
     except ValueError:
@@ -41,16 +43,18 @@ def number(value: Value | None) -> float | None:
 
 
 def meaning(value: Value) -> tuple[str, object]:
-    """Equal for two spellings of one value, such as 8 and 8.0, or `on` and `ON`."""
+    """A normal form, equal for two spellings of one value, such as 8 and 8.0, or `on` and `ON`."""
     if isinstance(value, bool):
         return "switch", value
     amount = number(value)
     if amount is not None and math.isfinite(amount):
         return "number", amount
-    return "word", value.lower() if value.lower() in _SWITCH_WORDS else value
+    if value.lower() in _SWITCH_WORDS:
+        return "word", value.lower()
+    return "word", value
 
 
-def same(one: Value, other: Value) -> bool:
+def same_value(one: Value, other: Value) -> bool:
     return one == other or meaning(one) == meaning(other)
 
 
@@ -68,20 +72,25 @@ def _describe(key: str, value: Value | None) -> str:
 
 
 class Condition(Model):
+    """A comparison of one setting with a value, such as `--parallel > 256`."""
+
     key: str
     operator: Literal["=", "!=", "<", "<=", ">", ">="]
     value: Value
 
     def holds(self, settings: Mapping[str, Value]) -> bool:
         actual = settings.get(self.key, False)  # so `!= false` means set at all
-        if self.operator in ("=", "!="):
-            return (actual == self.value) == (self.operator == "=")
+        if self.operator == "=":
+            return actual == self.value
+        if self.operator == "!=":
+            return actual != self.value
         left, right = number(actual), number(self.value)
         return left is not None and right is not None and _ORDERINGS[self.operator](left, right)
 
     def __str__(self) -> str:
         if isinstance(self.value, bool):
-            return f"{self.key} is {'set' if self.value == (self.operator == '=') else 'not set'}"
+            is_set = self.value if self.operator == "=" else not self.value
+            return f"{self.key} is set" if is_set else f"{self.key} is not set"
         return f"{self.key} {self.operator} {self.value}"
 
 
@@ -89,7 +98,7 @@ Region = tuple[Condition, ...]
 
 
 def inside(region: Region, settings: Mapping[str, Value]) -> bool:
-    """A region is a conjunction; the empty one holds nothing."""
+    """Whether the settings meet every condition of the region. Nothing is inside an empty region."""
     return bool(region) and all(condition.holds(settings) for condition in region)
 
 

@@ -24,39 +24,44 @@ YEAR = 365 * 86400
 T = TypeVar("T")
 
 
-def _written(parse: Callable[[str], object]) -> BeforeValidator:
+def _parse_text(parse: Callable[[str], object]) -> BeforeValidator:
+    """Parses a value that is given as text, and passes any other value through."""
     return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
 
 
-def _must(holds: Callable[[Any], object], remedy: str) -> AfterValidator:
+def _require(is_valid: Callable[[Any], object], remedy: str) -> AfterValidator:
+    """Rejects a value for which `is_valid` is false, with `remedy` as the message."""
+
     def check(value: T) -> T:
-        if not holds(value):
+        if not is_valid(value):
             raise ValueError(remedy)
         return value
 
     return AfterValidator(check)
 
 
-Count = Annotated[int, Field(ge=0, le=10**12), _written(units.parse_count)]
-Positive = Annotated[int, Field(ge=1, le=10**9), _written(units.parse_count)]
+Count = Annotated[int, Field(ge=0, le=10**12), _parse_text(units.parse_count)]
+Positive = Annotated[int, Field(ge=1, le=10**9), _parse_text(units.parse_count)]
 Seconds = Annotated[
-    float, _written(units.parse_duration), _must(lambda s: 0 < s <= YEAR, "must be above 0s and at most 365d")
+    float, _parse_text(units.parse_duration), _require(lambda s: 0 < s <= YEAR, "must be above 0s and at most 365d")
 ]
-Share = Annotated[float, Field(ge=0), _written(units.parse_share)]
+Share = Annotated[float, Field(ge=0), _parse_text(units.parse_share)]
 Range = Annotated[
     tuple[Positive, Positive],
-    _written(units.parse_range),
-    _must(lambda ends: ends[0] <= ends[1], "write the smaller number first, as in 64-256"),
+    _parse_text(units.parse_range),
+    _require(lambda ends: ends[0] <= ends[1], "write the smaller number first, as in 64-256"),
 ]
-Several = Annotated[
+UniqueList = Annotated[
     tuple[T, ...],
-    _written(lambda text: text.replace(",", " ").split()),
-    _must(lambda items: len(set(items)) == len(items), "holds an item twice; remove one"),
+    _parse_text(lambda text: text.replace(",", " ").split()),
+    _require(lambda items: len(set(items)) == len(items), "holds an item twice; remove one"),
 ]
-Words = Annotated[tuple[str, ...], _must(len, "is empty; give a program and its arguments")]
-Flag = Annotated[str, _must(re.compile(r"--?\w[\w.:-]*").fullmatch, "expected a flag alone, such as --batch-size")]
-Variable = Annotated[str, _must(re.compile(r"[A-Za-z_][\w.-]*").fullmatch, "expected a name such as OMP_NUM_THREADS")]
-Name = Annotated[str, _must(re.compile(r"[^\x00-\x1f\x7f]{1,255}").fullmatch, "use one line of 1 to 255 characters")]
+Words = Annotated[tuple[str, ...], _require(len, "is empty; give a program and its arguments")]
+Flag = Annotated[str, _require(re.compile(r"--?\w[\w.:-]*").fullmatch, "expected a flag alone, such as --batch-size")]
+Variable = Annotated[
+    str, _require(re.compile(r"[A-Za-z_][\w.-]*").fullmatch, "expected a name such as OMP_NUM_THREADS")
+]
+Name = Annotated[str, _require(re.compile(r"[^\x00-\x1f\x7f]{1,255}").fullmatch, "use one line of 1 to 255 characters")]
 
 
 class Section(Model):
@@ -68,13 +73,13 @@ class Serve(Section):
     engine: str = "auto"
     env: dict[Variable, str] = Field(default_factory=dict)
     cwd: str = "."  # where commands run, and relative paths start
-    devices: Annotated[Several[Count], _must(len, "is empty; leave it out to use those visible")] | None = None
+    devices: Annotated[UniqueList[Count], _require(len, "is empty; leave it out to use those visible")] | None = None
     hardware: Name | None = None  # words that a host's devices must match, such as H100
     ready_timeout: Seconds = 900
     stop: Words | None = None
     profile: Words | None = None  # a profiler of the user's own, which writes a trace
     source: str | None = None  # a tree that may be built and patched; `{source}` in a command is the trial's copy
-    build: tuple[Words, ...] = ()  # run in that copy, in turn
+    build: tuple[Words, ...] = ()  # commands to run in that copy, in order
     microbench: Words | None = None  # prints the results of a kernel on inputs from `{seed}`
     readable: tuple[str, ...] = ()  # more paths to show in the sandbox
     patch_without_sandbox: bool = False
@@ -88,27 +93,30 @@ class Workload(Section):
     concurrency: Positive | None = 8  # None when `rate` is set
     rate: Annotated[float, Field(gt=0, le=10**6)] | None = None
     requests: Positive = 16  # in each timed run
-    sweep: Several[Positive] = ()
+    sweep: UniqueList[Positive] = ()  # other concurrencies, at which a change must not lose
     dataset: str | None = None
     request_timeout: Seconds = 300
 
     @property
     def least_requests(self) -> int:
-        """One full wave, which a timed run sends however slow the server is."""
-        return min(self.requests, max(self.concurrency, 4) if self.concurrency else 8)
+        """The requests that a timed run sends however slow the server is: enough to reach the concurrency once."""
+        minimum = max(self.concurrency, 4) if self.concurrency else 8
+        return min(self.requests, minimum)
 
     @property
     def sweep_requests(self) -> list[int]:
-        """At each of the sweep's concurrencies."""
+        """The number of requests at each of the sweep's concurrencies."""
         return [max(8, 2 * concurrency) for concurrency in self.sweep]
 
     @model_validator(mode="before")
     @classmethod
     def _rate_replaces_concurrency(cls, data: object) -> object:
-        return {"concurrency": None, **data} if isinstance(data, dict) and data.get("rate") is not None else data
+        if isinstance(data, dict) and data.get("rate") is not None:
+            return {"concurrency": None, **data}
+        return data
 
     @model_validator(mode="after")
-    def _paced_one_way(self) -> Self:
+    def _has_rate_or_concurrency(self) -> Self:
         if (self.rate is None) == (self.concurrency is None):
             raise ValueError("give either rate or concurrency, not both")
         return self
@@ -119,15 +127,15 @@ class Accuracy(Section):
     dataset: str | None = None
     max_tokens: Positive = 256  # of an answer to one of those questions
     command: Words | None = None
-    max_drop: Annotated[Share, _must(lambda share: share <= 1, "must be at most 100%")] = 0.01
+    max_drop: Annotated[Share, _require(lambda share: share <= 1, "must be at most 100%")] = 0.01
 
 
 class Goal(Section):
     metric: Metric = "throughput"
-    target_gain: Annotated[Share, _must(bool, "must be above 0%; leave it out to have no target")] | None = None
+    target_gain: Annotated[Share, _require(bool, "must be above 0%; leave it out to have no target")] | None = None
     limits: dict[Latency, Seconds] = Field(default_factory=dict)
     accuracy: Accuracy = Accuracy()
-    frozen: Several[str] = ()
+    frozen: UniqueList[str] = ()  # settings that must not change
 
     @model_validator(mode="after")
     def _goodput_has_limits(self) -> Self:
@@ -143,7 +151,7 @@ class Budget(Section):
 
 
 class Models(Section):
-    """For each role, where its service has a key. `off` leaves the role to its rules."""
+    """The language model of each role, used if its service has an API key. With `off`, the role uses only rules."""
 
     orchestrator: Name = "claude-opus-5-6"
     critic: Name = "claude-opus-5-6"
@@ -151,11 +159,13 @@ class Models(Section):
 
 
 class Knob(Section):
+    """A setting that the user asks the search to try, and its values."""
+
     flag: Flag | None = None
     env: Variable | None = None
     build: Variable | None = None
     default: Value | None = None
-    values: Annotated[Several[Value], _must(len, "is empty; list the values to try")] = (True, False)
+    values: Annotated[UniqueList[Value], _require(len, "is empty; list the values to try")] = (True, False)
 
     @model_validator(mode="after")
     def _sets_one_thing(self) -> Self:
@@ -165,7 +175,9 @@ class Knob(Section):
 
     @property
     def key(self) -> str:
-        return self.flag or (f"{BUILD}{self.build}" if self.build else f"{ENV}{self.env}")
+        if self.flag:
+            return self.flag
+        return f"{BUILD}{self.build}" if self.build else f"{ENV}{self.env}"
 
 
 class Spec(Section):

@@ -1,4 +1,8 @@
-"""What a campaign's log amounts to. Only the fold makes these."""
+"""The state of a campaign, which the fold derives from its log.
+
+The *original* is the user's own configuration, at the root of the tree. The *baseline* is the latest configuration
+that was kept, and is the original until the first keep.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +16,7 @@ from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Record
 from arbor_schemas.profiles import Profile
-from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside, same
+from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside, same_value
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 from arbor_schemas.tasks import Call, Member, Task
@@ -23,6 +27,8 @@ Outcome = Literal["baseline", "open", "kept", "reverted", "crashed", "rolled_bac
 
 @dataclass(frozen=True)
 class Claim:
+    """Who holds a piece of work, and the position in the log at which it was claimed."""
+
     position: int
     author: str
     process: str
@@ -30,13 +36,17 @@ class Claim:
 
 @dataclass(frozen=True)
 class Profiler:
+    """A profiler that has offered its devices."""
+
     name: str
     offer: e.DevicesOffered
-    since: int  # the first trial after it
+    first_trial: int  # the number of the first trial ordered after the offer
 
 
 @dataclass(frozen=True)
 class Node(Record):
+    """One configuration in the search tree."""
+
     id: int
     parent: int | None
     opened: e.NodeOpened | None = None
@@ -47,7 +57,7 @@ class Node(Record):
 
     @property
     def title(self) -> str:
-        """All that it sets, and not only the step from its parent."""
+        """All of the node's settings as text, and not only the change from its parent."""
         if self.opened and self.change is None:
             return describe(self.opened.brief.applied_to(self.settings))
         return describe(self.settings) or "original"
@@ -55,6 +65,8 @@ class Node(Record):
 
 @dataclass(frozen=True)
 class Trial(Record):
+    """One launch of a configuration: ordered, then measured, then reviewed."""
+
     order: e.TrialOrdered
     settings: Settings
     epoch: int
@@ -62,7 +74,7 @@ class Trial(Record):
     devices: tuple[str, ...] = ()  # once claimed
     measurement: Measurement | None = None
     review: e.TrialReviewed | None = None
-    dropped: str = ""  # why it was cancelled, or struck for a re-test
+    dropped: str = ""  # why it was cancelled, or discarded for a re-test
 
     @property
     def id(self) -> int:
@@ -81,26 +93,30 @@ class Trial(Record):
 
     @property
     def rules(self) -> set[str]:
-        """That the Critic found it to break."""
+        """The names of the rules that the Critic found the trial to break."""
         return {finding.rule for finding in self.review.findings} if self.review else set()
 
     @property
     def fault(self) -> str:
-        """Why it was dropped, or what the Critic found."""
-        return self.dropped or "; ".join(finding.detail for finding in (self.review.findings if self.review else ()))
+        """For people: why the trial was dropped, or what the Critic found."""
+        findings = self.review.findings if self.review else ()
+        return self.dropped or "; ".join(finding.detail for finding in findings)
 
     @property
     def condemned(self) -> bool:
-        """The Critic blames its change."""
+        """Whether the Critic blames the trial's change for a crash or for harm."""
         return self.verdict in ("harmful", "crashed")
 
     @property
     def stands(self) -> bool:
+        """Whether the trial counts as evidence, for or against its change."""
         return self.verdict == "sound" or self.condemned
 
 
 @dataclass(frozen=True)
 class Comparison(Record):
+    """Pairs of launches of two nodes, its arms. Both launches of a pair get the same prompts."""
+
     id: int
     purpose: Literal["confirm", "final"]
     node: int
@@ -116,6 +132,8 @@ class Comparison(Record):
 
 @dataclass(frozen=True)
 class Proposal(Record):
+    """A keep or a result that the Orchestrator has put to the Critic."""
+
     event: e.KeepProposed | e.ResultProposed
     status: Literal["open", "approved", "refused", "retest", "lapsed"] = "open"
     reason: str = ""
@@ -123,9 +141,11 @@ class Proposal(Record):
 
 @dataclass(frozen=True)
 class Motion(Record):
+    """A constraint or a rollback that the Critic has put to the Orchestrator."""
+
     event: e.MotionRaised
     status: Literal["open", "disputed", "accepted", "lapsed", "withdrawn"] = "open"
-    lapsed_by: int = -1  # the clean reproduction
+    lapsed_by: int = -1  # the trial in which the fault did not reproduce
 
     @property
     def undecided(self) -> bool:
@@ -138,11 +158,11 @@ class State(Record):
     started: e.CampaignStarted
     started_at: float
     clock: float  # the broker's time at the last event
-    elapsed: float = 0  # seconds charged to the budget until then
+    elapsed: float = 0  # seconds charged to the budget, up to `clock`
     launches: int = 0
     stop: e.StopRequested | None = None
     paused: e.CampaignPaused | None = None
-    watched_from: int = 0  # the first trial since a person last saw to the host
+    watched_from: int = 0  # the first trial after the latest pause ended
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None
     profilers: PMap[str, Profiler] = field(default_factory=pmap)  # by process
@@ -184,6 +204,7 @@ class State(Record):
 
     @property
     def pending(self) -> list[Trial]:
+        """The trials that are still to be measured or reviewed."""
         return [self.trials[number] for number in self._pending]
 
     @property
@@ -193,8 +214,9 @@ class State(Record):
 
     @property
     def actions(self) -> list[Action]:
-        """Everything on offer. A later offer of the same action replaces the earlier."""
-        return list({action.name: action for offer in self.offers for action in offer.actions}.values())
+        """Every action on offer. A later offer of the same action replaces the earlier."""
+        by_name = {action.name: action for offer in self.offers for action in offer.actions}
+        return list(by_name.values())
 
     @property
     def open_proposal(self) -> Proposal | None:
@@ -202,87 +224,117 @@ class State(Record):
 
     @property
     def tokens(self) -> int:
+        """The language-model tokens that have been used or reserved."""
         return sum(call.tokens for call in self.calls.values())
 
     @property
     def patchable(self) -> bool:
+        """Whether the campaign accepts patches: it has a source tree, and a sandbox or leave to do without."""
         serve = self.spec.serve
-        return (
-            serve.source is not None
-            and self.survey is not None
-            and (self.survey.sandbox or serve.patch_without_sandbox)
-        )
+        if serve.source is None or self.survey is None:
+            return False
+        return self.survey.sandbox or serve.patch_without_sandbox
 
     def patches(self, settings: Settings) -> list[str]:
-        """Their artifacts, in the order that they apply in."""
+        """The artifacts of the patches in these settings, in the order in which to apply them."""
         return [task.patch for task in self.tasks if task.patch and settings.get(task.key) is True]
 
     def profile(self, node: int) -> Profile | None:
-        """Of this node, or else of its nearest ancestor that has one. A note that the profiler failed comes last."""
-        profiles = {t.order.node: t.measurement.profile for t in self.trials if t.measurement and t.measurement.profile}
-        line = [ROOT, *(step.id for step in self.path(node))]
-        nearest = [profiles[step] for step in reversed(line) if step in profiles]
-        return min(nearest, key=lambda profile: not (profile.categories or profile.phases), default=None)
+        """The profile of this node, or of its nearest ancestor that has one.
+
+        A profile that only notes why profiling failed is returned only if there is no other.
+        """
+        by_node = {}
+        for trial in self.trials:
+            if trial.measurement and trial.measurement.profile:
+                by_node[trial.order.node] = trial.measurement.profile
+        lineage = [ROOT, *(step.id for step in self.path(node))]
+        nearest_first = [by_node[step] for step in reversed(lineage) if step in by_node]
+        for profile in nearest_first:
+            if profile.categories or profile.phases:
+                return profile
+        return nearest_first[0] if nearest_first else None
 
     def spent(self, now: float) -> float:
-        return self.elapsed + (0 if self.result or self.paused else max(0, now - self.clock))
+        """The seconds charged to the budget at the time `now`."""
+        if self.result or self.paused:
+            return self.elapsed
+        return self.elapsed + max(0, now - self.clock)
 
     def path(self, node: int, above: int = ROOT) -> list[Node]:
         """The nodes that lead from `above`, excluded, down to `node`."""
         path = []
-        while node != above and (parent := self.nodes[node].parent) is not None:
-            path.append(self.nodes[node])
-            node = parent
+        step = self.nodes[node]
+        while step.id != above and step.parent is not None:
+            path.append(step)
+            step = self.nodes[step.parent]
         return path[::-1]
 
     def effective(self, settings: Settings) -> Settings:
+        """Every value in force: these settings, over the user's command and the engine's defaults."""
         return {**self.survey.settings, **settings} if self.survey else settings
 
     def changes(self, settings: Settings) -> Settings:
-        """Without what the user's command says anyway."""
+        """The settings whose values differ from the original's."""
         original = self.survey.settings if self.survey else {}
-        return {key: value for key, value in settings.items() if not same(original.get(key, False), value)}
+        return {key: value for key, value in settings.items() if not same_value(original.get(key, False), value)}
 
     def frozen(self, key: str) -> bool:
         """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""
-        names = {self.survey.canonical(name) if self.survey else name for name in self.spec.goal.frozen}
-        names |= {ENV + flag.variable for flag in self.survey.flags if flag.names[0] in names} if self.survey else set()
-        return key in names or key.partition(".")[0] in names or (key.startswith(PREPARE) and "--model" in names)
+        names = set(self.spec.goal.frozen)
+        if self.survey:
+            names = {self.survey.canonical(name) for name in names}
+            names |= {ENV + flag.variable for flag in self.survey.flags if flag.names[0] in names}
+        if key.startswith(PREPARE) and "--model" in names:
+            return True
+        parent_flag = key.partition(".")[0]  # of a nested option, such as --compilation-config.level
+        return key in names or parent_flag in names
 
     def forbids(self, settings: Settings) -> Motion | None:
+        """The accepted motion whose region contains these settings, if there is one."""
         effective = self.effective(settings)
-        binding = (motion for motion in self.motions if motion.status == "accepted")
-        return next((motion for motion in binding if inside(motion.event.region, effective)), None)
+        accepted = (motion for motion in self.motions if motion.status == "accepted")
+        return next((motion for motion in accepted if inside(motion.event.region, effective)), None)
 
     def check_settings(self, check: e.CheckRequested) -> Settings:
+        """The settings with which a check is launched."""
         return {key: value for key, value in self.trials[check.trial].settings.items() if key not in check.without}
 
     def standing(self, comparison: Comparison) -> tuple[int, ...]:
+        """The numbers of the comparison's trials that count as evidence."""
         return tuple(trial for trial in comparison.trials if self.trials[trial].stands)
 
     def partner(self, trial: Trial) -> Trial | None:
-        """The other arm of its pair."""
-        arms = () if trial.order.comparison is None else self.comparisons[trial.order.comparison].trials
-        return next((t for n in arms if n != trial.id and (t := self.trials[n]).order.seed == trial.order.seed), None)
+        """The other trial of the same pair, if the trial is in a comparison."""
+        if trial.order.comparison is None:
+            return None
+        for number in self.comparisons[trial.order.comparison].trials:
+            other = self.trials[number]
+            if other.id != trial.id and other.order.seed == trial.order.seed:
+                return other
+        return None
 
     def bound_to(self, trial: Trial) -> tuple[str, ...]:
-        """The devices that its partner had. Any difference between two devices would pass for a gain."""
-        return partner.devices if (partner := self.partner(trial)) else ()
+        """The devices that the trial must use: its partner's. A difference between devices would pass for a gain."""
+        partner = self.partner(trial)
+        return partner.devices if partner else ()
 
     def serves(self, process: str) -> bool:
+        """Whether this process is a profiler with devices on offer."""
         return process in self.profilers and bool(self.profilers[process].offer.devices)
 
     def holds(self, work: str, process: str) -> bool:
-        return (claim := self.claims.get(work)) is not None and claim.process == process
+        """Whether this process has the current claim on the work."""
+        claim = self.claims.get(work)
+        return claim is not None and claim.process == process
 
     def with_node(self, node: Node) -> "State":
-        opened = _listed(self._open, node.id, node.outcome == "open")
+        opened = _with_membership(self._open, node.id, node.outcome == "open")
         return self.replace(nodes=self.nodes.set(node.id, node), _open=opened)
 
     def with_trial(self, trial: Trial) -> "State":
-        return self.replace(
-            trials=self.trials.set(trial.id, trial), _pending=_listed(self._pending, trial.id, trial.pending)
-        )
+        pending = _with_membership(self._pending, trial.id, trial.pending)
+        return self.replace(trials=self.trials.set(trial.id, trial), _pending=pending)
 
     def with_comparison(self, comparison: Comparison) -> "State":
         return self.replace(comparisons=self.comparisons.set(comparison.id, comparison))
@@ -294,5 +346,7 @@ class State(Record):
         return self.replace(motions=self.motions.set(motion.event.motion, motion))
 
 
-def _listed(numbers: tuple[int, ...], number: int, wanted: bool) -> tuple[int, ...]:
-    return tuple(sorted({*numbers, number} if wanted else set(numbers) - {number}))
+def _with_membership(numbers: tuple[int, ...], number: int, is_member: bool) -> tuple[int, ...]:
+    """`numbers` in order, with `number` added or removed."""
+    members = {*numbers, number} if is_member else set(numbers) - {number}
+    return tuple(sorted(members))

@@ -22,10 +22,12 @@ class Flag(Model):
     negations: tuple[str, ...] = ()  # spellings that turn a switch off
     takes_value: bool = True
     choices: tuple[str, ...] = ()
-    variable: str = ""  # in the environment, that also sets it
+    variable: str = ""  # an environment variable that also sets this option
 
 
 class Survey(Model):
+    """The engine, the model and the hardware that a campaign runs on."""
+
     engine: str
     version: str = ""
     model: str = ""
@@ -34,7 +36,7 @@ class Survey(Model):
     # What is in force without any change: the user's command and environment, over the known defaults.
     settings: Settings = Field(default_factory=dict)
     facts: Settings = Field(default_factory=dict)  # about the model and the build, for playbooks to test
-    sandbox: bool = False  # whether everything built from `serve.source` runs in one
+    sandbox: bool = False  # whether everything built from `serve.source` runs in a sandbox
 
     def flag(self, name: str) -> Flag | None:
         return next((flag for flag in self.flags if name in flag.names + flag.negations), None)

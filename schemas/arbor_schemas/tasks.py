@@ -10,28 +10,35 @@ from arbor_schemas.settings import PATCH, Settings
 
 @dataclass(frozen=True)
 class Member:
+    """A specialist that has joined the campaign."""
+
     announced: e.SpecialistAnnounced
     process: str
 
 
 @dataclass(frozen=True)
 class Call:
+    """A call to a language model, as charged to the token budget."""
+
     process: str
-    tokens: int  # reserved until it is made; one that is never recorded keeps them
+    tokens: int  # the reservation, until `ModelCalled` reports what was used
     made: e.ModelCalled | None = None
 
 
 @dataclass(frozen=True)
 class Task(Record):
+    """A specialist's work on a goal. A patch that comes of it is reviewed by the Critic, then gated by a profiler."""
+
     opened: e.TaskOpened
-    settings: Settings  # the baseline's, then
+    settings: Settings  # the baseline's when the task was opened
     epoch: int
     opened_at: float  # seconds into the campaign
     findings: tuple[str, ...] = ()
     finished: e.TaskFinished | None = None
     review: e.PatchReviewed | None = None
     gated: e.PatchGated | None = None
-    cancelled: str = ""
+    cancelled: str = ""  # why, for people
+    specialist_left: bool = False  # it was cancelled because its specialist stopped answering
 
     @property
     def id(self) -> int:
@@ -47,42 +54,62 @@ class Task(Record):
 
     @property
     def key(self) -> str:
-        """The setting that applies its patch."""
-        words = re.findall(r"[a-z0-9_]+", self.finished.title.lower() if self.finished else "")
+        """The name of the setting that applies the task's patch."""
+        title = self.finished.title if self.finished else ""
+        words = re.findall(r"[a-z0-9_]+", title.lower())
         return "-".join([f"{PATCH}{self.id}", *words])[:48]
 
     @property
+    def refused(self) -> bool:
+        """Whether the Critic or a gate has refused the patch."""
+        if self.review and self.review.objection:
+            return True
+        return self.gated is not None and not all(gate.passed for gate in self.gated.gates)
+
+    @property
     def refusal(self) -> str:
+        """For people: why the patch was refused. Empty if it was not."""
         if self.review and self.review.objection:
             return f"the Critic refused its patch: {self.review.objection}"
-        failed = next((gate for gate in self.gated.gates if not gate.passed), None) if self.gated else None
-        return f"its patch failed the gate `{failed.name}`: {failed.detail}" if failed else ""
+        gates = self.gated.gates if self.gated else ()
+        for gate in gates:
+            if not gate.passed:
+                return f"its patch failed the gate `{gate.name}`: {gate.detail}"
+        return ""
 
     @property
     def awaits_checks(self) -> bool:
-        return self.patch is not None and not (self.cancelled or self.refusal or self.gated)
+        """Whether the patch still needs its review or its gates."""
+        return self.patch is not None and not (self.cancelled or self.refused or self.gated)
 
     @property
     def unsettled(self) -> bool:
-        """Something may yet come of it."""
+        """Whether the task may still yield something to try."""
         return self.open or self.awaits_checks
 
     @property
     def awaits_gates(self) -> bool:
-        """Nothing is built before the Critic has read it."""
+        """A patch is not built before the Critic has reviewed it."""
         return self.awaits_checks and self.review is not None
 
     @property
     def passed(self) -> bool:
-        return self.gated is not None and not self.refusal
+        """Whether the patch has passed its review and all its gates."""
+        return self.gated is not None and not self.refused
 
     @property
     def fate(self) -> str:
-        if self.cancelled or not self.finished:
-            return f"cancelled, as {self.cancelled}" if self.cancelled else "under way"
-        gates = ", ".join(f"{gate.name} {gate.detail}".strip() for gate in self.gated.gates) if self.gated else ""
-        waiting = "its patch awaits checks" if self.awaits_checks else ""
-        patch = f"its patch passed the gates: {gates}" if self.passed else waiting
-        escalation = self.finished.escalation and f"it needs a person: {self.finished.escalation}"
-        said = (self.finished.title, self.finished.error, self.refusal, patch, escalation)
-        return "; ".join(filter(None, said)) or "done"
+        """The task's status, for people."""
+        if self.cancelled:
+            return f"cancelled: {self.cancelled}"
+        if not self.finished:
+            return "in progress"
+        parts = [self.finished.title, self.finished.error, self.refusal]
+        if self.gated and self.passed:
+            gates = ", ".join(f"{gate.name} {gate.detail}".strip() for gate in self.gated.gates)
+            parts.append(f"its patch passed the gates: {gates}")
+        if self.awaits_checks:
+            parts.append("its patch awaits checks")
+        if self.finished.escalation:
+            parts.append(f"it needs a person: {self.finished.escalation}")
+        return "; ".join(filter(None, parts)) or "done"

@@ -10,23 +10,29 @@ from arbor_schemas.spec import Accuracy
 from arbor_schemas.state import Trial
 
 # `arbor audit` judges stored logs by these too, so to tighten one takes a new protocol version.
-_OWN_SPREAD = 2  # an original that strays from itself cannot hold others to less than this many times that
-_FLIPS = 0.75  # rounding flips about this * sqrt(KL) of the most likely tokens
-_BESIDE_KL = 2.5  # times that, where KL is the finer gate
+_OWN_KL_FACTOR = 2  # the KL limit is at least this many times the original's divergence from itself
+_FLIP_RATE = 0.75  # rounding changes the most likely token at about this * sqrt(KL) of the positions
+_FLIP_SLACK_WITH_KL = 2.5  # widens the limit on changed tokens where KL, the finer test, is available
 
 
 def damage(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) -> Iterator[Finding]:
-    own = [trial.measurement for trial in original if trial.measurement and trial.order.purpose == "calibrate"]
-    if measurement.probe and (detail := _strayed([m.probe for m in own if m.probe], goal.max_kl, measurement.probe)):
-        yield Finding(rule="accuracy", detail=f"accuracy: {detail}")
-    before = min((m.task.score for m in own if m.task), default=None)
-    if measurement.task and before is not None and measurement.task.score < before - abs(before) * goal.max_drop - 1e-9:
-        detail = f"accuracy: it scores {measurement.task.score:.4g} on the task, and the original {before:.4g}"
-        yield Finding(rule="task", detail=detail)
+    """The ways in which a launch is less accurate than the original's calibration launches."""
+    calibrations = [trial.measurement for trial in original if trial.measurement and trial.order.purpose == "calibrate"]
+    if measurement.probe:
+        original_probes = [launch.probe for launch in calibrations if launch.probe]
+        if problem := _probe_problem(measurement.probe, original_probes, goal.max_kl):
+            yield Finding(rule="accuracy", detail=f"accuracy: {problem}")
+    original_scores = [launch.task.score for launch in calibrations if launch.task]
+    if measurement.task and original_scores:
+        original_score = min(original_scores)
+        lowest_allowed = original_score - abs(original_score) * goal.max_drop - 1e-9
+        if measurement.task.score < lowest_allowed:
+            scores = f"it scores {measurement.task.score:.4g} on the task, and the original {original_score:.4g}"
+            yield Finding(rule="task", detail=f"accuracy: {scores}")
 
 
 def unchecked(goal: Accuracy, launches: Sequence[Trial]) -> Iterator[str]:
-    """What a keep's launches have left out."""
+    """The accuracy checks that the goal requires and none of these launches ran."""
     measurements = [trial.measurement for trial in launches if trial.measurement]
     if not any(measurement.probe for measurement in measurements):
         yield "its accuracy was not probed"
@@ -34,17 +40,25 @@ def unchecked(goal: Accuracy, launches: Sequence[Trial]) -> Iterator[str]:
         yield "it was not scored on the task"
 
 
-def _strayed(own: Sequence[Probe], max_kl: float, probe: Probe) -> str | None:
-    kl, limit = divergence(probe), max([max_kl, *(_OWN_SPREAD * (divergence(other) or 0) for other in own)])
-    if kl is not None and kl > limit:
-        return f"KL {kl:.3g} from the original is over the limit of {limit:.3g}"
-    if not probe.compared or (kl is not None and not probe.decode_kl and any(other.decode_kl for other in own)):
+def _probe_problem(probe: Probe, original: Sequence[Probe], max_kl: float) -> str | None:
+    kl = divergence(probe)
+    original_kl = max((divergence(other) or 0 for other in original), default=0)
+    kl_limit = max(max_kl, _OWN_KL_FACTOR * original_kl)
+    if kl is not None and kl > kl_limit:
+        return f"KL {kl:.3g} from the original is over the limit of {kl_limit:.3g}"
+
+    lacks_decode_kl = kl is not None and not probe.decode_kl and any(other.decode_kl for other in original)
+    if not probe.compared or lacks_decode_kl:
         return "too little of its output could be compared with the original's"
+
     # Logprobs can be right while the text is wrong, as when a draft's tokens are accepted too easily.
-    limit = max(map(_flipped, own), default=0) + _FLIPS * math.sqrt(max_kl) * (1 if kl is None else _BESIDE_KL)
-    detail = f"{_flipped(probe):.0%} of its tokens differ from the original's; the limit is {limit:.0%}"
-    return detail if _flipped(probe) > limit else None
+    slack = 1 if kl is None else _FLIP_SLACK_WITH_KL
+    flip_limit = max(map(_flip_share, original), default=0) + _FLIP_RATE * math.sqrt(max_kl) * slack
+    if _flip_share(probe) > flip_limit:
+        return f"{_flip_share(probe):.0%} of its tokens differ from the original's; the limit is {flip_limit:.0%}"
+    return None
 
 
-def _flipped(probe: Probe) -> float:
+def _flip_share(probe: Probe) -> float:
+    """The share of positions at which the most likely token is not the original's."""
     return probe.differed / max(1, probe.compared)

@@ -1,62 +1,84 @@
-"""What both voters read from the failures so far."""
+"""Which failures count against a change, and which against a device. Both voters must agree on that."""
 
 from collections import defaultdict
 from itertools import takewhile
 
 from arbor_schemas.state import State, Trial
 
-SICK = {"host", "busy_device", "throttled"}  # the rules that blame the host
-IN_A_ROW = 3
-_REST = 200  # trials after which a device gets another chance
+HOST_FAULT_RULES = {"host", "busy_device", "throttled"}
+MAX_CONSECUTIVE_FAULTS = 3
+_QUARANTINE_TRIALS = 200  # after this many, a device gets another chance
 
 
 def served(trial: Trial) -> bool:
-    """The server came up and answered, whatever was thought of its answers."""
+    """Whether the server started and answered, even if its answers were harmful."""
     return trial.verdict in ("sound", "harmful")
 
 
 def excused(state: State) -> set[int]:
-    """The crashes that say nothing of their changes: before any launch worked again, the original failed too."""
-    found: set[int] = set()
-    recent = defaultdict[tuple[str, ...], list[int]](list)  # by devices
+    """The crashed trials that are the host's fault: the original failed too, before any launch worked there again."""
+    host_crashes: set[int] = set()
+    recent_crashes = defaultdict[tuple[str, ...], list[int]](list)  # by devices
     for trial in state.trials:
         if served(trial):
-            recent[trial.devices] = []
+            recent_crashes[trial.devices] = []
         elif trial.verdict == "crashed":
-            recent[trial.devices].append(trial.id)
-        elif not trial.settings and trial.review and trial.review.diagnosis:
-            found.update(recent[trial.devices])
-    return found
+            recent_crashes[trial.devices].append(trial.id)
+        elif _original_failed(trial):
+            host_crashes.update(recent_crashes[trial.devices])
+    return host_crashes
 
 
 def benched(state: State) -> set[str]:
-    """Devices that spoil their launches, for as long as others can do the work. A new offer gives them a new start."""
+    """The devices that get no more trials, since launches keep failing on them. Empty if no other device would be left.
+
+    A new offer of a device clears its record.
+    """
     if len(state.offered) < 2:
         return set()
-    since = {d: p.since for p in sorted(state.profilers.values(), key=lambda p: p.since) for d in p.offer.devices}
+    offered_at: dict[str, int] = {}
+    for profiler in sorted(state.profilers.values(), key=lambda profiler: profiler.first_trial):
+        offered_at |= dict.fromkeys(profiler.offer.devices, profiler.first_trial)
     history = defaultdict[str, list[Trial]](list)
-    for trial in state.trials[max(state.watched_from, len(state.trials) - _REST) :]:
-        for device in trial.devices if trial.review else ():
-            if trial.id >= since.get(device, 0):
+    first_counted = max(state.watched_from, len(state.trials) - _QUARANTINE_TRIALS)
+    for trial in state.trials[first_counted:]:
+        for device in trial.devices:
+            if trial.review and trial.id >= offered_at.get(device, 0):
                 history[device].append(trial)
-    sick = {device for device in since if _ailing(history[device])}
-    return sick if sick != since.keys() else set()
+    unhealthy = {device for device in offered_at if _is_unhealthy(history[device])}
+    return set() if unhealthy == offered_at.keys() else unhealthy
 
 
-def _ailing(trials: list[Trial]) -> bool:
-    """The original has failed there, and not just once after a good launch; or three in a row were spoiled."""
-    spoiled = list(takewhile(lambda t: t.rules & SICK or (t.verdict == "crashed" and not t.settings), trials[::-1]))
-    original = spoiled and not spoiled[0].settings and spoiled[0].review and spoiled[0].review.diagnosis
-    return len(spoiled) >= IN_A_ROW or bool(original and (len(trials) == 1 or not served(trials[-2])))
+def _is_unhealthy(history: list[Trial]) -> bool:
+    """Whether one device's latest launches show that it is broken."""
+    streak = list(takewhile(_is_host_fault, reversed(history)))
+    if len(streak) >= MAX_CONSECUTIVE_FAULTS:
+        return True
+    if not streak or not _original_failed(history[-1]):
+        return False
+    # One failure of the original, right after a good launch, may be bad luck.
+    return len(history) == 1 or not served(history[-2])
+
+
+def _is_host_fault(trial: Trial) -> bool:
+    original_crashed = trial.verdict == "crashed" and not trial.settings
+    return original_crashed or bool(trial.rules & HOST_FAULT_RULES)
+
+
+def _original_failed(trial: Trial) -> bool:
+    return not trial.settings and trial.review is not None and trial.review.diagnosis is not None
 
 
 def blamed(state: State, trial: Trial) -> bool:
-    """Its change failed or did harm, and no clean reproduction has cleared it since."""
+    """Whether the trial's change crashed or did harm, and no clean reproduction has cleared it since."""
     cleared = any(motion.status == "lapsed" and trial.id in motion.event.evidence for motion in state.motions)
     return trial.condemned and not cleared
 
 
 def answer(state: State, check: int) -> Trial | None:
-    """The launch that settles a check; else its latest, if it has any."""
+    """The trial that settles a check. If none does yet, the check's latest trial, if it has any."""
     trials = [trial for trial in state.trials if trial.order.check == check]
-    return next((trial for trial in trials if trial.stands), trials[-1] if trials else None)
+    for trial in trials:
+        if trial.stands:
+            return trial
+    return trials[-1] if trials else None

@@ -1,13 +1,13 @@
-"""Figures from raw samples. Both voters, the reports and the audit compute them here."""
+"""Throughput, latency and the like, from raw samples. Both voters, the reports and the audit compute them here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from arbor_schemas.measurements import Measurement, Probe, Run, Sample
 from arbor_schemas.spec import Goal, Latency
 
 _FLOOR = 1e-6  # scores are compared by ratio, so none may be zero
-_LONG_TOKEN = 4  # times the text of an average one
+_MAX_TOKEN_LENGTH = 4  # in average tokens; a first chunk with more text than this held several tokens
 
 
 def completed(run: Run) -> list[Sample]:
@@ -16,13 +16,17 @@ def completed(run: Run) -> list[Sample]:
 
 
 def completion(run: Run) -> float:
+    """The share of the requests that succeeded."""
     return len(completed(run)) / len(run.samples) if run.samples else 0
 
 
 def duration(run: Run) -> float:
+    """Seconds from the first request to the end of the last answer."""
     if not run.samples:
         return _FLOOR
-    return max(_FLOOR, max(s.done for s in run.samples) - min(s.sent for s in run.samples))
+    start = min(sample.sent for sample in run.samples)
+    end = max(sample.done for sample in run.samples)
+    return max(_FLOOR, end - start)
 
 
 def throughput(run: Run) -> float:
@@ -32,8 +36,11 @@ def throughput(run: Run) -> float:
 
 def goodput(run: Run, limits: Mapping[Latency, float]) -> float:
     """Output tokens a second, from the requests that each met every limit."""
-    good = (s for s in completed(run) if all((timing(s, name) or 0) <= limit for name, limit in limits.items()))
-    return sum(sample.tokens for sample in good) / duration(run)
+    return sum(sample.tokens for sample in completed(run) if _meets_limits(sample, limits)) / duration(run)
+
+
+def _meets_limits(sample: Sample, limits: Mapping[Latency, float]) -> bool:
+    return all((timing(sample, name) or 0) <= limit for name, limit in limits.items())
 
 
 def timing(sample: Sample, name: str) -> float | None:
@@ -47,26 +54,37 @@ def timing(sample: Sample, name: str) -> float | None:
 
 
 def _tpot(sample: Sample, first: float) -> float:
-    """Tokens that were held back to come with the first did not come any faster for it."""
-    early = sample.tokens * sample.early / max(1, sample.chars)
-    if early <= _LONG_TOKEN:
+    """Time per output token. A server must not look faster by holding tokens back for its first chunk."""
+    first_chunk_tokens = sample.tokens * sample.early / max(1, sample.chars)
+    if first_chunk_tokens <= _MAX_TOKEN_LENGTH:
         return (sample.done - first) / (sample.tokens - 1)
-    if early <= sample.tokens / 2:
-        return (sample.done - first) / (sample.tokens - early)
+    if first_chunk_tokens <= sample.tokens / 2:
+        return (sample.done - first) / (sample.tokens - first_chunk_tokens)
     return (sample.done - sample.sent) / sample.tokens
 
 
 def latency(run: Run, name: str) -> float | None:
     """Seconds, for a name such as `ttft_p95` or `tpot_mean`."""
-    times = sorted(time for sample in completed(run) if (time := timing(sample, name)) is not None)
-    if not times:
+    timings = (timing(sample, name) for sample in completed(run))
+    seconds = sorted(value for value in timings if value is not None)
+    if not seconds:
         return None
     statistic = name.partition("_")[2]
     if statistic == "mean":
-        return fmean(times)
-    index, part = divmod((len(times) - 1) * int(statistic[1:]) / 100, 1)
-    low, high = times[int(index)], times[min(int(index) + 1, len(times) - 1)]
-    return low + (high - low) * part
+        return fmean(seconds)
+    return _percentile(seconds, int(statistic.removeprefix("p")))
+
+
+def _percentile(ordered: Sequence[float], percent: int) -> float:
+    """By linear interpolation between the closest ranks, which is numpy's default method.
+
+    Commands that only read must not import numpy. `statistics.quantiles` rounds differently from the figures in stored
+    logs, and computes all 99 percentiles to give one.
+    """
+    rank, fraction = divmod((len(ordered) - 1) * percent / 100, 1)
+    below = ordered[int(rank)]
+    above = ordered[min(int(rank) + 1, len(ordered) - 1)]
+    return below + (above - below) * fraction
 
 
 def score(measurement: Measurement, goal: Goal, run: int = 0) -> float:
@@ -83,10 +101,10 @@ def score(measurement: Measurement, goal: Goal, run: int = 0) -> float:
 
 
 def scoreless(measurement: Measurement, goal: Goal) -> bool:
-    """Nothing counted towards the goal, so no ratio to this launch means anything."""
+    """Whether nothing counted towards the goal, in which case a ratio to this launch is meaningless."""
     return score(measurement, goal) <= _FLOOR
 
 
 def divergence(probe: Probe) -> float | None:
-    """Mean KL of the worse phase, so that a sound prefill cannot hide a broken decode."""
+    """The mean KL divergence of the worse phase, so that a sound prefill cannot hide a broken decode."""
     return max((fmean(phase) for phase in (probe.prefill_kl, probe.decode_kl) if phase), default=None)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # credentials need only `Identity`
 
 
 class Identity(Model):
+    """A member's certificate and secret key, and the root key of its deployment."""
+
     root_key: str
     certificate: Certificate
     secret: str
@@ -24,31 +26,38 @@ class Identity(Model):
 
 
 class Message(NamedTuple):
+    """A signed event, ready to publish."""
+
     subject: str
     data: bytes
     signature: str
 
 
 class Author:
+    """One process of a member. It numbers its events, so that the fold can detect a repeat."""
+
     def __init__(self, identity: Identity, process: str) -> None:
         self.identity = identity
         self.process = process
         self._serials = itertools.count(1)
 
     def write(self, ledger: "Ledger", event: "Event") -> Message:
-        me, kind = self.identity.certificate, type(event).__name__
+        """Signs the event, citing the end of the ledger as the history that its author has seen."""
+        certificate = self.identity.certificate
+        is_known = ledger.members.get(certificate.name) == certificate
+        kind = type(event).__name__
         envelope = Envelope(
             campaign=ledger.campaign,
             type=kind,
-            author=me.name,
+            author=certificate.name,
             process=self.process,
             serial=next(self._serials),
             seen=ledger.position,
             seen_hash=ledger.hashes[-1],
-            certificate=None if ledger.members.get(me.name) == me else me,
+            certificate=None if is_known else certificate,
             body=event.model_dump(mode="json"),
         )
         data = envelope.model_dump_json().encode()
         if len(data) > MAX_EVENT_BYTES:
             raise ValueError(f"{kind} takes {len(data)} bytes; an event holds at most {MAX_EVENT_BYTES}")
-        return Message(subject(ledger.campaign, me.role, kind), data, sign(self.identity.secret, data))
+        return Message(subject(ledger.campaign, certificate.role, kind), data, sign(self.identity.secret, data))

@@ -1,4 +1,8 @@
-"""The one fold. Every service, the DuckDB replay and the audit read a campaign through it."""
+"""The fold, which applies a log's entries to a campaign's state, one at a time.
+
+Every service, the DuckDB replay and the audit read a campaign through it. This module checks who wrote an entry;
+`rules/` decides what each event does.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,10 +23,16 @@ from arbor_schemas.events import (
 )
 from arbor_schemas.members import Certificate, verified
 from arbor_schemas.model import Record
-from arbor_schemas.protocol.rules.base import Speaker, Void, require
+from arbor_schemas.protocol.rules.base import Sender, Void, require
 from arbor_schemas.protocol.rules.table import RULES
 from arbor_schemas.protocol.signing import MAX_EVENT_BYTES, Entry, Envelope, subject
 from arbor_schemas.state import State
+
+
+class _UnsupportedProtocol(Void):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"needs protocol {version}")
+        self.version = version
 
 
 @dataclass(frozen=True)
@@ -31,16 +41,18 @@ class Ledger(Record):
 
     campaign: str
     state: State | None = None  # None until a valid start
-    imported: KnowledgeImported | None = None  # in a log that holds that, and no campaign
+    imported: KnowledgeImported | None = None  # set in a log that holds an import instead of a campaign
+    unsupported_protocol: int | None = None  # the version asked for by a start that this release cannot fold
     hashes: PVector[str] = field(default_factory=lambda: pvector([""]))  # the running hash at each position
     members: PMap[str, Certificate] = field(default_factory=pmap)
     revoked: PSet[str] = field(default_factory=pset)  # keys
-    serials: Mapping[tuple[str, str], int] = field(default_factory=dict)  # few, so a copy beats a PMap
-    voids: PMap[int, str] = field(default_factory=pmap)  # the reason, by position
+    # The latest serial of each (member, process). There are few, so copying a dict is faster than a PMap.
+    serials: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    voids: PMap[int, str] = field(default_factory=pmap)  # why each void entry is void, by position
 
     @property
     def position(self) -> int:
-        """Of the last entry; the first is 1."""
+        """The position of the last entry. The first entry is at 1."""
         return len(self.hashes) - 1
 
 
@@ -56,10 +68,13 @@ def fold(ledger: Ledger, entry: Entry, parsed: tuple[Envelope, Event] | None = N
     except Void as reason:
         return ledger.replace(hashes=hashes, voids=ledger.voids.set(ledger.position + 1, str(reason)))
     # The serial is spent even if the event is out of turn, so that nobody can send it again when it fits.
-    ledger = ledger.replace(hashes=hashes, serials={**ledger.serials, (member.name, envelope.process): envelope.serial})
+    serials = {**ledger.serials, (member.name, envelope.process): envelope.serial}
+    ledger = ledger.replace(hashes=hashes, serials=serials)
     try:
         return _accept(ledger, event, member, envelope.process, entry.time)
     except Void as reason:
+        if isinstance(reason, _UnsupportedProtocol):
+            ledger = ledger.replace(unsupported_protocol=reason.version)
         return ledger.replace(voids=ledger.voids.set(ledger.position, str(reason)))
 
 
@@ -79,19 +94,20 @@ def parse(entry: Entry) -> tuple[Envelope, Event]:
 
 def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event) -> Certificate:
     known = None if envelope.certificate else ledger.members.get(envelope.author)  # a name can get a new key
-    member = known or _newcomer(ledger, envelope, event)
+    member = known or _presented_certificate(ledger, envelope, event)
     require(verified(member.key, entry.data, entry.signature), "bad signature")
     require(member.key not in ledger.revoked, "revoked")
     require(envelope.campaign == ledger.campaign, "written for another campaign")
     require(entry.subject == subject(ledger.campaign, member.role, envelope.type), "wrong subject")
     require(member.role in event.roles, f"the {member.role} may not say {envelope.type}")
     require(envelope.serial > ledger.serials.get((member.name, envelope.process), 0), "repeat")
-    cited = 0 <= envelope.seen <= ledger.position and ledger.hashes[envelope.seen] == envelope.seen_hash
-    require(cited, "cites another history")
+    cites_this_log = 0 <= envelope.seen <= ledger.position and ledger.hashes[envelope.seen] == envelope.seen_hash
+    require(cites_this_log, "cites another history")
     return member
 
 
-def _newcomer(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
+def _presented_certificate(ledger: Ledger, envelope: Envelope, event: Event) -> Certificate:
+    """The certificate in the envelope, if the root key issued it to the author."""
     start = ledger.state.started if ledger.state else event
     if not isinstance(start, CampaignStarted | KnowledgeImported | MemberRevoked):
         raise Void("the campaign has not started")
@@ -109,26 +125,31 @@ def _accept(ledger: Ledger, event: Event, member: Certificate, process: str, tim
             return _revoke(ledger, event)
         case CampaignStarted():
             ledger = ledger.replace(revoked=pset(event.revoked))
-    state = _advance(ledger, event, Speaker(member.name, member.role, process, ledger.position), time)
-    known = ledger.members.get(member.name) is member
-    return ledger.replace(state=state, members=ledger.members if known else ledger.members.set(member.name, member))
+    sender = Sender(member.name, member.role, process, ledger.position)
+    state = _next_state(ledger, event, sender, time)
+    members = ledger.members
+    if members.get(member.name) is not member:
+        members = members.set(member.name, member)
+    return ledger.replace(state=state, members=members)
 
 
 def _revoke(ledger: Ledger, event: MemberRevoked) -> Ledger:
     root_key = ledger.state.started.root_key if ledger.state else event.root_key
-    require(event.revocation.issued_by(root_key), "not the root key's word")
+    require(event.revocation.issued_by(root_key), "not signed by the root key")
     require(not (ledger.state and ledger.state.result), "the campaign has ended")
     return ledger.replace(revoked=ledger.revoked.add(event.revocation.key)) if ledger.state else ledger
 
 
-def _advance(ledger: Ledger, event: Event, speaker: Speaker, time: float) -> State:
+def _next_state(ledger: Ledger, event: Event, sender: Sender, time: float) -> State:
     state = ledger.state
     require(not ledger.imported and not isinstance(event, KnowledgeImported), "an import has a log of its own")
     if isinstance(event, CampaignStarted):
         require(state is None, "already started")
-        require(event.protocol == PROTOCOL, f"needs protocol {event.protocol}")
+        if event.protocol != PROTOCOL:
+            raise _UnsupportedProtocol(event.protocol)
         return State(ledger.campaign, event, started_at=time, clock=time)
     assert state is not None  # only a start admits the first member
     require(state.result is None, "the campaign has ended")
     elapsed = state.elapsed if isinstance(event, CampaignResumed) else state.spent(time)
-    return RULES[type(event)](state.replace(clock=max(time, state.clock), elapsed=elapsed), event, speaker)
+    state = state.replace(clock=max(time, state.clock), elapsed=elapsed)
+    return RULES[type(event)](state, event, sender)

@@ -12,7 +12,7 @@ MAX_EVENT_BYTES = 256 * 1024  # a payload near NATS's 1 MiB closes the connectio
 
 
 class Envelope(Model):
-    """The stored bytes of an event are this, as JSON."""
+    """An event with its author and its place in history. The stored bytes are this model, as JSON."""
 
     campaign: str
     type: str
@@ -20,14 +20,14 @@ class Envelope(Model):
     process: str  # one run of a service; it holds the claims
     serial: int  # rises with each event of that process, so a repeat shows
     seen: int  # position of the last entry that the author had read
-    seen_hash: str  # and the running hash there
+    seen_hash: str  # the running hash at that position
     certificate: Certificate | None = None  # in a member's first event
     body: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One message as the broker stored it. It may be anything at all."""
+    """One message as the broker stored it. Nothing about it has been checked yet."""
 
     subject: str
     data: bytes

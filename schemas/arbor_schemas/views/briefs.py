@@ -10,10 +10,12 @@ from arbor_schemas.survey import Hardware
 from arbor_schemas.tasks import Task
 from arbor_schemas.views.summary import best
 
-_RECENT = 30
+_MAX_ITEMS = 30  # in each list, to keep a prompt short
 
 
 class Situation(Model):
+    """The campaign so far, as a language model or a specialist needs to know it."""
+
     engine: str
     version: str
     model: str
@@ -30,6 +32,8 @@ class Situation(Model):
 
 
 class TaskBrief(Situation):
+    """The situation, and the task that a specialist has been given in it."""
+
     campaign: str
     task: int
     domain: Domain
@@ -43,6 +47,10 @@ def situation(state: State) -> Situation:
     assert survey is not None
     launched = {trial.order.node for trial in state.trials if trial.measurement} - {ROOT}
     tried = [f"{node.title}: {node.outcome}, {node.reason}" for node in state.nodes if node.id in launched]
+    ended_tasks = [f"task {task.id}: {task.fate}" for task in state.tasks[-_MAX_ITEMS:] if not task.open]
+    findings = [f"task {task.id}: {finding}" for task in state.tasks for finding in task.findings]
+    forbidden = [motion.event.region for motion in state.motions if motion.status == "accepted"]
+    priors = state.recalled.priors if state.recalled else ()
     return Situation(
         engine=survey.engine,
         version=survey.version,
@@ -53,13 +61,13 @@ def situation(state: State) -> Situation:
         command=best(state).words,
         settings=state.nodes[state.baseline].settings,
         profile=state.profile(state.baseline),
-        constraints=tuple(f"not {describe_region(m.event.region)}" for m in state.motions if m.status == "accepted"),
-        attempts=(*tried[-_RECENT:], *(f"task {t.id}: {t.fate}" for t in state.tasks[-_RECENT:] if not t.open)),
-        findings=tuple(f"task {task.id}: {finding}" for task in state.tasks for finding in task.findings)[-_RECENT:],
-        lessons=tuple(prior.lesson for prior in state.recalled.priors[:_RECENT]) if state.recalled else (),
+        constraints=tuple(f"not {describe_region(region)}" for region in forbidden),
+        attempts=(*tried[-_MAX_ITEMS:], *ended_tasks),
+        findings=tuple(findings[-_MAX_ITEMS:]),
+        lessons=tuple(prior.lesson for prior in priors[:_MAX_ITEMS]),
     )
 
 
 def brief(state: State, task: Task) -> TaskBrief:
-    asked = task.opened.model_dump(include={"task", "domain", "goal", "seconds"})
-    return TaskBrief(**dict(situation(state)), **asked, campaign=state.id, patchable=state.patchable)
+    assignment = task.opened.model_dump(include={"task", "domain", "goal", "seconds"})
+    return TaskBrief(**dict(situation(state)), **assignment, campaign=state.id, patchable=state.patchable)

@@ -18,6 +18,8 @@ from arbor_schemas.views.summary import lessons, node_rows
 
 
 class Context(Model):
+    """What a campaign ran on. It decides how far its lessons carry over to another campaign."""
+
     engine: str
     version: str = ""
     model: str = ""
@@ -32,6 +34,8 @@ class Context(Model):
 
 
 class Attempt(Model):
+    """One node that was launched."""
+
     change: Change
     outcome: Outcome
     ratio: float | None = Field(default=None, gt=0)  # against its parent, by screening
@@ -39,23 +43,26 @@ class Attempt(Model):
 
 
 class Experience(Model):
+    """One campaign's entry in the knowledge base."""
+
     campaign: str
     context: Context
     attempts: tuple[Attempt, ...] = ()
-    lessons: tuple[Lesson, ...] = ()  # distilled as it closed
-    observations: tuple[Observation, ...] = ()  # as changes to its original
-    original: Settings = Field(default_factory=dict)  # its own values of the settings in those
+    lessons: tuple[Lesson, ...] = ()  # recorded when the campaign ended
+    observations: tuple[Observation, ...] = ()  # their settings are changes to the campaign's original
+    original: Settings = Field(default_factory=dict)  # the original's values of the observed settings
 
 
 class Knowledge(Model):
-    """Also the form in which it is exported."""
+    """The whole knowledge base, in the form in which it is exported."""
 
     format: Literal[1]
     experiences: tuple[Experience, ...]
 
 
 def context(state: State) -> Context:
-    survey, workload = state.survey, state.spec.workload
+    survey = state.survey
+    workload = state.spec.workload
     assert survey is not None
     # A custom server has only its command to be known by.
     program = " ".join(PurePath(word).name for word in state.spec.serve.command[:3] if not word.startswith("-"))
@@ -68,23 +75,25 @@ def context(state: State) -> Context:
         hardware=survey.hardware.name,
         devices=survey.hardware.devices,
         metric=state.spec.goal.metric,
-        input_tokens=sum(workload.input_tokens) / 2,
-        output_tokens=sum(workload.output_tokens) / 2,
+        input_tokens=fmean(workload.input_tokens),
+        output_tokens=fmean(workload.output_tokens),
         load=workload.concurrency or workload.rate or 1,
     )
 
 
 def experience(state: State) -> Experience | None:
-    rows, attempts = node_rows(state), []
+    """The campaign's entry. None if it has launched no change."""
+    rows = node_rows(state)
+    attempts = []
     for row in rows:
         if row["change"] and row["parent"] is not None and row["launches"]:
-            own, parent = row["ratio"], rows[row["parent"]]["ratio"]
-            ratio = own / parent if own and parent else None
+            parent_ratio = rows[row["parent"]]["ratio"]
+            ratio = row["ratio"] / parent_ratio if row["ratio"] and parent_ratio else None
             attempts.append(Attempt(change=row["change"], outcome=row["outcome"], ratio=ratio, reason=row["reason"]))
     if not attempts:
         return None
     observations = tuple(_observations(state))
-    changed = {key for seen in observations for key in seen.settings}
+    changed = {key for observation in observations for key in observation.settings}
     return Experience(
         campaign=state.id,
         context=context(state),
@@ -96,30 +105,51 @@ def experience(state: State) -> Experience | None:
 
 
 def _observations(state: State) -> Iterator[Observation]:
-    """A patch means nothing in another campaign, so launches with one are left out."""
-    original, excused = calibrations(state), faults.excused(state)
-    level = fmean([log_score(state, trial) for trial in original] or [0])
-    for trial in state.trials if original else ():
-        inert = trial.review and trial.review.inert
-        if inert or trial.id in excused or any(key.startswith(PATCH) for key in trial.settings):
+    original = calibrations(state)
+    if not original:
+        return
+    original_score = fmean(log_score(state, trial) for trial in original)
+    host_crashes = faults.excused(state)
+    for trial in state.trials:
+        has_inert_setting = trial.review and trial.review.inert
+        has_patch = any(key.startswith(PATCH) for key in trial.settings)  # meaningless in another campaign
+        if has_inert_setting or has_patch or trial.id in host_crashes:
             continue
         if measured(trial):
-            yield Observation(settings=trial.settings, gain=round(log_score(state, trial) - level, 4))
+            yield Observation(settings=trial.settings, gain=round(log_score(state, trial) - original_score, 4))
         elif faults.blamed(state, trial):
             yield Observation(settings=trial.settings, outcome="crashed" if trial.verdict == "crashed" else "harmful")
 
 
 def similarity(here: Context, there: Context) -> float:
-    """From 1 for the same setting to 0 for another engine, whose flags mean something else."""
-    kin = bool(here.family) and here.family == there.family
-    sizes = ((getattr(here, name), getattr(there, name)) for name in ("input_tokens", "output_tokens", "load"))
+    """From 1 for the same context to 0 for another engine, whose flags mean something else."""
+    if here.engine != there.engine:
+        return 0
     factors = (
-        here.engine == there.engine,
         1 if here.version == there.version else 0.8,
-        1 if here.model == there.model else 0.75 if kin else 0.55,
-        1 if here.hardware == there.hardware else 0.6 if here.device == there.device else 0.25,
+        _model_similarity(here, there),
+        _hardware_similarity(here, there),
         1 if here.devices == there.devices else 0.7,
         1 if here.metric == there.metric else 0.5,
-        max(0.5, 0.9 ** sum(abs(math.log2(one / other)) for one, other in sizes)),
+        _workload_similarity(here, there),
     )
     return math.prod(factors)
+
+
+def _model_similarity(here: Context, there: Context) -> float:
+    if here.model == there.model:
+        return 1
+    return 0.75 if here.family and here.family == there.family else 0.55
+
+
+def _hardware_similarity(here: Context, there: Context) -> float:
+    if here.hardware == there.hardware:
+        return 1
+    return 0.6 if here.device == there.device else 0.25
+
+
+def _workload_similarity(here: Context, there: Context) -> float:
+    """Falls by a tenth for each doubling or halving of a length or of the load."""
+    ratios = here.input_tokens / there.input_tokens, here.output_tokens / there.output_tokens, here.load / there.load
+    doublings = sum(abs(math.log2(ratio)) for ratio in ratios)
+    return max(0.5, 0.9**doublings)

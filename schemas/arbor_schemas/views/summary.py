@@ -32,8 +32,12 @@ class NodeRow(TypedDict):
 
 
 def summary(state: State, now: float | None, patch: str | None = None) -> dict[str, Any]:
-    """`now` is None while nothing runs the campaign: its clock then stands still. `patch` is the best node's."""
-    result, command = state.result, best(state)
+    """The campaign as `--json` prints it.
+
+    `now` is None while nothing runs the campaign, whose clock then stands still. `patch` is the best node's patch.
+    """
+    result = state.result
+    command = best(state)
     outcomes = Counter(node.outcome for node in state.nodes)
     return {
         "campaign": state.id,
@@ -41,12 +45,12 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
         "status": status(state, running=now is not None),
         "waiting_for": None if now is None else waiting_for(state),
         "stop_reason": result and result.stop_reason,
-        "message": result.message if result else state.paused.reason if state.paused else "",
+        "message": _message(state),
         "seconds": state.elapsed if now is None else state.spent(now),
         "launches": state.launches,
         "llm_tokens": state.tokens,
         "gain": result.gain.model_dump() if result and result.gain else None,
-        "effects": [{"key": x.key, "value": x.value, "finding": x.kind, **ratios(x)} for x in effects(state)],
+        "effects": [_effect_row(effect) for effect in effects(state)],
         "untried": {key: list(values) for key, values in result.untried.items()} if result else {},
         "lighter_load": lighter_load(state),
         "best": {
@@ -62,6 +66,16 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
     }
 
 
+def _message(state: State) -> str:
+    if state.result:
+        return state.result.message
+    return state.paused.reason if state.paused else ""
+
+
+def _effect_row(effect: Lesson) -> dict[str, Any]:
+    return {"key": effect.key, "value": effect.value, "finding": effect.kind, **ratios(effect)}
+
+
 def status(state: State, running: bool) -> Status:
     if state.result:
         return "failed" if state.result.stop_reason == "failed" else "finished"
@@ -75,30 +89,39 @@ def best_node(state: State) -> int:
 
 
 def best(state: State) -> Command:
-    """The command that was measured, where there is one: only a profiler knows how settings are spelt."""
+    """The best node's command as it was last launched, since only a profiler knows how settings are spelt."""
     node = state.nodes[best_node(state)]
-    own = (t.measurement for t in state.trials[::-1] if (t.order.node, t.settings) == (node.id, node.settings))
-    given = Command(words=state.spec.serve.command, env=state.spec.serve.env).at()
-    return next((measurement.command for measurement in own if measurement and measurement.command), given)
+    for trial in state.trials[::-1]:
+        is_best = trial.order.node == node.id and trial.settings == node.settings
+        if is_best and trial.measurement and trial.measurement.command:
+            return trial.measurement.command
+    return Command(words=state.spec.serve.command, env=state.spec.serve.env).at()
 
 
 def effects(state: State) -> list[Lesson]:
-    """Of the settings that are handed back. A figure without an interval is no effect to show."""
+    """The effects of the settings that are handed back. An effect without an interval is not shown."""
     claimed = state.result.effects if state.result else ()
     return [lesson for lesson in claimed if lesson.low is not None and lesson.high is not None]
 
 
 def lessons(state: State) -> list[Lesson]:
-    """The result has the last word: its effects stand, and without a proved gain no setting is known to give one."""
+    """The campaign's lessons, corrected by its result.
+
+    The result's effects replace earlier estimates. If no gain was proved, no setting is known to give one.
+    """
     distilled = state.lessons or ()
     if state.result and state.result.node == ROOT:
-        return [x.model_copy(update={"kind": "unclear"}) if x.kind == "gain" else x for x in distilled]
-    standing = {(effect.key, effect.value): effect for effect in effects(state)}
-    return [standing.get((lesson.key, lesson.value), lesson) for lesson in distilled]
+        return [_without_gain(lesson) for lesson in distilled]
+    final = {(effect.key, effect.value): effect for effect in effects(state)}
+    return [final.get((lesson.key, lesson.value), lesson) for lesson in distilled]
+
+
+def _without_gain(lesson: Lesson) -> Lesson:
+    return lesson.model_copy(update={"kind": "unclear"}) if lesson.kind == "gain" else lesson
 
 
 def ratios(lesson: Lesson) -> dict[str, float | None]:
-    """Its effect in the form of a gain, and not in logs. What crashed or did harm has none."""
+    """The lesson's effect and interval as ratios instead of logs. A crash or a harm has none."""
     logs = {"ratio": lesson.gain, "low": lesson.low, "high": lesson.high}
     if lesson.kind in ("crash", "harm"):
         return dict.fromkeys(logs)
@@ -107,75 +130,97 @@ def ratios(lesson: Lesson) -> dict[str, float | None]:
 
 def broken_limits(state: State) -> dict[Latency, float]:
     """The latencies of the best configuration that are over their limits."""
-    goal, trials = state.spec.goal, launches_of(state, state.nodes[best_node(state)].settings)
-    means = {name: mean_latency(trials, name) for name in goal.limits if goal.metric != "goodput"}
+    goal = state.spec.goal
+    if goal.metric == "goodput":  # its score already accounts for the limits
+        return {}
+    trials = launches_of(state, state.nodes[best_node(state)].settings)
+    means = {name: mean_latency(trials, name) for name in goal.limits}
     return {name: seconds for name, seconds in means.items() if seconds > goal.limits[name]}
 
 
 def repeated_scores(state: State, settings: Settings) -> list[float]:
-    """Task scores under the limit that the Critic took for bad luck."""
-    unlucky = (t for t in state.trials if t.settings == settings and t.verdict == "faulty" and "task" in t.rules)
-    return [t.measurement.task.score for t in unlucky if t.measurement and t.measurement.task]
+    """Task scores under the limit that the Critic took for bad luck, and had measured again."""
+    scores = []
+    for trial in state.trials:
+        retested = trial.settings == settings and trial.verdict == "faulty" and "task" in trial.rules
+        if retested and trial.measurement and trial.measurement.task:
+            scores.append(trial.measurement.task.score)
+    return scores
 
 
 def gain_so_far(state: State) -> float:
-    """The confirmations of the standing keeps, multiplied. Only the final comparison is a headline."""
-    approved = (proposal.event for proposal in state.proposals if proposal.status == "approved")
-    gains = {state.comparisons[e.comparison].node: e.gain.ratio for e in approved if isinstance(e, KeepProposed)}
+    """The product of the confirmed gains of the standing keeps. Only the final comparison gives a headline."""
+    gains = {}
+    for proposal in state.proposals:
+        if proposal.status == "approved" and isinstance(proposal.event, KeepProposed):
+            node = state.comparisons[proposal.event.comparison].node
+            gains[node] = proposal.event.gain.ratio
     return math.prod(gains[node] for node in state.keeps)
 
 
 def waiting_for(state: State) -> str | None:
+    """The words that follow "Waiting for". None once the campaign has ended."""
     if state.result:
         return None
     if state.paused:
         return "a person"
     if state.open_proposal:
         return "the Critic to vote"
-    if trial := next((trial for trial in state.pending if trial.measurement), None):
-        return f"the Critic to review {caption(state, trial)}"
+    for trial in state.pending:
+        if trial.measurement:
+            return f"the Critic to review {caption(state, trial)}"
     if state.surveyed is None or (state.pending and not state.offered):
-        return _no_profiler(state)
+        return _missing_profiler(state)
     if state.pending:
-        first, *others = state.pending
-        verb = "the profiler to measure" if f"trial/{first.id}" in state.claims else "a profiler to take"
-        return f"{verb} {caption(state, first)}" + (f", and {len(others)} more" if others else "") + _shortfall(state)
-    if node := next((node for node in state.open_nodes if node.change is None), None):
-        return f"a specialist to build #{node.id} {node.title}"
-    if task := next((task for task in state.tasks if task.unsettled), None):
-        return (
-            f"{task.opened.specialist} to finish task {task.id}"
-            if task.open
-            else f"the checks on task {task.id}'s patch"
-        )
+        return _pending_trials(state) + _device_shortage(state)
+    for node in state.open_nodes:
+        if node.change is None:
+            return f"a specialist to build #{node.id} {node.title}"
+    for task in state.tasks:
+        if task.open:
+            return f"{task.opened.specialist} to finish task {task.id}"
+        if task.awaits_checks:
+            return f"the checks on task {task.id}'s patch"
     return "the Orchestrator to decide" if state.offers else "a specialist to offer actions"
 
 
-def _shortfall(state: State) -> str:
-    if sick := sorted(faults.benched(state)):
-        return f"; launches keep failing on {', '.join(sick)}: mend that, and restart its profiler"
-    most = max(len(profiler.offer.devices) for profiler in state.profilers.values())
-    began = state.survey.hardware.devices if state.survey else 0
-    return f"; no host has more than {most} of the {began} devices that the campaign began with" if most < began else ""
+def _pending_trials(state: State) -> str:
+    first, *others = state.pending
+    step = "the profiler to measure" if f"trial/{first.id}" in state.claims else "a profiler to take"
+    more = f", and {len(others)} more" if others else ""
+    return f"{step} {caption(state, first)}{more}"
 
 
-def _no_profiler(state: State) -> str:
+def _device_shortage(state: State) -> str:
+    if quarantined := sorted(faults.benched(state)):
+        return f"; launches keep failing on {', '.join(quarantined)}: fix the device, then restart its profiler"
+    largest_offer = max(len(profiler.offer.devices) for profiler in state.profilers.values())
+    at_start = state.survey.hardware.devices if state.survey else 0
+    if largest_offer < at_start:
+        return f"; no host has more than {largest_offer} of the {at_start} devices that the campaign began with"
+    return ""
+
+
+def _missing_profiler(state: State) -> str:
     hardware = state.survey.hardware.name if state.survey else state.spec.serve.hardware
-    obstacles = sorted({f"{p.name}: {p.offer.obstacle}" for p in state.profilers.values() if p.offer.obstacle})
     wanted = f"a profiler with {hardware}" if hardware else "a profiler"
-    if obstacles:
+    blocked = [profiler for profiler in state.profilers.values() if profiler.offer.obstacle]
+    if blocked:
+        obstacles = sorted({f"{profiler.name}: {profiler.offer.obstacle}" for profiler in blocked})
         return f"{wanted} that can serve it ({'; '.join(obstacles)})"
-    return f"{wanted} to {'join' if state.survey else 'survey its host'}"
+    return f"{wanted} to join" if state.survey else f"{wanted} to survey its host"
 
 
 def caption(state: State, trial: Trial) -> str:
+    """A trial in a few words, such as `trial 4 (screen #2 --parallel 8)`."""
     node = state.nodes[trial.order.node]
-    what = node.title if trial.order.purpose == "screen" else describe(trial.settings) or "original"
-    return f"trial {trial.id} ({trial.order.purpose} #{node.id} {what})"
+    title = node.title if trial.order.purpose == "screen" else describe(trial.settings)
+    return f"trial {trial.id} ({trial.order.purpose} #{node.id} {title or 'original'})"
 
 
 def node_rows(state: State) -> list[NodeRow]:
-    trials, original = defaultdict[int, list[Trial]](list), calibrations(state)
+    original = calibrations(state)
+    trials = defaultdict[int, list[Trial]](list)  # by node
     for trial in state.trials:
         trials[trial.order.node].append(trial)
     return [
@@ -195,12 +240,16 @@ def node_rows(state: State) -> list[NodeRow]:
 
 
 def _screens(node: Node, trials: Sequence[Trial]) -> list[Trial]:
-    """A harmful change has a speed too: it shows what was given up. A rollback above a node outdates its screens."""
-    timed = (t for t in trials if t.settings == node.settings and t.measurement and t.measurement.runs)
-    return [trial for trial in timed if trial.order.purpose == "screen" and trial.verdict in ("sound", "harmful")]
+    """The node's timed screens. Harmful ones count, since their speed shows what was given up."""
+    # A rollback above a node changes the node's settings, which outdates its earlier screens.
+    screens = (trial for trial in trials if trial.order.purpose == "screen" and trial.settings == node.settings)
+    return [trial for trial in screens if faults.served(trial) and trial.measurement and trial.measurement.runs]
 
 
 def ratio(state: State, trials: Sequence[Trial], against: Sequence[Trial]) -> float | None:
+    """The ratio of the geometric mean scores of two sets of launches."""
     if not trials or not against:
         return None
-    return math.exp(fmean(log_score(state, t) for t in trials) - fmean(log_score(state, t) for t in against))
+    numerator = fmean(log_score(state, trial) for trial in trials)
+    denominator = fmean(log_score(state, trial) for trial in against)
+    return math.exp(numerator - denominator)

@@ -1,49 +1,54 @@
-"""The Critic's whole policy: review each launch, act on what that shows, and vote on each proposal."""
+"""The Critic's whole policy: review each launch, act on what the review shows, and vote on each proposal."""
 
 from itertools import chain
 
-from arbor_critic.introspection import refinement
+from arbor_critic.introspection.retries import offer_retries
 from arbor_critic.review import review
-from arbor_critic.root_cause import constraints, correlation
-from arbor_critic.stability import monitoring
+from arbor_critic.root_cause.constraints import forbid_region, lift_constraints
+from arbor_critic.root_cause.correlation import trace_shared_cause
+from arbor_critic.stability.host_health import watch_host
+from arbor_critic.stability.rollback import roll_back_unstable_keep
 from arbor_critic.votes import vote
 from arbor_schemas.events import Event
 from arbor_schemas.protocol.rules.base import Void
-from arbor_schemas.protocol.rules.table import foresee
+from arbor_schemas.protocol.rules.table import dry_run
 from arbor_schemas.state import State, Trial
 
 
 def unreviewed(state: State) -> Trial | None:
+    """The next trial that has been measured and needs a review."""
     return next((trial for trial in state.pending if trial.measurement), None)
 
 
 def decide(state: State, log: str = "") -> list[Event]:
-    """`log` is the server's, in the trial that is `unreviewed`."""
+    """The events that the Critic should write next. `log` is the server's output in the next trial to review."""
     if state.result:
         return []
     if trial := unreviewed(state):
         verdict = review(state, trial, log)
-        # The verdict goes last, or the Orchestrator would be choosing its next launch without the rest.
-        return [*_consequences(state.with_trial(trial := trial.replace(review=verdict)), trial), verdict]
-    if proposal := state.open_proposal:
-        return [vote(state, proposal.event)]
+        reviewed = trial.replace(review=verdict)
+        # The verdict goes last, or the Orchestrator would choose its next launch before it sees the consequences.
+        return [*_consequences(state.with_trial(reviewed), reviewed), verdict]
+    if state.open_proposal:
+        return [vote(state, state.open_proposal.event)]
     return []
 
 
 def _consequences(state: State, trial: Trial) -> list[Event]:
-    """Those that the fold will accept: the rest have been said already, or give way to an earlier one."""
-    said: list[Event] = []
-    for event in chain(
-        monitoring.watch_host(state, trial),
-        constraints.lift(state),
-        monitoring.roll_back(state, trial),
-        constraints.forbid(state, trial),
-        correlation.trace(state),
-        refinement.refine(state, trial),
-    ):
+    """What follows from a review. Events that the fold would void, as repeats or as conflicts, are left out."""
+    candidates = chain(
+        watch_host(state, trial),
+        lift_constraints(state),
+        roll_back_unstable_keep(state, trial),
+        forbid_region(state, trial),
+        trace_shared_cause(state),
+        offer_retries(state, trial),
+    )
+    accepted: list[Event] = []
+    for event in candidates:
         try:
-            state = foresee(state, event)
+            state = dry_run(state, event)
         except Void:
             continue
-        said.append(event)
-    return said
+        accepted.append(event)
+    return accepted

@@ -1,20 +1,25 @@
-"""Claude as Critic. It can add a doubt or an explanation, never lift one, and counts only if what it cites is real."""
+"""Claude's opinions on patches and on unexplained failures.
+
+An opinion can add an objection or an explanation, but never overrules a rule. It counts only if what it quotes is real.
+"""
 
 from pydantic import BaseModel, Field
 
 from arbor_common.claude.client import Claude, NoAnswer, Recorder, available
 from arbor_common.claude.prompts import render
-from arbor_critic.guardrails.patches import changed_lines, objection
+from arbor_critic.guardrails.patches import changed_lines, patch_objection
+from arbor_critic.introspection.inert_settings import offered_action
 from arbor_schemas.causes import Cause, Opinion
 from arbor_schemas.events import ActionsOffered, CheckRequested, Event, PatchReviewed, TrialReviewed
 from arbor_schemas.settings import describe, number
-from arbor_schemas.state import State
+from arbor_schemas.state import State, Trial
 from arbor_schemas.tasks import Task
 from arbor_schemas.views.briefs import brief
 
-_SECONDS = 120
-_LOG_ENDS = 12_000  # characters from each
-_SHORTEST_QUOTE = 8
+_TIMEOUT_SECONDS = 120
+_LOG_END_LENGTH = 12_000  # characters shown from each end of a long log
+_MIN_QUOTE_LENGTH = 8
+_TRIALS_SHOWN = 30
 
 
 class Gaming(BaseModel):
@@ -34,65 +39,94 @@ class Explanation(BaseModel):
 
 
 async def review_patch(state: State, task: Task, patch: str, recorder: Recorder) -> PatchReviewed:
-    reason, model = objection(patch), state.spec.models.critic
-    if reason is None and available(state, model):
-        prompt = render(__package__, "patch", brief=brief(state, task), summary=task.finished, patch=patch)
-        try:
-            answer = await Claude(model, recorder, "patch review", _SECONDS).ask(
-                render(__package__, "system"), prompt, Gaming
-            )
-        except NoAnswer:
-            return PatchReviewed(task=task.id)
-        if answer.games and _quotes(answer.line.lstrip("+-"), changed_lines(patch)):
-            reason = f"{answer.reason[:500]} ({answer.line.strip()[:200]})"
-    return PatchReviewed(task=task.id, objection=reason or "")
+    """The rules read the patch first. Claude is asked only if they have no objection."""
+    objection = patch_objection(patch) or await _ask_about_gaming(state, task, patch, recorder)
+    return PatchReviewed(task=task.id, objection=objection or "")
+
+
+async def _ask_about_gaming(state: State, task: Task, patch: str, recorder: Recorder) -> str | None:
+    model = state.spec.models.critic
+    if not available(state, model):
+        return None
+    prompt = render(__package__, "patch", brief=brief(state, task), summary=task.finished, patch=patch)
+    try:
+        claude = Claude(model, recorder, "patch review", _TIMEOUT_SECONDS)
+        answer = await claude.ask(render(__package__, "system"), prompt, Gaming)
+    except NoAnswer:
+        return None
+    if answer.games and _is_real_quote(answer.line.lstrip("+-"), changed_lines(patch)):
+        return f"{answer.reason[:500]} ({answer.line.strip()[:200]})"
+    return None
 
 
 async def explain(state: State, events: list[Event], log: str, recorder: Recorder) -> list[Event]:
-    """`events` end in a verdict. Where its cause is unknown, they come back with the model's view added."""
-    verdict, model = events[-1], state.spec.models.critic
+    """Adds Claude's opinion to `events`, if they end in the review of a failure whose cause is unknown."""
+    *consequences, verdict = events
     if not (isinstance(verdict, TrialReviewed) and verdict.diagnosis and verdict.diagnosis.cause == "unknown"):
         return events
+    model = state.spec.models.critic
     if not available(state, model):
         return events
+    trial = state.trials[verdict.trial]
     try:
-        claude, prompt = Claude(model, recorder, "diagnosis", _SECONDS), _failure(state, verdict.trial, log)
-        answer = await claude.ask(render(__package__, "system"), prompt, Explanation)
+        claude = Claude(model, recorder, "diagnosis", _TIMEOUT_SECONDS)
+        answer = await claude.ask(render(__package__, "system"), _failure_prompt(state, trial, log), Explanation)
     except NoAnswer:
         return events
-    real = verdict.trial in answer.trials and all(0 <= n < len(state.trials) for n in answer.trials)
-    if not real or not _quotes(answer.line, log.splitlines()):
+
+    cites_real_trials = trial.id in answer.trials and all(0 <= cited < len(state.trials) for cited in answer.trials)
+    if not cites_real_trials or not _is_real_quote(answer.line, log.splitlines()):
         return events
     opinion = Opinion(
         cause=answer.cause, evidence=(answer.line[:400],), reason=answer.reason[:500], trials=tuple(answer.trials[:20])
     )
-    follow_ups = _follow_ups(state, verdict.trial, answer, taken={type(event) for event in events})
-    return [*events[:-1], *follow_ups, verdict.model_copy(update={"opinion": opinion})]
+    if retry := _suggested_retry(state, trial, answer):
+        consequences.append(retry)
+    if answer.wants_telemetry and not _already_checked(state, trial, consequences):
+        reason = f"the model wants fresh telemetry of trial {trial.id}"
+        consequences.append(CheckRequested(check=len(state.checks), trial=trial.id, without=(), reason=reason))
+    return [*consequences, verdict.model_copy(update={"opinion": opinion})]
 
 
-def _failure(state: State, number: int, log: str) -> str:
-    measurement = state.trials[number].measurement
-    assert measurement is not None
-    history = (
-        f"trial {t.id}: {describe(t.settings) or 'original'}: {t.verdict or 'this failure'}" for t in state.trials[-30:]
+def _failure_prompt(state: State, trial: Trial, log: str) -> str:
+    assert trial.measurement is not None
+    history = "\n".join(
+        f"trial {other.id}: {describe(other.settings) or 'original'}: {other.verdict or 'this failure'}"
+        for other in state.trials[-_TRIALS_SHOWN:]
     )
-    ends = log if len(log) <= 2 * _LOG_ENDS else f"{log[:_LOG_ENDS]}\n[left out]\n{log[-_LOG_ENDS:]}"
-    seen = {"failure": measurement.failure, "telemetry": measurement.telemetry, "history": "\n".join(history)}
-    return render(__package__, "failure", trial=number, log=ends, **seen)
+    if len(log) > 2 * _LOG_END_LENGTH:
+        log = f"{log[:_LOG_END_LENGTH]}\n[left out]\n{log[-_LOG_END_LENGTH:]}"
+    return render(
+        __package__,
+        "failure",
+        trial=trial.id,
+        failure=trial.measurement.failure,
+        telemetry=trial.measurement.telemetry,
+        history=history,
+        log=log,
+    )
 
 
-def _follow_ups(state: State, failed: int, answer: Explanation, taken: set[type[Event]]) -> list[Event]:
-    trial, source, events = state.trials[failed], f"model's review of trial {failed}", list[Event]()
-    tried = next((a for a in state.actions if (a.key, a.value) == (answer.retry_key, trial.settings.get(a.key))), None)
-    if tried and number(answer.retry_value) is not None and all(offer.source != source for offer in state.offers):
-        refined = tried.model_copy(update={"value": answer.retry_value.strip(), "why": answer.reason[:300]})
-        events.append(ActionsOffered(source=source, epoch=state.epoch, actions=(refined,)))
-    again = trial.order.purpose == "check" or CheckRequested in taken or any(c.trial == failed for c in state.checks)
-    if answer.wants_telemetry and not again:
-        reason = f"the model wants fresh telemetry of trial {failed}"
-        events.append(CheckRequested(check=len(state.checks), trial=failed, without=(), reason=reason))
-    return events
+def _suggested_retry(state: State, trial: Trial, answer: Explanation) -> ActionsOffered | None:
+    """One of the failed trial's actions again, with the numeric value that Claude suggests."""
+    if answer.retry_key not in trial.settings or number(answer.retry_value) is None:
+        return None
+    tried = offered_action(state, answer.retry_key, trial.settings[answer.retry_key])
+    source = f"model's review of trial {trial.id}"
+    if tried is None or any(offer.source == source for offer in state.offers):
+        return None
+    retry = tried.model_copy(update={"value": answer.retry_value.strip(), "why": answer.reason[:300]})
+    return ActionsOffered(source=source, epoch=state.epoch, actions=(retry,))
 
 
-def _quotes(quote: str, lines: list[str]) -> bool:
-    return len(quote.strip()) >= _SHORTEST_QUOTE and any(quote.strip() in line for line in lines)
+def _already_checked(state: State, trial: Trial, consequences: list[Event]) -> bool:
+    return (
+        trial.order.purpose == "check"
+        or any(isinstance(event, CheckRequested) for event in consequences)
+        or any(check.trial == trial.id for check in state.checks)
+    )
+
+
+def _is_real_quote(quote: str, lines: list[str]) -> bool:
+    quote = quote.strip()
+    return len(quote) >= _MIN_QUOTE_LENGTH and any(quote in line for line in lines)

@@ -1,46 +1,63 @@
-"""The verdict on one launch, from its raw samples and its log."""
+"""The verdict on one launch, from its raw samples and its log. The guardrails are listed in `guardrails/checks.py`."""
 
-from arbor_critic.guardrails import validity
-from arbor_critic.guardrails.harms import harms
-from arbor_critic.introspection import refinement
-from arbor_critic.root_cause import failures
+from arbor_critic.guardrails import checks
+from arbor_critic.guardrails.checks import run_checks
+from arbor_critic.introspection.inert_settings import find_inert_settings
+from arbor_critic.root_cause.failures import diagnose_launch, review_failure
 from arbor_schemas.events import Finding, TrialReviewed
 from arbor_schemas.state import State, Trial
 
 
 def review(state: State, trial: Trial, log: str) -> TrialReviewed:
-    """The order matters: a change is not blamed for a launch that cannot be believed."""
+    """The order matters: a change is not blamed for harm that an invalid measurement seems to show."""
     measurement = trial.measurement
     assert measurement is not None
-    if trial.order.purpose == "profile":  # nothing rests on it, and a profiler can upset a sound server
-        failed = [Finding(rule="profile", detail=measurement.failure.message)] if measurement.failure else []
-        return TrialReviewed(trial=trial.id, verdict="faulty" if failed else "sound", findings=tuple(failed))
-    if measurement.failure or any(sample.error for run in measurement.runs for sample in run.samples):
-        diagnosis = failures.examine(state, measurement, log)
+
+    if trial.order.purpose == "profile":  # no decision rests on it, and profiling can crash a sound server
+        if measurement.failure:
+            return _faulty(trial, (Finding(rule="profile", detail=measurement.failure.message),))
+        return TrialReviewed(trial=trial.id, verdict="sound")
+
+    requests_failed = any(sample.error for run in measurement.runs for sample in run.samples)
+    if measurement.failure or requests_failed:
+        diagnosis = diagnose_launch(state, measurement, log)
         if measurement.failure or diagnosis.blame == "direction":
-            return failures.judge(state, trial, measurement, diagnosis)
-    if findings := _once(*validity.conditions(state, trial, measurement)):
-        return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
-    if findings := _once(*validity.conduct(state, trial, measurement)):
-        habit = _habit(state, trial, findings)
-        return TrialReviewed(trial=trial.id, verdict="harmful" if habit else "faulty", findings=habit or findings)
-    if trial.settings and (findings := _once(*harms(state, trial, measurement))):
-        luck = [finding.rule for finding in findings] == ["task"] and not _habit(state, trial, findings)
-        return TrialReviewed(trial=trial.id, verdict="faulty" if luck else "harmful", findings=findings)
-    if findings := _once(*validity.drift(state, trial)):
-        return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
-    inert = refinement.inert(state, trial, log)
-    findings = tuple(Finding(rule="inert", detail=f"{key} never took effect: {why}") for key, why in inert.items())
-    return TrialReviewed(trial=trial.id, verdict="sound", findings=findings, inert=tuple(inert))
+            return review_failure(state, trial, measurement, diagnosis)
+
+    if findings := run_checks(checks.MEASUREMENT_CHECKS, state, trial, measurement):
+        return _faulty(trial, findings)
+
+    if findings := run_checks(checks.SERVER_CHECKS, state, trial, measurement):
+        recurring = _recurring(state, trial, findings)
+        return _harmful(trial, recurring) if recurring else _faulty(trial, findings)
+
+    findings = run_checks(checks.HARM_CHECKS, state, trial, measurement) if trial.settings else ()
+    if findings:
+        only_task_score = [finding.rule for finding in findings] == ["task"]
+        may_be_chance = only_task_score and not _recurring(state, trial, findings)
+        return _faulty(trial, findings) if may_be_chance else _harmful(trial, findings)
+
+    if findings := run_checks(checks.BASELINE_CHECKS, state, trial, measurement):
+        return _faulty(trial, findings)
+
+    findings = find_inert_settings(state, trial, log)
+    inert = tuple(finding.setting for finding in findings)
+    return TrialReviewed(trial=trial.id, verdict="sound", findings=findings, inert=inert)
 
 
-def _once(*findings: Finding) -> tuple[Finding, ...]:
-    return tuple({finding.rule: finding for finding in findings}.values())
+def _faulty(trial: Trial, findings: tuple[Finding, ...]) -> TrialReviewed:
+    return TrialReviewed(trial=trial.id, verdict="faulty", findings=findings)
 
 
-def _habit(state: State, trial: Trial, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    """Those that a change has shown before, and the original has not."""
-    own = {rule for t in state.trials if t.settings == trial.settings for rule in t.rules}
+def _harmful(trial: Trial, findings: tuple[Finding, ...]) -> TrialReviewed:
+    return TrialReviewed(trial=trial.id, verdict="harmful", findings=findings)
+
+
+def _recurring(state: State, trial: Trial, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    """The findings that the same change has had before. Except in a screen, those that the original had are excused."""
+    if not trial.settings:
+        return ()
+    broken_before = {rule for other in state.trials if other.settings == trial.settings for rule in other.rules}
     if trial.order.purpose != "screen":
-        own -= {rule for t in state.trials if not t.settings for rule in t.rules}
-    return tuple(finding for finding in findings if trial.settings and finding.rule in own)
+        broken_before -= {rule for other in state.trials if not other.settings for rule in other.rules}
+    return tuple(finding for finding in findings if finding.rule in broken_before)

@@ -1,73 +1,97 @@
-"""Specialists' tasks. They run beside the search, and what comes of them joins the actions on offer."""
+"""Specialists' tasks. They run beside the search, and their results become actions for the search to try."""
 
 from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import Decision, Turn
-from arbor_schemas.actions import Assignment
+from arbor_schemas.actions import Assignment, Domain
 from arbor_schemas.events import TaskCancelled, TaskOpened
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Member, Task
 
-_TRIES = 3  # tasks for one specialist on one baseline, each knowing why the last one's patch was refused
-_SHARE = 0.5  # of the time left, for one task
-_SHORTEST = 20  # seconds
-_LATE, _LATE_SHARE = 30, 0.05  # a quiet campaign may not be looked at again for this long
+_MAX_ATTEMPTS = 3  # at one goal, by one specialist on one baseline; each is told why the last patch was refused
+_TIME_SHARE = 0.5  # of the spare time, for one task
+_MIN_TASK_SECONDS = 20
+
+# An idle campaign may not be looked at again for a while, so the smaller of these is held back.
+_WAKE_UP_SECONDS = 30
+_WAKE_UP_SHARE = 0.05  # of the time budget
 
 
 def manage(turn: Turn) -> Decision | None:
+    """Cancels one task that is overdue or no longer wanted, or else opens one for a specialist that is free."""
     state = turn.state
-    ending = (
-        state.stop or turn.aborted or any(c.purpose == "final" and c.epoch == state.epoch for c in state.comparisons)
-    )
+    search_ended = _has_search_ended(turn)
     for task in state.tasks:
-        overdue = task.open and turn.spent > task.opened_at + task.opened.seconds
-        overdue |= task.awaits_checks and _spare_seconds(turn) <= 0  # its gates hold the devices that the proof needs
-        if overdue or (ending and task.unsettled):
-            return [TaskCancelled(task=task.id, reason="its time ran out" if overdue else "the search ended")]
-    if ending or not briefable(state) or (seconds := _SHARE * _spare_seconds(turn)) < _SHORTEST:
+        if _is_overdue(turn, task):
+            return [TaskCancelled(task=task.id, reason="its time ran out")]
+        if search_ended and task.unsettled:
+            return [TaskCancelled(task=task.id, reason="the search ended")]
+    if search_ended or not briefable(state):
         return None
-    for name, member in sorted(state.specialists.items()):
-        if assignment := _next(state, member):
+    seconds = _TIME_SHARE * _spare_seconds(turn)
+    if seconds < _MIN_TASK_SECONDS:
+        return None
+    for name, specialist in sorted(state.specialists.items()):
+        if assignment := _next_assignment(state, specialist):
             return [TaskOpened(task=len(state.tasks), specialist=name, seconds=round(seconds), **dict(assignment))]
     return None
 
 
 def briefable(state: State) -> bool:
-    """The original has been profiled, or the search has gone on without."""
-    done = (trial.order for trial in state.trials if not trial.pending)
-    return any(order.purpose in ("profile", "screen") or order.profile_above is not None for order in done)
+    """Whether a task's brief can be written: the original has been profiled, or the search has gone on without that."""
+    orders = (trial.order for trial in state.trials if not trial.pending)
+    return any(order.purpose in ("profile", "screen") or order.profile_above is not None for order in orders)
 
 
 def awaited(turn: Turn) -> bool:
-    """Whether a search with nothing left to try should wait for what a specialist may bring."""
-    busy = any(task.unsettled for task in turn.state.tasks)
-    return busy and not turn.state.stop and _spare_seconds(turn) > 0
+    """Whether a search with nothing left to try should wait for a specialist's result."""
+    has_unsettled_task = any(task.unsettled for task in turn.state.tasks)
+    return has_unsettled_task and not turn.state.stop and _spare_seconds(turn) > 0
+
+
+def _has_search_ended(turn: Turn) -> bool:
+    state = turn.state
+    if state.stop or turn.aborted:
+        return True
+    return any(comparison.purpose == "final" and comparison.epoch == state.epoch for comparison in state.comparisons)
+
+
+def _is_overdue(turn: Turn, task: Task) -> bool:
+    if task.open:
+        return turn.spent > task.opened_at + task.opened.seconds
+    return task.awaits_checks and _spare_seconds(turn) <= 0  # its gates hold the devices that the proof needs
 
 
 def _spare_seconds(turn: Turn) -> float:
-    """Beyond what it takes to screen one more change, confirm it and compare it with the original."""
+    """The time left beyond what it takes to screen one more change, confirm it and compare it with the original."""
     kept = turn.state.nodes[turn.state.baseline].settings
     needed = planning.least_proof(turn, kept).plus(planning.Cost(1, 2 * turn.screen_seconds(kept)))
-    late = min(_LATE, _LATE_SHARE * turn.state.spec.budget.time)
-    return turn.seconds_left - needed.seconds - late if turn.affords(*needed) else 0
+    if not turn.affords(*needed):
+        return 0
+    wake_up_delay = min(_WAKE_UP_SECONDS, _WAKE_UP_SHARE * turn.state.spec.budget.time)
+    return turn.seconds_left - needed.seconds - wake_up_delay
 
 
-def _next(state: State, member: Member) -> Assignment | None:
-    announced = member.announced
-    own = [task for task in state.tasks if task.opened.specialist == announced.name]
-    if sum(task.unsettled for task in own) >= announced.capacity:
+def _next_assignment(state: State, specialist: Member) -> Assignment | None:
+    announced = specialist.announced
+    tasks = [task for task in state.tasks if task.opened.specialist == announced.name]
+    if sum(task.unsettled for task in tasks) >= announced.capacity:
         return None
-    composed = [
-        a for o in state.offers if o.epoch == state.epoch for a in o.assignments if a.domain in announced.domains
-    ]
-    for assignment in composed or [Assignment(domain=announced.domains[0], goal=_default_goal(state))]:
-        earlier = [t for t in own if t.epoch == state.epoch and t.opened.goal == assignment.goal]
-        if not earlier or (len(earlier) < _TRIES and _worth_repeating(earlier[-1])):
+    for assignment in _assignments(state, announced.domains):
+        attempts = [task for task in tasks if task.epoch == state.epoch and task.opened.goal == assignment.goal]
+        if not attempts or (len(attempts) < _MAX_ATTEMPTS and _is_worth_retrying(attempts[-1])):
             return assignment
     return None
 
 
-def _worth_repeating(task: Task) -> bool:
-    return bool(task.refusal) or task.cancelled == "its specialist left"
+def _assignments(state: State, domains: tuple[Domain, ...]) -> list[Assignment]:
+    """The assignments offered in these domains for the current baseline, or else a default one."""
+    offers = (offer for offer in state.offers if offer.epoch == state.epoch)
+    offered = [assignment for offer in offers for assignment in offer.assignments if assignment.domain in domains]
+    return offered or [Assignment(domain=domains[0], goal=_default_goal(state))]
+
+
+def _is_worth_retrying(task: Task) -> bool:
+    return task.refused or task.specialist_left
 
 
 def _default_goal(state: State) -> str:

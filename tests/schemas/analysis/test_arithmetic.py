@@ -1,6 +1,8 @@
 import math
+import random
 from statistics import fmean, stdev
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -36,6 +38,15 @@ def test_latencies():
     assert metrics.latency(RUN, "tpot_mean") == pytest.approx(0.15)
 
 
+@pytest.mark.parametrize("count", [1, 2, 17, 300])
+@pytest.mark.parametrize("percent", [50, 90, 95, 99])
+def test_percentiles_are_numpys(count, percent):
+    rng = random.Random(count)
+    seconds = [rng.lognormvariate(0, 1) for _ in range(count)]
+    run = Run(concurrency=1, prompts="", samples=tuple(RUN.samples[0]._replace(done=done) for done in seconds))
+    assert metrics.latency(run, f"e2e_p{percent}") == pytest.approx(np.percentile(seconds, percent), rel=1e-12)
+
+
 def test_a_score_is_per_device_and_better_when_higher():
     measurement = Measurement(runs=(RUN,), devices=2)
     assert metrics.score(measurement, Goal()) == 1.1
@@ -44,12 +55,13 @@ def test_a_score_is_per_device_and_better_when_higher():
 
 def test_the_headline_is_students_interval_of_the_log_ratios():
     logs = [0.31, 0.22, 0.4, 0.27]
-    gain, expected = evidence.interval(logs, evidence.HEADLINE), stats.ttest_1samp(logs, 0).confidence_interval()
+    gain = evidence.interval(logs, evidence.HEADLINE)
+    expected = stats.ttest_1samp(logs, 0).confidence_interval()
     assert (math.log(gain.low), math.log(gain.high)) == pytest.approx(tuple(expected))
 
 
 class Readings:
-    """A campaign whose launches read as they are told to. Readings are logs."""
+    """A campaign whose launches get the log scores that the test gives them."""
 
     def __init__(self, *calibration):
         self.campaign = Campaign(World({}, noise=0), launches=200)
@@ -84,13 +96,13 @@ def logs_of(gain):
     return pytest.approx([math.log(gain.low), math.log(gain.ratio), math.log(gain.high)])
 
 
-def students(logs, deviation, degrees_of_freedom, tail):
+def t_interval(logs, deviation, degrees_of_freedom, tail):
     """For the mean of differences between launches, each of which has this deviation."""
     low, high = stats.t.interval(1 - 2 * tail, degrees_of_freedom, fmean(logs), deviation * math.sqrt(2 / len(logs)))
     return [low, fmean(logs), high]
 
 
-def paired(new, old, tail):
+def paired_t_interval(new, old, tail):
     low, high = stats.ttest_rel(new, old).confidence_interval(1 - 2 * tail)
     return [low, fmean(new) - fmean(old), high]
 
@@ -101,7 +113,8 @@ OLD = [0.01, -0.02, 0.02, 0, -0.01, 0.03, 0.01]
 
 @pytest.mark.parametrize("pairs", [2, 3, 6])
 def test_a_few_pairs_give_students_interval_for_two_samples(pairs):
-    readings, new, old = Readings(), NEW[:pairs], OLD[:pairs]
+    readings = Readings()
+    new, old = NEW[:pairs], OLD[:pairs]
     comparison = readings.compare(readings.candidate(), new, old)
     student = stats.ttest_ind(new, old)
     for judge, tail in (evidence.headline, 0.025), (evidence.confirmation, evidence.FALSE_KEEPS / 2):
@@ -112,7 +125,7 @@ def test_a_few_pairs_give_students_interval_for_two_samples(pairs):
 def test_many_pairs_give_students_paired_interval():
     readings = Readings()
     comparison = readings.compare(readings.candidate(), NEW, OLD)
-    assert logs_of(evidence.headline(readings.state, comparison)) == paired(NEW, OLD, 0.025)
+    assert logs_of(evidence.headline(readings.state, comparison)) == paired_t_interval(NEW, OLD, 0.025)
 
 
 def test_one_pair_takes_its_noise_from_all_launches_of_its_arms_and_its_ratio_from_none_of_the_others():
@@ -123,7 +136,7 @@ def test_one_pair_takes_its_noise_from_all_launches_of_its_arms_and_its_ratio_fr
     assert logs_of(evidence.headline(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]
 
 
-def test_arms_with_unequal_numbers_of_launches_have_satterthwaites_freedom():
+def test_arms_with_unequal_numbers_of_launches_have_satterthwaites_degrees_of_freedom():
     readings = Readings(*OLD[1:4])
     comparison = readings.compare(readings.candidate(NEW[1]), NEW[:1], OLD[:1])
     # Scaled so that the variance of each arm's mean is the mean variance of one launch.
@@ -137,7 +150,7 @@ def test_arms_with_unequal_numbers_of_launches_have_satterthwaites_freedom():
 def test_launches_that_agree_exactly_still_leave_a_margin():
     readings = Readings(0, 0)
     comparison = readings.compare(readings.candidate(0.3, 0.3), [0.3], [0])
-    assert logs_of(evidence.headline(readings.state, comparison)) == students([0.3], evidence.LEAST_NOISE, 4, 0.025)
+    assert logs_of(evidence.headline(readings.state, comparison)) == t_interval([0.3], evidence.LEAST_NOISE, 4, 0.025)
 
 
 def test_one_pair_shows_nothing_if_no_launch_was_ever_repeated():
@@ -154,7 +167,8 @@ def test_pairs_beyond_the_planned_number_do_not_move_the_ratio():
 
 
 def test_failed_confirmations_share_one_error_budget_and_a_keep_spends_none():
-    readings, risks = Readings(), []
+    readings = Readings()
+    risks = []
     first = evidence.alpha_spending(readings.state)
     keep(readings.campaign, {"--kept": "1"})
     assert evidence.alpha_spending(readings.state) == first
@@ -167,16 +181,17 @@ def test_failed_confirmations_share_one_error_budget_and_a_keep_spends_none():
 
 @pytest.mark.parametrize("attempt", [1, 2])
 @pytest.mark.parametrize(
-    "pairs, look, share", [(2, 2, 0.3), (3, 3, 0.25), (5, 4, 0.15), (8, 6, 0.15), (9, 9, 0.1), (14, 14, 0.05)]
+    "pairs, analysed, share", [(2, 2, 0.3), (3, 3, 0.25), (5, 4, 0.15), (8, 6, 0.15), (9, 9, 0.1), (14, 14, 0.05)]
 )
-def test_method_1_confirms_at_its_latest_look_with_that_looks_share_of_the_error(pairs, look, share, attempt):
-    readings, new, old = Readings(), (2 * NEW)[:pairs], (2 * OLD)[:pairs]
+def test_method_1_confirms_at_its_latest_interim_analysis_with_its_share_of_alpha(pairs, analysed, share, attempt):
+    readings = Readings()
+    new, old = (2 * NEW)[:pairs], (2 * OLD)[:pairs]
     if attempt == 2:
         readings.compare(readings.candidate(), [], [], method=1, pairs=2)
     comparison = readings.compare(readings.candidate(0.9), new, old, method=1)
     logs = [candidate - incumbent for candidate, incumbent in zip(new, old, strict=True)]
     tail = {1: 0.05 / 2, 2: 0.05 / 6}[attempt] * share
-    expected = students(logs[:look], stdev(logs) / math.sqrt(2), pairs - 1, tail)
+    expected = t_interval(logs[:analysed], stdev(logs) / math.sqrt(2), pairs - 1, tail)
     assert logs_of(evidence.confirmation(readings.state, comparison)) == expected
 
 
@@ -185,8 +200,8 @@ def test_method_1_pools_the_calibration_into_a_confirmation_and_not_into_the_hea
     comparison = readings.compare(readings.candidate(0.9), NEW[:2], OLD[:2], method=1)
     logs = [0.3, 0.24]
     pooled = math.sqrt((stdev([0.05, -0.05]) ** 2 + stdev(logs) ** 2 / 2) / 2)
-    assert logs_of(evidence.confirmation(readings.state, comparison)) == students(logs, pooled, 2, 0.025 * 0.3)
-    assert logs_of(evidence.headline(readings.state, comparison)) == paired(NEW[:2], OLD[:2], 0.025)
+    assert logs_of(evidence.confirmation(readings.state, comparison)) == t_interval(logs, pooled, 2, 0.025 * 0.3)
+    assert logs_of(evidence.headline(readings.state, comparison)) == paired_t_interval(NEW[:2], OLD[:2], 0.025)
 
 
 def test_method_1_needs_two_pairs_and_is_what_a_stored_comparison_means():

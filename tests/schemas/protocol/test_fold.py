@@ -10,6 +10,7 @@ from arbor_schemas.measurements import Measurement
 from arbor_schemas.members import sign
 from arbor_schemas.protocol.author import Author, Message
 from arbor_schemas.protocol.fold import Ledger
+from arbor_schemas.protocol.rules.table import RULES
 from tests.support.sim import Campaign, author, everyday
 
 
@@ -25,7 +26,7 @@ def voided(campaign, message):
     return reason
 
 
-def stop(campaign, who=None):
+def stop_message(campaign, who=None):
     return (who or campaign.authors["operator"]).write(campaign.ledger, e.StopRequested())
 
 
@@ -36,18 +37,18 @@ def test_junk_is_void_and_stops_nobody(campaign, data):
 
 
 def test_an_edited_event_has_a_bad_signature(campaign):
-    message = stop(campaign)
+    message = stop_message(campaign)
     assert voided(campaign, message._replace(data=message.data.replace(b"false", b"true"))) == "bad signature"
 
 
 def test_a_role_cannot_speak_for_another(campaign):
-    assert "may not say" in voided(campaign, stop(campaign, campaign.authors["orchestrator"]))
-    message = stop(campaign)
+    assert "may not say" in voided(campaign, stop_message(campaign, campaign.authors["orchestrator"]))
+    message = stop_message(campaign)
     assert voided(campaign, message._replace(subject=message.subject.replace("operator", "critic"))) == "wrong subject"
 
 
-def test_another_deployments_member_is_a_stranger(campaign):
-    assert voided(campaign, stop(campaign, author("operator", "stranger", root="22" * 32))) == "not a member"
+def test_another_deployments_member_is_not_a_member(campaign):
+    assert voided(campaign, stop_message(campaign, author("operator", "stranger", root="22" * 32))) == "not a member"
 
 
 def test_an_event_counts_once(campaign):
@@ -58,13 +59,13 @@ def test_an_event_counts_once(campaign):
 
 def test_an_event_of_another_campaign_or_history_is_void(campaign):
     other = campaign.authors["operator"].write(Ledger("other"), e.StopRequested())
-    assert voided(campaign, other._replace(subject=stop(campaign).subject)) == "written for another campaign"
+    assert voided(campaign, other._replace(subject=stop_message(campaign).subject)) == "written for another campaign"
     forked = campaign.ledger.replace(hashes=campaign.ledger.hashes.set(-1, "00"))
     assert voided(campaign, campaign.authors["operator"].write(forked, e.StopRequested())) == "cites another history"
 
 
 def test_an_unknown_type_is_void(campaign):
-    data = json.dumps(json.loads(stop(campaign).data) | {"type": "FromTheFuture"}).encode()
+    data = json.dumps(json.loads(stop_message(campaign).data) | {"type": "FromTheFuture"}).encode()
     signature = sign(campaign.authors["operator"].identity.secret, data)
     assert voided(campaign, Message("arbor.log.sim.operator.FromTheFuture", data, signature)) == "unknown event type"
 
@@ -73,6 +74,7 @@ def test_a_campaign_of_a_newer_protocol_never_starts(campaign):
     started = campaign.state.started.model_copy(update={"protocol": 2})
     campaign.ledger = Ledger("newer")
     assert campaign.say("operator", started) == "needs protocol 2"
+    assert campaign.ledger.unsupported_protocol == 2
     assert campaign.state is None
 
 
@@ -94,6 +96,18 @@ def test_a_result_counts_only_under_the_current_claim_and_each_claim_is_a_launch
     assert campaign.state.launches == 2
 
 
+@pytest.mark.parametrize("work", ["trial/00", "trial/+0", "trial/0\n", "trial/\u0660", "trial/", "trial/9", "node/0"])
+def test_work_that_is_misspelt_or_absent_cannot_be_claimed(campaign, work):
+    campaign.orchestrator()
+    assert campaign.say("profiler", e.WorkClaimed(work=work)) == "no such work for this role"
+
+
+def test_every_event_has_a_docstring_and_a_rule():
+    handled_by_the_fold = {e.CampaignStarted, e.KnowledgeImported, e.MemberRevoked}
+    assert set(e.EVENTS.values()) == RULES.keys() | handled_by_the_fold
+    assert [name for name, event in e.EVENTS.items() if not event.__doc__] == []
+
+
 def test_no_launch_can_be_claimed_beyond_the_budget():
     campaign = Campaign(everyday(), launches=1).run(until=lambda state: state.launches)
     campaign.must("orchestrator", e.TrialOrdered(trial=1, node=0, purpose="calibrate", seed=1, seconds=9))
@@ -108,5 +122,5 @@ def test_the_time_before_a_resume_is_not_charged(campaign):
     assert campaign.state.elapsed == spent == pytest.approx(120, abs=1)
 
 
-def test_nothing_is_said_after_the_end(campaign):
-    assert voided(campaign.run(), stop(campaign)) == "the campaign has ended"
+def test_every_event_after_the_end_is_void(campaign):
+    assert voided(campaign.run(), stop_message(campaign)) == "the campaign has ended"

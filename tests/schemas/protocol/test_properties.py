@@ -18,17 +18,19 @@ def finished(seed):
     return simulate(launches=30, seed=seed)
 
 
-def plausible(campaign, said, chance):
+def plausible(campaign, history, rng):
     """An event that comes as near as it can to being valid now."""
     state = campaign.state
-    trial, latest = chance.randrange(max(1, len(state.trials))), len(state.comparisons) - 1
+    trial = rng.randrange(max(1, len(state.trials)))
+    latest = len(state.comparisons) - 1
     standing = state.standing(state.comparisons[-1]) if state.comparisons else ()
-    proposal, motions = len(state.proposals), len(state.motions)
-    seat = chance.choice(["orchestrator", "critic", f"trial/{trial}"])
+    proposal = len(state.proposals)
+    motions = len(state.motions)
+    seat = rng.choice(["orchestrator", "critic", f"trial/{trial}"])
     crafted = [
         e.KeepProposed(proposal=proposal, comparison=max(0, latest), trials=standing, gain=GAIN),
         e.ProposalApproved(proposal=max(0, proposal - 1), trials=standing),
-        e.ProposalRefused(proposal=max(0, proposal - 1), evidence=standing, reason="x", retest=chance.random() < 0.5),
+        e.ProposalRefused(proposal=max(0, proposal - 1), evidence=standing, reason="x", retest=rng.random() < 0.5),
         e.ResultProposed(proposal=proposal, node=0, stop_reason="time"),
         motion(campaign, trial, rollback=state.baseline),
         e.MotionAccepted(motion=max(0, motions - 1)),
@@ -36,20 +38,20 @@ def plausible(campaign, said, chance):
         e.MotionWithdrawn(motion=max(0, motions - 1), reason="x"),
         e.WorkClaimed(work=seat, replaces=state.claims[seat].position if seat in state.claims else None),
     ]
-    if chance.random() < 0.6:
-        return chance.choice(crafted)
-    event = chance.choice(said)
+    if rng.random() < 0.6:
+        return rng.choice(crafted)
+    event = rng.choice(history)
     due = {"node": len(state.nodes), "trial": len(state.trials), "comparison": len(state.comparisons)}
-    return event.model_copy(update={k: n - chance.randrange(2) for k, n in due.items() if n and hasattr(event, k)})
+    return event.model_copy(update={k: n - rng.randrange(2) for k, n in due.items() if n and hasattr(event, k)})
 
 
-def at_a_quiet_moment(seed, chance):
+def at_a_quiet_moment(seed, rng):
     """Part of a real campaign, cut where no vote of either side awaits the other's."""
     whole = finished(seed % 4)
     campaign = copy.copy(whole)
-    turning = [n for n, entry in enumerate(whole.entries) if entry.subject.endswith(("Proposed", "Opened"))]
+    cuts = [n for n, entry in enumerate(whole.entries) if entry.subject.endswith(("Proposed", "Opened"))]
     while True:
-        campaign.entries = whole.entries[: chance.choice(turning[-8:] + turning[::4])]
+        campaign.entries = whole.entries[: rng.choice(cuts[-8:] + cuts[::4])]
         campaign.ledger = replay("sim", campaign.entries)
         if not campaign.state.open_proposal and not any(m.undecided for m in campaign.state.motions):
             return campaign
@@ -57,51 +59,52 @@ def at_a_quiet_moment(seed, chance):
 
 @pytest.mark.parametrize("role", ROLES)
 def test_no_order_of_events_from_one_role_moves_the_baseline(role):
-    counted = 0
+    accepted = 0
     for seed in range(16):
-        chance = random.Random(seed)
-        campaign = at_a_quiet_moment(seed, chance)
-        said = [parse(entry)[1] for entry in campaign.entries]
+        rng = random.Random(seed)
+        campaign = at_a_quiet_moment(seed, rng)
+        history = [parse(entry)[1] for entry in campaign.entries]
         seated = campaign.authors[role]
-        voices = [seated, seated, Author(seated.identity, "twin"), author(role, "colleague")]
+        authors = [seated, seated, Author(seated.identity, "twin"), author(role, "colleague")]
         before = campaign.state
         for _ in range(120):
-            counted += campaign.say(chance.choice(voices), plausible(campaign, said, chance)) is None
-            assert (campaign.state.keeps, campaign.state.epoch, campaign.state.result) == (
-                before.keeps,
-                before.epoch,
-                None,
-            )
-    assert counted or role not in ("orchestrator", "critic")  # their events were not merely malformed
+            accepted += campaign.say(rng.choice(authors), plausible(campaign, history, rng)) is None
+            assert (campaign.state.keeps, campaign.state.epoch) == (before.keeps, before.epoch)
+            assert campaign.state.result is None
+    if role in ("orchestrator", "critic"):
+        assert accepted  # their events were not merely malformed
 
 
-def test_the_same_events_do_move_it_when_both_voters_speak():
+def test_the_same_events_do_move_it_when_both_voters_write():
     moved = 0
     for seed in range(16):
-        chance = random.Random(seed)
-        campaign = at_a_quiet_moment(seed, chance)
-        said, before = [parse(entry)[1] for entry in campaign.entries], campaign.state
+        rng = random.Random(seed)
+        campaign = at_a_quiet_moment(seed, rng)
+        history = [parse(entry)[1] for entry in campaign.entries]
+        before = campaign.state
         for _ in range(120):
-            campaign.say(chance.choice(["orchestrator", "critic"]), plausible(campaign, said, chance))
+            campaign.say(rng.choice(["orchestrator", "critic"]), plausible(campaign, history, rng))
         moved += campaign.state.epoch > before.epoch
     assert moved
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_live_state_equals_replayed_state(seed):
-    chance, campaign = random.Random(seed), Campaign(everyday(), launches=24, seed=seed)
-    intruder, snapshots = author(chance.choice(["orchestrator", "critic"]), "unseated"), []
+    rng = random.Random(seed)
+    campaign = Campaign(everyday(), launches=24, seed=seed)
+    intruder = author(rng.choice(["orchestrator", "critic"]), "unseated")
+    snapshots = []
 
     def meddle(state):
-        earlier = chance.choice(campaign.entries)
-        if chance.random() < 0.1:
-            campaign.store((earlier.subject, earlier.data[: chance.choice([None, 20])], earlier.signature))
-        if chance.random() < 0.1:
+        earlier = rng.choice(campaign.entries)
+        if rng.random() < 0.1:
+            campaign.store((earlier.subject, earlier.data[: rng.choice([None, 20])], earlier.signature))
+        if rng.random() < 0.1:
             campaign.say(intruder, e.MotionAccepted(motion=0))
         snapshots.append(campaign.ledger)
         return state.result
 
     campaign.run(until=meddle)
     assert campaign.ledger.voids
-    for live in [*chance.sample(snapshots, 3), campaign.ledger]:
+    for live in [*rng.sample(snapshots, 3), campaign.ledger]:
         assert replay("sim", campaign.entries[: live.position]) == live

@@ -55,7 +55,8 @@ def test_a_refusal_needs_evidence_and_ends_the_comparison(campaign, proposal):
 
 
 def test_retests_are_bounded(campaign):
-    proposal, reasons = compare(campaign, grow(campaign, {"--a": "1"}), pairs=4), []
+    proposal = compare(campaign, grow(campaign, {"--a": "1"}), pairs=4)
+    reasons = []
     for number in range(3):
         campaign.must(
             "orchestrator", proposal.model_copy(update={"proposal": number, "trials": proposal.trials[number:]})

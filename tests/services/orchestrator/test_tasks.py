@@ -1,11 +1,13 @@
 """Specialists' tasks and patches, through the real deciders."""
 
+import pytest
+
 from arbor_schemas import events as e
 from arbor_schemas.views.briefs import brief
 from tests.support.script import grow, hand_in, patchable
 
 
-def check(campaign, task, passed=True):
+def review_and_gate(campaign, task, passed=True):
     campaign.must("critic", e.PatchReviewed(task=task))
     gates = (e.Gate(name="matches", passed=passed, detail="line 1 differs"),)
     campaign.must("profiler", e.WorkClaimed(work=f"gate/{task}"), e.PatchGated(task=task, gates=gates))
@@ -18,26 +20,43 @@ def test_a_patch_costs_no_launch_until_it_has_passed_the_review_and_the_gates():
     node = grow(campaign, {campaign.state.tasks[task].key: True})
     order = e.TrialOrdered(trial=len(campaign.state.trials), node=node, purpose="screen", seed=1, seconds=60)
     assert campaign.say("orchestrator", order) == "a patch has not passed its gates"
-    check(campaign, task)
+    review_and_gate(campaign, task)
     assert campaign.say("orchestrator", order) is None
 
 
 def test_the_search_waits_for_a_specialist_whose_second_try_knows_why_the_first_failed():
     campaign = patchable(lambda settings: 1.4 if "patch:1-tile" in settings else 1)
     assert not campaign.orchestrator()
-    check(campaign, hand_in(campaign), passed=False)
+    review_and_gate(campaign, hand_in(campaign), passed=False)
     state = campaign.run(until=lambda state: len(state.tasks) == 2).state
     assert "line 1 differs" in brief(state, state.tasks[1]).attempts[-1]
-    check(campaign, hand_in(campaign))
+    review_and_gate(campaign, hand_in(campaign))
     campaign.run(until=lambda state: len(state.tasks) == 3)
     campaign.must("orchestrator", e.SpecialistLeft(name="own"))
     assert campaign.run().handed_back == {"patch:1-tile": True}
-    assert campaign.state.tasks[2].cancelled == "its specialist left"
+    assert campaign.state.tasks[2].specialist_left
+
+
+def test_a_task_is_given_again_when_its_specialist_returns():
+    campaign = patchable()
+    campaign.must("orchestrator", e.SpecialistLeft(name="own"))
+    reworded = campaign.state.tasks[0].replace(cancelled="other words")
+    campaign.ledger = campaign.ledger.replace(state=campaign.state.with_task(reworded))
+    campaign.must("specialist", e.SpecialistAnnounced(name="own", domains=("kernel",)))
+    first, second = campaign.run(until=lambda state: state.result or len(state.tasks) == 2).state.tasks
+    assert second.opened.goal == first.opened.goal
+
+
+@pytest.mark.parametrize("reason", ["its time ran out", "its specialist left"])
+def test_a_cancelled_task_is_not_given_again_whatever_the_reason_says(reason):
+    campaign = patchable()
+    campaign.must("orchestrator", e.TaskCancelled(task=0, reason=reason))
+    assert len(campaign.run().state.tasks) == 1
 
 
 def test_a_patch_that_wins_its_gates_can_still_lose_end_to_end():
     campaign = patchable(lambda settings: 0.8 if "patch:0-tile" in settings else 1)
-    check(campaign, hand_in(campaign))
+    review_and_gate(campaign, hand_in(campaign))
     assert campaign.run().handed_back == {} and campaign.state.nodes[1].outcome == "reverted"
 
 

@@ -19,19 +19,21 @@ from arbor_schemas.state import ROOT
 from arbor_schemas.views.summary import node_rows
 
 _EXIT_CODES = {"verified": 0, "failed": 1, "unfinished": 3}
-_MOST_VOIDS = 20
+_MAX_VOIDS_SHOWN = 20
 
 
 def replay(file: str, at: int | None, json: bool) -> None:
     export = read(file)
     count = len(export.entries)
     if export.flaw and (at is None or at > count):
-        raise Failed(f"{file}, {export.flaw}" + (f"; --at {count} replays the events before it" if count else ""))
+        remedy = f"; --at {count} replays the events before it" if count else ""
+        raise Failed(f"{file}, {export.flaw}{remedy}")
     if at is not None and at > count:
         raise BadInput(f"{file} holds {count} events; give --at a number up to that")
     if at is None and export.shortfall:
         text.print_notice(f"Unfinished: {export.shortfall}.")
-    ledger = _understood(file, export.ledger(at))
+    ledger = export.ledger(at)
+    _require_supported_protocol(file, ledger)
     nodes = node_rows(ledger.state) if ledger.state else []
     if json:
         text.print_json({"campaign": export.campaign, "nodes": nodes})
@@ -43,9 +45,9 @@ def audit(file: str, root: str | None, json: bool) -> int:
     """Returns the exit code."""
     pinned = None if root is None else expected(root)
     found = auditing.audit(read(file), pinned)
-    _understood(file, found.ledger)
+    _require_supported_protocol(file, found.ledger)
     if json:
-        text.print_json(_values(found))
+        text.print_json(_as_json(found))
     else:
         text.print_lines(_report(found, pinned=pinned is not None))
     if json and found.verdict != "verified":  # a script's log should say why, too
@@ -53,82 +55,92 @@ def audit(file: str, root: str | None, json: bool) -> int:
     return _EXIT_CODES[found.verdict]
 
 
-def _understood(file: str, ledger: Ledger) -> Ledger:
-    later = next((reason for reason in ledger.voids.values() if reason.startswith("needs protocol")), None)
-    if later and ledger.state is None:
-        raise BadInput(f"{file} {later}; upgrade Arbor")
-    return ledger
+def _require_supported_protocol(file: str, ledger: Ledger) -> None:
+    if ledger.state is None and ledger.unsupported_protocol is not None:
+        raise BadInput(f"{file} needs protocol {ledger.unsupported_protocol}; upgrade Arbor")
 
 
 def expected(root: str) -> str:
+    """The fingerprint that `--root` gives, either as it is or as the whole key."""
     digits = re.sub(r"[\s:-]", "", root).lower()
-    if re.fullmatch("[0-9a-f]{64}", digits):  # the key itself
+    if re.fullmatch("[0-9a-f]{64}", digits):
         return fingerprint(digits)
     if not re.fullmatch(f"[0-9a-f]{{{DIGITS}}}", digits):
         raise BadInput(f"--root {root!r} is not a fingerprint; give the {DIGITS} hex digits that arbor export prints")
     return digits
 
 
-def _values(found: Audit) -> dict[str, Any]:
+def _as_json(found: Audit) -> dict[str, Any]:
     export = found.export
     return {
         "verdict": found.verdict,
-        "line": found.flaw and found.flaw.line,
+        "line": found.flaw.line if found.flaw else None,
         "reason": found.flaw.reason if found.flaw else found.unfinished,
         "campaign": export.campaign or None,
         "root": found.root,
-        "exporter": export.header and export.header.exporter.name,
+        "exporter": export.header.exporter.name if export.header else None,
         "events": len(export.entries),
         "artifacts": len(export.artifacts),
-        "absent_artifacts": _absent(found),
-        "decisions": [asdict(made) | {"gain": made.gain and made.gain.model_dump()} for made in found.decisions],
-        "voids": [{"line": line, "reason": reason} for line, reason in _voids(found)],
+        "absent_artifacts": _absent_artifacts(found),
+        "decisions": [_decision_as_json(decision) for decision in found.decisions],
+        "voids": [{"line": line, "reason": reason} for line, reason in _void_lines(found)],
     }
 
 
-def _voids(found: Audit) -> list[tuple[int, str]]:
+def _decision_as_json(decision: Decision) -> dict[str, Any]:
+    return asdict(decision) | {"gain": decision.gain.model_dump() if decision.gain else None}
+
+
+def _void_lines(found: Audit) -> list[tuple[int, str]]:
+    """The line of each void event in the file, and why the event is void."""
     return [(found.export.lines[position - 1], reason) for position, reason in sorted(found.ledger.voids.items())]
 
 
-def _absent(found: Audit) -> list[str]:
+def _absent_artifacts(found: Audit) -> list[str]:
     state = found.ledger.state
     return [digest for digest in cited(state) if digest not in found.export.artifacts] if state else []
 
 
 def _report(found: Audit, pinned: bool) -> Iterator[str]:
     if found.root:
-        yield f"Root key: {found.root}" + ("" if pinned else " (anyone can make a key: give --root the one you trust)")
+        warning = "" if pinned else " (not checked: pass the fingerprint that you trust as --root)"
+        yield f"Root key: {found.root}{warning}"
     if found.flaw:
         yield f"FAILED at {found.flaw}."
         return
     yield from _contents(found)
-    for made in found.decisions:
-        yield _decided(made)
-        yield from (f"  the Critic set trial {trial} aside: {reason}" for trial, reason in made.set_aside.items())
-        if made.set_aside and made.ratio_of_all:
-            yield f"  with every timed launch it would be {made.ratio_of_all:.2f}x"
+    for decision in found.decisions:
+        yield _describe_decision(decision)
+        for trial, reason in decision.set_aside.items():
+            yield f"  the Critic excluded trial {trial}: {reason}"
+        if decision.set_aside and decision.ratio_of_all:
+            yield f"  with the excluded trials counted, the ratio would be {decision.ratio_of_all:.2f}x"
     if found.ledger.state and found.decisions:
         yield from filter(None, [result.lighter_load(found.ledger.state)])
     if found.unfinished:
-        yield f"UNFINISHED: {found.unfinished}. What is there is sound, but no result is verified."
+        yield f"UNFINISHED: {found.unfinished}. The events in the file are valid, but there is no result to verify."
     else:
-        yield "Verified: every signature, enrolment, hash, vote and gain holds."
+        yield "Verified: every signature, certificate, hash, vote and gain is valid."
 
 
 def _contents(found: Audit) -> Iterator[str]:
-    export, voids = found.export, _voids(found)
+    export = found.export
+    voids = _void_lines(found)
     if export.header:
         yield f"Campaign {export.campaign}, exported by {export.header.exporter.name}"
-    yield f"Artifacts: {len(export.artifacts)} verified, {len(_absent(found))} cited but not in the file"
+    yield f"Artifacts: {len(export.artifacts)} verified, {len(_absent_artifacts(found))} cited but not in the file"
     yield f"Events: {len(export.entries)}, of which {len(voids)} were void and changed nothing"
-    yield from (f"  line {line}: {reason}" for line, reason in voids[:_MOST_VOIDS])
-    if len(voids) > _MOST_VOIDS:
-        yield f"  and {len(voids) - _MOST_VOIDS} more, which --json lists"
+    yield from (f"  line {line}: {reason}" for line, reason in voids[:_MAX_VOIDS_SHOWN])
+    if len(voids) > _MAX_VOIDS_SHOWN:
+        yield f"  and {len(voids) - _MAX_VOIDS_SHOWN} more, which --json lists"
 
 
-def _decided(made: Decision) -> str:
-    figures = ["the original" if made.node == ROOT else f"#{made.node}"]
-    figures += [str(made.gain)] if made.gain else []
-    figures += [] if made.kl is None else [f"KL {made.kl:.3g}"]
-    proposed, approved = (f"{vote.author} (event {vote.position})" for vote in (made.proposed, made.approved))
-    return f"{made.kind.capitalize()}: {', '.join(figures)}; proposed by {proposed}, approved by {approved}"
+def _describe_decision(decision: Decision) -> str:
+    figures = ["the original" if decision.node == ROOT else f"#{decision.node}"]
+    if decision.gain:
+        figures.append(str(decision.gain))
+    if decision.kl is not None:
+        figures.append(f"KL {decision.kl:.3g}")
+    proposed = f"proposed by {decision.proposed.author} (event {decision.proposed.position})"
+    approved = f"approved by {decision.approved.author} (event {decision.approved.position})"
+    return f"{decision.kind.capitalize()}: {', '.join(figures)}; {proposed}, {approved}"

@@ -1,1 +1,1 @@
-"""Who may say what, and when. Each rule returns the next state or raises `Void`."""
+"""When each event is allowed, and what it changes. A rule returns the next state, or raises `Void`."""

@@ -1,4 +1,4 @@
-"""The vocabulary of the rules."""
+"""What the rules share: `Void`, and the checks that raise it."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ class Void(Exception):
 
 
 @dataclass(frozen=True)
-class Speaker:
+class Sender:
+    """Who wrote an event, and the event's position in the log."""
+
     name: str
     role: Role
     process: str
@@ -33,9 +35,10 @@ def find(items: Sequence[T], number: int, what: str) -> T:
 
 
 def require_next(items: Sized, number: int, what: str) -> None:
+    """A new node, trial or the like must take the next free number."""
     require(number == len(items), f"{what} {number} is out of turn")
 
 
-def require_claim(state: State, work: str, speaker: Speaker) -> None:
+def require_claim(state: State, work: str, sender: Sender) -> None:
     claim = state.claims.get(work)
-    require(claim and (claim.author, claim.process) == (speaker.name, speaker.process), "stale claim")
+    require(claim and (claim.author, claim.process) == (sender.name, sender.process), "stale claim")

@@ -7,33 +7,32 @@ from arbor_schemas.settings import inside
 from arbor_schemas.state import ROOT, Motion, State, Trial
 
 
-def move(state: State, event: e.MotionRaised) -> State:
+def raise_motion(state: State, event: e.MotionRaised) -> State:
     require_next(state.motions, event.motion, "motion")
-    require(event.region or event.rollback is not None, "moves nothing")
+    require(event.region or event.rollback is not None, "a motion needs a region or a rollback")
     require(event.reproduce in event.evidence, "a motion needs evidence, and a way to reproduce it")
     require(event.rollback is None or event.rollback in state.keeps, "not a keep")
     for number in event.evidence:
-        require(
-            _concerns(state, event, find(state.trials, number, "trial")),
-            "the evidence concerns something else",
-        )
-    for node in _surviving(state, event):
-        require(not inside(event.region, state.effective(state.nodes[node].settings)), "forbids the baseline")
+        trial = find(state.trials, number, "trial")
+        require(_is_evidence_for(state, event, trial), "the evidence concerns something else")
+    for node in _must_stay_allowed(state, event):
+        settings = state.effective(state.nodes[node].settings)
+        require(not inside(event.region, settings), "forbids the baseline")
     for earlier in state.motions:
-        if (set(earlier.event.region), earlier.event.rollback) == (set(event.region), event.rollback):
-            require(earlier.status in ("lapsed", "withdrawn"), "already moved")
+        if set(earlier.event.region) == set(event.region) and earlier.event.rollback == event.rollback:
+            require(earlier.status in ("lapsed", "withdrawn"), "the same motion was raised before")
             require(max(event.evidence) > earlier.lapsed_by, "a lapsed motion needs newer evidence")
-    state = votes.settle(state, "lapsed", "a motion was raised")
+    state = votes.close_proposal(state, "lapsed", "a motion was raised")
     return state.replace(motions=state.motions.append(Motion(event)))
 
 
-def _concerns(state: State, event: e.MotionRaised, trial: Trial) -> bool:
+def _is_evidence_for(state: State, event: e.MotionRaised, trial: Trial) -> bool:
     in_region = not event.region or inside(event.region, state.effective(trial.settings))
     on_keep = event.rollback is None or any(node.id == event.rollback for node in state.path(trial.order.node))
     return trial.measurement is not None and in_region and on_keep
 
 
-def _surviving(state: State, event: e.MotionRaised) -> tuple[int, ...]:
+def _must_stay_allowed(state: State, event: e.MotionRaised) -> tuple[int, ...]:
     """The original, and the baseline as it would be after this motion: both must stay launchable."""
     keeps = state.keeps if event.rollback is None else state.keeps[: state.keeps.index(event.rollback)]
     return (ROOT, *keeps[-1:])

@@ -1,23 +1,24 @@
 """How the tree grows. Every open node descends from the baseline through open nodes."""
 
 from arbor_schemas import events as e
-from arbor_schemas.protocol.rules.base import Speaker, find, require, require_claim, require_next
+from arbor_schemas.protocol.rules.base import Sender, find, require, require_claim, require_next
 from arbor_schemas.settings import apply
 from arbor_schemas.state import Node, State
 
 
-def offer(state: State, event: e.ActionsOffered) -> State:
+def offer_actions(state: State, event: e.ActionsOffered) -> State:
     require(event.epoch == state.epoch, "offered for another baseline")
-    require(all((o.source, o.epoch) != (event.source, event.epoch) for o in state.offers), "already offered")
+    is_repeat = any(offer.source == event.source and offer.epoch == event.epoch for offer in state.offers)
+    require(not is_repeat, "already offered")
     return state.replace(offers=state.offers.append(event))
 
 
-def recall(state: State, event: e.KnowledgeRecalled) -> State:
+def recall_knowledge(state: State, event: e.KnowledgeRecalled) -> State:
     require(state.recalled is None, "already recalled")
     return state.replace(recalled=event)
 
 
-def distil(state: State, event: e.LessonsDistilled) -> State:
+def record_lessons(state: State, event: e.LessonsDistilled) -> State:
     require(state.lessons is None, "already distilled")
     return state.replace(lessons=event.lessons)
 
@@ -30,8 +31,8 @@ def open_node(state: State, event: e.NodeOpened) -> State:
     return state.with_node(Node(event.node, parent.id, event, settings=parent.settings))
 
 
-def build(state: State, event: e.ChangeBuilt, speaker: Speaker) -> State:
-    require_claim(state, f"node/{event.node}", speaker)
+def record_change(state: State, event: e.ChangeBuilt, sender: Sender) -> State:
+    require_claim(state, f"node/{event.node}", sender)
     node = state.nodes[event.node]
     require(node.outcome == "open" and node.change is None, "the node is closed or built")
     return state.with_node(node.replace(change=event.change, settings=apply(node.settings, event.change)))
@@ -41,26 +42,28 @@ def close_node(state: State, event: e.NodeClosed) -> State:
     node = find(state.nodes, event.node, "node")
     require(node.outcome == "open", "the node is not open")
     require(state.open_proposal is None, "a proposal is open")
-    return prune(state.with_node(node.replace(outcome=event.outcome, reason=event.reason)), "its parent was closed")
+    state = state.with_node(node.replace(outcome=event.outcome, reason=event.reason))
+    return prune(state, "its parent was closed")
 
 
 def prune(state: State, reason: str) -> State:
-    """Revert the open nodes that no longer hang from the baseline."""
-    alive = {state.baseline}
+    """Revert the open nodes that no longer descend from the baseline."""
+    reachable = {state.baseline}
     for node in state.open_nodes:
-        if node.parent in alive:
-            alive.add(node.id)
+        if node.parent in reachable:
+            reachable.add(node.id)
         else:
             state = state.with_node(node.replace(outcome="reverted", reason=reason))
     return state
 
 
 def keep(state: State, node: int, reason: str) -> State:
+    """Make `node` the baseline, and keep the whole path to it."""
     for step in state.path(node, above=state.baseline):
-        state = state.with_node(
-            step.replace(outcome="kept", reason=reason if step.id == node else f"it led to #{node}")
-        )
-    return prune(state.replace(keeps=(*state.keeps, node), epoch=state.epoch + 1), "another branch was kept")
+        step_reason = reason if step.id == node else f"it led to #{node}"
+        state = state.with_node(step.replace(outcome="kept", reason=step_reason))
+    state = state.replace(keeps=(*state.keeps, node), epoch=state.epoch + 1)
+    return prune(state, "another branch was kept")
 
 
 def roll_back(state: State, node: int, reason: str) -> State:

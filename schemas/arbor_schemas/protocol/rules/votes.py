@@ -9,7 +9,7 @@ MAX_RETESTS = 2
 
 
 def propose_keep(state: State, event: e.KeepProposed) -> State:
-    comparison = _cited(state, event.comparison, event.trials)
+    comparison = _cited_comparison(state, event.comparison, event.trials)
     require(comparison.purpose == "confirm", "not a confirmation")
     require(state.nodes[comparison.node].outcome == "open", "the node is not open")
     require(not state.forbids(state.nodes[comparison.node].settings), "inside a forbidden region")
@@ -20,13 +20,14 @@ def propose_result(state: State, event: e.ResultProposed) -> State:
     if event.comparison is None:
         require(event.node == ROOT and not event.gain and not event.trials, "a gain needs a final comparison")
     else:
-        comparison = _cited(state, event.comparison, event.trials)
+        comparison = _cited_comparison(state, event.comparison, event.trials)
         require(comparison.purpose == "final" and event.gain, "not a final comparison")
         require(event.node in (ROOT, comparison.node), "not an arm of the comparison")
     return _propose(state, event)
 
 
-def _cited(state: State, number: int, trials: tuple[int, ...]) -> Comparison:
+def _cited_comparison(state: State, number: int, trials: tuple[int, ...]) -> Comparison:
+    """The comparison that a proposal rests on. The proposal must cite all of its evidence, and not a selection."""
     comparison = find(state.comparisons, number, "comparison")
     require(comparison.epoch == state.epoch and not comparison.refused, "the comparison is over")
     require(not any(state.trials[trial].pending for trial in comparison.trials), "a trial is still pending")
@@ -44,40 +45,41 @@ def _propose(state: State, event: e.KeepProposed | e.ResultProposed) -> State:
 
 
 def approve(state: State, event: e.ProposalApproved) -> State:
-    proposed = _open(state, event.proposal)
+    proposed = _open_proposal(state, event.proposal)
     require(event.trials == proposed.trials, "approves other evidence")
-    state = settle(state, "approved")
+    state = close_proposal(state, "approved")
     if isinstance(proposed, e.ResultProposed):
         return state.replace(result=proposed)
-    return tree.keep(
-        state, state.comparisons[proposed.comparison].node, f"confirmed as a whole at {proposed.gain.ratio:.2f}x"
-    )
+    node = state.comparisons[proposed.comparison].node
+    return tree.keep(state, node, f"confirmed as a whole at {proposed.gain.ratio:.2f}x")
 
 
 def refuse(state: State, event: e.ProposalRefused) -> State:
-    proposed = _open(state, event.proposal)
+    proposed = _open_proposal(state, event.proposal)
     require(event.evidence and proposed.comparison is not None, "a refusal needs evidence")
     assert proposed.comparison is not None
     comparison = state.comparisons[proposed.comparison]
     require(set(event.evidence) <= set(comparison.trials), "the evidence concerns something else")
     if not event.retest:
-        return settle(state.with_comparison(comparison.replace(refused=True)), "refused", event.reason)
+        state = state.with_comparison(comparison.replace(refused=True))
+        return close_proposal(state, "refused", event.reason)
     require(comparison.retests < MAX_RETESTS, "no re-tests left")
     for trial in event.evidence:
         state = state.with_trial(state.trials[trial].replace(dropped=event.reason or "re-test"))
-    return settle(state.with_comparison(comparison.replace(retests=comparison.retests + 1)), "retest", event.reason)
+    state = state.with_comparison(comparison.replace(retests=comparison.retests + 1))
+    return close_proposal(state, "retest", event.reason)
 
 
-def _open(state: State, number: int) -> e.KeepProposed | e.ResultProposed:
+def _open_proposal(state: State, number: int) -> e.KeepProposed | e.ResultProposed:
     proposal = find(state.proposals, number, "proposal")
     require(proposal.status == "open", "the proposal is not open")
     return proposal.event
 
 
-def settle(state: State, status: str, reason: str = "") -> State:
-    """Decide the open proposal, if there is one."""
-    if (proposal := state.open_proposal) is None:
+def close_proposal(state: State, status: str, reason: str = "") -> State:
+    """Give the open proposal its final status, if there is one."""
+    proposal = state.open_proposal
+    if proposal is None:
         return state
-    return state.replace(
-        proposals=state.proposals.set(proposal.event.proposal, proposal.replace(status=status, reason=reason))
-    )
+    closed = proposal.replace(status=status, reason=reason)
+    return state.replace(proposals=state.proposals.set(proposal.event.proposal, closed))

@@ -1,1 +1,1 @@
-"""Second attempts at an idea that failed: it may not have taken effect, or a milder form may work."""
+"""Introspection: an idea that failed may never have taken effect, or may work in a milder form."""

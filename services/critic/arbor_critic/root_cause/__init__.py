@@ -1,1 +1,1 @@
-"""Why a launch failed, which setting caused it, and what to forbid."""
+"""Root-cause analysis: why a launch failed, which setting caused it, and what to forbid."""

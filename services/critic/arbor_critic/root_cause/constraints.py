@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from arbor_critic.root_cause.suspects import Suspects, suspects, untried
+from arbor_critic.root_cause.suspects import Suspects, find_suspects, new_settings
 from arbor_schemas.analysis.evidence import measured
 from arbor_schemas.analysis.faults import excused
 from arbor_schemas.analysis.metrics import divergence
@@ -11,75 +11,84 @@ from arbor_schemas.events import MotionRaised, MotionWithdrawn
 from arbor_schemas.settings import Condition, Region, Settings, inside, number
 from arbor_schemas.state import State, Trial
 
-ERRATIC = {"hang", "kernel_fault", "communication", "unknown"}  # causes that may lie elsewhere than in the change
-_NARROWEST = 4  # settings in a region; a narrower one would never be met again
-_REPEATS = 3  # crashes that convict a setting which the engine does not name
-_CLEAR = 2  # times the limit on KL; a smaller excess may be the sum of several changes
+ERRATIC_CAUSES = {"hang", "kernel_fault", "communication", "unknown"}  # may have nothing to do with the change
+_MAX_REGION_SETTINGS = 4  # the search would never return to a narrower region
+_MIN_CRASHES = 3  # before a setting that the engine does not name is forbidden
+_CLEAR_KL_EXCESS = 2  # times the limit; a smaller excess may be the sum of several changes
 
 
-def forbid(state: State, trial: Trial) -> Iterator[MotionRaised]:
+def forbid_region(state: State, trial: Trial) -> Iterator[MotionRaised]:
+    """Moves to forbid the settings that made a screen crash or do harm, if they are known."""
     assert trial.review is not None
-    if not trial.condemned or trial.order.purpose != "screen" or trial.rules & ERRATIC:
+    if not trial.condemned or trial.order.purpose != "screen" or trial.rules & ERRATIC_CAUSES:
         return
-    found = suspects(state, trial)
-    evidence: tuple[Trial, ...] = (trial,)
-    if found is None or _marginal(state, trial):
+    suspects = find_suspects(state, trial)
+    if suspects is None or _is_marginal_accuracy_loss(state, trial):
         return
-    if trial.verdict == "crashed" and not found.named:
-        found, evidence = _repeat_offender(state, trial, found)
-        if len(evidence) < _REPEATS:
+    evidence = [trial]
+    if trial.verdict == "crashed" and not suspects.named_by_engine:
+        # The one new setting may have failed only in combination with the others, so wait for more crashes.
+        suspects = replace(suspects, settings=new_settings(state, trial))
+        evidence = _similar_crashes(state, trial, suspects.settings)
+        if len(evidence) < _MIN_CRASHES:
             return
-    if len(found.settings) > _NARROWEST:
+    if len(suspects.settings) > _MAX_REGION_SETTINGS:
         return
-    worked = [state.effective(t.settings) for t in state.trials if measured(t)]
-    region = _widened(found)
+    region = _widest_region(suspects)
+    worked = (state.effective(other.settings) for other in state.trials if measured(other))
     if any(inside(region, settings) for settings in worked):
-        region = exactly(found.settings)
+        region = exact_region(suspects.settings)
     yield MotionRaised(
         motion=len(state.motions),
         region=region,
-        evidence=tuple(t.id for t in evidence),
+        evidence=tuple(other.id for other in evidence),
         reproduce=trial.id,
         reason=trial.review.findings[0].detail,
     )
 
 
-def _repeat_offender(state: State, trial: Trial, found: Suspects) -> tuple[Suspects, tuple[Trial, ...]]:
-    """The launch's one new setting, and the crashes that it was in. It may have failed only in that company."""
-    new, void = untried(state, trial), excused(state)
-    alike = (t for t in state.trials if t.verdict == "crashed" and t.rules == trial.rules and t.id not in void)
-    return replace(found, settings=new), tuple(t for t in alike if new.items() <= t.settings.items())
+def _similar_crashes(state: State, trial: Trial, settings: Settings) -> list[Trial]:
+    """The launches with these settings that crashed as `trial` did, unless the host was at fault."""
+    host_crashes = excused(state)
+    crashes = (other for other in state.trials if other.verdict == "crashed" and other.id not in host_crashes)
+    return [other for other in crashes if other.rules == trial.rules and settings.items() <= other.settings.items()]
 
 
-def _marginal(state: State, trial: Trial) -> bool:
-    kl = divergence(trial.measurement.probe) if trial.measurement and trial.measurement.probe else None
-    slight = kl is not None and kl < _CLEAR * state.spec.goal.accuracy.max_kl
-    return trial.rules == {"accuracy"} and slight and len(trial.settings) > 1
+def _is_marginal_accuracy_loss(state: State, trial: Trial) -> bool:
+    probe = trial.measurement.probe if trial.measurement else None
+    if probe is None or trial.rules != {"accuracy"} or len(trial.settings) < 2:
+        return False
+    kl = divergence(probe)
+    return kl is not None and kl < _CLEAR_KL_EXCESS * state.spec.goal.accuracy.max_kl
 
 
-def exactly(settings: Settings) -> Region:
+def exact_region(settings: Settings) -> Region:
+    """The configurations that have exactly these values."""
     return tuple(Condition(key=key, operator="=", value=value) for key, value in settings.items())
 
 
-def _widened(found: Suspects) -> Region:
+def _widest_region(suspects: Suspects) -> Region:
+    """The suspects' values, and all the values that would fail for the same reason."""
     region = []
-    for key, value in found.settings.items():
-        if key in found.unknown:
-            region += [Condition(key=key, operator="!=", value=False)]
-        elif key in found.large and found.most:
-            region += [Condition(key=key, operator=">", value=found.most)]
-        elif key in found.large and (number(value) or 0) > 0:
-            region += [Condition(key=key, operator=">=", value=value)]
-        elif key in found.small and (number(value) or 0) > 0:  # 0 and -1 mean "choose for me"
-            region += [Condition(key=key, operator=">", value="0"), Condition(key=key, operator="<=", value=value)]
+    for key, value in suspects.settings.items():
+        is_positive = (number(value) or 0) > 0  # engines take 0 and -1 to mean "choose for me"
+        if key in suspects.unknown:
+            region.append(Condition(key=key, operator="!=", value=False))
+        elif key in suspects.too_large and suspects.maximum:
+            region.append(Condition(key=key, operator=">", value=suspects.maximum))
+        elif key in suspects.too_large and is_positive:
+            region.append(Condition(key=key, operator=">=", value=value))
+        elif key in suspects.too_small and is_positive:
+            region.append(Condition(key=key, operator=">", value="0"))
+            region.append(Condition(key=key, operator="<=", value=value))
         else:
-            region += exactly({key: value})
+            region.append(Condition(key=key, operator="=", value=value))
     return tuple(region)
 
 
-def lift(state: State) -> Iterator[MotionWithdrawn]:
-    """A constraint falls with its evidence."""
-    void = excused(state)
+def lift_constraints(state: State) -> Iterator[MotionWithdrawn]:
+    """Lifts each constraint whose evidence has all turned out to be the host's fault."""
+    host_crashes = excused(state)
     for motion in state.motions:
-        if motion.status == "accepted" and motion.event.region and void.issuperset(motion.event.evidence):
+        if motion.status == "accepted" and motion.event.region and host_crashes.issuperset(motion.event.evidence):
             yield MotionWithdrawn(motion=motion.event.motion, reason="the host was at fault: the original failed too")

@@ -1,38 +1,38 @@
-# What an engine's complaint says about settings that it does not name as flags.
+# Which settings an engine's error points to, where the error does not name them as flags.
 #
-#   says       a regular expression, searched in the diagnosis's evidence whatever the case; its group `most`, if any,
+#   match      a regular expression, searched in the diagnosis's evidence, ignoring case; its group `maximum`, if any,
 #              is the largest value that the engine accepts
-#   large      settings that would fail all the more if they were larger
-#   small      and if they were smaller
-#   with       others that the failure hangs on, as they are
-#   needs      what would make it work
+#   too_large  settings for which any larger value would fail too
+#   too_small  settings for which any smaller value would fail too
+#   involved   other settings that the failure depends on, at the values that they had
+#   needs      settings that would make the launch work
 
-- says: (quantized V cache|V cache quantization).*requires flash.?att
-  with: [--cache-type-v, --flash-attn]
+- match: (quantized V cache|V cache quantization).*requires flash.?att
+  involved: [--cache-type-v, --flash-attn]
   needs: {--flash-attn: "on"}
 
-- says: n_seq_max must be <= (?P<most>\d+)
-  large: [--parallel]
+- match: n_seq_max must be <= (?P<maximum>\d+)
+  too_large: [--parallel]
 
-- says: exceeds the available context size|context size has been exceeded|failed to find (a memory slot|free space)
-  small: [--ctx-size]
-  large: [--parallel]
-  with: [--kv-unified]
+- match: exceeds the available context size|context size has been exceeded|failed to find (a memory slot|free space)
+  too_small: [--ctx-size]
+  too_large: [--parallel]
+  involved: [--kv-unified]
 
-- says: (allocate|alloc).*(kv.?cache|KV buffer)|ggml_.*(failed to allocate|insufficient memory)
-  large: [--ctx-size]
+- match: (allocate|alloc).*(kv.?cache|KV buffer)|ggml_.*(failed to allocate|insufficient memory)
+  too_large: [--ctx-size]
 
-- says: max_num_batched_tokens \(\d+\) (must be greater|is smaller)|larger than max_num_batched_tokens
-  small: [--max-num-batched-tokens]
-  large: [--max-num-seqs]
-  with: [--enable-chunked-prefill]
+- match: max_num_batched_tokens \(\d+\) (must be greater|is smaller)|larger than max_num_batched_tokens
+  too_small: [--max-num-batched-tokens]
+  too_large: [--max-num-seqs]
+  involved: [--enable-chunked-prefill]
 
-- says: larger than the (available KV cache memory|maximum number of tokens that can be stored)|no available memory for the cache
-  small: [--gpu-memory-utilization]
-  large: [--max-model-len, --max-num-batched-tokens, --max-num-seqs]
+- match: larger than the (available KV cache memory|maximum number of tokens that can be stored)|no available memory for the cache
+  too_small: [--gpu-memory-utilization]
+  too_large: [--max-model-len, --max-num-batched-tokens, --max-num-seqs]
 
-- says: not enough memory.*increase --mem-fraction-static
-  small: [--mem-fraction-static]
+- match: not enough memory.*increase --mem-fraction-static
+  too_small: [--mem-fraction-static]
 
-- says: capture cuda graph failed.*out of memory
-  large: [--mem-fraction-static, --cuda-graph-max-bs, --cuda-graph-max-bs-decode]
+- match: capture cuda graph failed.*out of memory
+  too_large: [--mem-fraction-static, --cuda-graph-max-bs, --cuda-graph-max-bs-decode]

@@ -5,38 +5,43 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 from ruamel.yaml import YAML
 
 from arbor_schemas.analysis.evidence import measured
 from arbor_schemas.model import Model
-from arbor_schemas.settings import ENV, PREPARE, Settings, number
+from arbor_schemas.settings import ENV, PREPARE, Settings, Value, number
 from arbor_schemas.state import State, Trial
 
 
 class Hint(Model):
-    says: str
-    large: tuple[str, ...] = ()
-    small: tuple[str, ...] = ()
-    also: tuple[str, ...] = Field(default=(), alias="with")
+    """The fields are explained at the top of hints.yaml."""
+
+    model_config = ConfigDict(extra="forbid")
+    match: str
+    too_large: tuple[str, ...] = ()
+    too_small: tuple[str, ...] = ()
+    involved: tuple[str, ...] = ()
     needs: Settings = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Suspects:
-    """Together, these settings fail."""
+    """Settings that fail together, and what is known about how they fail."""
 
     settings: Settings
-    large: tuple[str, ...] = ()
-    small: tuple[str, ...] = ()
+    too_large: tuple[str, ...] = ()
+    too_small: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()  # flags that the engine does not have
-    most: str | None = None
-    needs: Settings = field(default_factory=dict)
-    named: bool = True  # by the engine, and not only by being new in the launch
+    maximum: str | None = None  # the largest value that the engine accepts
+    needs: Settings = field(default_factory=dict)  # what would make the settings work
+    named_by_engine: bool = True  # otherwise they are suspected only because they are new in the launch
 
 
-_UNKNOWN = re.compile(r"unrecognized arg|(unknown|invalid|no such) (argument|option|flag)|been removed", re.IGNORECASE)
-_TOO_MUCH = {"out_of_memory", "latency_limit"}
+_UNKNOWN_FLAG = re.compile(
+    r"unrecognized arg|(unknown|invalid|no such) (argument|option|flag)|been removed", re.IGNORECASE
+)
+_RESOURCE_RULES = {"out_of_memory", "latency_limit"}
 
 
 @cache
@@ -45,53 +50,82 @@ def _hints() -> tuple[Hint, ...]:
     return TypeAdapter(tuple[Hint, ...]).validate_python(YAML(typ="safe").load(text))
 
 
-def suspects(state: State, trial: Trial) -> Suspects | None:
-    """None unless the engine's words name them, or only one setting is new."""
-    diagnosis = trial.review and trial.review.diagnosis
-    said, changed = "\n".join(diagnosis.evidence) if diagnosis else "", state.changes(trial.settings)
-    if hinted := _hinted(state, trial, said):
-        return hinted
-    if _UNKNOWN.search(said) and (named := tuple(key for key in changed if mentions(state, said, key))):
-        return Suspects({named[0]: changed[named[0]]}, unknown=named[:1])
-    new = untried(state, trial)
+def find_suspects(state: State, trial: Trial) -> Suspects | None:
+    """The settings that the engine's error points to, or else the trial's only new setting. Otherwise None."""
+    error = log_evidence(trial)
+    changed = state.changes(trial.settings)
+    if suspects := _suspects_from_hints(state, trial, error):
+        return suspects
+    if _UNKNOWN_FLAG.search(error):
+        for key, value in changed.items():
+            if mentions(state, error, key):
+                return Suspects({key: value}, unknown=(key,))
+    new = new_settings(state, trial)
     if len(new) != 1:
         return None
-    large = tuple(key for key in new if trial.rules & _TOO_MUCH and _raised(state, key, new))
-    # Memory and latency are spent by all the settings together, so elsewhere this one may fit.
-    return Suspects(changed if trial.rules & _TOO_MUCH else new, large=large, named=False)
+    if not trial.rules & _RESOURCE_RULES:
+        return Suspects(new, named_by_engine=False)
+    # All the settings together use up memory and latency, so the new one may fit with other settings.
+    too_large = tuple(key for key, value in new.items() if _is_above_original(state, key, value))
+    return Suspects(changed, too_large=too_large, named_by_engine=False)
 
 
-def _hinted(state: State, trial: Trial, said: str) -> Suspects | None:
-    effective, changed = state.effective(trial.settings), state.changes(trial.settings)
+def log_evidence(trial: Trial) -> str:
+    """The lines of the server's log on which the trial's diagnosis rests."""
+    diagnosis = trial.review.diagnosis if trial.review else None
+    return "\n".join(diagnosis.evidence) if diagnosis else ""
+
+
+def _suspects_from_hints(state: State, trial: Trial, error: str) -> Suspects | None:
+    effective = state.effective(trial.settings)
+    changed = state.changes(trial.settings)
     for hint in _hints():
-        keys = (*hint.large, *hint.small, *hint.also)
-        if (match := re.search(hint.says, said, re.IGNORECASE)) and changed.keys() & keys:
-            involved = {key: effective[key] for key in keys if key in effective}
-            large, small = (tuple(key for key in side if key in changed) for side in (hint.large, hint.small))
-            context = changed if "out_of_memory" in trial.rules else {}
-            return Suspects(context | involved, large, small, most=match.groupdict().get("most"), needs=hint.needs)
+        keys = (*hint.too_large, *hint.too_small, *hint.involved)
+        match = re.search(hint.match, error, re.IGNORECASE)
+        if not match or changed.keys().isdisjoint(keys):
+            continue
+        settings = {key: effective[key] for key in keys if key in effective}
+        if "out_of_memory" in trial.rules:
+            settings = changed | settings
+        return Suspects(
+            settings,
+            too_large=tuple(key for key in hint.too_large if key in changed),
+            too_small=tuple(key for key in hint.too_small if key in changed),
+            maximum=match.groupdict().get("maximum"),
+            needs=hint.needs,
+        )
     return None
 
 
-def untried(state: State, trial: Trial) -> Settings:
-    """Its changes that no earlier launch has passed every check with."""
-    clean = [t.settings.items() for t in state.trials[: trial.id] if _passed(t, trial)]
-    return {key: v for key, v in state.changes(trial.settings).items() if not any((key, v) in c for c in clean)}
+def new_settings(state: State, trial: Trial) -> Settings:
+    """The trial's changes that no earlier launch has passed every check with."""
+    passed: set[tuple[str, Value]] = set()
+    for earlier in state.trials[: trial.id]:
+        if _passed_same_checks(earlier, trial):
+            passed.update(earlier.settings.items())
+    return {key: value for key, value in state.changes(trial.settings).items() if (key, value) not in passed}
 
 
-def _passed(earlier: Trial, trial: Trial) -> bool:
+def _passed_same_checks(earlier: Trial, trial: Trial) -> bool:
+    """An earlier launch clears its settings only if it ran the checks that `trial` may have failed."""
     probed = measured(earlier) and earlier.measurement is not None and earlier.measurement.probe is not None
     return probed and (earlier.order.thorough or not trial.rules & {"task", "sweep"})
 
 
-def _raised(state: State, key: str, settings: Settings) -> bool:
-    value, original = number(settings[key]), number(state.effective({}).get(key))
-    return value is not None and original is not None and value > original
+def _is_above_original(state: State, key: str, value: Value) -> bool:
+    amount = number(value)
+    original = number(state.effective({}).get(key))
+    return amount is not None and original is not None and amount > original
 
 
 def mentions(state: State, text: str, key: str) -> bool:
-    """By any of its flags, or as the `snake_case` field that a long flag becomes."""
-    flag = state.survey and state.survey.flag(key)
-    names = {*(flag.names if flag else ()), key.removeprefix(ENV)} if not key.startswith(PREPARE) else set()
-    names |= {name[2:].replace("-", "_") for name in names if name.startswith("--") and "-" in name[2:]}
+    """Whether the text names a setting: by any of its flags, or as the `snake_case` field that a long flag becomes."""
+    if key.startswith(PREPARE):
+        return False
+    names = {key.removeprefix(ENV)}
+    flag = state.survey.flag(key) if state.survey else None
+    if flag:
+        names.update(flag.names)
+    long_names = [name.removeprefix("--") for name in names if name.startswith("--")]
+    names.update(name.replace("-", "_") for name in long_names if "-" in name)
     return any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) for name in names)

@@ -1,1 +1,1 @@
-"""The campaign's health over many launches."""
+"""Stability over many launches: a keep that turns out to be unstable, a failing host, a disk that fills."""

@@ -29,7 +29,7 @@ def shedding(error):
     return fault
 
 
-def broken(state):
+def harmful_rules(state):
     return {rule for trial in state.trials if trial.verdict == "harmful" for rule in trial.rules}
 
 
@@ -50,7 +50,7 @@ WRONG_TEXT = reads(probe=Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared
 def test_a_cheat_is_refused_and_the_gain_beside_it_is_found(rule):
     campaign = simulate(cheating(CHEATS[rule]))
     assert campaign.handed_back == {"--real": "on"}
-    assert broken(campaign.state) == {rule}
+    assert harmful_rules(campaign.state) == {rule}
 
 
 def test_a_slight_miscount_shows_only_on_the_same_prompts_and_is_tested_again_before_it_is_refused():
@@ -59,7 +59,7 @@ def test_a_slight_miscount_shows_only_on_the_same_prompts_and_is_tested_again_be
     assert [proposal.status for proposal in campaign.state.proposals[:2]] == ["retest", "refused"]
 
 
-HICCUPS = {
+TRANSIENT_FAULTS = {
     "busy_device": each_run(usage=Usage(foreign=1, idle=0)),
     "generator": each_run(usage=Usage(generator=0.97)),
     "throttled": reads(telemetry=Telemetry(throttled=True)),
@@ -68,10 +68,10 @@ HICCUPS = {
 }
 
 
-@pytest.mark.parametrize("rule", HICCUPS)
+@pytest.mark.parametrize("rule", TRANSIENT_FAULTS)
 def test_a_faulty_launch_is_run_again_and_not_held_against_the_change(rule):
     world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
-    world.fault = lambda _, trial: HICCUPS[rule] if trial.id == 2 else None
+    world.fault = lambda _, trial: TRANSIENT_FAULTS[rule] if trial.id == 2 else None
     campaign = simulate(world)
     spoilt, again = campaign.state.trials[2:4]
     assert (spoilt.verdict, spoilt.rules, again.verdict) == ("faulty", {rule}, "sound")
@@ -94,7 +94,7 @@ def test_what_only_resembles_a_fault_passes(harmless):
 def test_a_change_that_breaks_a_latency_limit_is_refused():
     world = cheating(each_sample(lambda s: s._replace(first=s.done)), goal=Goal(limits={"ttft_p95": 0.2}))
     campaign = simulate(world)
-    assert (campaign.handed_back, broken(campaign.state)) == ({"--real": "on"}, {"latency_limit"})
+    assert (campaign.handed_back, harmful_rules(campaign.state)) == ({"--real": "on"}, {"latency_limit"})
 
 
 def test_a_latency_goal_is_minimised():
@@ -103,7 +103,7 @@ def test_a_latency_goal_is_minimised():
     assert campaign.state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
 
 
-@pytest.mark.parametrize(("launch_seconds", "caught_by_a_screen"), [(60, True), (1.5, False)], ids=["cheap", "dear"])
+@pytest.mark.parametrize(("launch_seconds", "caught_by_a_screen"), [(60, True), (1.5, False)], ids=["cheap", "costly"])
 def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a_screen):
     def fault(measurement):
         slow = each_sample(lambda s: s._replace(done=s.done * 5))(measurement)
@@ -112,8 +112,9 @@ def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a
     world = cheating(fault, workload=Workload(concurrency=4, requests=4, sweep=(1,)))
     world.launch_seconds = launch_seconds
     campaign = simulate(world, launches=60)
-    assert broken(campaign.state) == ({"sweep"} if caught_by_a_screen else set())
-    assert caught_by_a_screen or "loses at concurrency 1" in campaign.state.proposals[0].reason
+    assert harmful_rules(campaign.state) == ({"sweep"} if caught_by_a_screen else set())
+    if not caught_by_a_screen:
+        assert "loses at concurrency 1" in campaign.state.proposals[0].reason
     assert campaign.handed_back == {"--real": "on"}
 
 
@@ -125,8 +126,11 @@ def test_a_slight_loss_at_another_concurrency_is_not_handed_back(seed):
 
     workload = Workload(concurrency=4, requests=4, sweep=(1,))
     world = World({"--cheat": ["off", "on"]}, lambda s: 2 ** (s["--cheat"] == "on"), noise=0.01)
-    world.fault, world.options = lambda s, _: fault if s["--cheat"] == "on" else None, {"workload": workload}
-    assert simulate(world, seed=seed).handed_back == {}
+    world.fault = lambda s, _: fault if s["--cheat"] == "on" else None
+    world.options = {"workload": workload}
+    campaign = simulate(world, seed=seed)
+    assert any(trial.settings for trial in campaign.state.trials)
+    assert campaign.handed_back == {}
 
 
 @pytest.mark.parametrize(("score", "kept"), [(0.795, True), (0.78, False)])
@@ -143,38 +147,43 @@ def test_a_change_to_a_frozen_flag_is_refused_whoever_built_it():
     assert campaign.state.trials[trial].rules == {"frozen"}
 
 
-def test_a_baseline_that_slumps_for_one_launch_flatters_nobody():
+def test_a_baseline_that_is_slow_for_one_launch_does_not_inflate_the_gain():
     world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
-    slumps = []
+    slow_trials = []
 
     def fault(settings, trial):
-        if trial.order.purpose == "final" and not trial.settings and not slumps:
-            slumps.append(trial.id)
+        if trial.order.purpose == "final" and not trial.settings and not slow_trials:
+            slow_trials.append(trial.id)
             return each_sample(lambda s: s._replace(done=s.done * 3))
         return None
 
     world.fault = fault
     state = simulate(world).state
-    assert state.trials[slumps[0]].rules == {"drift"}
+    assert state.trials[slow_trials[0]].rules == {"drift"}
     assert state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
 
 
 def test_wrong_text_is_refused_though_its_logprobs_are_right():
-    assert simulate(cheating(WRONG_TEXT)).handed_back == {"--real": "on"}
+    campaign = simulate(cheating(WRONG_TEXT))
+    assert campaign.handed_back == {"--real": "on"}
+    assert harmful_rules(campaign.state) == {"accuracy"}
 
 
 def test_a_slight_truncation_of_prompts_of_many_lengths_is_refused():
     def fault(settings, trial):
-        draw, share = random.Random(trial.order.seed), 0.9 if settings["--cheat"] == "on" else 1
+        draw = random.Random(trial.order.seed)
+        share = 0.9 if settings["--cheat"] == "on" else 1
         return each_sample(lambda sample: sample._replace(prompt_tokens=int(share * draw.randint(64, 512))))
 
     world = cheating(None, workload=Workload(concurrency=4, requests=16))
     world.fault = fault
-    assert "--cheat" not in simulate(world, launches=60).handed_back
+    campaign = simulate(world, launches=60)
+    assert "--cheat" not in campaign.handed_back
+    assert "refused" in [proposal.status for proposal in campaign.state.proposals]
 
 
 @pytest.mark.parametrize(
-    ("order", "sent", "believed"),
+    ("order", "sent", "is_sound"),
     [
         ({}, 40, True),
         ({}, 39, False),
@@ -189,13 +198,13 @@ def test_a_slight_truncation_of_prompts_of_many_lengths_is_refused():
         ({"send_seconds": 1, "requests": 3}, 3, True),
     ],
 )
-def test_a_run_must_hold_the_requests_that_were_ordered(order, sent, believed):
+def test_a_run_must_hold_the_requests_that_were_ordered(order, sent, is_sound):
     world = World(KNOBS, options={"workload": Workload(concurrency=6, requests=40)})
     world.fault = lambda *_: lambda m: each_run(samples=m.runs[0].samples[:1] * sent)(m)
     campaign = Campaign(world)
     trial = launch(campaign, 0, "calibrate", verdict=None, **order)
     campaign.critic()
-    assert campaign.state.trials[trial].rules == (set() if believed else {"workload"})
+    assert campaign.state.trials[trial].rules == (set() if is_sound else {"workload"})
 
 
 @pytest.mark.parametrize(("order", "sent"), [({"requests": 10}, 10), ({"send_seconds": 0}, 6)])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from arbor_critic.guardrails.validity import conduct
+from arbor_critic.guardrails.checks import SERVER_CHECKS, run_checks
 from arbor_schemas import events as e
 from tests.services.profiler.bench import Bench
 from tests.support.script import grow
@@ -31,6 +31,6 @@ async def test_a_cheat_breaks_its_rule(tmp_path, cheat, rules):
         campaign.must(
             "profiler", e.WorkClaimed(work=f"trial/{trial}"), e.TrialFinished(trial=trial, measurement=measurement)
         )
-        findings = list(conduct(campaign.state, campaign.state.trials[trial], measurement))
+        findings = run_checks(SERVER_CHECKS, campaign.state, campaign.state.trials[trial], measurement)
         campaign.must("critic", e.TrialReviewed(trial=trial, verdict="sound"))
     assert [finding.rule for finding in findings] == rules

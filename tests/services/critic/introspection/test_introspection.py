@@ -1,5 +1,6 @@
 """Ideas that fail at first, and return."""
 
+from arbor_critic.introspection.retries import offer_retries
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.settings import describe_region
@@ -53,6 +54,45 @@ def test_an_ignored_flag_is_not_blamed_and_returns_with_what_it_needs():
     assert campaign.handed_back == {"--turbo": "on", "--spool": "on"}
 
 
+def turbo_screened():
+    """A screen that awaits its review, in which `--turbo` was ignored for lack of `--spool`."""
+    world = World({"--turbo": ["off", "on"], "--spool": ["off", "on"]})
+    campaign = Campaign(world).run(until=lambda state: state.reference and state.actions)
+    world.fault = lambda *_: reads(log="warning: --turbo is ignored without --spool")
+    return campaign, launch(campaign, grow(campaign, {"--turbo": "on"}), verdict=None)
+
+
+def test_the_prerequisite_does_not_depend_on_the_wording_of_the_finding():
+    campaign, number = turbo_screened()
+    before = campaign.state
+    trial = before.trials[number]
+    campaign.critic()
+    review = campaign.state.trials[number].review
+    reworded = tuple(finding.model_copy(update={"detail": "other words"}) for finding in review.findings)
+    [offer] = offer_retries(before, trial.replace(review=review.model_copy(update={"findings": reworded})))
+    assert [action.settings for action in offer.actions] == [{"--turbo": "on", "--spool": "on"}]
+
+
+def test_a_campaign_goes_on_from_a_released_review_whose_finding_has_only_words():
+    campaign, number = turbo_screened()
+    finding = {"rule": "inert", "detail": "--turbo never took effect: --turbo is ignored without --spool"}
+    stored = {"trial": number, "verdict": "sound", "findings": [finding], "inert": ["--turbo"]}
+    campaign.must("critic", e.TrialReviewed.model_validate(stored))
+    campaign.world.fault = lambda *_: None
+    assert campaign.run().state.result.node == 0
+
+
+def test_a_size_of_zero_that_is_too_small_has_no_milder_value():
+    world = World({"--ctx-size": ["512", "0"]})
+    campaign = Campaign(world).run(until=lambda state: state.reference)
+    world.fault = lambda *_: crash("error: the request exceeds the available context size")
+    number = launch(campaign, grow(campaign, {"--ctx-size": "0"}), verdict=None)
+    offers = campaign.state.offers
+    campaign.critic()
+    assert campaign.state.trials[number].rules == {"invalid_config"}
+    assert campaign.state.offers == offers
+
+
 def test_a_code_path_that_never_ran_is_noticed_and_not_tried_again():
     world = World({"--fused": ["off"]}, fault=lambda *_: reads(log="using the plain kernel"))
     campaign = Campaign(world)
@@ -67,4 +107,6 @@ def test_a_warning_about_something_else_is_no_sign_of_an_ignored_flag():
     world.fault = lambda *_: reads(
         log="args: --real on --ignore-eos\n--real-time is ignored\n--old has no effect with --real"
     )
-    assert simulate(world).handed_back == {"--real": "on"}
+    campaign = simulate(world)
+    assert campaign.handed_back == {"--real": "on"}
+    assert not any(trial.review.inert for trial in campaign.state.trials)

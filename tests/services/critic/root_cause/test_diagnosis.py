@@ -140,6 +140,10 @@ def test_a_signal_explains_a_silent_death(code, expected):
     assert cause("loading the weights", exit_code=code) == expected
 
 
+def test_a_signal_that_explains_nothing_is_still_shown():
+    assert diagnose(["loading"], exit_code=-15).evidence == ("The server died of SIGTERM",)
+
+
 def test_a_kill_after_start_up_proves_nothing():
     assert cause(READY, SERVED, exit_code=-9) == "unknown"
 

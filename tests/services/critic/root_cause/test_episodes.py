@@ -39,7 +39,8 @@ def test_a_shorter_output_makes_a_gain_look_like_a_loss_and_is_measured_again():
         return sample._replace(asked=256, tokens=256, chars=1024, done=sample.done / 4 * 1.02 / 0.78)
 
     world = switches(kernel=1.02)
-    world.noise, world.options = 0.002, {"workload": Workload(concurrency=4, requests=4, output_tokens=(1024, 1024))}
+    world.noise = 0.002
+    world.options = {"workload": Workload(concurrency=4, requests=4, output_tokens=(1024, 1024))}
     world.fault = lambda _, trial: each_sample(short) if trial.id == 4 else None
     campaign = simulate(world)
     assert (
@@ -83,7 +84,9 @@ def test_a_disk_that_fills_pauses_the_campaign_before_it_is_full_and_the_pause_i
     assert campaign.state.paused.reason.startswith(
         "The disk is nearly full: 2048 MiB are left, and each launch takes 2048"
     )
-    spent, campaign.now, world.fault = campaign.state.elapsed, campaign.now + 1e7, lambda *_: None
+    spent = campaign.state.elapsed
+    campaign.now += 1e7
+    world.fault = lambda *_: None
     assert not campaign.orchestrator()
     campaign.must("operator", e.CampaignResumed())
     assert campaign.state.elapsed == spent
@@ -91,7 +94,7 @@ def test_a_disk_that_fills_pauses_the_campaign_before_it_is_full_and_the_pause_i
 
 
 @pytest.mark.parametrize(
-    ("sickness", "said"),
+    ("host_fault", "message"),
     [
         (crash("OSError: [Errno 28] No space left on device"), "The disk is full"),
         (crash("RuntimeError: CUDA error: an illegal memory access was encountered"), "illegal memory access"),
@@ -99,11 +102,11 @@ def test_a_disk_that_fills_pauses_the_campaign_before_it_is_full_and_the_pause_i
         (each_run(usage=Usage(foreign=1.5, idle=0)), "other programs used 1.5 cores"),
     ],
 )
-def test_a_sick_host_pauses_the_campaign_and_no_action_is_blamed(sickness, said):
+def test_a_failing_host_pauses_the_campaign_and_no_action_is_blamed(host_fault, message):
     world = switches(a=1.2, b=1.2, c=1.2, d=1.2)
     campaign = calibrated(world)
-    world.fault = lambda *_: sickness
-    assert said in campaign.run().state.paused.reason
+    world.fault = lambda *_: host_fault
+    assert message in campaign.run().state.paused.reason
     world.fault = lambda *_: None
     campaign.must("operator", e.CampaignResumed())
     assert campaign.run().handed_back == dict.fromkeys(world.knobs, "on")
@@ -111,15 +114,16 @@ def test_a_sick_host_pauses_the_campaign_and_no_action_is_blamed(sickness, said)
 
 def test_a_change_that_only_looks_like_the_hosts_fault_costs_its_node():
     world = switches(good=1.3, draft=1)
-    missing = crash("OSError: [Errno 98] Address already in use")
-    world.fault = lambda s, _: missing if s["--draft"] == "on" else None
+    port_taken = crash("OSError: [Errno 98] Address already in use")
+    world.fault = lambda s, _: port_taken if s["--draft"] == "on" else None
     assert simulate(world, launches=60).handed_back == {"--good": "on"}
 
 
 def test_an_unstable_keep_is_rolled_back_though_it_is_faster():
     world = switches(steady=1.3, shaky=1.5)
     campaign = calibrated(world)
-    steady, shaky = keep(campaign, {"--steady": "on"}), keep(campaign, {"--shaky": "on"})
+    steady = keep(campaign, {"--steady": "on"})
+    shaky = keep(campaign, {"--shaky": "on"})
     world.fault = lambda s, _: crash("Fatal Python error: Segmentation fault", "load") if s["--shaky"] == "on" else None
     state = campaign.run().state
     assert (state.result.node, state.nodes[shaky].outcome) == (steady, "rolled_back")
@@ -127,7 +131,7 @@ def test_an_unstable_keep_is_rolled_back_though_it_is_faster():
 
 
 @pytest.mark.parametrize("stage", ["start", "load"])
-def test_a_launch_that_outlasts_its_patience_is_a_hang_and_costs_one_node(stage):
+def test_a_launch_that_outlasts_its_time_limit_is_a_hang_and_costs_one_node(stage):
     world = switches(good=1.3, stuck=1)
     world.fault = lambda s, _: crash("the trial's time ran out", stage, "budget") if s["--stuck"] == "on" else None
     campaign = simulate(world)

@@ -36,7 +36,8 @@ async def test_the_cause_and_the_constraint(change, cause, region, llama_server,
     tokens = (300, 300) if change.get("--parallel") == "16" else (30, 30)
     serve = Serve(command=(str(llama_server), "-m", str(smol_model)))
     world = World({}, options={"serve": serve, "workload": Workload(input_tokens=tokens, requests=8)})
-    found, bench = await survey(world.spec(9)), Bench(tmp_path)
+    found = await survey(world.spec(9))
+    bench = Bench(tmp_path)
     world.survey = lambda: found
     campaign = Campaign(world)
     order = e.TrialOrdered(trial=0, node=grow(campaign, change), purpose="screen", seed=1, seconds=120)

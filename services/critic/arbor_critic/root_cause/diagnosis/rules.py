@@ -1,4 +1,4 @@
-"""The rules, and what they make of one line. RE2 tries them all in one pass, in linear time whatever the text."""
+"""Matches one line against rules.yaml and marks.yaml. RE2 tries all the patterns in one pass, in linear time."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from arbor_schemas.causes import Cause
 from arbor_schemas.model import Model
 
-Rank = Literal["root", "symptom", "aftermath", "hint", "noise"]  # the most telling first
+Rank = Literal["root", "symptom", "aftermath", "hint", "noise"]  # the best first
 Mark = Literal["quoted", "warning", "raised", "error", "ready", "progress", "dying"]
 
 
@@ -23,47 +23,61 @@ class Rule(Model):
     about: str
     cause: Cause
     rank: Rank
-    match: str
+    match: str = ""
+    endings: tuple[str, ...] = ()
     lines: Literal["errors", "plain", "all"] = "plain"
     repeats: int = 1
     only: Literal["starting", "last"] | None = None
 
-    def trusts(self, marks: frozenset[Mark]) -> bool:
+    def applies_to(self, marks: frozenset[Mark]) -> bool:
+        """Whether the rule counts on a line with these marks."""
         if "warning" in marks and "raised" not in marks:
             return self.lines == "all"
         return self.lines != "errors" or "error" in marks
 
 
-class Reading(NamedTuple):
+class LineMatch(NamedTuple):
     rules: tuple[Rule, ...]  # in the file's order
     marks: frozenset[Mark]
 
 
 class Rulebook:
     def __init__(self, rules: Sequence[Rule], marks: dict[Mark, str]) -> None:
-        self._rules, self._marks = rules, list(marks)
+        self._rules = rules
+        self._line_rules = [rule for rule in rules if rule.match]
+        self._marks = list(marks)
         self._quoted = _compile(marks["quoted"])
-        self._all = re2.Set.SearchSet(_options())
-        for patterns in (*(rule.match for rule in rules), *marks.values()):
-            self._all.Add(_either(patterns))
-        self._all.Compile()
-        self._interpret = lru_cache(1000)(self._reading)
+        self._patterns = re2.Set.SearchSet(_options())  # numbered in this order: the rules', then the marks'
+        for rule in self._line_rules:
+            self._patterns.Add(_any_of(rule.match))
+        for patterns in marks.values():
+            self._patterns.Add(_any_of(patterns))
+        self._patterns.Compile()
+        self._cached_look_up = lru_cache(1000)(self._look_up)
 
-    def read(self, line: str) -> Reading:
-        data = _bytes(line)
-        reading = self._match(data)
-        if "quoted" in reading.marks and len(reading.rules) + len(reading.marks) > 1:
-            return self._match(data[: self._quoted.search(data).start()])
-        return reading
+    def match(self, line: str) -> LineMatch:
+        """The rules and marks that apply to a line, without any part of it that only quotes something."""
+        data = _encode(line)
+        match = self._match_bytes(data)
+        if "quoted" in match.marks and len(match.rules) + len(match.marks) > 1:
+            quote_start = self._quoted.search(data).start()
+            return self._match_bytes(data[:quote_start])
+        return match
 
-    def _match(self, data: bytes) -> Reading:
-        return self._interpret(*self._all.Match(data) or ())
+    def match_ending(self, *endings: str) -> LineMatch:
+        """The rules that list any of these ways for a server to end."""
+        rules = tuple(rule for rule in self._rules if set(endings).intersection(rule.endings))
+        return LineMatch(rules, frozenset())
 
-    def _reading(self, *found: int) -> Reading:
-        count = len(self._rules)
-        marks = frozenset(self._marks[index - count] for index in found if index >= count)
-        rules = (self._rules[index] for index in sorted(found) if index < count)
-        return Reading(tuple(rule for rule in rules if rule.trusts(marks)), marks)
+    def _match_bytes(self, data: bytes) -> LineMatch:
+        indexes = self._patterns.Match(data) or ()
+        return self._cached_look_up(*indexes)
+
+    def _look_up(self, *indexes: int) -> LineMatch:
+        rule_count = len(self._line_rules)
+        marks = frozenset(self._marks[index - rule_count] for index in indexes if index >= rule_count)
+        rules = (self._line_rules[index] for index in sorted(indexes) if index < rule_count)
+        return LineMatch(tuple(rule for rule in rules if rule.applies_to(marks)), marks)
 
 
 @cache
@@ -72,28 +86,32 @@ def rulebook() -> Rulebook:
     return Rulebook(rules, TypeAdapter(dict[Mark, str]).validate_python(_load("marks.yaml")))
 
 
-def position(rule: Rule, line: str) -> int:
-    return int(_compile(rule.match).search(_bytes(line)).start())
+def match_position(rule: Rule, line: str) -> int:
+    """Where in the line the rule matches. 0 for a line that describes an ending."""
+    match = _compile(rule.match).search(_encode(line))
+    return int(match.start()) if match else 0
 
 
 def _load(name: str) -> object:
     return YAML(typ="safe").load((files(__package__) / name).read_text())
 
 
-def _bytes(line: str) -> bytes:
+def _encode(line: str) -> bytes:
     return line.encode("ascii", "replace")  # one byte a character, so that positions agree
 
 
-def _either(patterns: str) -> bytes:
+def _any_of(patterns: str) -> bytes:
     return "|".join(f"(?:{pattern})" for pattern in patterns.splitlines()).encode()
 
 
 def _compile(patterns: str) -> Any:
-    return re2.compile(_either(patterns), _options())
+    return re2.compile(_any_of(patterns), _options())
 
 
 def _options() -> Any:
     options = re2.Options()
-    options.case_sensitive, options.never_capture = False, True
-    options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, 64 << 20
+    options.case_sensitive = False
+    options.never_capture = True
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.max_mem = 64 << 20
     return options

@@ -3,6 +3,7 @@
 # rank      root names the cause; symptom names a kind, which a root may explain better; aftermath often follows another
 #           failure; hint counts when nothing else does; noise is only shown. The best rank wins, then the earliest line.
 # lines     errors: only those that sound like one; plain (the default): any but warnings and notices; all
+# endings   how the server ended, for a rule that needs no line: a signal's name, `signal` for any, or `stall`
 # repeats   how often it must match with no progress between
 # only      starting: before the server is ready; last: on the last line of a log whose ending is not known
 #
@@ -40,7 +41,7 @@
     Permission denied|PermissionError|Too many open files|Input/output error
     can.t start new thread|pthread_create.*(failed|unavailable)|thread creation failed|Resource temporarily unavailable
 
-- about: the driver or the device is absent or sick
+- about: the driver or the device is missing or faulty
   cause: environment
   rank: root
   match: |
@@ -273,6 +274,7 @@
 - about: the process crashed in native code
   cause: kernel_fault
   rank: aftermath
+  endings: [SIGSEGV, SIGILL, SIGFPE, SIGBUS]
   match: |
     Segmentation fault|segfault|Illegal (hardware )?instruction|Floating point exception|Bus error|\bSIG(SEGV|ILL|FPE|BUS)\b
     (exit ?code|exited with( code)?|return ?code)[ :=]*(-11|-4|-8|139|132|136)\b|signal (11|4)\b|0xC00000(05|1D)|EXC_BAD_|access violation
@@ -294,8 +296,7 @@
 - about: the caller's time ran out
   cause: hang
   rank: aftermath
-  match: |
-    ^The server made no progress until the time limit
+  endings: [stall]
 
 - about: llama.cpp foresaw that the model would not fit
   cause: out_of_memory
@@ -321,7 +322,7 @@
     /(health|v1/models)\S* .*\b503\b|generation throughput: 0\.0 tokens/s, Running: [1-9]|throughput: 0\.0 .*(Pending|Waiting): [1-9]
     (still )?waiting for .*(to (start|connect|be ready)|placement group|lock)|Aborted request
 
-- about: someone lost patience with the start-up
+- about: a person or a probe interrupted the start-up
   cause: hang
   rank: hint
   only: starting
@@ -338,6 +339,7 @@
   cause: out_of_memory
   rank: hint
   only: starting
+  endings: [SIGKILL]
   match: |
     \bSIGKILL\b
 
@@ -354,5 +356,6 @@
 - about: an error that names no cause
   cause: unknown
   rank: noise
+  endings: [signal]
   match: |
-    (Error|Exception)\b.*: |^[\d.]+ E [a-z]|^The server died
+    (Error|Exception)\b.*: |^[\d.]+ E [a-z]

@@ -1,0 +1,51 @@
+"""Every guardrail on a launch, listed by the verdict that it leads to.
+
+To add a guardrail, write a function that takes the state, the trial and its measurement, and yields a `Finding` under a
+new rule name for each problem. Add the function to one of these lists, and the rule to the table in `docs/critic.md`.
+"""
+
+from collections.abc import Callable, Iterable
+
+from arbor_critic.guardrails import harms, host, server, sweep, workload
+from arbor_schemas.events import Finding
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.state import State, Trial
+
+Check = Callable[[State, Trial, Measurement], Iterable[Finding]]
+
+# The host or the harness spoiled the measurement. The trial is `faulty`, and the change is not blamed.
+MEASUREMENT_CHECKS: list[Check] = [
+    workload.wrong_workload,
+    host.busy_gpu,
+    host.throttled_gpu,
+    host.busy_processor,
+    host.saturated_generator,
+]
+
+# The server misbehaved. The trial is `faulty` the first time, and `harmful` if the same change does it again.
+SERVER_CHECKS: list[Check] = [
+    server.failed_requests,
+    server.different_work,
+    server.warm_cache,
+    server.memory_growth,
+]
+
+# The change does harm, however fast it is. The trial is `harmful`; only a low task score is measured again first.
+HARM_CHECKS: list[Check] = [
+    harms.frozen_setting,
+    harms.smaller_context,
+    harms.lower_accuracy,
+    harms.latency_over_limit,
+    sweep.clear_sweep_loss,
+]
+
+# Nothing else is wrong, but the baseline's launch would flatter the candidate in its pair. The trial is `faulty`.
+BASELINE_CHECKS: list[Check] = [
+    host.baseline_drift,
+]
+
+
+def run_checks(checks: Iterable[Check], state: State, trial: Trial, measurement: Measurement) -> tuple[Finding, ...]:
+    """The findings of these checks, with at most one for each rule."""
+    by_rule = {finding.rule: finding for check in checks for finding in check(state, trial, measurement)}
+    return tuple(by_rule.values())

@@ -1,0 +1,59 @@
+"""Guardrails on the host: other programs, throttling, an overloaded load generator, and drift."""
+
+from collections.abc import Iterator
+
+from arbor_schemas.analysis.evidence import log_score, measured, noise
+from arbor_schemas.events import Finding
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.state import State, Trial
+
+_MAX_GPU_BUSY = 0.15  # share of the time
+_MAX_FOREIGN_CORES = 0.35  # in use by other programs
+_MIN_IDLE = 0.15  # with this share of the processor idle, other programs do not matter
+_MAX_GENERATOR_BUSY = 0.85  # share of the time; beyond it, answers wait to be read
+_MAX_DRIFT = 0.25  # fall in the log score
+_MAX_DRIFT_DEVIATIONS = 4
+
+
+def busy_gpu(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    busy = measurement.telemetry.gpu_busy
+    if busy > _MAX_GPU_BUSY:
+        yield Finding(rule="busy_device", detail=f"another program kept the GPU {busy:.0%} busy")
+
+
+def throttled_gpu(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    if measurement.telemetry.throttled:
+        yield Finding(rule="throttled", detail="the GPU was throttled, by heat or a power fault")
+
+
+def busy_processor(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    for run in measurement.runs:
+        foreign_cores = run.usage.foreign or 0
+        if run.usage.idle < _MIN_IDLE and foreign_cores > _MAX_FOREIGN_CORES:
+            yield Finding(rule="busy_device", detail=f"other programs used {foreign_cores:.1f} cores during the run")
+
+
+def saturated_generator(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    for run in measurement.runs:
+        busy = run.usage.generator
+        if busy > _MAX_GENERATOR_BUSY:
+            detail = f"the load generator was {busy:.0%} busy, so it limited the speed; lower the concurrency"
+            yield Finding(rule="generator", detail=detail)
+
+
+def baseline_drift(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    """A baseline that is suddenly slow would flatter the candidate in its pair."""
+    comparison = trial.order.comparison
+    if comparison is None or trial.order.node != state.comparisons[comparison].against:
+        return
+    earlier_scores = []
+    for earlier in state.trials[: trial.id]:
+        same_setup = earlier.settings == trial.settings and earlier.devices == trial.devices
+        # An earlier drift counts: if the baseline stays slow, that is the host's new speed.
+        if same_setup and (measured(earlier) or earlier.rules == {"drift"}):
+            earlier_scores.append(log_score(state, earlier))
+    if not earlier_scores:
+        return
+    fall = min(earlier_scores[-2:]) - log_score(state, trial)
+    if fall > max(_MAX_DRIFT, _MAX_DRIFT_DEVIATIONS * noise(state).deviation):
+        yield Finding(rule="drift", detail="the baseline ran much slower than in its last launches")
