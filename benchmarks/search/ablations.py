@@ -33,7 +33,7 @@ class OneAtATime(Campaign):
     def orchestrator(self):
         with (
             patch.object(Candidates, "explore", lambda candidates, parents: candidates.add_neighbours(parents[0])),
-            patch.object(Candidates, "varied", lambda candidates, _: candidates.best(1)),
+            patch.object(Candidates, "diversified", lambda candidates, _: candidates.best(1)),
         ):
             return super().orchestrator()
 

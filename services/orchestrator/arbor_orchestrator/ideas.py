@@ -1,10 +1,10 @@
-"""Claude as Orchestrator: for each baseline, it proposes actions and composes the specialists' briefs."""
+"""Claude as Orchestrator: for each baseline, it proposes actions and writes the specialists' assignments."""
 
 from pydantic import BaseModel, Field
 
 from arbor_common.claude.client import Claude, NoAnswer, Recorder, available
 from arbor_common.claude.prompts import render
-from arbor_orchestrator.outside import admissible
+from arbor_orchestrator.outside import is_safe_to_launch
 from arbor_orchestrator.tasks import briefable
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.actions import Action, Assignment, Domain
@@ -13,8 +13,14 @@ from arbor_schemas.state import State
 from arbor_schemas.views.briefs import situation
 
 SOURCE = "model"
-_MOST_ACTIONS, _MOST_ASSIGNMENTS = 8, 3
-_SECONDS, _SHARE = 180, 0.1  # the devices wait meanwhile: at most this long, and this share of the time left
+_MAX_ACTIONS = 8
+_MAX_ASSIGNMENTS = 3
+_MAX_SPEEDUP = 0.5
+_CRASH_RISK = 0.1
+
+# The devices are idle during the call, so it is kept short.
+_MAX_TIMEOUT_SECONDS = 180
+_MAX_TIMEOUT_SHARE = 0.1  # of the time left
 
 
 class Idea(BaseModel):
@@ -31,40 +37,56 @@ class Ideas(BaseModel):
 
 
 def wanted(turn: Turn) -> bool:
+    """Whether to ask the model now. It is asked once for each baseline."""
     state = turn.state
-    asked = any((offer.source, offer.epoch) == (SOURCE, state.epoch) for offer in state.offers)
-    over = state.stop or state.paused or state.result or turn.aborted
-    return available(state, state.spec.models.orchestrator) and briefable(state) and not asked and not over
+    if state.stop or state.paused or state.result or turn.aborted:
+        return False
+    already_asked = any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers)
+    return available(state, state.spec.models.orchestrator) and briefable(state) and not already_asked
 
 
 async def consult(turn: Turn, recorder: Recorder) -> ActionsOffered:
-    state, survey = turn.state, turn.state.survey
-    assert survey is not None
-    claude = Claude(state.spec.models.orchestrator, recorder, "ideas", min(_SECONDS, _SHARE * turn.seconds_left))
+    state = turn.state
+    assert state.survey is not None
+    timeout = min(_MAX_TIMEOUT_SECONDS, _MAX_TIMEOUT_SHARE * turn.seconds_left)
+    claude = Claude(state.spec.models.orchestrator, recorder, "ideas", timeout)
     prompt = render(
         __package__,
         "ideas",
         situation=situation(state),
         offered="\n".join(action.name for action in state.actions),
-        flags=" ".join(flag.names[0] for flag in survey.flags),
+        flags=" ".join(flag.names[0] for flag in state.survey.flags),
         patchable=state.patchable,
     )
     try:
         ideas = await claude.ask(render(__package__, "system"), prompt, Ideas)
     except NoAnswer as error:
-        return ActionsOffered(
-            source=SOURCE, epoch=state.epoch, actions=(), notes=(f"The model gave no ideas: {error}",)
-        )
-    return _offer(state, ideas)
+        note = f"The model gave no ideas: {error}"
+        return ActionsOffered(source=SOURCE, epoch=state.epoch, actions=(), notes=(note,))
+    assignments = tuple(
+        Assignment(domain=assignment.domain, goal=assignment.goal[:2000])
+        for assignment in ideas.assignments[:_MAX_ASSIGNMENTS]
+    )
+    actions = _new_safe_actions(state, ideas.actions[:_MAX_ACTIONS])
+    return ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, assignments=assignments)
 
 
-def _offer(state: State, ideas: Ideas) -> ActionsOffered:
+def _new_safe_actions(state: State, ideas: list[Idea]) -> tuple[Action, ...]:
     assert state.survey is not None
-    known, actions = {(action.key, action.value) for action in state.actions}, []
-    for idea in ideas.actions[:_MOST_ACTIONS]:
-        key, speedup = state.survey.canonical(idea.key), min(idea.speedup, 0.5) if idea.speedup > 0 else 0
-        if admissible(state, key, idea.value) and (key, idea.value) not in known:
-            about = {"category": key, "domain": idea.domain, "why": idea.why[:300], "speedup": speedup}
-            actions.append(Action.model_validate({"key": key, "value": idea.value, "crash_risk": 0.1, **about}))
-    briefs = tuple(Assignment(domain=a.domain, goal=a.goal[:2000]) for a in ideas.assignments[:_MOST_ASSIGNMENTS])
-    return ActionsOffered(source=SOURCE, epoch=state.epoch, actions=tuple(actions), assignments=briefs)
+    on_offer = {(action.key, action.value) for action in state.actions}
+    actions = []
+    for idea in ideas:
+        key = state.survey.canonical(idea.key)
+        if (key, idea.value) in on_offer or not is_safe_to_launch(state, key, idea.value):
+            continue
+        action = Action(
+            key=key,
+            value=idea.value,
+            category=key,
+            domain=idea.domain,
+            why=idea.why[:300],
+            speedup=min(idea.speedup, _MAX_SPEEDUP) if idea.speedup > 0 else 0,
+            crash_risk=_CRASH_RISK,
+        )
+        actions.append(action)
+    return tuple(actions)

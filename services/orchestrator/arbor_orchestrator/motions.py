@@ -1,76 +1,91 @@
-"""The Orchestrator's answers to the Critic's motions and checks."""
+"""The Orchestrator's answers to the Critic: its motions (to forbid a region, or roll back a keep) and its checks."""
 
 from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis.evidence import measured
 from arbor_schemas.events import CheckRequested, Event, MotionAccepted, MotionDisputed
-from arbor_schemas.settings import inside
-from arbor_schemas.state import Motion
+from arbor_schemas.settings import Region, inside
+from arbor_schemas.state import Motion, State, Trial
 
-_TRIES = 2  # at a reproduction or a check that can be believed
+_MAX_ATTEMPTS = 2  # to get a valid launch, for one reproduction or check
 
 
-def answer(turn: Turn) -> Decision | None:
+def answer_motion(turn: Turn) -> Decision | None:
     motion = next((motion for motion in turn.state.motions if motion.undecided), None)
     if motion is None:
         return None
     if any(trial.order.motion == motion.event.motion for trial in turn.state.pending):
         return WAIT
-    return [_answer_open(turn, motion) if motion.status == "open" else _reproduce(turn, motion)]
+    if motion.status == "open":
+        return [_accept_or_dispute(turn, motion)]
+    return [_reproduce_or_accept(turn, motion)]
 
 
-def _answer_open(turn: Turn, motion: Motion) -> Event:
-    """Dispute only what would cost something that has been seen to work, over a fault that was seen once."""
-    state, moved = turn.state, motion.event
-    clean = (trial for trial in state.trials if measured(trial) and trial.measurement and trial.measurement.probe)
-    costly = moved.rollback is not None or any(inside(moved.region, state.effective(t.settings)) for t in clean)
-    if costly and len(moved.evidence) == 1 and _affordable(turn, motion):
-        return MotionDisputed(motion=moved.motion, reason="it has run cleanly before")
-    return MotionAccepted(motion=moved.motion)
-
-
-def _reproduce(turn: Turn, motion: Motion) -> Event:
-    """A clean reproduction would have lapsed the motion already."""
-    state, number = turn.state, motion.event.motion
-    tries = [trial for trial in state.trials if trial.order.motion == number]
-    if any(trial.stands for trial in tries) or len(tries) >= _TRIES or not _affordable(turn, motion):
-        return MotionAccepted(motion=number)
-    fault = state.trials[motion.event.reproduce].order
-    return turn.order(
-        fault.node,
-        "reproduce",
-        fault.seconds,
-        motion=number,
-        seed=fault.seed,
-        probe=fault.probe,
-        thorough=fault.thorough,
-        sweep=fault.sweep,
-    )
-
-
-def run_check(turn: Turn) -> Decision | None:
-    """The latest first: it knows the answers to those before it."""
+def order_check(turn: Turn) -> Decision | None:
+    """The latest check goes first, since the Critic asked for it knowing the answers to the earlier ones."""
     state = turn.state
     if any(trial.order.purpose == "check" for trial in state.pending):
         return WAIT
-    check = next((check for check in reversed(state.checks) if _unanswered(turn, check)), None)
+    check = next((check for check in reversed(state.checks) if _needs_launch(turn, check)), None)
     if check is None or state.stop:
         return None
-    fault = state.trials[check.trial].order
-    proof = planning.least_proof(turn, state.nodes[state.baseline].settings)
-    if not turn.affords(*proof.plus(planning.Cost(1, turn.launch_seconds(state.check_settings(check))))):
+    proof_cost = planning.least_proof(turn, state.nodes[state.baseline].settings)
+    check_cost = planning.Cost(1, turn.launch_seconds(state.check_settings(check)))
+    if not turn.affords(*proof_cost.plus(check_cost)):
         return None
-    return [turn.order(fault.node, "check", fault.seconds, check=check.check, probe=fault.probe, sweep=fault.sweep)]
+    failed = state.trials[check.trial].order
+    order = turn.order_trial(
+        failed.node, "check", failed.seconds, check=check.check, probe=failed.probe, sweep=failed.sweep
+    )
+    return [order]
 
 
-def _unanswered(turn: Turn, check: CheckRequested) -> bool:
+def _accept_or_dispute(turn: Turn, motion: Motion) -> Event:
+    """Dispute a motion only if it rests on one failure, and would give up something that has been seen to work."""
+    raised = motion.event
+    gives_up_working_settings = raised.rollback is not None or _has_run_cleanly(turn.state, raised.region)
+    if gives_up_working_settings and len(raised.evidence) == 1 and _can_reproduce(turn, motion):
+        return MotionDisputed(motion=raised.motion, reason="these settings have run without this fault before")
+    return MotionAccepted(motion=raised.motion)
+
+
+def _has_run_cleanly(state: State, region: Region) -> bool:
+    probed = (trial for trial in state.trials if measured(trial) and trial.measurement and trial.measurement.probe)
+    return any(inside(region, state.effective(trial.settings)) for trial in probed)
+
+
+def _reproduce_or_accept(turn: Turn, motion: Motion) -> Event:
+    """For a disputed motion. Had a reproduction been clean, the motion would have lapsed already."""
     state = turn.state
-    tries = [trial for trial in state.trials if trial.order.check == check.check]
-    if any(trial.stands for trial in tries) or len(tries) >= _TRIES or state.forbids(state.check_settings(check)):
+    number = motion.event.motion
+    attempts = [trial for trial in state.trials if trial.order.motion == number]
+    if _no_more_attempts(attempts) or not _can_reproduce(turn, motion):
+        return MotionAccepted(motion=number)
+    failed = state.trials[motion.event.reproduce].order
+    return turn.order_trial(
+        failed.node,
+        "reproduce",
+        failed.seconds,
+        motion=number,
+        seed=failed.seed,
+        probe=failed.probe,
+        thorough=failed.thorough,
+        sweep=failed.sweep,
+    )
+
+
+def _can_reproduce(turn: Turn, motion: Motion) -> bool:
+    failed = turn.state.trials[motion.event.reproduce]
+    return turn.affords(1, turn.launch_seconds(failed.settings)) and not turn.state.forbids(failed.settings)
+
+
+def _needs_launch(turn: Turn, check: CheckRequested) -> bool:
+    state = turn.state
+    attempts = [trial for trial in state.trials if trial.order.check == check.check]
+    if _no_more_attempts(attempts) or state.forbids(state.check_settings(check)):
         return False
-    return turn.usable.issuperset(state.trials[check.trial].devices) or not tries
+    return not attempts or turn.usable_devices.issuperset(state.trials[check.trial].devices)
 
 
-def _affordable(turn: Turn, motion: Motion) -> bool:
-    fault = turn.state.trials[motion.event.reproduce]
-    return turn.affords(1, turn.launch_seconds(fault.settings)) and not turn.state.forbids(fault.settings)
+def _no_more_attempts(attempts: list[Trial]) -> bool:
+    return any(trial.stands for trial in attempts) or len(attempts) >= _MAX_ATTEMPTS

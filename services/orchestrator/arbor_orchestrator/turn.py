@@ -1,4 +1,4 @@
-"""One look at a campaign: its state, what is left of its budget, and how to order a launch."""
+"""One turn of the Orchestrator's loop: a campaign's state at one moment, its remaining budget, and launch timings."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,14 +13,17 @@ from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.state import State
 
-Decision = list[Event]
+Decision = list[Event]  # the events to append
 WAIT: Decision = []
 
-_CLOSING = 0.01  # share of the time kept back to stop a server and seal the log,
-_CLOSING_SECONDS = (2.0, 60.0)  # within these bounds
-_PATIENCE = 5  # a launch that takes this many times the original's is given up,
-_PATIENCE_SECONDS = 30  # but never sooner than this
-_CHEAP_EXTRAS = 0.5  # of a launch's time
+# Time that is kept back to stop a server and seal the log.
+_SHUTDOWN_SHARE = 0.01
+_MIN_SHUTDOWN_SECONDS = 2.0
+_MAX_SHUTDOWN_SECONDS = 60.0
+
+_TIMEOUT_FACTOR = 5  # times the duration of a launch of the original
+_MIN_TIMEOUT_SECONDS = 30
+_CHEAP_CHECKS_SHARE = 0.5  # of a launch's time
 
 
 @dataclass(frozen=True)
@@ -30,96 +33,113 @@ class Turn:
 
     @property
     def spent(self) -> float:
+        """Seconds of the time budget that have been used."""
         return self.state.spent(self.now)
 
     @property
     def seconds_left(self) -> float:
         total = self.state.spec.budget.time
-        return total - self.spent - min(max(total * _CLOSING, _CLOSING_SECONDS[0]), _CLOSING_SECONDS[1])
+        shutdown = min(max(total * _SHUTDOWN_SHARE, _MIN_SHUTDOWN_SECONDS), _MAX_SHUTDOWN_SECONDS)
+        return total - self.spent - shutdown
 
     @property
     def launches_left(self) -> int:
         state = self.state
-        promised = sum(f"trial/{trial.id}" not in state.claims for trial in state.pending)
-        return state.spec.budget.launches - state.launches - promised
-
-    @cached_property
-    def usable(self) -> set[str]:
-        return self.state.offered - faults.benched(self.state)
-
-    @property
-    def slots(self) -> int:
-        """How many trials may be under way. Two profilers that share devices count once."""
-        offers = {p.offer.devices: p.offer.slots for p in self.state.profilers.values() if p.offer.devices}
-        return max(1, sum(slots * len(self.usable & set(pool)) // len(pool) for pool, slots in offers.items()))
+        unclaimed = sum(f"trial/{trial.id}" not in state.claims for trial in state.pending)
+        return state.spec.budget.launches - state.launches - unclaimed
 
     @property
     def aborted(self) -> bool:
-        """Nothing more may be launched."""
+        """Whether nothing more may be launched."""
         return self.seconds_left <= 0 or bool(self.state.stop and self.state.stop.now)
 
     @property
-    def overtime(self) -> bool:
-        """A trial that was given all the time left has had its chance to report why that was not enough."""
-        return self.seconds_left <= -_CLOSING_SECONDS[0] / 2
+    def grace_period_over(self) -> bool:
+        """Whether a trial that was given all the remaining time has had time to report its timeout."""
+        return self.seconds_left <= -_MIN_SHUTDOWN_SECONDS / 2
 
     def affords(self, launches: int, seconds: float) -> bool:
         return not self.aborted and launches <= self.launches_left and seconds <= self.seconds_left
 
+    @cached_property
+    def usable_devices(self) -> set[str]:
+        return self.state.offered - faults.benched(self.state)
+
+    @property
+    def max_parallel_trials(self) -> int:
+        """Two profilers that offer the same devices count once."""
+        offers = [profiler.offer for profiler in self.state.profilers.values()]
+        slots_by_pool = {offer.devices: offer.slots for offer in offers if offer.devices}
+        total = 0
+        for pool, slots in slots_by_pool.items():
+            usable = len(self.usable_devices & set(pool))
+            total += slots * usable // len(pool)
+        return max(1, total)
+
+    @property
+    def profiler_wraps_server(self) -> bool:
+        """Whether the user's own profiling command starts the server. Such a profiler would distort a timed run."""
+        return "{command}" in (self.state.spec.serve.profile or ())
+
+    @cached_property
+    def thorough_screens(self) -> bool:
+        """Whether screens also run the sweep and the accuracy task: if cheap, or once a confirmation found harm."""
+        state = self.state
+        checks_seconds = self.sweep_seconds({}) + self.task_seconds({})
+        cheap = 0 < checks_seconds <= _CHEAP_CHECKS_SHARE * self.launch_seconds({})
+        found_harm = any(trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in state.trials)
+        refused = any(comparison.refused for comparison in state.comparisons)
+        return cheap or found_harm or refused
+
     def launch_seconds(self, settings: Settings) -> float:
-        """What launching and loading these should take: as before, or else as the original."""
-        return median(m.bare_seconds for m in self._timed(settings))
+        """The expected time to start a server with these settings and run the workload."""
+        return median(measurement.bare_seconds for measurement in self._timings(settings))
 
     def probe_seconds(self, settings: Settings) -> float:
-        return max(m.probe_seconds for m in self._timed(settings))
+        return max(measurement.probe_seconds for measurement in self._timings(settings))
 
     def sweep_seconds(self, settings: Settings) -> float:
-        return self._scaled(settings, max(m.sweep_seconds for m in self._timed({})))
+        original = max(measurement.sweep_seconds for measurement in self._timings({}))
+        return self._scale_from_original(original, settings)
 
     def task_seconds(self, settings: Settings) -> float:
-        return self._scaled(settings, max(m.task_seconds for m in self._timed({})))
-
-    def _scaled(self, settings: Settings, seconds: float) -> float:
-        return seconds * self.launch_seconds(settings) / max(self.launch_seconds({}), 1e-3)
+        original = max(measurement.task_seconds for measurement in self._timings({}))
+        return self._scale_from_original(original, settings)
 
     def arm_seconds(self, settings: Settings) -> float:
-        """Of a launch in a comparison."""
+        """The expected time of one launch in a comparison."""
         return self.launch_seconds(settings) + self.sweep_seconds(settings)
 
     def screen_seconds(self, settings: Settings) -> float:
-        extras = self.sweep_seconds(settings) + self.task_seconds(settings) if self.strict else 0
-        return self.launch_seconds(settings) + self.probe_seconds(settings) + extras
+        checks = self.sweep_seconds(settings) + self.task_seconds(settings) if self.thorough_screens else 0
+        return self.launch_seconds(settings) + self.probe_seconds(settings) + checks
 
-    @cached_property
-    def strict(self) -> bool:
-        """Whether screens run the sweep and the task too: if that is cheap, or a confirmation has found harm."""
-        state = self.state
-        cheap = 0 < self.sweep_seconds({}) + self.task_seconds({}) <= _CHEAP_EXTRAS * self.launch_seconds({})
-        harm = any(trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in state.trials)
-        return cheap or harm or any(comparison.refused for comparison in state.comparisons)
+    def launch_timeout(self, extra_seconds: float = 0) -> float:
+        """For a launch that is expected to take `extra_seconds` longer than the original's."""
+        usual = self.launch_seconds({}) + self.probe_seconds({}) + self.sweep_seconds({}) + self.task_seconds({})
+        profiling = max(measurement.profile_seconds for measurement in self._timings({}))
+        return max(_TIMEOUT_FACTOR * (usual + extra_seconds), _MIN_TIMEOUT_SECONDS) + profiling
 
-    def _timed(self, settings: Settings) -> list[Measurement]:
-        by_settings = self._measurements
+    def order_trial(self, node: int, purpose: Purpose, timeout: float | None = None, **options: Any) -> TrialOrdered:
+        """The next trial. It gets fresh prompts, unless `seed` pairs it with another trial."""
+        number = len(self.state.trials)
+        seconds = self.seconds_left if timeout is None else min(timeout, self.seconds_left)
+        defaults = {"seed": self.state.started.seed + number, "requests": lighter_load(self.state)}
+        options = defaults | options
+        return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)
+
+    def _scale_from_original(self, seconds: float, settings: Settings) -> float:
+        return seconds * self.launch_seconds(settings) / max(self.launch_seconds({}), 1e-3)
+
+    def _timings(self, settings: Settings) -> list[Measurement]:
+        """The measurements of these settings, or else of the original, or else one that took no time."""
+        by_settings = self._measurements_by_settings
         return by_settings.get(frozenset(settings.items())) or by_settings.get(frozenset()) or [Measurement()]
 
     @cached_property
-    def _measurements(self) -> dict[frozenset[tuple[str, Value]], list[Measurement]]:
+    def _measurements_by_settings(self) -> dict[frozenset[tuple[str, Value]], list[Measurement]]:
         by_settings = defaultdict(list)
         for trial in self.state.trials:
             if trial.measurement and measured(trial):
                 by_settings[frozenset(trial.settings.items())].append(trial.measurement)
         return dict(by_settings)
-
-    def patience(self, extra: float = 0) -> float:
-        """How long to let a launch run before calling it stuck."""
-        parts = (self.launch_seconds, self.probe_seconds, self.sweep_seconds, self.task_seconds)
-        usual = sum(seconds({}) for seconds in parts)
-        profiling = max(m.profile_seconds for m in self._timed({}))
-        return max(_PATIENCE * (usual + extra), _PATIENCE_SECONDS) + profiling
-
-    def order(self, node: int, purpose: Purpose, seconds: float | None = None, **options: Any) -> TrialOrdered:
-        """The next trial. Its prompts are fresh, unless `seed` pairs it with another."""
-        number = len(self.state.trials)
-        seconds = self.seconds_left if seconds is None else min(seconds, self.seconds_left)
-        options = {"seed": self.state.started.seed + number, "requests": lighter_load(self.state)} | options
-        return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)

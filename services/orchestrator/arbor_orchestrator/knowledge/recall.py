@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from arbor_schemas.events import KnowledgeRecalled
 from arbor_schemas.lessons import Lesson, Observation, Prior
@@ -10,65 +11,95 @@ from arbor_schemas.settings import Value
 from arbor_schemas.state import State
 from arbor_schemas.views.knowledge import Experience, context, similarity
 
-_ALIKE = 0.1  # the least similarity that is worth recalling
-_SOURCES = 5
-_MOST, _LONGEST = 200, 160  # lessons or priors in an event, and bytes in one's setting
-_INHERITED = 0.95  # the risk that a failure in the very same setting carries over
-_OBSERVED_BYTES = 80_000  # in an event
+_MIN_SIMILARITY = 0.1
+_MAX_SOURCES = 5
+_INHERITED_RISK = 0.95  # that a failure happens again, on an identical server and workload
+
+# So that all of it fits in one event.
+_MAX_PRIORS = 200
+_MAX_SETTING_BYTES = 160
+_MAX_OBSERVATION_BYTES = 80_000
+
+
+class _Source(NamedTuple):
+    similarity: float
+    experience: Experience
 
 
 def recall(state: State, experiences: Sequence[Experience]) -> KnowledgeRecalled:
-    here = context(state)
-    alike = sorted(((similarity(here, e.context), e) for e in reversed(experiences)), key=lambda pair: -pair[0])
-    sources = [(weight, experience) for weight, experience in alike[:_SOURCES] if weight >= _ALIKE]
-    heard = defaultdict[tuple[str, Value], list[tuple[float, Lesson]]](list)
+    sources = _most_similar(state, experiences)
+    by_setting = defaultdict[tuple[str, Value], list[tuple[float, Lesson]]](list)
     for weight, experience in sources:
-        for lesson in experience.lessons or _raw(experience):
-            if len(f"{lesson.key}{lesson.value}".encode()) <= _LONGEST:
-                heard[lesson.key, lesson.value].append((weight, lesson))
+        for lesson in experience.lessons or _lessons_from_attempts(experience):
+            if len(f"{lesson.key}{lesson.value}".encode()) <= _MAX_SETTING_BYTES:
+                by_setting[lesson.key, lesson.value].append((weight, lesson))
+    priors = [_combine_into_prior(lessons) for lessons in by_setting.values()]
     return KnowledgeRecalled(
         sources={experience.campaign[:64]: round(weight, 3) for weight, experience in sources},
-        priors=tuple(map(_weigh, heard.values()))[:_MOST],
-        observations=_observations(state, sources[0][1]) if sources else (),
+        priors=tuple(priors[:_MAX_PRIORS]),
+        observations=_latest_observations(state, sources[0].experience) if sources else (),
     )
 
 
-def _raw(experience: Experience) -> Iterator[Lesson]:
-    """From a campaign that never closed: its attempts that changed one thing."""
+def _most_similar(state: State, experiences: Sequence[Experience]) -> list[_Source]:
+    """The most similar first, and among equals the latest."""
+    here = context(state)
+    sources = [_Source(similarity(here, experience.context), experience) for experience in reversed(experiences)]
+    sources.sort(key=lambda source: -source.similarity)
+    return [source for source in sources[:_MAX_SOURCES] if source.similarity >= _MIN_SIMILARITY]
+
+
+def _lessons_from_attempts(experience: Experience) -> Iterator[Lesson]:
+    """A campaign that never closed has no lessons, so its attempts that changed one setting stand in."""
     for attempt in experience.attempts:
-        (key, value), *others = list(attempt.change.items()) or [("", None)]
-        if value is not None and not others and attempt.outcome == "crashed":
+        if len(attempt.change) != 1:
+            continue
+        [(key, value)] = attempt.change.items()
+        if value is None:
+            continue
+        if attempt.outcome == "crashed":
             yield Lesson(key=key, value=value, kind="crash", reason=attempt.reason)
-        elif value is not None and not others and attempt.ratio and attempt.outcome in ("kept", "open"):
+        elif attempt.ratio and attempt.outcome in ("kept", "open"):
             yield Lesson(key=key, value=value, kind="unclear", gain=max(-1, min(math.log(attempt.ratio), 1)))
 
 
-def _weigh(heard: list[tuple[float, Lesson]]) -> Prior:
-    """The most similar comes first. It sets the trust, since two distant campaigns do not make a near one."""
-    nearest, first = heard[0]
-    total = sum(weight for weight, _ in heard)
-    timed = [(w / 2 if one.kind == "unclear" else w, one.gain) for w, one in heard if one.kind not in ("crash", "harm")]
+def _combine_into_prior(lessons: list[tuple[float, Lesson]]) -> Prior:
+    """The mean of the lessons on one setting, weighted by similarity. The most similar lesson comes first."""
+    highest_similarity, closest = lessons[0]
+    total_weight = sum(weight for weight, _ in lessons)
 
     def risk(kind: str) -> float:
-        return _INHERITED * math.sqrt(nearest) * sum(weight for weight, one in heard if one.kind == kind) / total
+        failed_weight = sum(weight for weight, lesson in lessons if lesson.kind == kind)
+        return _INHERITED_RISK * math.sqrt(highest_similarity) * failed_weight / total_weight
+
+    weights = []
+    weighted_gains = []
+    for similarity_weight, lesson in lessons:
+        if lesson.kind not in ("crash", "harm"):
+            weight = similarity_weight / 2 if lesson.kind == "unclear" else similarity_weight
+            weights.append(weight)
+            weighted_gains.append(weight * lesson.gain)
 
     return Prior(
-        key=first.key,
-        value=first.value,
-        gain=sum(weight * gain for weight, gain in timed) / sum(weight for weight, _ in timed) if timed else 0,
-        trust=max((weight for weight, _ in timed), default=0),
+        key=closest.key,
+        value=closest.value,
+        gain=sum(weighted_gains) / sum(weights) if weights else 0,
+        trust=max(weights, default=0),  # not their sum: two distant campaigns do not make a close one
         crash_risk=risk("crash"),
         accuracy_risk=risk("harm"),
-        lesson=str(first)[:160],
+        lesson=str(closest)[:160],
     )
 
 
-def _observations(state: State, experience: Experience) -> tuple[Observation, ...]:
-    """As changes to this campaign's original, which may differ from that one's. The latest, if not all fit."""
-    found, size = [], 0
-    for seen in reversed(experience.observations):
-        found.append(seen.model_copy(update={"settings": state.changes(experience.original | seen.settings)}))
-        size += len(found[-1].model_dump_json().encode())
-        if size > _OBSERVED_BYTES:
-            return tuple(reversed(found[:-1]))
-    return tuple(reversed(found))
+def _latest_observations(state: State, experience: Experience) -> tuple[Observation, ...]:
+    """As many as fit, restated as changes to this campaign's original, which may differ from the earlier one's."""
+    latest_first = []
+    size = 0
+    for observation in reversed(experience.observations):
+        settings = state.changes(experience.original | observation.settings)
+        restated = observation.model_copy(update={"settings": settings})
+        size += len(restated.model_dump_json().encode())
+        if size > _MAX_OBSERVATION_BYTES:
+            break
+        latest_first.append(restated)
+    return tuple(reversed(latest_first))

@@ -1,4 +1,7 @@
-"""A comparison: fresh launches of two nodes in turn, in a number of pairs that was fixed beforehand."""
+"""A paired comparison: fresh, interleaved launches of two nodes, in a number of pairs that is fixed beforehand.
+
+Each launch of a pair is an arm. One arm runs the candidate, and the other the node that it is compared against.
+"""
 
 from collections import Counter
 from typing import Literal
@@ -8,89 +11,105 @@ from arbor_schemas.analysis import evidence, faults
 from arbor_schemas.events import ComparisonOpened, NodeClosed, StopReason, TrialOrdered
 from arbor_schemas.state import Comparison, State, Trial
 
-_SPOILED = 4  # launches that may go wrong, through no fault of the candidate, before a comparison is dropped
+_MAX_INVALID_LAUNCHES = 4  # through no fault of the candidate, before a comparison is dropped
 
 
-def begin(
+def open_comparison(
     state: State, purpose: Literal["confirm", "final"], node: int, pairs: int, reason: StopReason | None = None
 ) -> ComparisonOpened:
     number = len(state.comparisons)
     return ComparisonOpened(comparison=number, purpose=purpose, node=node, pairs=pairs, stop_reason=reason, method=2)
 
 
-def current(state: State, comparison: Comparison) -> bool:
-    """What was measured against an older baseline confirms nothing."""
-    wanted = comparison.purpose == "final" or state.nodes[comparison.node].outcome == "open"
-    return wanted and comparison.epoch == state.epoch
+def is_current(state: State, comparison: Comparison) -> bool:
+    """A comparison against an earlier baseline confirms nothing."""
+    still_needed = comparison.purpose == "final" or state.nodes[comparison.node].outcome == "open"
+    return still_needed and comparison.epoch == state.epoch
 
 
-def next_launch(turn: Turn, comparison: Comparison, held_back: int = 0) -> TrialOrdered | None:
-    """Only the budget, never the readings, cuts a comparison short. `held_back` launches are for what follows it."""
-    state, running = turn.state, under_way(turn.state, comparison)
-    if comparison.refused or culprit(state, comparison) or _spoiled(state, comparison):
-        return None
-    if len(evidence.pairs(state, comparison)) + len(running) >= comparison.pairs:
-        return None
-    arm = _next_arm(turn, comparison)
-    if _lone_arm(state, comparison):
-        return arm if turn.affords(1 + held_back, 0) else None
-    both = sum(turn.arm_seconds(state.nodes[node].settings) for node in (comparison.node, comparison.against))
-    return arm if turn.affords(2 + len(running) + held_back, both) else None  # half a pair shows nothing
-
-
-def culprit(state: State, comparison: Comparison) -> Trial | None:
-    """A launch of the candidate that the Critic has blamed on the candidate."""
-    own = (trial for number in comparison.trials if (trial := state.trials[number]).order.node == comparison.node)
-    return next((trial for trial in own if faults.blamed(state, trial)), None)
-
-
-def _spoiled(state: State, comparison: Comparison) -> bool:
-    """On any one device, so that a host that goes wrong or leaves does not take the others' pairs with it."""
-    trials = (state.trials[number] for number in comparison.trials)
-    lost = Counter(trial.devices for trial in trials if trial.review and trial.review.verdict != "sound")
-    return max(lost.values(), default=0) > _SPOILED
-
-
-def close_for(trial: Trial) -> NodeClosed:
-    return NodeClosed(
-        node=trial.order.node, outcome="crashed" if trial.verdict == "crashed" else "reverted", reason=trial.fault
-    )
-
-
-def _next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
-    """The arms take turns at going first, so that drift favours neither."""
+def next_launch(turn: Turn, comparison: Comparison, reserved_launches: int = 0) -> TrialOrdered | None:
+    """The speeds measured so far never cut a comparison short, since optional stopping would bias it."""
     state = turn.state
-    if lone := _lone_arm(state, comparison):
-        node = comparison.against if lone.order.node == comparison.node else comparison.node
-        pairing = {"seed": lone.order.seed}
+    if comparison.refused or blamed_trial(state, comparison) or _has_too_many_invalid_launches(state, comparison):
+        return None
+    if _pairs_begun(state, comparison) >= comparison.pairs:
+        return None
+    if _unpaired_arm(state, comparison):
+        affordable = turn.affords(1 + reserved_launches, 0)
     else:
-        begun = len(evidence.pairs(state, comparison)) + len(under_way(state, comparison))
-        node, pairing = (comparison.against if begun % 2 else comparison.node), {}
-    probe = comparison.purpose == "confirm" and node == comparison.node and not _probed(state, comparison)
-    return turn.order(
-        node,
-        comparison.purpose,
-        turn.patience(turn.launch_seconds(state.nodes[node].settings)),
-        comparison=comparison.id,
-        probe=probe,
-        thorough=probe,
-        sweep=bool(state.spec.workload.sweep),
-        **pairing,
-    )
+        # Half a pair shows nothing, so both arms must fit, beside the second arms of the pairs under way.
+        arms = (state.nodes[comparison.node], state.nodes[comparison.against])
+        pair_seconds = sum(turn.arm_seconds(node.settings) for node in arms)
+        launches = 2 + len(pending_arms(state, comparison)) + reserved_launches
+        affordable = turn.affords(launches, pair_seconds)
+    return _order_next_arm(turn, comparison) if affordable else None
 
 
-def _probed(state: State, comparison: Comparison) -> bool:
-    """A launch of the candidate has had its accuracy checked, or is having it."""
-    trials = (state.trials[number] for number in comparison.trials)
-    return any(trial.order.probe and (trial.pending or trial.stands) for trial in trials)
-
-
-def under_way(state: State, comparison: Comparison) -> list[Trial]:
-    """One for each pair that is being measured, since its second arm follows its first."""
+def pending_arms(state: State, comparison: Comparison) -> list[Trial]:
+    """One for each pair under way, since a pair's second arm is ordered only after its first."""
     return [trial for trial in state.pending if trial.order.comparison == comparison.id]
 
 
-def _lone_arm(state: State, comparison: Comparison) -> Trial | None:
+def blamed_trial(state: State, comparison: Comparison) -> Trial | None:
+    """A launch of the candidate whose failure the Critic has blamed on the candidate's settings."""
+    for trial in _trials(state, comparison):
+        if trial.order.node == comparison.node and faults.blamed(state, trial):
+            return trial
+    return None
+
+
+def close_failed_node(trial: Trial) -> NodeClosed:
+    if trial.verdict == "crashed":
+        return NodeClosed(node=trial.order.node, outcome="crashed", reason=trial.fault)
+    return NodeClosed(node=trial.order.node, outcome="reverted", reason=trial.fault)
+
+
+def _order_next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
+    state = turn.state
+    if first_arm := _unpaired_arm(state, comparison):
+        node = comparison.against if first_arm.order.node == comparison.node else comparison.node
+        same_prompts = {"seed": first_arm.order.seed}
+    else:
+        # Counterbalancing: the arms take turns at going first, so that drift favours neither.
+        node = comparison.against if _pairs_begun(state, comparison) % 2 else comparison.node
+        same_prompts = {}
+    confirms_candidate = comparison.purpose == "confirm" and node == comparison.node
+    check_accuracy = confirms_candidate and not _has_accuracy_check(state, comparison)
+    return turn.order_trial(
+        node,
+        comparison.purpose,
+        turn.launch_timeout(turn.launch_seconds(state.nodes[node].settings)),
+        comparison=comparison.id,
+        probe=check_accuracy,
+        thorough=check_accuracy,
+        sweep=bool(state.spec.workload.sweep),
+        **same_prompts,
+    )
+
+
+def _pairs_begun(state: State, comparison: Comparison) -> int:
+    return len(evidence.pairs(state, comparison)) + len(pending_arms(state, comparison))
+
+
+def _has_too_many_invalid_launches(state: State, comparison: Comparison) -> bool:
+    """Counted for each device, so that one host that fails or leaves does not end the other hosts' pairs."""
+    invalid = [trial for trial in _trials(state, comparison) if trial.review and trial.review.verdict != "sound"]
+    by_device = Counter(trial.devices for trial in invalid)
+    return max(by_device.values(), default=0) > _MAX_INVALID_LAUNCHES
+
+
+def _has_accuracy_check(state: State, comparison: Comparison) -> bool:
+    """Whether a launch of the candidate has had its accuracy checked, or is about to."""
+    return any(trial.order.probe and (trial.pending or trial.stands) for trial in _trials(state, comparison))
+
+
+def _unpaired_arm(state: State, comparison: Comparison) -> Trial | None:
     """A sound launch whose partner has yet to be ordered."""
-    trials = (state.trials[number] for number in comparison.trials)
-    return next((trial for trial in trials if trial.verdict == "sound" and not state.partner(trial)), None)
+    for trial in _trials(state, comparison):
+        if trial.verdict == "sound" and not state.partner(trial):
+            return trial
+    return None
+
+
+def _trials(state: State, comparison: Comparison) -> list[Trial]:
+    return [state.trials[number] for number in comparison.trials]

@@ -1,4 +1,4 @@
-"""Confirmation: the comparison of a node with the baseline, on which both vote to keep it."""
+"""Confirmation: the comparison of a node with the baseline. The Orchestrator and the Critic vote on its evidence."""
 
 import math
 from statistics import fmean
@@ -9,41 +9,47 @@ from arbor_schemas.analysis import evidence
 from arbor_schemas.events import Event, KeepProposed, NodeClosed
 from arbor_schemas.state import Comparison, State
 
-_FINAL_LAUNCHES = 2  # at least: a keep is worthless without the final comparison after it
+_MIN_FINAL_LAUNCHES = 2  # a keep is worthless without the final comparison after it
 
 
-def carry_on(turn: Turn) -> Decision | None:
+def advance(turn: Turn) -> Decision | None:
     state = turn.state
-    comparison = state.comparisons[-1] if state.comparisons else None
-    if comparison is None or comparison.purpose != "confirm" or not comparisons.current(state, comparison):
+    if not state.comparisons:
         return None
-    if closed := _failure(state, comparison):
+    comparison = state.comparisons[-1]
+    if comparison.purpose != "confirm" or not comparisons.is_current(state, comparison):
+        return None
+    if closed := _close_if_failed(state, comparison):
         return [closed]
-    if arm := comparisons.next_launch(turn, comparison, held_back=_FINAL_LAUNCHES):
+    if arm := comparisons.next_launch(turn, comparison, reserved_launches=_MIN_FINAL_LAUNCHES):
         return [arm]
-    return WAIT if comparisons.under_way(state, comparison) else [_conclude(state, comparison)]
+    if comparisons.pending_arms(state, comparison):
+        return WAIT
+    return [_keep_or_revert(state, comparison)]
 
 
-def _failure(state: State, comparison: Comparison) -> NodeClosed | None:
+def _close_if_failed(state: State, comparison: Comparison) -> NodeClosed | None:
     if comparison.refused:
         return _revert(comparison, f"refused: {state.proposals[-1].reason}")
-    if blamed := comparisons.culprit(state, comparison):
-        return comparisons.close_for(blamed)
+    if blamed := comparisons.blamed_trial(state, comparison):
+        return comparisons.close_failed_node(blamed)
     if state.forbids(state.nodes[comparison.node].settings):
-        return _revert(comparison, "it lies in a forbidden region")
+        return _revert(comparison, "a constraint forbids these settings")
     if comparison.method == 1:
-        return _revert(comparison, "an earlier release began this confirmation, so it is begun again")
+        return _revert(comparison, "an earlier release began this confirmation, so it starts again")
     return None
 
 
-def _conclude(state: State, comparison: Comparison) -> Event:
+def _keep_or_revert(state: State, comparison: Comparison) -> Event:
     gain = evidence.confirmation(state, comparison)
     if gain and gain.low > 1:
         trials = state.standing(comparison)
         return KeepProposed(proposal=len(state.proposals), comparison=comparison.id, trials=trials, gain=gain)
-    logs = evidence.differences(state, comparison)
-    seen = f"fresh launches read {math.exp(fmean(logs)):.2f}x the baseline" if logs else "no pair of launches was sound"
-    return _revert(comparison, f"not confirmed: {seen}")
+    log_ratios = evidence.differences(state, comparison)
+    if not log_ratios:
+        return _revert(comparison, "not confirmed: no pair of launches gave a valid measurement")
+    ratio = math.exp(fmean(log_ratios))
+    return _revert(comparison, f"not confirmed: fresh launches measured {ratio:.2f}x the baseline")
 
 
 def _revert(comparison: Comparison, reason: str) -> NodeClosed:

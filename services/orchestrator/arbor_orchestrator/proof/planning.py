@@ -1,6 +1,6 @@
-"""How many pairs of launches a gain needs, and so how much of the budget the search must leave alone.
+"""A power analysis: how many pairs of launches a gain needs, and so how much budget the search must leave unspent.
 
-It is a power analysis. Another pair is planned only if the chance that it adds is worth more than its launches.
+Another pair is planned only if the power that it adds is worth more than its two launches.
 """
 
 import math
@@ -14,18 +14,28 @@ from arbor_schemas.analysis.evidence import HEADLINE, LEAST_NOISE
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import ROOT
 
-_DESIGNS = ((1, 1), (1, 2), (2, 2), (2, 3), (2, 4), (3, 4), (3, 6), (4, 8), (6, 10))  # pairs to confirm, and to compare
-_MOST_FINAL_PAIRS = 10
-_FEWEST_LAUNCHES = 4  # a pair for each
-_SMALLEST_GAIN = 0.01  # in logs, that is worth a proof
-_LEAST_POWER = 0.2  # for a proof to be begun
-_LEAST_POWER_AFTER_KEEP = 0.6  # it may take launches from the final comparison of what is kept
-_PRICE, _SEARCH_PRICE = 0.02, 0.003  # of a launch: as a share of the gain, and in logs if the search could use it
-_USUAL_NOISE, _USUAL_DEGREES_OF_FREEDOM = 0.015, 0.5  # a weak prior, beside one or two repeats
-_NOISY, _NARROW = 0.025, 0.2  # from that noise, spare launches narrow the headline's margin to this share of the gain
-_MOST_RESERVED = 0.35  # of the launches, that the search gives up for a small gain: it may yet find a larger one
-_SLACK = 1.2  # launches take longer than planned, now and then
-_ROOMY = 60  # launches, from which a budget keeps a pair in hand even if none has been spoiled
+# The designs to choose from: pairs in the confirmation, and pairs in the final comparison.
+_DESIGNS = ((1, 1), (1, 2), (2, 2), (2, 3), (2, 4), (3, 4), (3, 6), (4, 8), (6, 10))
+_MAX_FINAL_PAIRS = 10
+_MIN_PROOF_LAUNCHES = 4  # one pair in each comparison
+
+_MIN_LOG_GAIN = 0.01  # a smaller gain is not worth a proof
+_MIN_POWER = 0.2  # to begin a proof
+_MIN_POWER_AFTER_KEEP = 0.6  # a second proof may take launches from the final comparison of the first keep
+
+_LAUNCH_PRICE = 0.02  # as a share of the gain
+_SEARCH_LAUNCH_PRICE = 0.003  # in log gain; added while the search could use the launch
+_MAX_RESERVED_SHARE = 0.35  # of the launches, to prove a small gain: the search may yet find a larger one
+
+# A weak prior on the noise, since only one or two launches may have been repeated.
+_PRIOR_NOISE = 0.015
+_PRIOR_DEGREES_OF_FREEDOM = 0.5
+
+_HIGH_NOISE = 0.025  # above this, spare launches go into narrowing the headline's interval
+_TARGET_MARGIN_SHARE = 0.2  # of the gain
+
+_TIME_SAFETY_FACTOR = 1.2  # launches sometimes take longer than planned
+_LARGE_BUDGET = 60  # launches; such a budget reserves a spare pair even before any launch has been invalid
 
 
 class Cost(NamedTuple):
@@ -36,119 +46,153 @@ class Cost(NamedTuple):
         return Cost(self.launches + other.launches, self.seconds + other.seconds)
 
 
-class Outlook(NamedTuple):
-    """What the search believes of a configuration, in logs."""
+class GainEstimate(NamedTuple):
+    """The search's estimate for one configuration. All figures are in logs."""
 
     settings: Settings
     over_baseline: float
     over_original: float
-    doubt: float  # the deviation of those
-    noise: float  # of one launch
+    deviation: float  # the standard deviation of those two gains
+    noise: float  # the standard deviation of one launch
 
 
 class Design(NamedTuple):
-    confirm: int  # pairs
-    final: int
-    power: float
+    confirmation_pairs: int
+    final_pairs: int
+    power: float  # the chance that both comparisons show the gain
 
 
-def reserve(turn: Turn, outlook: Outlook) -> Cost:
-    """What it takes to prove this configuration, or else a better one that the next launch may find."""
-    baseline = turn.state.nodes[turn.state.baseline].settings
-    design = _design(turn, outlook, _SEARCH_PRICE, _MOST_RESERVED * turn.state.spec.budget.launches)
+def reserved_for_proof(turn: Turn, estimate: GainEstimate) -> Cost:
+    """The cost of proving this configuration, or else a better one that the next launch may find."""
+    state = turn.state
+    baseline = state.nodes[state.baseline].settings
+    design = _best_design(turn, estimate, _SEARCH_LAUNCH_PRICE, _MAX_RESERVED_SHARE * state.spec.budget.launches)
     if design:
-        proof = _proof_cost(turn, outlook.settings, design.confirm, design.final)
+        cost = _proof_cost(turn, estimate.settings, design.confirmation_pairs, design.final_pairs)
     elif baseline:
-        proof = _proof_cost(turn, baseline, 1, max(1, _powered_final_pairs(turn, outlook._replace(settings=baseline))))
+        pairs = _final_pairs_for_power(turn, estimate._replace(settings=baseline))
+        cost = _proof_cost(turn, baseline, 1, max(1, pairs))
     else:
-        proof = least_proof(turn, {})
-    spare = _pairs_cost(turn, outlook.settings, {}, 1) if _may_be_spoiled(turn) else Cost()
-    return proof.plus(spare)
+        cost = least_proof(turn, {})
+    if _needs_spare_pair(turn):
+        return cost.plus(_pairs_cost(turn, estimate.settings, {}, 1))
+    return cost
 
 
-def confirmation_pairs(turn: Turn, outlook: Outlook) -> int:
-    """0 if what is left of the budget could not prove it."""
-    design = _design(turn, outlook, 0)
-    return design.confirm if design else 0
+def confirmation_pairs(turn: Turn, estimate: GainEstimate) -> int:
+    """0 if the remaining budget could not prove the gain."""
+    design = _best_design(turn, estimate, search_price=0)
+    return design.confirmation_pairs if design else 0
 
 
-def final_pairs(turn: Turn, outlook: Outlook) -> int:
-    """The search is over, so on a noisy host what is left also goes into a narrower headline."""
-    noise, pairs = _noise(turn, outlook), _powered_final_pairs(turn, outlook)
-    while noise > _NOISY and pairs < _MOST_FINAL_PAIRS and 2 * _error(noise, pairs) > _NARROW * outlook.over_original:
-        if not turn.affords(*_pairs_cost(turn, outlook.settings, {}, pairs + 1)):
+def final_pairs(turn: Turn, estimate: GainEstimate) -> int:
+    """The search is over by now, so on a noisy host the remaining budget also goes into a narrower interval."""
+    pairs = _final_pairs_for_power(turn, estimate)
+    noise = _planning_noise(turn, estimate)
+    if noise <= _HIGH_NOISE:
+        return pairs
+    target_margin = _TARGET_MARGIN_SHARE * estimate.over_original
+    while pairs < _MAX_FINAL_PAIRS and 2 * _standard_error(noise, pairs) > target_margin:
+        if not turn.affords(*_pairs_cost(turn, estimate.settings, {}, pairs + 1)):
             break
         pairs += 1
     return pairs
 
 
 def least_proof(turn: Turn, settings: Settings) -> Cost:
+    """The cost of the cheapest proof: one pair in each comparison."""
     return _proof_cost(turn, settings, 1, 1)
 
 
-def _design(turn: Turn, outlook: Outlook, search_price: float, most_launches: float = math.inf) -> Design | None:
-    gain, noise = outlook.over_baseline, _noise(turn, outlook)
-    if gain < _SMALLEST_GAIN:
+def _best_design(
+    turn: Turn, estimate: GainEstimate, search_price: float, max_launches: float = math.inf
+) -> Design | None:
+    """The affordable design with the highest expected gain, net of the price of its launches."""
+    gain = estimate.over_baseline
+    if gain < _MIN_LOG_GAIN:
         return None
-    alpha, designs = evidence.alpha_spending(turn.state), []
+    noise = _planning_noise(turn, estimate)
+    alpha = evidence.alpha_spending(turn.state)
+    min_power = _MIN_POWER if turn.state.baseline == ROOT else _MIN_POWER_AFTER_KEEP
+    designs = []
     for confirm, final in _DESIGNS:
-        cost = _proof_cost(turn, outlook.settings, confirm, final)
-        if turn.affords(cost.launches, cost.seconds / _SLACK) and cost.launches <= max(most_launches, _FEWEST_LAUNCHES):
-            confirmed = _power(gain, outlook.doubt, noise, confirm, confirm, alpha)
-            compared = _power(outlook.over_original, outlook.doubt, noise, final, confirm + final, HEADLINE)
-            designs.append(Design(confirm, final, confirmed * compared))
-    price = _PRICE * gain + search_price
-    least = _LEAST_POWER if turn.state.baseline == ROOT else _LEAST_POWER_AFTER_KEEP
-    hopeful = (design for design in designs if design.power >= least)
-    return max(hopeful, key=lambda d: gain * d.power - 2 * price * (d.confirm + d.final), default=None)
+        cost = _proof_cost(turn, estimate.settings, confirm, final)
+        if cost.launches > max(max_launches, _MIN_PROOF_LAUNCHES) or not _fits_without_safety_factor(turn, cost):
+            continue
+        confirmation_power = _power(gain, estimate.deviation, noise, confirm, confirm, alpha)
+        final_power = _power(estimate.over_original, estimate.deviation, noise, final, confirm + final, HEADLINE)
+        design = Design(confirm, final, confirmation_power * final_power)
+        if design.power >= min_power:
+            designs.append(design)
+
+    launch_price = _LAUNCH_PRICE * gain + search_price
+
+    def net_gain(design: Design) -> float:
+        return gain * design.power - 2 * launch_price * (design.confirmation_pairs + design.final_pairs)
+
+    return max(designs, key=net_gain, default=None)
 
 
-def _powered_final_pairs(turn: Turn, outlook: Outlook) -> int:
-    """0 if there is no room for one."""
-    noise, done = _noise(turn, outlook), len(evidence.launches_of(turn.state, outlook.settings)) - 1
+def _final_pairs_for_power(turn: Turn, estimate: GainEstimate) -> int:
+    """0 if the budget has no room for one pair."""
+    noise = _planning_noise(turn, estimate)
+    earlier_pairs = len(evidence.launches_of(turn.state, estimate.settings)) - 1  # one launch was the screen
 
-    def worth(pairs: int) -> float:
-        return _power(outlook.over_original, outlook.doubt, noise, pairs, done + pairs, HEADLINE) - 2 * _PRICE * pairs
+    def is_affordable(pairs: int) -> bool:
+        return _fits_without_safety_factor(turn, _pairs_cost(turn, estimate.settings, {}, pairs))
 
-    costs = {pairs: _pairs_cost(turn, outlook.settings, {}, pairs) for pairs in range(1, _MOST_FINAL_PAIRS + 1)}
-    affordable = [pairs for pairs, cost in costs.items() if turn.affords(cost.launches, cost.seconds / _SLACK)]
-    return max(affordable, key=worth, default=0)
+    def net_power(pairs: int) -> float:
+        power = _power(estimate.over_original, estimate.deviation, noise, pairs, earlier_pairs + pairs, HEADLINE)
+        return power - 2 * _LAUNCH_PRICE * pairs
 
-
-def _power(gain: float, doubt: float, noise: float, pairs: int, all_pairs: int, tail: float) -> float:
-    """That `pairs` show the gain by Student's t, where the noise is known from `all_pairs`."""
-    degrees_of_freedom = 2 * all_pairs + 0.5  # about, with the screen and the calibration
-    error = _error(noise, pairs)
-    spread = math.hypot(error, doubt)
-    bar = stdtrit(degrees_of_freedom, 1 - tail) * error / spread
-    return 1 - float(nctdtr(degrees_of_freedom, min(max(gain / spread, 0), 30), bar))
+    options = [pairs for pairs in range(1, _MAX_FINAL_PAIRS + 1) if is_affordable(pairs)]
+    return max(options, key=net_power, default=0)
 
 
-def _error(noise: float, pairs: int) -> float:
+def _power(gain: float, gain_deviation: float, noise: float, pairs: int, all_pairs: int, alpha: float) -> float:
+    """The power of a one-sided t-test on `pairs`, with the noise estimated from `all_pairs`.
+
+    It comes from the noncentral t distribution, widened because the gain itself is only an estimate.
+    """
+    degrees_of_freedom = 2 * all_pairs + 0.5  # roughly, with the screen and the calibration
+    standard_error = _standard_error(noise, pairs)
+    total_deviation = math.hypot(standard_error, gain_deviation)
+    critical_value = stdtrit(degrees_of_freedom, 1 - alpha) * standard_error / total_deviation
+    noncentrality = min(max(gain / total_deviation, 0), 30)
+    return 1 - float(nctdtr(degrees_of_freedom, noncentrality, critical_value))
+
+
+def _standard_error(noise: float, pairs: int) -> float:
     return noise * math.sqrt(2 / pairs)
 
 
-def _noise(turn: Turn, outlook: Outlook) -> float:
-    """Between the model's, which takes a rugged space for noise, and that of the few launches that were repeated."""
+def _planning_noise(turn: Turn, estimate: GainEstimate) -> float:
+    """The geometric mean of two estimates: the model's mistakes a rugged space for noise, and repeats are few."""
     repeats = evidence.noise(turn.state)
-    variance = (repeats.squares + _USUAL_DEGREES_OF_FREEDOM * _USUAL_NOISE**2) / (
-        repeats.degrees_of_freedom + _USUAL_DEGREES_OF_FREEDOM
-    )
-    return max(math.sqrt(outlook.noise * math.sqrt(variance)), LEAST_NOISE)
+    squares = repeats.squares + _PRIOR_DEGREES_OF_FREEDOM * _PRIOR_NOISE**2
+    degrees_of_freedom = repeats.degrees_of_freedom + _PRIOR_DEGREES_OF_FREEDOM
+    noise_of_repeats = math.sqrt(squares / degrees_of_freedom)
+    return max(math.sqrt(estimate.noise * noise_of_repeats), LEAST_NOISE)
 
 
-def _may_be_spoiled(turn: Turn) -> bool:
+def _needs_spare_pair(turn: Turn) -> bool:
     state = turn.state
-    return state.spec.budget.launches >= _ROOMY or any(trial.verdict == "faulty" for trial in state.trials)
+    return state.spec.budget.launches >= _LARGE_BUDGET or any(trial.verdict == "faulty" for trial in state.trials)
 
 
-def _proof_cost(turn: Turn, settings: Settings, confirm: int, final: int) -> Cost:
-    """The confirmation's first launch also checks accuracy."""
+def _fits_without_safety_factor(turn: Turn, cost: Cost) -> bool:
+    return turn.affords(cost.launches, cost.seconds / _TIME_SAFETY_FACTOR)
+
+
+def _proof_cost(turn: Turn, settings: Settings, confirm_pairs: int, final_pairs: int) -> Cost:
     baseline = turn.state.nodes[turn.state.baseline].settings
-    checks = Cost(0, _SLACK * (turn.probe_seconds(settings) + turn.task_seconds(settings)))
-    return _pairs_cost(turn, settings, baseline, confirm).plus(checks).plus(_pairs_cost(turn, settings, {}, final))
+    confirmation = _pairs_cost(turn, settings, baseline, confirm_pairs)
+    # The confirmation's first launch also checks accuracy.
+    accuracy_check = Cost(0, _TIME_SAFETY_FACTOR * (turn.probe_seconds(settings) + turn.task_seconds(settings)))
+    final = _pairs_cost(turn, settings, {}, final_pairs)
+    return confirmation.plus(accuracy_check).plus(final)
 
 
 def _pairs_cost(turn: Turn, settings: Settings, against: Settings, pairs: int) -> Cost:
-    seconds = sum(turn.arm_seconds(arm) for arm in (settings, against))
-    return Cost(2 * pairs, _SLACK * pairs * seconds)
+    pair_seconds = turn.arm_seconds(settings) + turn.arm_seconds(against)
+    return Cost(2 * pairs, _TIME_SAFETY_FACTOR * pairs * pair_seconds)

@@ -1,1 +1,5 @@
-"""What to launch next: the space, a model of all launches, and the tree that records the choices."""
+"""What to launch next: Bayesian optimisation over the settings on offer, recorded as a tree.
+
+`step` runs the loop. `space` and `grid` hold the configurations, `surrogate` predicts their speed and risks from the
+launches in `history`, and `choice` picks the one that `acquisition` scores highest.
+"""

@@ -1,4 +1,4 @@
-"""The choice of what to launch next."""
+"""Chooses the next configuration to screen: explore, try a value that the user listed, ablate, or repeat."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,113 +6,138 @@ from typing import NamedTuple
 import numpy as np
 
 from arbor_orchestrator.search.acquisition import Acquisition, expected_improvement
-from arbor_orchestrator.search.answer import Answer
-from arbor_orchestrator.search.belief import Belief
+from arbor_orchestrator.search.best import Best
 from arbor_orchestrator.search.candidates import Candidates
-from arbor_orchestrator.search.coverage import untried
+from arbor_orchestrator.search.coverage import untried_values
 from arbor_orchestrator.search.grid import Floats, Levels
+from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.actions import Score
 from arbor_schemas.settings import Settings
 
-THRESHOLD = 2e-5  # a launch that promises less is not made
-_ABLATION_SHARE = 0.2  # of all the screens, at most, that are set aside for ablations; but one at least,
-_TOO_FEW = 2  # unless there are only this many
-_DOOMED = 0.95  # a risk at which no gain is worth a launch
-_TOLERANCE = 0.5  # of the highest h, that the first screen may give up for variety;
-_SCREENS_A_KNOB = 2  # after this many, or at the last, it gives up none
-_RIVALS = 5
-_WORTH_REPEATING = 0.003  # the expected improvement, in logs
+MIN_SCORE = 2e-5  # of h, before its exploration term, for a launch to be worth making
+_MAX_RISK = 0.95  # above this, no gain is worth a launch
+_MIN_IMPROVEMENT_TO_REPEAT = 0.003  # expected, in logs
+_RECORDED_RIVALS = 5
+
+_MAX_ABLATION_SHARE = 0.2  # of all screens, that are reserved for ablations
+_MIN_SCREENS_FOR_ABLATION = 3  # from this many, at least one is reserved
+
+# The first screen may give up this share of the highest h, to vary more knobs.
+# The share falls to 0 at the last screen, or sooner after this many screens for each knob.
+_MAX_DIVERSITY_TOLERANCE = 0.5
+_DIVERSE_SCREENS_PER_KNOB = 2
 
 
 class Choice(NamedTuple):
     settings: Settings
     score: Score
-    rivals: tuple[Score, ...] = ()
+    rivals: tuple[Score, ...] = ()  # the runners-up
     reason: str = ""
 
 
 class Chooser:
-    def __init__(self, turn: Turn, belief: Belief, answer: Answer, screens_left: int) -> None:
-        self._belief, self._answer, self._screens_left = belief, answer, screens_left
-        screened = sum(trial.order.purpose == "screen" for trial in belief.state.trials)
-        self._screens = screened + screens_left
-        ahead = (screens_left - 1) / self._screens
-        self._acquisition = Acquisition(turn, belief, answer.settings, ahead)
-        unfamiliar = max(0, 1 - screened / (_SCREENS_A_KNOB * len(belief.grid.knobs)))
-        self._tolerance = _TOLERANCE * ahead * unfamiliar
+    def __init__(self, turn: Turn, surrogate: Surrogate, best: Best, screens_left: int) -> None:
+        self._surrogate = surrogate
+        self._grid = surrogate.grid
+        self._space = surrogate.space
+        self._best = best
+        self._screens_left = screens_left
+        screens_done = sum(trial.order.purpose == "screen" for trial in surrogate.state.trials)
+        self._total_screens = screens_done + screens_left
+        remaining_share = (screens_left - 1) / self._total_screens
+        self._acquisition = Acquisition(turn, surrogate, best.settings, remaining_share)
+        unexplored_share = max(0, 1 - screens_done / (_DIVERSE_SCREENS_PER_KNOB * len(self._grid.knobs)))
+        self._diversity_tolerance = _MAX_DIVERSITY_TOLERANCE * remaining_share * unexplored_share
 
     def choose(self) -> Choice | None:
         """None once nothing is left to learn."""
-        steps: list[Callable[[], Choice | None]] = [self._explore, self._cover, self._ablate, self._repeat]
-        set_aside = max(_ABLATION_SHARE * self._screens, self._screens > _TOO_FEW)
-        if self._screens_left <= min(self._answer.ablations_wanted + 1, set_aside):
-            steps[:0] = [self._ablate, self._step_once]
-        return next(filter(None, (step() for step in steps)), None)
-
-    def _explore(self) -> Choice | None:
-        """Actions on what takes little of the time come only when no other promises anything."""
-        space, parents = self._belief.space, self._belief.grid.levels(self._answer.ranking)
-        hot, every = space.choices(cold=False), space.choices(cold=True)
-        for choices in (hot,) if np.array_equal(hot, every) else (hot, every):
-            candidates = Candidates(self._belief, choices, self._h)
-            candidates.explore(parents)
-            if self._promises(candidates):
-                return self._choice(candidates.varied(self._tolerance), candidates)
+        strategies: list[Callable[[], Choice | None]] = []
+        if self._only_ablation_screens_left():
+            strategies += [self._ablate, self._change_one_setting]
+        strategies += [self._explore, self._try_listed_value, self._ablate, self._repeat]
+        for strategy in strategies:
+            if choice := strategy():
+                return choice
         return None
 
-    def _step_once(self) -> Choice | None:
-        """With no launch left for an ablation, change one setting: then that alone can have made the difference."""
-        candidates = Candidates(self._belief, self._belief.space.choices(cold=False), self._h)
-        candidates.add_neighbours(self._belief.grid.levels([self._answer.settings])[0])
-        return self._choice(candidates.best(1), candidates) if self._promises(candidates) else None
+    def _only_ablation_screens_left(self) -> bool:
+        reserved = _MAX_ABLATION_SHARE * self._total_screens
+        if self._total_screens >= _MIN_SCREENS_FOR_ABLATION:
+            reserved = max(reserved, 1)
+        return self._screens_left <= min(self._best.ablations_wanted + 1, reserved)
 
-    def _cover(self) -> Choice | None:
+    def _explore(self) -> Choice | None:
+        """Actions on cold parts of the profile are considered only when no other action is worth a launch."""
+        parents = self._grid.encode(self._best.ranking)
+        hot_slots = self._space.allowed_slots(include_cold=False)
+        all_slots = self._space.allowed_slots(include_cold=True)
+        attempts = [hot_slots] if np.array_equal(hot_slots, all_slots) else [hot_slots, all_slots]
+        for slots in attempts:
+            candidates = Candidates(self._surrogate, slots, self._score)
+            candidates.explore(parents)
+            if self._any_worth_launching(candidates):
+                return self._choice_among(candidates, candidates.diversified(self._diversity_tolerance))
+        return None
+
+    def _change_one_setting(self) -> Choice | None:
+        """With no launch left for an ablation, change one setting: then only that setting can explain the result."""
+        candidates = Candidates(self._surrogate, self._space.allowed_slots(include_cold=False), self._score)
+        candidates.add_neighbours(self._grid.encode([self._best.settings])[0])
+        if not self._any_worth_launching(candidates):
+            return None
+        return self._choice_among(candidates, candidates.best(1))
+
+    def _try_listed_value(self) -> Choice | None:
         """Each value that the user listed gets a launch, however little the model expects of it."""
-        belief, grid = self._belief, self._belief.grid
-        slots = [grid.slot_of[key, value] for key, values in untried(belief).items() for value in values]
-        candidates = Candidates(belief, belief.space.choices(cold=True), self._h)
-        for row in grid.levels([self._answer.settings, {}]):
-            candidates.add(grid.neighbours(row, slots))
-        best = candidates.best(1)
-        reason = "you listed this value, and no launch has shown what it does"
-        return self._choice(best, candidates)._replace(reason=reason) if len(best) else None
+        untried = untried_values(self._surrogate)
+        slots = [self._grid.slot_of[key, value] for key, values in untried.items() for value in values]
+        candidates = Candidates(self._surrogate, self._space.allowed_slots(include_cold=True), self._score)
+        for row in self._grid.encode([self._best.settings, {}]):
+            candidates.add(self._grid.neighbours(row, slots))
+        chosen = candidates.best(1)
+        if not len(chosen):
+            return None
+        return self._choice_among(candidates, chosen, "you listed this value, and no launch has shown what it does")
 
     def _ablate(self) -> Choice | None:
-        settings = self._answer.ablation()
+        settings = self._best.next_ablation()
         if settings is None:
             return None
-        return self._chosen(settings, "the best so far, without settings that may do nothing")
+        return self._choice_of(settings, "the best so far, without settings that may do nothing")
 
     def _repeat(self) -> Choice | None:
-        """Under noise, or on unlike devices, one launch can hide a gain."""
-        belief, best = self._belief, self._answer.settings
-        awaited = [trial.settings for trial in belief.state.pending]
-        rivals = [settings for settings in self._answer.ranking if settings and settings not in (best, *awaited)]
-        if not rivals:
+        """Screens a runner-up again, since noise or a slower device can hide a gain in one launch."""
+        surrogate = self._surrogate
+        excluded = [{}, self._best.settings, *(trial.settings for trial in surrogate.state.pending)]
+        runners_up = [settings for settings in self._best.ranking if settings not in excluded]
+        if not runners_up:
             return None
-        gains, doubts = belief.gain(rivals, over=best)
-        learnable = doubts**2 / np.hypot(doubts, belief.speed.noise) + 1e-9
-        improvements = expected_improvement(np.minimum(gains, 0) - 2 * belief.negligible, learnable)
-        if improvements.max() < _WORTH_REPEATING:
+        gains, deviations = surrogate.gains(runners_up, over=self._best.settings)
+        # As in the knowledge gradient: how far one more noisy launch could move each estimate.
+        update_deviations = deviations**2 / np.hypot(deviations, surrogate.speed.noise) + 1e-9
+        improvements = expected_improvement(np.minimum(gains, 0) - 2 * surrogate.negligible_gain, update_deviations)
+        if improvements.max() < _MIN_IMPROVEMENT_TO_REPEAT:
             return None
-        return self._chosen(rivals[int(improvements.argmax())], "measured again, since noise may have hidden a gain")
+        settings = runners_up[int(improvements.argmax())]
+        return self._choice_of(settings, "measured again, since noise may have hidden a gain")
 
-    def _h(self, rows: Levels) -> Floats:
-        """A launch under the threshold is never made, so its exploration term counts for nothing."""
+    def _score(self, rows: Levels) -> Floats:
+        """h, except that the exploration term alone cannot make a launch worth making."""
         terms = self._acquisition.terms(rows)
-        doomed = np.maximum(terms.accuracy_risk, terms.crash_risk) > _DOOMED
-        return np.where(terms.promise < THRESHOLD, terms.promise, terms.h) * ~doomed
+        too_risky = np.maximum(terms.accuracy_risk, terms.crash_risk) > _MAX_RISK
+        return np.where(terms.exploitation < MIN_SCORE, terms.exploitation, terms.h) * ~too_risky
 
-    def _promises(self, candidates: Candidates) -> bool:
-        return bool(self._h(candidates.best(1)).max(initial=0) >= THRESHOLD)
+    def _any_worth_launching(self, candidates: Candidates) -> bool:
+        return bool(self._score(candidates.best(1)).max(initial=0) >= MIN_SCORE)
 
-    def _choice(self, chosen: Levels, candidates: Candidates) -> Choice:
-        grid = self._belief.grid
-        settings = grid.settings(chosen[0])
-        rivals = [rival for rival in map(grid.settings, candidates.best(1 + _RIVALS)) if rival != settings]
-        score, *rival_scores = self._acquisition.scores([settings, *rivals[:_RIVALS]])
-        return Choice(settings, score, tuple(rival_scores))
+    def _choice_among(self, candidates: Candidates, chosen: Levels, reason: str = "") -> Choice:
+        settings = self._grid.decode(chosen[0])
+        leaders = map(self._grid.decode, candidates.best(1 + _RECORDED_RIVALS))
+        rivals = [leader for leader in leaders if leader != settings][:_RECORDED_RIVALS]
+        score, *rival_scores = self._acquisition.scores([settings, *rivals])
+        return Choice(settings, score, tuple(rival_scores), reason)
 
-    def _chosen(self, settings: Settings, reason: str) -> Choice:
-        return Choice(settings, self._acquisition.scores([settings])[0], reason=reason)
+    def _choice_of(self, settings: Settings, reason: str) -> Choice:
+        [score] = self._acquisition.scores([settings])
+        return Choice(settings, score, reason=reason)

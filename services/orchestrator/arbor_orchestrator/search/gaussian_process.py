@@ -1,4 +1,4 @@
-"""A Gaussian process over configurations, averaged over samples of its own hyperparameters."""
+"""Gaussian process regression over configurations. It is fully Bayesian: it averages over sampled hyperparameters."""
 
 import math
 from collections.abc import Callable
@@ -8,184 +8,253 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from arbor_orchestrator.search import sampling
+from arbor_orchestrator.search import hmc
 from arbor_orchestrator.search.grid import Floats, Grid, Levels, Mask
 from arbor_orchestrator.search.kernel import Kernel, matern
 
-_SAMPLES = 6
-_VARIANCES = 5  # the hyperparameters that follow the weights
-_LEVEL_VARIANCE = 4  # of the mean of all scores, in units of their spread, as are the amplitudes
+_HYPERPARAMETER_SAMPLES = 6
+_VARIANCE_COUNT = 5  # the fields of `Hyperparameters` after the weights
+_CONSTANT_VARIANCE = 4  # of the mean of all scores, once they are standardised
 _JITTER = 1e-8
-_LEAST_NOISE_SHARE = 0.25  # no configuration is fitted more closely, though its repeats may agree more closely
-_DRIFT, _DRIFT_LAUNCHES = 0.15, 20  # the host's slow drift, as a share of the noise's variance, and how long it lasts
+_MIN_NOISE_SHARE = 0.25  # no configuration is fitted more closely than this, though its repeats may agree more closely
 
-# Log-normal priors on variances: the median's deviation, and the deviation of the variance's log.
-_MATERN, _ADDITIVE, _NUGGET = (1, 1.0), (0.6, 1.5), (0.03, 3.0)
-_NOISE, _DEVICES = (0.02, 2.5), (0.02, 2.0)  # in logs of the score
+# The host's slow drift, as noise that is correlated between nearby launches.
+_DRIFT_SHARE = 0.15  # of the noise's variance
+_DRIFT_TIMESCALE = 20  # launches
 
 
-class Readings(NamedTuple):
-    """One entry for each launch, in their order."""
+class LogNormal(NamedTuple):
+    """A prior on a variance."""
+
+    median_deviation: float  # the square root of the median variance
+    log_deviation: float  # the standard deviation of the variance's logarithm
+
+
+# In units of the standardised scores.
+_MATERN_PRIOR = LogNormal(1, 1.0)
+_ADDITIVE_PRIOR = LogNormal(0.6, 1.5)
+_NUGGET_PRIOR = LogNormal(0.03, 3.0)
+# In logs of the score.
+_NOISE_PRIOR = LogNormal(0.02, 2.5)
+_DEVICE_PRIOR = LogNormal(0.02, 2.0)
+
+
+class Observations(NamedTuple):
+    """Each field has one entry for each launch, in the order of the launches."""
 
     rows: Levels
     scores: Floats
-    noise_shares: Floats  # of the noise's variance, which a warp of the scores changes
+    noise_shares: Floats  # how much of the noise's variance is left after the scores were warped
     devices: Levels
 
 
-class Expectation(NamedTuple):
-    """What is believed before any launch."""
-
-    # Of some rows: their scores, and features whose coefficients are standard normal, for how wrong those may be.
+class ProcessPrior(NamedTuple):
+    # The mean function. For some rows it returns their expected scores, and basis functions with standard normal
+    # coefficients, which say how wrong those scores may be.
     trend: Callable[[Levels], tuple[Floats, Floats]]
-    spread: float  # of the scores around the trend
-    log_weights: Floats | None = None  # the kernel's, where a similar campaign has shown them
+    deviation: float  # of the scores around the trend
+    log_weights: Floats | None = None  # the kernel's ARD weights, where a similar campaign has shown them
 
 
 class Hyperparameters(NamedTuple):
+    """The kernel's ARD weights, and then the variance of each component."""
+
     weights: Floats
     matern: float
     additive: float
     nugget: float  # what is particular to one configuration; without it, a rugged space would pass for noise
     noise: float
-    devices: float
+    device: float
+
+    @classmethod
+    def from_vector(cls, values: Floats) -> "Hyperparameters":
+        return cls(values[:-_VARIANCE_COUNT], *values[-_VARIANCE_COUNT:])
 
     def covariance(self, distance: Floats) -> Floats:
-        additive = self.weights.sum() - distance
-        return self.combined(matern(distance)[0], additive, distance == 0)
+        matern_part, _ = matern(distance)
+        additive_part = self.weights.sum() - distance
+        return self.sum_components(matern_part, additive_part, distance == 0)
 
-    def combined(self, smooth: Floats, additive: Floats, same: Mask) -> Floats:
-        return self.matern * smooth + self.additive * additive + self.nugget * same + _LEVEL_VARIANCE
+    def sum_components(self, matern_part: Floats, additive_part: Floats, identical: Mask) -> Floats:
+        return self.matern * matern_part + self.additive * additive_part + self.nugget * identical + _CONSTANT_VARIANCE
 
 
 class Posterior(NamedTuple):
-    """Under one sample of the hyperparameters."""
+    """The posterior under one sample of the hyperparameters."""
 
     sample: Hyperparameters
-    distances: Floats  # from each slot to each launch
-    whitener: Floats  # the inverse of the covariance's Cholesky factor
-    coefficients: Floats
+    slot_distances: Floats  # from each slot to each launch
+    inverse_cholesky: Floats  # of the launches' covariance
+    coefficients: Floats  # the inverse of that covariance, times the residuals
+
+    def explained_variance(self, cross_covariance: Floats) -> Floats:
+        explained: Floats = ((cross_covariance @ self.inverse_cholesky.T) ** 2).sum(axis=1)
+        return explained
 
 
 class GaussianProcess:
-    def __init__(self, grid: Grid, readings: Readings, expectation: Expectation) -> None:
-        self._grid, self._kernel, self._trend = grid, Kernel(grid), expectation.trend
-        residuals = readings.scores - self._trend(readings.rows)[0]
-        self._level = float(residuals.mean())
+    def __init__(self, grid: Grid, observations: Observations, prior: ProcessPrior) -> None:
+        self._grid = grid
+        self._kernel = Kernel(grid)
+        self._trend = prior.trend
+
+        # Residuals are standardised. In their scale, the prior's deviation counts as two more launches.
+        trend, _ = self._trend(observations.rows)
+        residuals = observations.scores - trend
         count = len(residuals)
-        self._scale = math.sqrt((count * residuals.var() + 2 * expectation.spread**2) / (count + 2))
-        self._observe(readings)
-        samples = self._sample(expectation.log_weights)
+        self._offset = float(residuals.mean())
+        self._scale = math.sqrt((count * residuals.var() + 2 * prior.deviation**2) / (count + 2))
+
+        self._set_observations(observations)
+        samples = self._sample_hyperparameters(prior.log_weights)
         self._posteriors = [self._posterior(sample) for sample in samples]
-        self.noise = self._scale * math.exp(np.mean([math.log(sample.noise) for sample in samples]) / 2)
+        mean_log_noise_variance = np.mean([math.log(sample.noise) for sample in samples])
+        self.noise = self._scale * math.exp(mean_log_noise_variance / 2)  # the standard deviation of one launch
         self.log_weights: Floats = np.log([sample.weights for sample in samples]).mean(axis=0)
 
     def predict(self, rows: Levels) -> tuple[Floats, Floats]:
         """Means and variances, with a row for each sample of the hyperparameters."""
-        hot, (trend, features) = self._grid.one_hot(rows), self._scaled_trend(rows)
-        shared, own = features @ self._features.T, (features**2).sum(axis=1)
-        means, variances = [], []
-        for sample, distances, whitener, coefficients in self._posteriors:
-            across = sample.covariance(hot @ distances) + shared
-            explained = ((across @ whitener.T) ** 2).sum(axis=1)
-            means.append(across @ coefficients)
-            variances.append(sample.covariance(np.zeros(1)) + own - explained)
-        return trend + self._level + self._scale * np.array(means), self._scale**2 * np.maximum(variances, 1e-12)
+        one_hot = self._grid.one_hot(rows)
+        trend, basis = self._trend_and_scaled_basis(rows)
+        trend_covariance = basis @ self._basis.T
+        trend_variance = (basis**2).sum(axis=1)
+        means = []
+        variances = []
+        for posterior in self._posteriors:
+            cross_covariance = posterior.sample.covariance(one_hot @ posterior.slot_distances) + trend_covariance
+            prior_variance = posterior.sample.covariance(np.zeros(1)) + trend_variance
+            means.append(cross_covariance @ posterior.coefficients)
+            variances.append(prior_variance - posterior.explained_variance(cross_covariance))
+        return trend + self._offset + self._scale * np.array(means), self._scale**2 * np.maximum(variances, 1e-12)
+
+    def predict_mean(self, rows: Levels) -> Floats:
+        """Averaged over the samples of the hyperparameters."""
+        means, _ = self.predict(rows)
+        mean: Floats = means.mean(axis=0)
+        return mean
 
     def difference(self, rows: Levels, base: Levels) -> tuple[Floats, Floats]:
-        """Mean and deviation of each row's score less that of the one row `base`."""
+        """The mean and deviation of each row's score minus the score of the single row in `base`."""
         both = np.vstack([base, rows])
-        hot, (trend, features) = self._grid.one_hot(both), self._scaled_trend(both)
-        shared, own = features @ self._features.T, ((features[1:] - features[0]) ** 2).sum(axis=1)
-        apart = self._kernel.apart(both, both[0])
-        means, variances = [], []
-        for sample, distances, whitener, coefficients in self._posteriors:
-            across = sample.covariance(hot @ distances) + shared
-            across = across[1:] - across[0]
-            with_base = sample.covariance(sample.weights @ apart)
-            explained = ((across @ whitener.T) ** 2).sum(axis=1)
-            means.append(across @ coefficients)
-            variances.append(2 * (with_base[0] - with_base[1:]) + own - explained)
-        variance = np.maximum(variances, 0).mean(axis=0) + np.var(means, axis=0)
+        one_hot = self._grid.one_hot(both)
+        trend, basis = self._trend_and_scaled_basis(both)
+        trend_covariance = basis @ self._basis.T
+        trend_variance = ((basis[1:] - basis[0]) ** 2).sum(axis=1)
+        distances_from_base = self._kernel.distances_from(both[0], both)
+        means = []
+        variances = []
+        for posterior in self._posteriors:
+            sample = posterior.sample
+            with_launches = sample.covariance(one_hot @ posterior.slot_distances) + trend_covariance
+            cross_covariance = with_launches[1:] - with_launches[0]
+            with_base = sample.covariance(sample.weights @ distances_from_base)
+            prior_variance = 2 * (with_base[0] - with_base[1:]) + trend_variance
+            means.append(cross_covariance @ posterior.coefficients)
+            variances.append(prior_variance - posterior.explained_variance(cross_covariance))
+        variance = np.maximum(variances, 0).mean(axis=0) + np.var(means, axis=0)  # the law of total variance
         return trend[1:] - trend[0] + self._scale * np.mean(means, axis=0), self._scale * np.sqrt(variance)
 
-    def believing(self, rows: Levels) -> "GaussianProcess":
-        """As if these launches had read just as expected (the kriging believer), so that the next one differs."""
-        known, padding = self._readings, (0, len(rows))
-        scores = np.concatenate([known.scores, self.predict(rows)[0].mean(axis=0)])
-        noise_shares = np.pad(known.noise_shares, padding, constant_values=1)
-        later = copy(self)
-        later._observe(Readings(np.vstack([known.rows, rows]), scores, noise_shares, np.pad(known.devices, padding)))
-        later._posteriors = [later._posterior(posterior.sample) for posterior in self._posteriors]
-        return later
+    def with_pending(self, rows: Levels) -> "GaussianProcess":
+        """The kriging believer: as if these launches had scored as predicted, so that the next choice differs."""
+        known = self._observations
+        padding = (0, len(rows))
+        observations = Observations(
+            rows=np.vstack([known.rows, rows]),
+            scores=np.concatenate([known.scores, self.predict_mean(rows)]),
+            noise_shares=np.pad(known.noise_shares, padding, constant_values=1),
+            devices=np.pad(known.devices, padding),
+        )
+        believer = copy(self)
+        believer._set_observations(observations)
+        believer._posteriors = [believer._posterior(posterior.sample) for posterior in self._posteriors]
+        return believer
 
-    def _scaled_trend(self, rows: Levels) -> tuple[Floats, Floats]:
-        trend, features = self._trend(rows)
-        return trend, features / self._scale
+    def _trend_and_scaled_basis(self, rows: Levels) -> tuple[Floats, Floats]:
+        trend, basis = self._trend(rows)
+        return trend, basis / self._scale
 
-    def _observe(self, readings: Readings) -> None:
-        self._readings = readings
-        trend, self._features = self._scaled_trend(readings.rows)
-        self._residuals = (readings.scores - trend - self._level) / self._scale
+    def _set_observations(self, observations: Observations) -> None:
+        """Also computes the parts of the covariance that no hyperparameter changes."""
+        self._observations = observations
+        trend, self._basis = self._trend_and_scaled_basis(observations.rows)
+        self._residuals = (observations.scores - trend - self._offset) / self._scale
+        identity = np.eye(len(trend))
+        self._fixed_covariance = self._basis @ self._basis.T + _JITTER * identity
+        self._same_device = (observations.devices[:, None] == observations.devices).astype(float)
+
         order = np.arange(len(trend))
-        drift = _DRIFT * np.exp(-np.abs(order[:, None] - order) / _DRIFT_LAUNCHES)
-        deviations = np.sqrt(readings.noise_shares)
-        slack = np.maximum(_LEAST_NOISE_SHARE - readings.noise_shares, 0)
-        repeats = np.all(readings.rows[:, None] == readings.rows, axis=2)
-        self._noise_shape = (np.eye(len(order)) + drift) * np.outer(deviations, deviations)
-        self._noise_shape += repeats * np.sqrt(np.outer(slack, slack))
-        self._same_device = (readings.devices[:, None] == readings.devices).astype(float)
-        self._fixed = self._features @ self._features.T + _JITTER * np.eye(len(order))
+        drift = _DRIFT_SHARE * np.exp(-np.abs(order[:, None] - order) / _DRIFT_TIMESCALE)
+        deviations = np.sqrt(observations.noise_shares)
+        self._noise_structure = (identity + drift) * np.outer(deviations, deviations)
+        # Noise that is added only to reach the minimum is shared among a configuration's repeats.
+        added_shares = np.maximum(_MIN_NOISE_SHARE - observations.noise_shares, 0)
+        is_repeat = np.all(observations.rows[:, None] == observations.rows, axis=2)
+        self._noise_structure += is_repeat * np.sqrt(np.outer(added_shares, added_shares))
 
-    def _factor(self, sample: Hyperparameters, signal: Floats) -> tuple[Floats, Floats]:
-        """The whitener and the coefficients."""
-        covariance = signal + sample.noise * self._noise_shape + sample.devices * self._same_device + self._fixed
+    def _solve(self, sample: Hyperparameters, signal: Floats) -> tuple[Floats, Floats]:
+        """A posterior's `inverse_cholesky` and `coefficients`."""
+        noise = sample.noise * self._noise_structure
+        covariance = signal + noise + sample.device * self._same_device + self._fixed_covariance
         cholesky, _ = lapack.dpotrf(covariance, lower=True)
-        whitener, _ = lapack.dtrtri(cholesky, lower=True)
-        return whitener, whitener.T @ (whitener @ self._residuals)
+        inverse_cholesky, _ = lapack.dtrtri(cholesky, lower=True)
+        return inverse_cholesky, inverse_cholesky.T @ (inverse_cholesky @ self._residuals)
 
     def _posterior(self, sample: Hyperparameters) -> Posterior:
-        rows = self._readings.rows
-        distances = self._kernel.by_slot(sample.weights, rows)
-        signal = sample.covariance(self._grid.one_hot(rows) @ distances)
-        return Posterior(sample, distances, *self._factor(sample, signal))
+        rows = self._observations.rows
+        slot_distances = self._kernel.slot_distances(sample.weights, rows)
+        signal = sample.covariance(self._grid.one_hot(rows) @ slot_distances)
+        return Posterior(sample, slot_distances, *self._solve(sample, signal))
 
-    def _sample(self, log_weights: Floats | None) -> list[Hyperparameters]:
-        medians = [_MATERN[0], _ADDITIVE[0], _NUGGET[0], _NOISE[0] / self._scale, _DEVICES[0] / self._scale]
-        mean = np.concatenate([self._kernel.prior_mean if log_weights is None else log_weights, 2 * np.log(medians)])
-        deviations = np.array([prior[1] for prior in (_MATERN, _ADDITIVE, _NUGGET, _NOISE, _DEVICES)])
-        pairwise = self._kernel.pairwise(self._readings.rows)
+    def _sample_hyperparameters(self, log_weights: Floats | None) -> list[Hyperparameters]:
+        """Samples in a non-centred parameterisation: each coordinate of `z` has a standard normal prior."""
+        kernel = self._kernel
+        if log_weights is None:
+            log_weights = kernel.prior_log_weights
+        priors = [
+            _MATERN_PRIOR,
+            _ADDITIVE_PRIOR,
+            _NUGGET_PRIOR,
+            self._scaled(_NOISE_PRIOR),
+            self._scaled(_DEVICE_PRIOR),
+        ]
+        log_medians = np.concatenate([log_weights, 2 * np.log([prior.median_deviation for prior in priors])])
+        log_deviations = np.array([prior.log_deviation for prior in priors])
+        pairwise_distances = kernel.pairwise_distances(self._observations.rows)
 
-        def values(standard: Floats) -> Floats:
-            of_weights, of_variances = np.split(standard, [-_VARIANCES])
-            shifts = np.concatenate([self._kernel.shifts(of_weights), deviations * of_variances])
-            logs: Floats = np.clip(mean + shifts, -20, 8)
+        def values_at(z: Floats) -> Floats:
+            z_weights, z_variances = np.split(z, [-_VARIANCE_COUNT])
+            shifts = np.concatenate([kernel.log_weight_shifts(z_weights), log_deviations * z_variances])
+            logs: Floats = np.clip(log_medians + shifts, -20, 8)
             return np.exp(logs)
 
-        def energy(standard: Floats) -> tuple[float, Floats]:
-            at = values(standard)
-            misfit, gradient = self._misfit(_unpacked(at), pairwise)
-            by_weight, by_variance = np.split(gradient * at, [-_VARIANCES])
-            by_weight = self._kernel.chain_rule(standard[:-_VARIANCES], by_weight)
-            by_standard = np.concatenate([by_weight, deviations * by_variance])
-            return misfit + float(standard @ standard) / 2, by_standard + standard
+        def negative_log_posterior(z: Floats) -> tuple[float, Floats]:
+            values = values_at(z)
+            loss, gradient = self._negative_log_likelihood(Hyperparameters.from_vector(values), pairwise_distances)
+            by_log_weight, by_log_variance = np.split(gradient * values, [-_VARIANCE_COUNT])
+            by_z_weight = kernel.backpropagate(z[:-_VARIANCE_COUNT], by_log_weight)
+            by_z = np.concatenate([by_z_weight, log_deviations * by_log_variance])
+            return loss + float(z @ z) / 2, by_z + z
 
-        samples = sampling.sample(energy, self._kernel.dimensions + _VARIANCES, _SAMPLES, seed=len(self._residuals))
-        return [_unpacked(values(standard)) for standard in samples]
+        dimensions = kernel.dimensions + _VARIANCE_COUNT
+        samples = hmc.sample(negative_log_posterior, dimensions, _HYPERPARAMETER_SAMPLES, seed=len(self._residuals))
+        return [Hyperparameters.from_vector(values_at(z)) for z in samples]
 
-    def _misfit(self, sample: Hyperparameters, pairwise: Floats) -> tuple[float, Floats]:
-        """The negative log marginal likelihood, and its gradient."""
-        distance = (sample.weights @ pairwise).reshape(self._fixed.shape)
-        smooth, slope = matern(distance)
-        additive, same = sample.weights.sum() - distance, distance == 0
-        whitener, coefficients = self._factor(sample, sample.combined(smooth, additive, same))
-        misfit = self._residuals @ coefficients / 2 - np.log(whitener.diagonal()).sum()
-        by_entry = (whitener.T @ whitener - np.outer(coefficients, coefficients)) / 2
-        by_distance = by_entry * (sample.matern * slope - sample.additive)
-        by_weight = pairwise @ by_distance.ravel() + sample.additive * by_entry.sum()
-        others = [np.vdot(by_entry, part) for part in (smooth, additive, same, self._noise_shape, self._same_device)]
-        return misfit, np.concatenate([by_weight, others])
+    def _scaled(self, prior: LogNormal) -> LogNormal:
+        return LogNormal(prior.median_deviation / self._scale, prior.log_deviation)
 
+    def _negative_log_likelihood(self, sample: Hyperparameters, pairwise_distances: Floats) -> tuple[float, Floats]:
+        """The negative log marginal likelihood, and its gradient. `by_x` is the derivative with respect to x."""
+        distance = (sample.weights @ pairwise_distances).reshape(self._fixed_covariance.shape)
+        matern_part, matern_slope = matern(distance)
+        additive_part = sample.weights.sum() - distance
+        identical = distance == 0
+        signal = sample.sum_components(matern_part, additive_part, identical)
+        inverse_cholesky, coefficients = self._solve(sample, signal)
+        loss = self._residuals @ coefficients / 2 - np.log(inverse_cholesky.diagonal()).sum()
 
-def _unpacked(values: Floats) -> Hyperparameters:
-    return Hyperparameters(values[:-_VARIANCES], *values[-_VARIANCES:])
+        by_covariance = (inverse_cholesky.T @ inverse_cholesky - np.outer(coefficients, coefficients)) / 2
+        by_distance = by_covariance * (sample.matern * matern_slope - sample.additive)
+        by_weight = pairwise_distances @ by_distance.ravel() + sample.additive * by_covariance.sum()
+        components = (matern_part, additive_part, identical, self._noise_structure, self._same_device)
+        by_variance = [np.vdot(by_covariance, component) for component in components]
+        return loss, np.concatenate([by_weight, by_variance])

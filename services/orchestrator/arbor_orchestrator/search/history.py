@@ -1,4 +1,4 @@
-"""What the launches so far have shown of each configuration."""
+"""The configurations launched so far, sorted by outcome."""
 
 import math
 from functools import cached_property
@@ -9,92 +9,111 @@ from arbor_schemas.analysis.metrics import divergence
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
-_BORDER = 0.2  # of the limit on KL, within which probes of one configuration can fall on either side
+_BORDERLINE_SHARE = 0.2  # of the limit on KL; this close to it, one configuration can both pass and fail
 
 
 class History:
-    def __init__(self, state: State, strict: bool = False) -> None:
-        """With `strict`, only a launch that ran the sweep and the task clears its settings of harm."""
-        self._state, self._strict = state, strict
-        self._excused = faults.excused(state)
+    def __init__(self, state: State, thorough_screens: bool = False) -> None:
+        """With `thorough_screens`, only a launch that ran the sweep and the accuracy task counts as accurate."""
+        self._state = state
+        self._thorough_screens = thorough_screens
+        excused = faults.excused(state)
+        self._unexcused = [trial for trial in state.trials if trial.id not in excused]
         self.measured = [trial for trial in state.trials if measured(trial)]
 
     @cached_property
     def launched(self) -> list[Settings]:
-        """Those that there is no use in screening again."""
-        trials = (t for t in self._state.trials if t.id not in self._excused)
-        return [{}, *(t.settings for t in trials if t.pending or t.stands or self._given_up(t))]
+        """The configurations that need no further screen."""
+        trials = [trial for trial in self._unexcused if trial.pending or trial.stands or self._was_abandoned(trial)]
+        return [{}, *(trial.settings for trial in trials)]
 
     @cached_property
     def served(self) -> list[Settings]:
-        return [{}, *(at_work(trial) for trial in self._state.trials if faults.served(trial))]
+        """The configurations that started and answered requests."""
+        return [{}, *(active_settings(trial) for trial in self._state.trials if faults.served(trial))]
 
     @cached_property
     def crashed(self) -> list[Settings]:
-        """Or could not be measured, through no lack of time."""
-        trials = [trial for trial in self._state.trials if trial.id not in self._excused]
-        crashed = [t for t in trials if t.verdict == "crashed" and faults.blamed(self._state, t)]
-        unmeasurable = [t for t in trials if self._given_up(t) and t.review and "budget" not in t.rules]
-        unconfirmable = [self._state.nodes[c.node].settings for c in self._state.comparisons if self._spoils(c)]
+        """The configurations that crashed, or that never gave a valid measurement though they had the time."""
+        state = self._state
+        crashed = [trial for trial in self._unexcused if trial.verdict == "crashed" and faults.blamed(state, trial)]
+        abandoned = [trial for trial in self._unexcused if self._was_abandoned(trial)]
+        unmeasurable = [trial for trial in abandoned if trial.review and "budget" not in trial.rules]
+        unconfirmable = [state.nodes[c.node].settings for c in state.comparisons if self._was_unconfirmable(c)]
         return _distinct([trial.settings for trial in crashed + unmeasurable] + unconfirmable)
 
     @cached_property
     def refused(self) -> list[Settings]:
+        """The configurations that the Critic found harmful, or refused to keep."""
         state = self._state
-        harmful = [t.settings for t in state.trials if t.verdict == "harmful" and faults.blamed(state, t)]
+        harmful = [trial for trial in state.trials if trial.verdict == "harmful" and faults.blamed(state, trial)]
         vetoed = [state.nodes[comparison.node].settings for comparison in state.comparisons if comparison.refused]
-        return _distinct(harmful + vetoed)
+        return _distinct([trial.settings for trial in harmful] + vetoed)
 
     @cached_property
-    def harmless(self) -> list[Settings]:
-        probed = [t for t in self.measured if t.measurement and t.measurement.probe and t.settings not in self.refused]
-        if any(t.verdict == "harmful" and self._borderline(t) for t in self._state.trials):  # so a pass takes luck
-            probed = [t for t in probed if not self._borderline(t) or t.order.node == self._state.baseline]
-        return [{}, *(at_work(trial) for trial in probed if trial.order.thorough or not self._strict)]
+    def accurate(self) -> list[Settings]:
+        """The configurations that passed the accuracy checks."""
+        state = self._state
+        probed = [trial for trial in self.measured if trial.measurement and trial.measurement.probe]
+        passed = [trial for trial in probed if trial.settings not in self.refused]
+        # Once a launch has failed near the limit, a pass near the limit may be luck.
+        if any(trial.verdict == "harmful" and self._is_borderline(trial) for trial in state.trials):
+            passed = [trial for trial in passed if not self._is_borderline(trial) or trial.order.node == state.baseline]
+        if self._thorough_screens:
+            passed = [trial for trial in passed if trial.order.thorough]
+        return [{}, *map(active_settings, passed)]
 
     @cached_property
-    def sound(self) -> list[Settings]:
-        """The baseline, and then those that were measured and have never failed."""
-        state, failed = self._state, self.crashed + self.refused
-        effective = (trial.settings for trial in self.measured if trial.settings == at_work(trial))
-        sound = [settings for settings in _distinct(list(effective)) if settings not in failed]
-        return _distinct([state.nodes[state.baseline].settings, *(s for s in sound if not state.forbids(s))])
+    def never_failed(self) -> list[Settings]:
+        """The baseline, and then the configurations that were measured, have never failed, and are not forbidden."""
+        state = self._state
+        failed = self.crashed + self.refused
+        fully_active = _distinct(
+            [trial.settings for trial in self.measured if trial.settings == active_settings(trial)]
+        )
+        usable = [settings for settings in fully_active if settings not in failed and not state.forbids(settings)]
+        return _distinct([state.nodes[state.baseline].settings, *usable])
 
-    def suspects(self, settings: Settings) -> Settings:
-        """Of a configuration that failed. A constraint that rests on its failure clears the settings that it omits."""
+    def suspects(self, failed: Settings) -> Settings:
+        """The settings that may have caused a failure. A constraint that cites the failure narrows them to its own."""
         state = self._state
         for motion in state.motions:
-            cited = any(state.trials[number].settings == settings for number in motion.event.evidence)
-            if cited and motion.status == "accepted" and motion.event.region:
-                named = {condition.key for condition in motion.event.region}
-                return {key: value for key, value in settings.items() if key in named}
-        return settings
+            cites_failure = any(state.trials[number].settings == failed for number in motion.event.evidence)
+            if cites_failure and motion.status == "accepted" and motion.event.region:
+                constrained = {condition.key for condition in motion.event.region}
+                return {key: value for key, value in failed.items() if key in constrained}
+        return failed
 
-    def _borderline(self, trial: Trial) -> bool:
-        kl = trial.measurement and trial.measurement.probe and divergence(trial.measurement.probe)
-        return bool(kl and math.isclose(kl, self._state.spec.goal.accuracy.max_kl, rel_tol=_BORDER))
+    def _is_borderline(self, trial: Trial) -> bool:
+        if not trial.measurement or not trial.measurement.probe:
+            return False
+        kl = divergence(trial.measurement.probe)
+        if not kl:
+            return False
+        return math.isclose(kl, self._state.spec.goal.accuracy.max_kl, rel_tol=_BORDERLINE_SHARE)
 
-    def _given_up(self, trial: Trial) -> bool:
-        """A screen that could not be believed, of a node that was closed without one that could."""
+    def _was_abandoned(self, trial: Trial) -> bool:
+        """Whether this is an invalid screen, of a node that was reverted without ever getting a valid launch."""
         if trial.verdict != "faulty" or trial.order.purpose != "screen" or trial.id < self._state.watched_from:
             return False
-        closed = self._state.nodes[trial.order.node].outcome == "reverted"
-        return closed and trial.order.node not in self._judged_nodes
+        reverted = self._state.nodes[trial.order.node].outcome == "reverted"
+        return reverted and trial.order.node not in self._nodes_with_valid_launch
 
-    def _spoils(self, comparison: Comparison) -> bool:
-        """Its candidate's launches could never be believed, and the node was closed for that."""
+    def _was_unconfirmable(self, comparison: Comparison) -> bool:
+        """Whether the candidate was reverted after several invalid launches in this comparison, and no sound one."""
         state = self._state
-        own = [state.trials[n] for n in comparison.trials if state.trials[n].order.node == comparison.node]
-        recent = [trial.verdict for trial in own if trial.id >= state.watched_from]
-        closed = state.nodes[comparison.node].outcome == "reverted"
-        return closed and "sound" not in recent and recent.count("faulty") > 1
+        recent = [state.trials[number] for number in comparison.trials if number >= state.watched_from]
+        verdicts = [trial.verdict for trial in recent if trial.order.node == comparison.node]
+        reverted = state.nodes[comparison.node].outcome == "reverted"
+        return reverted and "sound" not in verdicts and verdicts.count("faulty") > 1
 
     @cached_property
-    def _judged_nodes(self) -> set[int]:
+    def _nodes_with_valid_launch(self) -> set[int]:
         return {trial.order.node for trial in self._state.trials if trial.stands}
 
 
-def at_work(trial: Trial) -> Settings:
+def active_settings(trial: Trial) -> Settings:
+    """The trial's settings, without those that the Critic found to have had no effect on the server."""
     inert = trial.review.inert if trial.review else ()
     return {key: value for key, value in trial.settings.items() if key not in inert}
 

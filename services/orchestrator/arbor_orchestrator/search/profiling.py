@@ -1,4 +1,4 @@
-"""When to profile. A launch is profiled after its timed run, so a profile costs no launch of its own."""
+"""When to profile. A launch is profiled after its timed run, so a profile usually costs no launch of its own."""
 
 from arbor_orchestrator.turn import Decision, Turn
 from arbor_schemas.analysis import metrics
@@ -6,39 +6,45 @@ from arbor_schemas.measurements import Measurement
 from arbor_schemas.profiles import Profile
 from arbor_schemas.state import ROOT, State
 
-_SHIFT = 1.25  # times the score of the last launch to be profiled, by which the bottleneck may have moved
-_PATIENCE = 3  # times that of a timed launch: profilers are slow to write
-_SMALLEST_BUDGET = 16  # launches, for one to go to a profile alone
-_TIME_SHARE = 0.2  # of the time left, that such a launch may take
+_REPROFILE_RATIO = 1.25  # this much faster than every profiled launch, the bottleneck may have moved
 
-
-def wraps_server(state: State) -> bool:
-    """The user's own profiler starts the server, and would distort a timed run."""
-    return "{command}" in (state.spec.serve.profile or ())
+# For a launch that only profiles.
+_TIMEOUT_FACTOR = 3  # times a timed launch's timeout: profilers are slow to write their traces
+_MAX_TIME_SHARE = 0.2  # of the time left
+_MIN_LAUNCH_BUDGET = 16
 
 
 def latest_profile(state: State) -> Profile | None:
-    profiled = _profiled(state)
+    profiled = _profiled_measurements(state)
     return profiled[-1].profile if profiled else None
 
 
-def threshold(state: State) -> float | None:
-    """The score above which a screen is profiled. None unless a profiler has been seen to work here."""
-    timed = [m for m in _profiled(state) if m.runs and m.profile and m.profile.categories]
-    return _SHIFT * max(metrics.score(m, state.spec.goal) for m in timed) if timed else None
+def reprofile_threshold(state: State) -> float | None:
+    """The score above which a screen is profiled. None unless a profiler has been seen to work in this campaign."""
+    scores = []
+    for measurement in _profiled_measurements(state):
+        if measurement.runs and measurement.profile and measurement.profile.categories:
+            scores.append(metrics.score(measurement, state.spec.goal))
+    return _REPROFILE_RATIO * max(scores) if scores else None
 
 
-def _profiled(state: State) -> list[Measurement]:
-    sound = (trial.measurement for trial in state.trials if trial.verdict == "sound")
-    return [m for m in sound if m and m.profile and (m.profile.categories or m.profile.phases)]
-
-
-def profile_alone(turn: Turn) -> Decision | None:
-    """The original, once, under a profiler that wraps the server."""
+def order_profile_launch(turn: Turn) -> Decision | None:
+    """A profiler that wraps the server needs a launch of its own. The original gets one, before the first screen."""
     state = turn.state
-    if not wraps_server(state) or state.stop or any(t.order.purpose in ("profile", "screen") for t in state.trials):
+    if not turn.profiler_wraps_server or state.stop or state.spec.budget.launches < _MIN_LAUNCH_BUDGET:
         return None
-    seconds = min(_PATIENCE * turn.patience(), _TIME_SHARE * turn.seconds_left)
-    if state.spec.budget.launches < _SMALLEST_BUDGET or seconds < turn.launch_seconds({}):
+    if any(trial.order.purpose in ("profile", "screen") for trial in state.trials):
         return None
-    return [turn.order(ROOT, "profile", seconds)] if turn.affords(1, seconds) else None
+    timeout = min(_TIMEOUT_FACTOR * turn.launch_timeout(), _MAX_TIME_SHARE * turn.seconds_left)
+    if timeout < turn.launch_seconds({}) or not turn.affords(1, timeout):
+        return None
+    return [turn.order_trial(ROOT, "profile", timeout)]
+
+
+def _profiled_measurements(state: State) -> list[Measurement]:
+    sound = [trial.measurement for trial in state.trials if trial.verdict == "sound" and trial.measurement]
+    return [measurement for measurement in sound if _has_content(measurement.profile)]
+
+
+def _has_content(profile: Profile | None) -> bool:
+    return profile is not None and bool(profile.categories or profile.phases)

@@ -4,7 +4,7 @@ import math
 
 from arbor_orchestrator.proof import comparisons
 from arbor_orchestrator.search import profiling
-from arbor_orchestrator.search.belief import Belief
+from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.search.tree import revert
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.analysis.evidence import launches_of, log_score, measured
@@ -12,54 +12,63 @@ from arbor_schemas.events import NodeClosed, TrialOrdered
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Node, State, Trial
 
-_TRIES = 2  # at a screen that can be believed
-_CLEAR_LOSS, _CLEAR_LOSS_NOISES = 0.02, 2.5  # under the best, in logs
+_MAX_ATTEMPTS = 2  # to get a valid screen
+
+# A screen is a clear loss if its log score is under the best configuration's by the sum of these two.
+_CLEAR_LOSS = 0.02
+_CLEAR_LOSS_DEVIATIONS = 2.5  # of the noise
 
 
-def failure(state: State, node: Node) -> NodeClosed | None:
-    """Closes a node that has failed, or can have no sound launch."""
+def close_if_failed(state: State, node: Node) -> NodeClosed | None:
+    """Closes a node that has failed, or that cannot get a valid launch."""
     if node.change is None:
-        return revert(node, "no specialist built it")
-    trials = _trials(state, node)
+        return revert(node, "no specialist built this change")
+    trials = _trials_of(state, node)
     for trial in trials:
         if trial.condemned:
-            return comparisons.close_for(trial)
+            return comparisons.close_failed_node(trial)
         if trial.review and trial.review.inert:
             return revert(node, trial.fault)
     if motion := state.forbids(node.settings):
         return revert(node, f"forbidden: {motion.event.reason}")
     recent = [trial for trial in trials if trial.id >= state.watched_from]
-    if len(recent) >= _TRIES and not any(map(measured, trials)):
-        return revert(node, f"it could not be measured: {recent[-1].fault}")
+    if len(recent) >= _MAX_ATTEMPTS and not any(map(measured, trials)):
+        return revert(node, f"no launch gave a valid measurement: {recent[-1].fault}")
     return None
 
 
-def is_due(state: State, node: Node) -> bool:
-    """A node that was opened only to be confirmed has been screened before, as another node."""
+def needs_screen(state: State, node: Node) -> bool:
     assert node.opened is not None
     if node.opened.scores:
-        return not any(map(measured, _trials(state, node)))
+        return not any(map(measured, _trials_of(state, node)))
+    # A node without scores was opened only to be confirmed. Its settings were screened under another node.
     return not launches_of(state, node.settings)
 
 
-def order(turn: Turn, belief: Belief, node: Node, best: Settings, spare_seconds: float) -> TrialOrdered:
-    """Only a launch that could be the answer goes on to the checks of accuracy."""
-    state = turn.state
-    actions = (belief.space.action(*setting) for setting in node.settings.items())
-    preparing = sum(action.prepare_seconds for action in actions if action)
-    margin = _CLEAR_LOSS + _CLEAR_LOSS_NOISES * belief.speed.noise
-    scores = [log_score(state, trial) for trial in launches_of(state, best)]
-    return turn.order(
+def order_screen(turn: Turn, surrogate: Surrogate, node: Node, best: Settings, max_seconds: float) -> TrialOrdered:
+    actions = (surrogate.space.action(*setting) for setting in node.settings.items())
+    prepare_seconds = sum(action.prepare_seconds for action in actions if action)
+    return turn.order_trial(
         node.id,
         "screen",
-        min(turn.patience(preparing), spare_seconds),
+        min(turn.launch_timeout(prepare_seconds), max_seconds),
         probe=True,
-        thorough=turn.strict,
-        sweep=turn.strict,
-        floor=math.exp(min(scores) - margin) if scores else None,
-        profile_above=profiling.threshold(state),
+        thorough=turn.thorough_screens,
+        sweep=turn.thorough_screens,
+        floor=_clear_loss_score(surrogate, best),
+        profile_above=profiling.reprofile_threshold(turn.state),
     )
 
 
-def _trials(state: State, node: Node) -> list[Trial]:
-    return [t for t in state.trials if t.order.node == node.id and t.settings == node.settings]
+def _clear_loss_score(surrogate: Surrogate, best: Settings) -> float | None:
+    """A launch that scores under this could not become the result, so it skips the accuracy checks."""
+    state = surrogate.state
+    log_scores = [log_score(state, trial) for trial in launches_of(state, best)]
+    if not log_scores:
+        return None
+    margin = _CLEAR_LOSS + _CLEAR_LOSS_DEVIATIONS * surrogate.speed.noise
+    return math.exp(min(log_scores) - margin)
+
+
+def _trials_of(state: State, node: Node) -> list[Trial]:
+    return [trial for trial in state.trials if trial.order.node == node.id and trial.settings == node.settings]

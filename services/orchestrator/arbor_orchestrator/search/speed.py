@@ -1,20 +1,22 @@
-"""The model of speed: what the playbook, the profile and knowledge expect, corrected by every launch."""
+"""The model of speed: a Gaussian process over the launches, with the playbook, the profile and knowledge as prior."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
-from arbor_orchestrator.search.gaussian_process import Expectation, GaussianProcess, Readings
+from arbor_orchestrator.search.gaussian_process import GaussianProcess, Observations, ProcessPrior
 from arbor_orchestrator.search.grid import Floats, Grid, Levels
 from arbor_orchestrator.search.kernel import Kernel
 
-_MEMORY = 150  # launches; a fit is cubic in them
-_SPREAD = 0.15  # of the log gains, until launches show it
-_DOUBT = 0.7  # deviation of a value's expected gain, as a share of it
-_SHARED_DOUBT = 0.4  # and of all those gains together, or of a similar campaign's
-_LEAST_SPREAD = 0.05
+_MAX_LAUNCHES = 150  # the time to fit is cubic in them
+_PRIOR_DEVIATION = 0.15  # of the log gains, until launches show it
+_MIN_WARP_SCALE = 0.05
+
+# Standard deviations, as shares of the expected gain.
+_GAIN_UNCERTAINTY = 0.7  # of each value's prior gain by itself
+_SHARED_UNCERTAINTY = 0.4  # of all prior gains together, and likewise of a similar campaign's gains
 
 
 @dataclass(frozen=True)
@@ -25,65 +27,70 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Data:
-    """All that a fit rests on."""
+class TrainingData:
+    """All that a fit depends on, so that it can be the key of a cache."""
 
     grid: Grid
     launches: tuple[Launch, ...]
-    expected: tuple[float, ...] = ()  # log gain, by slot
-    similar: tuple[Launch, ...] = ()  # of another campaign
-    trust: float = 0  # in those
+    prior_gains: tuple[float, ...] = ()  # in logs, by slot
+    recalled: tuple[Launch, ...] = ()  # from a similar campaign
+    trust: float = 0  # in the recalled launches, from 0 to 1
     warped: bool = True
-
-    @cached_property
-    def remembered(self) -> list[Launch]:
-        """Of too many, the latest half and the best of the rest."""
-        older = range(max(0, len(self.launches) - _MEMORY // 2))
-        forgotten = set(sorted(older, key=lambda n: -self.launches[n].log_score)[_MEMORY // 2 :]) - {0}
-        return [launch for number, launch in enumerate(self.launches) if number not in forgotten]
 
 
 @lru_cache(maxsize=8)  # several decisions follow each launch
-def fit(data: Data) -> GaussianProcess:
-    """Near the best launch, its scores differ as log gains do."""
-    launches = data.remembered
+def fit(data: TrainingData) -> GaussianProcess:
+    """Near the best launch, differences between the model's scores are log gains, warped or not."""
+    launches = _latest_and_best(data.launches)
     rows = np.array([launch.row for launch in launches], dtype=np.intp).reshape(len(launches), len(data.grid.knobs))
-    logs = np.array([launch.log_score for launch in launches])
-    logs -= logs.max()
-    scores, noise_shares = _warp(logs) if data.warped else (logs, np.ones(len(logs)))
     devices = np.array([launch.device for launch in launches], dtype=np.intp)
-    return GaussianProcess(data.grid, Readings(rows, scores, noise_shares, devices), _expectation(data))
+    scores = np.array([launch.log_score for launch in launches])
+    scores -= scores.max()
+    noise_shares = np.ones(len(scores))
+    if data.warped:
+        scores, noise_shares = _warp(scores)
+    return GaussianProcess(data.grid, Observations(rows, scores, noise_shares, devices), _prior(data))
 
 
-def _warp(logs: Floats) -> tuple[Floats, Floats]:
-    """How much slower the slow launches were matters little, and would otherwise take most of the model's attention.
+def _latest_and_best(launches: tuple[Launch, ...]) -> list[Launch]:
+    """Of too many launches, keeps the latest, as many of the best among the rest, and the very first."""
+    half = _MAX_LAUNCHES // 2
+    older = range(max(0, len(launches) - half))
+    best_first = sorted(older, key=lambda index: -launches[index].log_score)
+    dropped = set(best_first[half:]) - {0}
+    return [launch for index, launch in enumerate(launches) if index not in dropped]
 
-    So the scores get a Box-Cox square root, and those under the median are drawn in on a log scale. That shrinks
-    their noise too, so each one's share of the noise's variance is returned beside it (the delta method).
+
+def _warp(log_scores: Floats) -> tuple[Floats, Floats]:
+    """Output warping. How slow the slow launches were matters little, and would otherwise dominate the fit.
+
+    So the scores get a Box-Cox square root, and those under the median are compressed logarithmically. That shrinks
+    their noise too, so each score's share of the noise's variance is returned beside it (the delta method).
     """
-    scores = 2 * np.expm1(logs / 2)
+    scores = 2 * np.expm1(log_scores / 2)
     median = np.median(scores)
-    spread = max(math.sqrt(np.mean((scores[scores >= median] - median) ** 2)), _LEAST_SPREAD)
+    upper_deviation = math.sqrt(np.mean((scores[scores >= median] - median) ** 2))
+    scale = max(upper_deviation, _MIN_WARP_SCALE)
     shortfall = np.maximum(median - scores, 0)
-    drawn_in = scores + shortfall - spread * np.log1p(shortfall / spread)
-    slopes = np.exp(logs / 2) * spread / (spread + shortfall)
-    return drawn_in, slopes**2
+    compressed = scores + shortfall - scale * np.log1p(shortfall / scale)
+    slopes = np.exp(log_scores / 2) * scale / (scale + shortfall)
+    return compressed, slopes**2
 
 
-def _expectation(data: Data) -> Expectation:
+def _prior(data: TrainingData) -> ProcessPrior:
     grid = data.grid
-    expected = np.array(data.expected) if data.expected else np.zeros(len(grid.slots))
-    hoped = np.flatnonzero(expected)
-    similar = fit(Data(grid, data.similar)) if data.similar else None
+    prior_gains = np.array(data.prior_gains) if data.prior_gains else np.zeros(len(grid.slots))
+    slots_with_gain = np.flatnonzero(prior_gains)
+    recalled_model = fit(TrainingData(grid, data.recalled)) if data.recalled else None
 
     def trend(rows: Levels) -> tuple[Floats, Floats]:
-        gains = grid.one_hot(rows)[:, hoped] * expected[hoped]
-        own = gains.sum(axis=1)
-        borrowed = similar.predict(rows)[0].mean(axis=0) if similar else np.zeros(len(rows))
-        doubts = np.column_stack([_DOUBT * gains, _SHARED_DOUBT * own, _SHARED_DOUBT * borrowed])
-        return own + data.trust * borrowed, doubts
+        gains = grid.one_hot(rows)[:, slots_with_gain] * prior_gains[slots_with_gain]
+        total = gains.sum(axis=1)
+        recalled = recalled_model.predict_mean(rows) if recalled_model else np.zeros(len(rows))
+        basis = [_GAIN_UNCERTAINTY * gains, _SHARED_UNCERTAINTY * total, _SHARED_UNCERTAINTY * recalled]
+        return total + data.trust * recalled, np.column_stack(basis)
 
-    if similar is None:
-        return Expectation(trend, _SPREAD)
-    log_weights = data.trust * similar.log_weights + (1 - data.trust) * Kernel(grid).prior_mean
-    return Expectation(trend, _SPREAD * (1 - data.trust / 2), log_weights)
+    if recalled_model is None:
+        return ProcessPrior(trend, _PRIOR_DEVIATION)
+    log_weights = data.trust * recalled_model.log_weights + (1 - data.trust) * Kernel(grid).prior_log_weights
+    return ProcessPrior(trend, _PRIOR_DEVIATION * (1 - data.trust / 2), log_weights)

@@ -1,129 +1,157 @@
-"""One step of the search: settle what has been screened, then try something new, or put the best forward for proof."""
+"""One step of the search: finish the open screens, then try a new configuration, or else confirm the best one."""
 
 from arbor_orchestrator import tasks
 from arbor_orchestrator.proof import comparisons, final, planning
 from arbor_orchestrator.proof.planning import Cost
 from arbor_orchestrator.search import screening, tree
-from arbor_orchestrator.search.answer import Answer
-from arbor_orchestrator.search.belief import Belief
+from arbor_orchestrator.search.best import Best
 from arbor_orchestrator.search.choice import Chooser
+from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis.evidence import noise
 from arbor_schemas.events import Event, StopReason
 from arbor_schemas.settings import BUILD, PATCH
 from arbor_schemas.state import ROOT
 
-_SILENCE = 60  # seconds to wait for a specialist
-_SLOWER = 1.5  # times the best configuration's launch, that a new one's is allowed for
+_SPECIALIST_TIMEOUT_SECONDS = 60  # for an offer or a built change, since the log's last event
+_SPARE_SCREENS = 0.5  # of time, since a new configuration may launch more slowly than the best one
 
 
 def advance(turn: Turn) -> Decision:
-    if _too_early(turn):
+    if _awaits_measurement(turn) or _awaits_playbook_specialist(turn):
         return WAIT
     state = turn.state
-    busy = {trial.order.node for trial in state.pending}
+    busy_nodes = {trial.order.node for trial in state.pending}
     for node in state.open_nodes:
-        if node.id not in busy and (closed := screening.failure(state, node)):
+        if node.id in busy_nodes:
+            continue
+        if closed := screening.close_if_failed(state, node):
             return [closed]
-    event = _Step(turn, busy).next_event()
+    event = _Step(turn, busy_nodes).next_event()
     return [event] if event else WAIT
 
 
-def _too_early(turn: Turn) -> bool:
-    """A choice rests on the profile, on some idea of the noise, and on what the playbook offers."""
+def _awaits_measurement(turn: Turn) -> bool:
+    """A choice needs the profile and some estimate of the noise. It need not wait for other screens."""
+    purposes = {trial.order.purpose for trial in turn.state.pending}
+    if purposes - {"screen", "calibrate"}:
+        return True
+    return "calibrate" in purposes and not noise(turn.state).degrees_of_freedom
+
+
+def _awaits_playbook_specialist(turn: Turn) -> bool:
+    """A choice needs the actions for this baseline, and a screen needs its change to be built."""
     state = turn.state
-    if any(trial.order.purpose not in ("screen", "calibrate") for trial in state.pending):
-        return True
-    if any(trial.order.purpose == "calibrate" for trial in state.pending) and not noise(state).degrees_of_freedom:
-        return True
     if state.stop or turn.aborted:
         return False
-    unbuilt = any(node.change is None for node in state.open_nodes)
-    unheard = not any(offer.epoch == state.epoch and offer.source == "playbook" for offer in state.offers)
-    return (unbuilt or unheard) and (not state.offers or turn.now - state.clock < _SILENCE)
+    if not state.offers:
+        return True
+    has_offer = any(offer.epoch == state.epoch and offer.source == "playbook" for offer in state.offers)
+    all_built = all(node.change is not None for node in state.open_nodes)
+    if has_offer and all_built:
+        return False
+    return turn.now - state.clock < _SPECIALIST_TIMEOUT_SECONDS
 
 
 class _Step:
-    def __init__(self, turn: Turn, busy: set[int]) -> None:
-        self._turn, self._state, self._busy = turn, turn.state, busy
-        self._idle = [node for node in turn.state.open_nodes if node.id not in busy]
-        self._belief = Belief(turn.state, turn.strict)
-        self._answer = Answer(self._belief)
-        self._outlook = self._belief.outlook(self._answer.settings)
-        self._reserve = planning.reserve(turn, self._outlook)
+    def __init__(self, turn: Turn, busy_nodes: set[int]) -> None:
+        self._turn = turn
+        self._state = turn.state
+        self._baseline = turn.state.nodes[turn.state.baseline].settings
+        self._busy_nodes = busy_nodes
+        self._idle_nodes = [node for node in turn.state.open_nodes if node.id not in busy_nodes]
+        self._surrogate = Surrogate(turn.state, turn.thorough_screens)
+        self._best = Best(self._surrogate)
+        self._estimate = self._surrogate.estimate(self._best.settings)
+        self._reserved = planning.reserved_for_proof(turn, self._estimate)
 
     def next_event(self) -> Event | None:
         """None to wait."""
-        if event := self._screen() or tree.backtrack(self._belief, self._answer, self._idle, self._busy):
+        if event := self._screen_open_node():
             return event
-        screens_left = self._screens_left(self._reserve)
-        if not self._keep_is_due() and (event := self._try_next(screens_left)):
+        if event := tree.backtrack(self._state, self._best, self._idle_nodes, self._busy_nodes):
             return event
-        if self._busy:
+
+        screens_left = self._screens_left(self._reserved)
+        event = None if self._should_keep_early() else self._open_new_node(screens_left)
+        if event:
+            return event
+        if self._busy_nodes:
             return None
-        if event := self._put_forward():
+        if event := self._confirm_best():
             return event
         if tasks.awaited(self._turn):
             return None
-        if self._state.baseline == ROOT and (event := self._try_next(self._screens_left(Cost()))):
-            return event  # too late for a proof, but the next campaign can start from what these launches show
-        return self._end(screens_left)
+        return self._spend_unused_reserve() or self._end_search(screens_left)
 
-    def _screen(self) -> Event | None:
-        node = next((node for node in self._idle if screening.is_due(self._state, node)), None)
+    def _screen_open_node(self) -> Event | None:
+        turn = self._turn
+        node = next((node for node in self._idle_nodes if screening.needs_screen(self._state, node)), None)
         if node is None:
             return None
-        reserve = self._reserve
-        if not self._turn.affords(*reserve.plus(Cost(1, 0))) and not self._anything_to_prove():
-            reserve = Cost()
-        if self._state.stop or not self._turn.affords(*reserve.plus(Cost(1, 0))):
-            return tree.unproved(self._state, node)
-        seconds = self._turn.seconds_left - (reserve.seconds if self._anything_to_prove() else 0)
-        return screening.order(self._turn, self._belief, node, self._answer.settings, seconds)
+        reserved = self._reserved if self._has_something_to_prove() else Cost()
+        if self._state.stop or not turn.affords(reserved.launches + 1, reserved.seconds):
+            return tree.revert_unproved(self._state, node)
+        max_seconds = turn.seconds_left - reserved.seconds
+        return screening.order_screen(turn, self._surrogate, node, self._best.settings, max_seconds)
 
-    def _anything_to_prove(self) -> bool:
-        return self._state.baseline != ROOT or planning.confirmation_pairs(self._turn, self._outlook) > 0
+    def _has_something_to_prove(self) -> bool:
+        return self._state.baseline != ROOT or planning.confirmation_pairs(self._turn, self._estimate) > 0
 
-    def _screens_left(self, reserve: Cost) -> int:
+    def _screens_left(self, reserved: Cost) -> int:
         turn = self._turn
         if self._state.stop or turn.aborted:
             return 0
-        each = max(turn.screen_seconds(self._answer.settings), 1e-3)
-        by_time = int((turn.seconds_left - reserve.seconds) / each - (_SLOWER - 1))
-        return max(0, min(turn.launches_left - reserve.launches, by_time))
+        screen_seconds = max(turn.screen_seconds(self._best.settings), 1e-3)
+        by_time = int((turn.seconds_left - reserved.seconds) / screen_seconds - _SPARE_SCREENS)
+        by_launches = turn.launches_left - reserved.launches
+        return max(0, min(by_launches, by_time))
 
-    def _try_next(self, screens_left: int) -> Event | None:
-        if not screens_left or not self._belief.grid.knobs:
+    def _open_new_node(self, screens_left: int) -> Event | None:
+        if not screens_left or not self._surrogate.grid.knobs:
             return None
-        choice = Chooser(self._turn, self._belief, self._answer, screens_left).choose()
-        return choice and tree.open_choice(self._belief, choice, self._idle)
+        choice = Chooser(self._turn, self._surrogate, self._best, screens_left).choose()
+        if choice is None:
+            return None
+        return tree.open_choice(self._surrogate, choice, self._idle_nodes)
 
-    def _keep_is_due(self) -> bool:
-        """Specialists work on the baseline's source, so a better build or patch is kept without delay."""
-        state, kept = self._state, self._state.nodes[self._state.baseline].settings
-        new = [key for key, value in self._answer.settings.items() if kept.get(key) != value]
-        rebuilt = any(key.startswith((BUILD, PATCH)) for key in new)
-        clear = rebuilt and planning.confirmation_pairs(self._turn, self._outlook) == 1
-        return clear and state.patchable and bool(state.specialists) and not self._answer.ablations_wanted
+    def _should_keep_early(self) -> bool:
+        """Specialists work on the baseline's source, so a clearly better build or patch is kept without delay."""
+        if not self._state.patchable or not self._state.specialists:
+            return False
+        changed = [key for key, value in self._best.settings.items() if self._baseline.get(key) != value]
+        if not any(key.startswith((BUILD, PATCH)) for key in changed):
+            return False
+        is_clear_gain = planning.confirmation_pairs(self._turn, self._estimate) == 1
+        return is_clear_gain and not self._best.ablations_wanted
 
-    def _put_forward(self) -> Event | None:
-        """Open the answer's confirmation, if the launches that are left could decide it."""
-        pairs = planning.confirmation_pairs(self._turn, self._outlook)
+    def _confirm_best(self) -> Event | None:
+        """Opens the best configuration's confirmation, if the remaining budget could decide it."""
+        state = self._state
+        pairs = planning.confirmation_pairs(self._turn, self._estimate)
         if not pairs:
             return None
-        compared = {comparison.node for comparison in self._state.comparisons if comparison.epoch == self._state.epoch}
-        for node in self._idle:
-            if node.settings == self._answer.settings and node.id not in compared:
-                return comparisons.begin(self._state, "confirm", node.id, pairs)
-        return tree.open_node(self._belief, self._answer.settings, self._idle, "the best of what has been screened")
+        compared = {comparison.node for comparison in state.comparisons if comparison.epoch == state.epoch}
+        for node in self._idle_nodes:
+            if node.settings == self._best.settings and node.id not in compared:
+                return comparisons.open_comparison(state, "confirm", node.id, pairs)
+        reason = "the best configuration screened so far"
+        return tree.open_node(self._surrogate, self._best.settings, self._idle_nodes, reason)
 
-    def _end(self, screens_left: int) -> Event:
-        if self._idle:
-            return tree.unproved(self._state, self._idle[-1])
-        reason: StopReason = "converged"
+    def _spend_unused_reserve(self) -> Event | None:
+        """These screens come too late for a proof, but the next campaign can start from what they show."""
+        if self._state.baseline != ROOT:
+            return None
+        return self._open_new_node(self._screens_left(Cost()))
+
+    def _end_search(self, screens_left: int) -> Event:
+        if self._idle_nodes:
+            return tree.revert_unproved(self._state, self._idle_nodes[-1])
+        return final.begin(self._turn, self._surrogate.estimate(self._baseline), self._stop_reason(screens_left))
+
+    def _stop_reason(self, screens_left: int) -> StopReason:
         if self._state.stop:
-            reason = "stopped"
-        elif not screens_left and self._belief.grid.knobs:
-            reason = "launches" if self._turn.launches_left <= self._reserve.launches else "time"
-        kept = self._belief.outlook(self._state.nodes[self._state.baseline].settings)
-        return final.begin(self._turn, kept, reason)
+            return "stopped"
+        if screens_left or not self._surrogate.grid.knobs:
+            return "converged"
+        return "launches" if self._turn.launches_left <= self._reserved.launches else "time"

@@ -1,0 +1,45 @@
+"""Trials that have been ordered and not yet reviewed: when to wait for them, and when to cancel one."""
+
+from arbor_orchestrator.proof import comparisons
+from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.events import TrialCancelled
+from arbor_schemas.state import Trial
+
+
+def cancel_or_wait(turn: Turn) -> Decision | None:
+    pending = turn.state.pending
+    for trial in pending:
+        if trial.measurement is not None:
+            continue
+        if reason := _reason_to_cancel(turn, trial):
+            return [TrialCancelled(trial=trial.id, reason=reason)]
+    # Nothing is ordered while a review is due: the review may change the choice, and the Critic may be down.
+    review_due = any(trial.measurement for trial in pending)
+    if review_due or len(pending) >= turn.max_parallel_trials:
+        return WAIT
+    return None
+
+
+def _reason_to_cancel(turn: Turn, trial: Trial) -> str | None:
+    state = turn.state
+    order = trial.order
+    part_of_search = order.purpose in ("screen", "calibrate", "profile", "check")
+    if state.stop and (turn.aborted or part_of_search):
+        return "the campaign was stopped"
+    if turn.grace_period_over:
+        return "the time budget ran out"
+    if state.forbids(trial.settings):
+        return "a constraint forbids these settings"
+    if order.comparison is not None and not comparisons.is_current(state, state.comparisons[order.comparison]):
+        return "its comparison has ended"
+
+    claim = state.claims.get(f"trial/{trial.id}")
+    unattended = claim is None or claim.process not in state.profilers
+    if unattended and turn.usable_devices and not turn.usable_devices.issuperset(state.bound_to(trial)):
+        return "the devices that its pair must run on are no longer available"
+
+    # With no launch left, no other profiler can take over from one that has died.
+    overdue = turn.spent > trial.ordered_at + order.seconds
+    if state.launches >= state.spec.budget.launches and (overdue or claim is None):
+        return "the launch budget ran out"
+    return None
