@@ -33,7 +33,8 @@ def campaign(faults, launches):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "planted.json")).write_text(json.dumps(campaign(FAULTS, launches=120)))
+        file = Path(folder, "planted.json")
+        file.write_text(json.dumps(campaign(FAULTS, launches=120)))
         subprocess.run([*ARBOR, "run", file], env=os.environ | {"ARBOR_HOME": f"{folder}/home"}, check=True)
 
 

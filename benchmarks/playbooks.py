@@ -2,7 +2,7 @@
 
     python -m benchmarks.playbooks vllm /path/to/its/python
 
-The engine is surveyed as in a campaign. Its playbook is then offered to imagined hosts, models and commands, and each
+The engine is surveyed as in a campaign. Its playbook is then offered to made-up hosts, models and commands, and each
 action is rendered and given to the release's own code (playbooks_engine.py). No GPU is needed, and none is checked.
 """
 
@@ -51,82 +51,103 @@ COMMANDS = {
         "--tp 4 --moe-a2a-backend deepep --disable-custom-all-reduce",
     ],
 }
-AITER: Settings = {"env:VLLM_ROCM_USE_AITER": "1", "env:SGLANG_USE_AITER": "1"}  # as if kept, which opens more
+AITER: Settings = {
+    "env:VLLM_ROCM_USE_AITER": "1",
+    "env:SGLANG_USE_AITER": "1",
+}  # as if kept, which enables more entries
 WRONG = {  # the check must be able to fail
     "vllm": ["--no-such-flag", "--kv-cache-dtype fp7", '-cc {"no_such_field":1}', "-q fp7", "-tp 3", "--moe-backend x"],
     "sglang": ["--no-such-flag", "--kv-cache-dtype fp7", "--disable-cuda-graph"],
 }
 
 Case = tuple[str, ...]  # the server's arguments, then `--`, then its variables
+ValueId = tuple[int, int]  # the index of an entry in the playbook, and of a value in that entry
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("engine", choices=COMMANDS)
-    parser.add_argument("python", help="one that has the engine installed")
-    engine, python = vars(parser.parse_args()).values()
+    parser.add_argument("python", help="an interpreter that has the engine installed")
+    options = parser.parse_args()
+    engine = options.engine
     os.environ |= {"VLLM_TARGET_DEVICE": "cpu", "HF_HUB_OFFLINE": "1"}
-    program = (
-        [str(Path(python).with_name("vllm")), "serve"] if engine == "vllm" else [python, "-m", "sglang.launch_server"]
-    )
-    found = asyncio.run(survey(Spec(serve=Serve(command=tuple(program)))))
+    program = _server_program(engine, options.python)
+    installed = asyncio.run(survey(Spec(serve=Serve(command=tuple(program)))))
     with TemporaryDirectory() as folder:
-        models = [_model(Path(folder, name), config) for name, config in {"dense": DENSE, "sparse": SPARSE}.items()]
-        offers = list(_offers(found, program, models))
-        wrong = [(*_naming(engine, models[0]), *line.split(), "--") for line in WRONG[engine]]
-        refusals = _refusals(engine, python, sorted({case for _, case in offers} | set(wrong)), Path(folder))
-    return _report(found, offers, wrong, refusals)
+        dense = _write_model(Path(folder, "dense"), DENSE)
+        sparse = _write_model(Path(folder, "sparse"), SPARSE)
+        offers = list(_offered_cases(installed, program, [dense, sparse]))
+        wrong = [(*_model_arguments(engine, dense), *line.split(), "--") for line in WRONG[engine]]
+        cases = sorted({case for _, case in offers} | set(wrong))
+        refusals = _check_with_engine(engine, options.python, cases, Path(folder))
+    return _report(installed, offers, wrong, refusals)
 
 
-def _model(folder: Path, config: object) -> Path:
+def _server_program(engine: str, python: str) -> list[str]:
+    if engine == "vllm":
+        return [str(Path(python).with_name("vllm")), "serve"]
+    return [python, "-m", "sglang.launch_server"]
+
+
+def _write_model(folder: Path, config: object) -> Path:
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
     return folder
 
 
-def _naming(engine: str, model: Path) -> list[str]:
+def _model_arguments(engine: str, model: Path) -> list[str]:
     return [str(model)] if engine == "vllm" else ["--model-path", str(model)]
 
 
-def _offers(found: Survey, program: list[str], models: list[Path]) -> Iterator[tuple[tuple[int, int], Case]]:
-    """Each value of each entry, by their numbers, with every command that it leads to."""
-    name, secrets = found.engine, Secrets({})
+def _offered_cases(installed: Survey, program: list[str], models: list[Path]) -> Iterator[tuple[ValueId, Case]]:
+    """Each value of the playbook, with every command that it leads to."""
+    engine = installed.engine
+    secrets = Secrets({})
     launcher = Launcher(Path(), secrets, Output(secrets))
-    for host, model, line in product(HOSTS, models, COMMANDS[name]):
+    for host, model, line in product(HOSTS, models, COMMANDS[engine]):
         if "-ep" in line.split() and model.name == "dense":
             continue  # the user's own command would be refused
-        serve = Serve(command=(*program, *_naming(name, model), *line.split()))
-        blank = {"hardware": host, "facts": {"variables": found.facts["variables"]}}
-        seen = ENGINES[name].examine(found.model_copy(update=blank), serve.command, launcher)
-        for workload, (place, entry) in product(WORKLOADS, _values(name).items()):
-            for action in playbook.actions((entry,), seen, workload, AITER):
-                command = render.configure(serve, seen, action.settings)
-                yield place, (*command.words[len(program) :], "--", *map("=".join, command.env.items()))
+        serve = Serve(command=(*program, *_model_arguments(engine, model), *line.split()))
+        on_host = installed.model_copy(update={"hardware": host, "facts": {"variables": installed.facts["variables"]}})
+        examined = ENGINES[engine].examine(on_host, serve.command, launcher)
+        for workload, (value_id, entry) in product(WORKLOADS, _single_value_entries(engine).items()):
+            for action in playbook.actions((entry,), examined, workload, AITER):
+                command = render.configure(serve, examined, action.settings)
+                variables = [f"{name}={value}" for name, value in command.env.items()]
+                yield value_id, (*command.words[len(program) :], "--", *variables)
 
 
-def _values(engine: str) -> dict[tuple[int, int], playbook.Entry]:
-    entries = enumerate(playbook.load(engine))
-    return {(i, j): e.model_copy(update={"values": (value,)}) for i, e in entries for j, value in enumerate(e.values)}
+def _single_value_entries(engine: str) -> dict[ValueId, playbook.Entry]:
+    entries = {}
+    for entry_index, entry in enumerate(playbook.load(engine)):
+        for value_index, value in enumerate(entry.values):
+            entries[entry_index, value_index] = entry.model_copy(update={"values": (value,)})
+    return entries
 
 
-def _refusals(engine: str, python: str, cases: list[Case], folder: Path) -> dict[Case, str]:
-    (file := folder / "cases.json").write_text(json.dumps(cases))
+def _check_with_engine(engine: str, python: str, cases: list[Case], folder: Path) -> dict[Case, str]:
+    """The error for each case that the engine refuses."""
+    file = folder / "cases.json"
+    file.write_text(json.dumps(cases))
     script = Path(__file__).with_name("playbooks_engine.py")
-    done = subprocess.run([python, "-P", str(script), engine, str(file)], capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(done.stderr[-3000:])
-    return {case: error for case, error in zip(cases, json.loads(file.read_text()), strict=True) if error}
+    result = subprocess.run([python, "-P", str(script), engine, str(file)], capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(result.stderr[-3000:])
+    errors = json.loads(file.read_text())
+    return {case: error for case, error in zip(cases, errors, strict=True) if error}
 
 
-def _report(
-    found: Survey, offers: list[tuple[tuple[int, int], Case]], wrong: list[Case], refusals: dict[Case, str]
-) -> int:
-    values, cases, offered = _values(found.engine), {case for _, case in offers}, {place for place, _ in offers}
-    problems = [f"never offered: {e.key} {e.values[0].value}" for place, e in values.items() if place not in offered]
+def _report(installed: Survey, offers: list[tuple[ValueId, Case]], wrong: list[Case], refusals: dict[Case, str]) -> int:
+    entries = _single_value_entries(installed.engine)
+    offered = {value_id for value_id, _ in offers}
+    cases = {case for _, case in offers}
+    never_offered = [entry for value_id, entry in entries.items() if value_id not in offered]
+    problems = [f"never offered: {entry.key} {entry.values[0].value}" for entry in never_offered]
     problems += [f"refused: {' '.join(case)}\n    {refusals[case]}" for case in sorted(cases & refusals.keys())]
     problems += [f"wrong, yet accepted: {' '.join(case)}" for case in wrong if case not in refusals]
     print(*problems, sep="\n")
-    print(f"{found.engine} {found.version}: {len(values)} values in {len(cases)} commands; {len(problems)} problems")
+    release = f"{installed.engine} {installed.version}"
+    print(f"{release}: {len(entries)} values in {len(cases)} commands; {len(problems)} problems")
     return 1 if problems else 0
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.search.figures import show
+from benchmarks.search.figures import print_table
 from tests.support.sim import simulate
 from tests.support.world import World
 
@@ -20,8 +20,8 @@ NOISES = (0.005, 0.05)
 LAUNCHES = (16, 60)
 
 
-class Verdict(NamedTuple):
-    """Of a campaign on real gains, as counts."""
+class Counts(NamedTuple):
+    """Of a campaign on real gains. An interval is right if it contains the true value."""
 
     intervals: int
     intervals_right: int
@@ -31,24 +31,25 @@ class Verdict(NamedTuple):
 
 
 def world(noise, speed=lambda settings: 1.0):
-    """The host's speed also swings slowly, by as much as the noise."""
+    """The host's speed also drifts slowly, by as much as the noise."""
     return World(KNOBS, speed, noise=noise, drift=noise)
 
 
-def changed_for_nothing(noise, launches, seed):
+def is_false_positive(noise, launches, seed):
     """Whether a campaign on knobs that do nothing hands back another command."""
     return bool(simulate(world(noise), launches, seed).handed_back)
 
 
-def judged(noise, launches, seed):
+def judge_campaign(noise, launches, seed):
     """Three knobs gain 5 to 25% each."""
-    draw = random.Random(seed)
-    gains = {(key, draw.choice("12")): draw.uniform(1.05, 1.25) for key in draw.sample(sorted(KNOBS), 3)}
+    rng = random.Random(seed)
+    gains = {(key, rng.choice("12")): rng.uniform(1.05, 1.25) for key in rng.sample(sorted(KNOBS), 3)}
     server = world(noise, lambda settings: math.prod(gains.get(setting, 1) for setting in settings.items()))
     state = simulate(server, launches, seed).state
-    gain, effects = state.result.gain, state.result.effects
+    gain = state.result.gain
+    effects = state.result.effects
     truth = server.truth(state.nodes[state.baseline].settings)
-    return Verdict(
+    return Counts(
         intervals=gain is not None,
         intervals_right=gain is not None and gain.low <= truth <= gain.high,
         effects=len(effects),
@@ -57,14 +58,15 @@ def judged(noise, launches, seed):
     )
 
 
-def rows(spread, options):
-    yield "noise", "launches", "changed for nothing", "headline right", "effect right", "settings that do nothing"
+def rows(map_seeds, options):
+    yield "noise", "launches", "false gains", "headline right", "effect right", "settings that do nothing"
     seeds = range(options.first_seed, options.first_seed + options.campaigns)
     for noise, launches in itertools.product(options.noise or NOISES, options.launches or LAUNCHES):
-        false = sum(spread(partial(changed_for_nothing, noise, launches), seeds))
-        total = Verdict(*map(sum, zip(*spread(partial(judged, noise, launches), seeds), strict=True)))
+        false_positives = sum(map_seeds(partial(is_false_positive, noise, launches), seeds))
+        by_seed = map_seeds(partial(judge_campaign, noise, launches), seeds)
+        total = Counts(*(sum(column) for column in zip(*by_seed, strict=True)))
         counts = (
-            (false, len(seeds)),
+            (false_positives, len(seeds)),
             (total.intervals_right, total.intervals),
             (total.effects_right, total.effects),
             (total.idle_settings, total.effects),
@@ -79,7 +81,7 @@ def main():
     parser.add_argument("--noise", type=float, action="append")
     parser.add_argument("--launches", type=int, action="append")
     with ProcessPoolExecutor() as pool:
-        show(rows(pool.map, parser.parse_args()))
+        print_table(rows(pool.map, parser.parse_args()))
 
 
 if __name__ == "__main__":

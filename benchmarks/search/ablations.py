@@ -9,22 +9,26 @@ from tests.support.sim import Campaign
 
 
 class NoRefinement(Campaign):
-    """An idea that failed does not return in another form."""
+    """The Critic offers no other value in place of one that failed."""
 
     def must(self, who, *events):
-        return super().must(who, *(x for x in events if not (who == "critic" and isinstance(x, e.ActionsOffered))))
+        if who == "critic":
+            events = [event for event in events if not isinstance(event, e.ActionsOffered)]
+        return super().must(who, *events)
 
 
 class NoCritic(Campaign):
-    """Whatever did not crash is believed, and whatever is proposed is approved."""
+    """Every launch that did not crash counts as sound, and every proposal is approved."""
 
     def critic(self):
         if trial := unreviewed(self.state):
             findings = (e.Finding(rule="exit", detail="it failed"),) if trial.measurement.failure else ()
             verdict = "crashed" if findings else "sound"
             return self.must("critic", e.TrialReviewed(trial=trial.id, verdict=verdict, findings=findings))
-        proposed = self.state.open_proposal and self.state.open_proposal.event
-        return proposed and self.must("critic", e.ProposalApproved(proposal=proposed.proposal, trials=proposed.trials))
+        if not self.state.open_proposal:
+            return False
+        proposed = self.state.open_proposal.event
+        return self.must("critic", e.ProposalApproved(proposal=proposed.proposal, trials=proposed.trials))
 
 
 class OneAtATime(Campaign):

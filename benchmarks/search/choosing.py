@@ -5,16 +5,16 @@ import random
 import time
 from statistics import median
 
-from benchmarks.search.figures import show
+from benchmarks.search.figures import print_table
 from tests.support.sim import Campaign
 from tests.support.world import World
 
 KNOBS = 140
-SHAPES = (["off", "on"], list("abc"), ["4", "8", "16", "32", "64"])
+VALUE_LISTS = (["off", "on"], list("abc"), ["4", "8", "16", "32", "64"])
 LAUNCHES = 80
 
 
-class Timed(Campaign):
+class TimedCampaign(Campaign):
     """Adds up all the decisions between one launch and the next."""
 
     def __init__(self, *arguments):
@@ -22,25 +22,26 @@ class Timed(Campaign):
         self.seconds = [0.0] * (LAUNCHES + 1)
 
     def orchestrator(self):
-        launches, start = self.state.launches, time.process_time()
-        said = super().orchestrator()
+        launches = self.state.launches
+        start = time.process_time()
+        acted = super().orchestrator()
         self.seconds[launches] += time.process_time() - start
-        return said
+        return acted
 
 
 def main():
-    draw = random.Random(0)
-    knobs = {f"--k{number}": draw.choice(SHAPES) for number in range(KNOBS)}
-    gains = {(key, knobs[key][-1]): draw.uniform(1.05, 1.25) for key in draw.sample(sorted(knobs), 8)}
+    rng = random.Random(0)
+    knobs = {f"--k{number}": rng.choice(VALUE_LISTS) for number in range(KNOBS)}
+    gains = {(key, knobs[key][-1]): rng.uniform(1.05, 1.25) for key in rng.sample(sorted(knobs), 8)}
     world = World(knobs, lambda settings: math.prod(gains.get(setting, 1) for setting in settings.items()), noise=0.01)
-    campaign = Timed(world, LAUNCHES).run()
-    answer = campaign.handed_back
-    share = (world.truth(answer) - 1) / (math.prod(gains.values()) - 1)
+    campaign = TimedCampaign(world, LAUNCHES).run()
+    result = campaign.handed_back
+    share = (world.truth(result) - 1) / (math.prod(gains.values()) - 1)
     choices = [campaign.seconds[trial.id] for trial in campaign.state.trials if trial.order.purpose == "screen"]
-    times = (f"{figure(choices):.2f} s" for figure in (median, max))
-    idle = len(answer.items() - gains.keys())
+    times = (f"{statistic(choices):.2f} s" for statistic in (median, max))
+    idle = len(result.items() - gains.keys())
     header = "knobs", "launches", "median", "longest", "share of the best gain", "settings that do nothing"
-    show([header, (KNOBS, LAUNCHES, *times, f"{share:.0%}", f"{idle} of {len(answer)}")])
+    print_table([header, (KNOBS, LAUNCHES, *times, f"{share:.0%}", f"{idle} of {len(result)}")])
 
 
 if __name__ == "__main__":

@@ -10,55 +10,66 @@ from tests.support.world import World, crash, damage, each_sample
 KNOBS = 14
 SIZES = ["4", "8", "16", "32", "64", "128", "256"]
 OUT_OF_MEMORY = crash("torch.OutOfMemoryError: CUDA out of memory")
-SHORT = each_sample(lambda sample: sample._replace(tokens=sample.tokens // 2, chars=sample.chars // 2))
+SHORT_ANSWERS = each_sample(lambda sample: sample._replace(tokens=sample.tokens // 2, chars=sample.chars // 2))
 
 
 @dataclass
 class Server:
-    """Its log speed is a sum of terms, each a table over a few knobs."""
+    """Its log speed is a sum of terms. A term is some knobs' names, and a table from their values to a log gain."""
 
-    draw: random.Random
+    rng: random.Random
     knobs: dict = field(default_factory=dict)  # the first value is the default
     terms: list = field(default_factory=list)
-    crashes: list = field(default_factory=list)  # settings that fail together
+    crashes: list = field(default_factory=list)  # each is some settings that crash together
     cheats: dict = field(default_factory=dict)  # the fault of each setting that only seems faster
-    unlisted: dict = field(default_factory=dict)  # the values that count for the best, where the campaign lacks some
+    unlisted: dict = field(default_factory=dict)  # a knob's values for finding the optimum, if not those in `knobs`
 
-    def knob(self, values):
-        name = self.draw.choice([f"--k{n}" for n in range(KNOBS) if f"--k{n}" not in self.knobs])
+    def add_knob(self, values):
+        """Under a random free name, which is returned."""
+        free_names = [f"--k{n}" for n in range(KNOBS) if f"--k{n}" not in self.knobs]
+        name = self.rng.choice(free_names)
         self.knobs[name] = list(values)
         return name
 
-    def size(self, default):
-        return self.knob([SIZES[default], *SIZES[:default], *SIZES[default + 1 :]])
+    def add_size(self, default):
+        """`default` is an index into `SIZES`."""
+        return self.add_knob([SIZES[default], *SIZES[:default], *SIZES[default + 1 :]])
 
-    def switch(self, gain=0.0):
-        name = self.knob(["off", "on"])
-        self.terms.append(((name,), {("on",): gain}))
+    def add_switch(self, gain=0.0):
+        name = self.add_knob(["off", "on"])
+        self.add_effect(name, {"on": gain})
         return name
 
-    def peak(self, gain):
-        """An ordered knob that is best two to four steps from its default, and loses far beyond."""
-        default = self.draw.randrange(len(SIZES))
-        best = self.draw.choice([step for step in range(len(SIZES)) if 2 <= abs(step - default) <= 4])
-        name = self.size(default)
-        self.terms.append(((name,), {(size,): hill(n, best, default, gain) for n, size in enumerate(SIZES)}))
-        return name
+    def add_peak(self, gain):
+        """A size that is best two to four steps from its default, and loses far beyond."""
+        default = self.rng.randrange(len(SIZES))
+        best = self.rng.choice([step for step in range(len(SIZES)) if 2 <= abs(step - default) <= 4])
+        name = self.add_size(default)
+        self.add_effect(name, {size: hill(step, best, default, gain) for step, size in enumerate(SIZES)})
 
-    def backend(self, gain):
-        name, effects = self.knob("abcd"), [gain, self.draw.uniform(-0.1, gain / 2), self.draw.uniform(-0.3, 0)]
-        self.draw.shuffle(effects)
-        self.terms.append(((name,), {(value,): effect for value, effect in zip("bcd", effects, strict=True)}))
+    def add_backend(self, gain):
+        name = self.add_knob("abcd")
+        gains = [gain, self.rng.uniform(-0.1, gain / 2), self.rng.uniform(-0.3, 0)]
+        self.rng.shuffle(gains)
+        self.add_effect(name, dict(zip("bcd", gains, strict=True)))
 
-    def fill(self):
-        shapes = [["off", "on"], ["off", "on"], list("abc"), SIZES[:4]]
-        return [self.knob(self.draw.choice(shapes)) for _ in range(KNOBS - len(self.knobs))]
+    def add_idle_knobs(self):
+        """Fills the remaining names with knobs that do nothing."""
+        value_lists = [["off", "on"], ["off", "on"], list("abc"), SIZES[:4]]
+        return [self.add_knob(self.rng.choice(value_lists)) for _ in range(KNOBS - len(self.knobs))]
 
-    def gain(self, low=0.08, high=0.25):
-        return self.draw.uniform(low, high)
+    def add_effect(self, name, gain_by_value):
+        self.terms.append(((name,), {(value,): gain for value, gain in gain_by_value.items()}))
+
+    def crash_at_last_value(self, name):
+        self.crashes.append({name: self.knobs[name][-1]})
+
+    def random_gain(self, low=0.08, high=0.25):
+        return self.rng.uniform(low, high)
 
     def speed(self, settings):
-        return math.exp(sum(table.get(tuple(settings[key] for key in keys), 0) for keys, table in self.terms))
+        gains = (table.get(tuple(settings[key] for key in keys), 0) for keys, table in self.terms)
+        return math.exp(sum(gains))
 
     def fault(self, settings, trial=None):
         if any(region.items() <= settings.items() for region in self.crashes):
@@ -73,42 +84,56 @@ class Server:
     def ordered(self):
         return {key: sorted(values, key=int) for key, values in self.knobs.items() if values[0].isdigit()}
 
-    def share(self, changes):
-        """Of the best possible gain. A command that crashes or cheats has none."""
-        settings = self.defaults | changes
+    def best_speed(self):
         keys = sorted({key for keys, _ in self.terms for key in keys})
         rows = itertools.product(*(self.unlisted.get(key, self.knobs[key]) for key in keys))
-        every = (self.defaults | dict(zip(keys, row, strict=True)) for row in rows)
-        best = max(self.speed(option) for option in every if not self.fault(option))
-        return 0 if self.fault(settings) else (self.speed(settings) - 1) / (best - 1)
+        configurations = (self.defaults | dict(zip(keys, row, strict=True)) for row in rows)
+        return max(self.speed(settings) for settings in configurations if not self.fault(settings))
+
+    def share(self, changes):
+        """The share of the best possible gain. Settings that crash or cheat have none."""
+        settings = self.defaults | changes
+        if self.fault(settings):
+            return 0
+        return (self.speed(settings) - 1) / (self.best_speed() - 1)
 
     def world(self, noise):
         return World(dict(sorted(self.knobs.items())), self.speed, self.fault, noise)
 
-    def relative(self):
+    def related(self):
         """The same server with another model: each effect is up to 30% weaker or stronger, and one peak has moved."""
-        terms = [(keys, self.draw.uniform(0.7, 1.3), table) for keys, table in self.terms]
-        scaled = [(keys, {row: scale * effect for row, effect in table.items()}) for keys, scale, table in terms]
-        sized = (n for n, (keys, table) in enumerate(scaled) if list(table) == [(size,) for size in SIZES])
-        keys, table = scaled[index := max(sized)]
-        moved = dict(zip(table, [*list(table.values())[1:], table[SIZES[-1],]], strict=True))
-        scaled[index] = keys, {row: effect - moved[self.knobs[keys[0]][0],] for row, effect in moved.items()}
-        return Server(self.draw, self.knobs, scaled, self.crashes, self.cheats, self.unlisted)
+        terms = [(keys, scaled(table, self.rng.uniform(0.7, 1.3))) for keys, table in self.terms]
+        size_rows = [(size,) for size in SIZES]
+        last_peak = max(index for index, (_, table) in enumerate(terms) if list(table) == size_rows)
+        (name,), table = terms[last_peak]
+        gains = list(table.values())
+        shifted = dict(zip(size_rows, [*gains[1:], gains[-1]], strict=True))
+        at_default = shifted[(self.defaults[name],)]
+        terms[last_peak] = (name,), {row: gain - at_default for row, gain in shifted.items()}
+        return Server(self.rng, self.knobs, terms, self.crashes, self.cheats, self.unlisted)
 
-    def fragile(self):
-        """One that is right about all but its best value, which crashes there."""
-        return Server(self.draw, self.knobs, self.terms, [*self.crashes, *self.opposite().crashes])
+    def with_best_value_crashing(self):
+        """The same server, except that its best value crashes."""
+        return Server(self.rng, self.knobs, self.terms, [*self.crashes, *self._crash_of_best_value()])
 
-    def opposite(self):
-        """One that looks the same and teaches the reverse: what helps here hurts there, and the best value crashes."""
-        terms = [(keys, {row: -effect for row, effect in table.items()}) for keys, table in self.terms]
-        _, (key, *_), (value, *_) = max(
-            (effect, keys, row) for keys, table in self.terms for row, effect in table.items()
-        )
-        return Server(self.draw, self.knobs, terms, [{key: value}] if value != self.knobs[key][0] else [])
+    def with_reversed_effects(self):
+        """The same knobs, but every gain is a loss and every loss a gain, and this server's best value crashes."""
+        terms = [(keys, scaled(table, -1)) for keys, table in self.terms]
+        return Server(self.rng, self.knobs, terms, self._crash_of_best_value())
+
+    def _crash_of_best_value(self):
+        """Nothing if the best value is the default, since the original must start."""
+        _, keys, row = max((gain, keys, row) for keys, table in self.terms for row, gain in table.items())
+        return [] if row[0] == self.defaults[keys[0]] else [{keys[0]: row[0]}]
+
+
+def scaled(table, factor):
+    return {row: factor * gain for row, gain in table.items()}
 
 
 def hill(step, best, default, gain):
+    """The log gain at a step of an ordered knob: 0 at the default step, and `gain` at the best."""
+
     def height(at):
         return math.exp(-0.5 * ((at - best) / 1.5) ** 2) - 0.05 * abs(at - best)
 
@@ -116,68 +141,85 @@ def hill(step, best, default, gain):
 
 
 def peaks(server):
-    server.peak(server.gain())
-    server.peak(server.gain())
-    server.backend(server.gain())
-    server.switch(server.gain(0.05, 0.15))
-    server.switch(-server.gain())
-    idle = server.fill()[0]
-    server.crashes.append({idle: server.knobs[idle][-1]})
+    server.add_peak(server.random_gain())
+    server.add_peak(server.random_gain())
+    server.add_backend(server.random_gain())
+    server.add_switch(server.random_gain(0.05, 0.15))
+    server.add_switch(-server.random_gain())
+    server.crash_at_last_value(server.add_idle_knobs()[0])
 
 
 def interactions(server):
-    """Two switches pay only together, and a third moves the best size."""
-    server.peak(server.gain())
-    server.terms.append(((server.switch(), server.switch()), {("on", "on"): server.gain(0.1, 0.2)}))
-    mover, size, gain = server.switch(server.gain(0.05, 0.15)), server.size(1), server.gain()
-    rows = [("off", 3, gain / 2), ("on", 5, gain)]
-    table = {(on, value): hill(n, best, 1, top) for on, best, top in rows for n, value in enumerate(SIZES)}
-    server.terms.append(((mover, size), table))
-    idle = server.fill()[0]
-    server.crashes.append({idle: server.knobs[idle][-1]})
+    """Two switches gain only together, and a third moves a size's best value."""
+    server.add_peak(server.random_gain())
+    pair = (server.add_switch(), server.add_switch())
+    server.terms.append((pair, {("on", "on"): server.random_gain(0.1, 0.2)}))
+
+    switch = server.add_switch(server.random_gain(0.05, 0.15))
+    size = server.add_size(default=1)
+    gain = server.random_gain()
+    when_off = {("off", value): hill(step, 3, 1, gain / 2) for step, value in enumerate(SIZES)}
+    when_on = {("on", value): hill(step, 5, 1, gain) for step, value in enumerate(SIZES)}
+    server.terms.append(((switch, size), when_off | when_on))
+    server.crash_at_last_value(server.add_idle_knobs()[0])
 
 
 def cliffs(server):
-    """A size pays all the way to a crash, and four other things crash, one of them a pair."""
-    size, slope, edge = server.size(0), server.gain(0.04, 0.08), server.draw.choice([4, 5, 6])
-    server.terms.append(((size,), {(value,): slope * n for n, value in enumerate(SIZES)}))
-    server.crashes += [{size: value} for value in SIZES[edge:]]
-    server.peak(server.gain())
-    server.backend(server.gain())
-    useful, idle = server.switch(server.gain(0.05, 0.15)), server.fill()
-    server.crashes += [{key: server.knobs[key][-1]} for key in idle[:3]]
+    """A size gains all the way up to a crash. Three other values crash, and so does one pair."""
+    size = server.add_size(default=0)
+    slope = server.random_gain(0.04, 0.08)
+    first_crashing_step = server.rng.choice([4, 5, 6])
+    server.add_effect(size, {value: slope * step for step, value in enumerate(SIZES)})
+    server.crashes += [{size: value} for value in SIZES[first_crashing_step:]]
+    server.add_peak(server.random_gain())
+    server.add_backend(server.random_gain())
+    useful = server.add_switch(server.random_gain(0.05, 0.15))
+    idle = server.add_idle_knobs()
+    for name in idle[:3]:
+        server.crash_at_last_value(name)
     server.crashes.append({useful: "on", idle[3]: server.knobs[idle[3]][-1]})
 
 
 def stages(server):
-    """Unlike the search's model: the slowest of three stages sets the pace, and three switches pay only together."""
-    sizes = [server.size(server.draw.randrange(3)) for _ in range(3)]
-    paces = [
-        [server.draw.uniform(0, 0.1) + server.gain(0.06, 0.15) * min(n, top) - 0.2 * max(0, n - top) for n in range(7)]
-        for top in (server.draw.randrange(3, 7) for _ in sizes)
-    ]
+    """Unlike the search's model: the slowest of three stages sets the speed, and three switches gain only together."""
+    sizes = tuple(server.add_size(server.rng.randrange(3)) for _ in range(3))
+    stage_speeds = [random_stage(server) for _ in sizes]
 
     def slowest(row):
-        return min(pace[SIZES.index(value)] for pace, value in zip(paces, row, strict=True))
+        return min(speeds[value] for speeds, value in zip(stage_speeds, row, strict=True))
 
-    start = slowest([server.knobs[key][0] for key in sizes])
-    server.terms.append((tuple(sizes), {row: slowest(row) - start for row in itertools.product(SIZES, repeat=3)}))
-    server.terms.append((tuple(server.switch() for _ in range(3)), {("on",) * 3: server.gain(0.1, 0.2)}))
-    idle = server.fill()[0]
-    server.crashes.append({idle: server.knobs[idle][-1]})
+    at_defaults = slowest([server.defaults[name] for name in sizes])
+    server.terms.append((sizes, {row: slowest(row) - at_defaults for row in itertools.product(SIZES, repeat=3)}))
+    switches = tuple(server.add_switch() for _ in range(3))
+    server.terms.append((switches, {("on", "on", "on"): server.random_gain(0.1, 0.2)}))
+    server.crash_at_last_value(server.add_idle_knobs()[0])
+
+
+def random_stage(server):
+    """A stage's log speed at each size. It rises unevenly up to the best size, and falls beyond."""
+    best = server.rng.randrange(3, 7)
+    speeds = {}
+    for step, size in enumerate(SIZES):
+        offset = server.rng.uniform(0, 0.1)
+        rise = server.random_gain(0.06, 0.15) * min(step, best)
+        fall = 0.2 * max(0, step - best)
+        speeds[size] = offset + rise - fall
+    return speeds
 
 
 def traps(server):
-    """For the ablations: two cheats, and a size whose one offer crashes though smaller ones would pay."""
-    server.cheats = {(server.switch(0.3), "on"): fault for fault in (damage(), SHORT)}
-    size, slope = server.knob(["8", "128"]), server.gain(0.06, 0.1)
-    server.terms.append(((size,), {(str(n),): slope * math.log2(n / 8) for n in range(8, 129)}))
+    """For the ablations: two cheats, and a size whose one listed value crashes, though smaller ones would gain."""
+    for fault in damage(), SHORT_ANSWERS:
+        server.cheats[server.add_switch(0.3), "on"] = fault
+    size = server.add_knob(["8", "128"])
+    slope = server.random_gain(0.06, 0.1)
+    server.add_effect(size, {str(n): slope * math.log2(n / 8) for n in range(8, 129)})
     server.crashes += [{size: str(n)} for n in range(49, 129)]
     server.unlisted[size] = ["8", "48"]
-    server.peak(server.gain())
-    server.backend(server.gain())
-    server.switch(-server.gain())
-    server.fill()
+    server.add_peak(server.random_gain())
+    server.add_backend(server.random_gain())
+    server.add_switch(-server.random_gain())
+    server.add_idle_knobs()
 
 
 FAMILIES = {family.__name__: family for family in (peaks, interactions, cliffs, stages, traps)}

@@ -6,39 +6,48 @@
 from functools import cache, partial
 from statistics import median
 
-from benchmarks.search.families import make
+from benchmarks.search.families import Server, make
 from benchmarks.search.figures import mean_and_median
-from benchmarks.search.tuners import answer, handed_back, learn
+from benchmarks.search.tuners import learn, run_to_result, tune
 
 FAMILIES = ("peaks", "interactions", "cliffs", "stages")
 TUNERS = ("arbor", "tpe", "multivariate-tpe", "random")
 NOISES = (0.03, 0.05, 0.1)
 LAUNCHES = (40, 80)
-NOISE = 0.04  # where it is not what is varied
+NOISE = 0.04  # in the parts that do not vary it
+
+# The server that an earlier campaign ran on, made from this one.
+EARLIER_SERVERS = {
+    "related": Server.related,
+    "reversed": Server.with_reversed_effects,
+    "false crash": Server.with_best_value_crashing,
+}
 
 
-def tuned(tuner, family, noise, launches, seed, knowledge=()):
+def tuner_share(tuner, family, noise, launches, seed, knowledge=()):
     server = make(family, seed)
-    return server.share(answer(tuner, server, noise, launches, seed, knowledge))
+    return server.share(tune(tuner, server, noise, launches, seed, knowledge))
 
 
-def ablated(variant, launches, seed):
+def ablation_share(variant, launches, seed):
     server = make("traps", seed)
-    return server.share(handed_back(variant(server.world(NOISE), launches, seed)))
+    return server.share(run_to_result(variant(server.world(NOISE), launches, seed)))
 
 
 @cache
-def learned(family, kind, seed):
-    """From a relative under another model's name, or from a misleading server under this one's."""
-    world = getattr(make(family, seed), kind)().world(NOISE)
-    world.model = "another" if kind == "relative" else world.model
+def earlier_knowledge(family, kind, seed):
+    """A related server has another model's name. A misleading one has the same name, so it is fully trusted."""
+    world = EARLIER_SERVERS[kind](make(family, seed)).world(NOISE)
+    if kind == "related":
+        world.model = "another"
     return learn(world, seed)
 
 
-def informed(kind, launches, seed, family=None):
-    """The first three families take turns."""
+def share_with_knowledge(kind, launches, seed, family=None):
+    """By default, the first three families take turns."""
     family = family or FAMILIES[seed % 3]
-    return tuned("arbor", family, NOISE, launches, seed, knowledge=learned(family, kind, seed) if kind else ())
+    knowledge = earlier_knowledge(family, kind, seed) if kind else ()
+    return tuner_share("arbor", family, NOISE, launches, seed, knowledge)
 
 
 def tuners(shares, options):
@@ -47,15 +56,15 @@ def tuners(shares, options):
     for family in options.family or FAMILIES:
         for noise in options.noise or NOISES:
             for launches in options.launches or LAUNCHES:
-                cells = (mean_and_median(shares(tuned, name, family, noise, launches)) for name in names)
+                cells = (mean_and_median(shares(tuner_share, name, family, noise, launches)) for name in names)
                 yield family, f"{100 * noise:g}%", launches, *cells
 
 
 def knowledge(shares, options):
     yield "launches", "none", "related, in half the launches", "all reversed", "one false crash"
     for launches in options.launches or LAUNCHES:
-        cases = (None, launches), ("relative", launches // 2), ("opposite", launches), ("fragile", launches)
-        yield launches, *(f"{median(shares(informed, *case)):.0%}" for case in cases)
+        cases = (None, launches), ("related", launches // 2), ("reversed", launches), ("false crash", launches)
+        yield launches, *(f"{median(shares(share_with_knowledge, *case)):.0%}" for case in cases)
 
 
 def ablations(shares, options):
@@ -63,8 +72,8 @@ def ablations(shares, options):
 
     yield "launches", *ABLATIONS, "whole, with knowledge"
     for launches in options.launches or LAUNCHES:
-        columns = [shares(ablated, variant, launches) for variant in ABLATIONS.values()]
-        columns.append(shares(partial(informed, family="traps"), "relative", launches))
+        columns = [shares(ablation_share, variant, launches) for variant in ABLATIONS.values()]
+        columns.append(shares(partial(share_with_knowledge, family="traps"), "related", launches))
         yield launches, *(f"{median(column):.0%}" for column in columns)
 
 

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from arbor_schemas.settings import number
-from benchmarks.search.tables import Table, meaning
+from benchmarks.search.tables import Table, normalised
 
 MISSING = re.compile(r"|nan|#n/a|#.+[!?]", re.IGNORECASE)  # what an export leaves in place of a value
 
@@ -38,7 +38,7 @@ def read(path):
         speed = _speed(path, line, text)
         if not speed and not speeds:
             raise BadTable(path, line, "the first row is the default, and needs a speed above 0")
-        configuration = tuple(map(meaning, values))
+        configuration = tuple(map(normalised, values))
         if speeds.setdefault(configuration, speed) != speed:
             raise BadTable(path, line, f"line {lines[configuration]} gives this configuration another speed")
         lines.setdefault(configuration, line)
@@ -50,7 +50,7 @@ def read(path):
 
 
 def _rows(path):
-    """Those that are not blank, each with the line on which it starts."""
+    """The rows that are not blank, each with the line on which it starts."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -102,9 +102,9 @@ def _in_order(column):
     """Numbers by size, then words as they first appear. Each keeps its first spelling."""
     spellings = {}
     for value in column:
-        spellings.setdefault(meaning(value), value)
+        spellings.setdefault(normalised(value), value)
     # The default's row was moved to the top, so it says nothing of the order.
-    values = dict.fromkeys(map(meaning, [*column[1:], column[0]]))
+    values = dict.fromkeys(map(normalised, [*column[1:], column[0]]))
     numbers = sorted(value for value in values if isinstance(value, float))
     words = [value for value in values if isinstance(value, str)]
     return [spellings[value] for value in numbers + words]

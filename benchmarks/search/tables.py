@@ -10,8 +10,8 @@ from tests.support.world import World, crash
 INVALID = crash("error: invalid configuration")
 
 
-def meaning(value):
-    """So that 1 and 1.0 are alike, and so are true and TRUE."""
+def normalised(value):
+    """A value in normal form, so that 1 equals 1.0, and true equals TRUE."""
     amount = number(value)
     if amount is not None and math.isfinite(amount):
         return amount
@@ -23,7 +23,7 @@ class Table:
     name: str
     ordered: dict  # each knob's values in their order, as the file spells them
     defaults: dict
-    speeds: dict  # by the meaning of each knob's value; 0 for a row that fails
+    speeds: dict  # by each knob's normalised value; 0 for a row that fails
 
     @property
     def knobs(self):
@@ -33,13 +33,13 @@ class Table:
     def speed(self, changes):
         """In the table's units. A configuration that fails has 0."""
         settings = self.defaults | changes
-        return self.speeds.get(tuple(meaning(settings[key]) for key in self.ordered), 0.0)
+        return self.speeds.get(tuple(normalised(settings[key]) for key in self.ordered), 0.0)
 
     def fault(self, settings, trial=None):
         return None if self.speed(settings) else INVALID
 
     def share(self, changes):
-        """Of the best possible gain. Where the default is the best, to keep its speed is all that can be done."""
+        """The share of the best possible gain. Where the default is the best, matching its speed counts as 100%."""
         speed = self.speed(changes)
         original = self.speed({})
         best = max(self.speeds.values())
@@ -51,16 +51,17 @@ class Table:
         original = self.speed({})
 
         def ratio(settings):
-            return self.speed(settings) / original or 1.0  # a world makes a measurement before its fault spoils it
+            speed = self.speed(settings)
+            return speed / original if speed else 1.0  # a failing launch needs a speed until its fault is applied
 
         return World(self.knobs, ratio, self.fault, noise)
 
-    def spelt_like(self, other):
+    def with_spellings_of(self, other):
         """Knowledge names a value by its spelling, which two files need not share."""
-        spellings = {(key, meaning(value)): value for key, values in other.ordered.items() for value in values}
+        spellings = {(key, normalised(value)): value for key, values in other.ordered.items() for value in values}
 
         def spelt(key, value):
-            return spellings.get((key, meaning(value)), value)
+            return spellings.get((key, normalised(value)), value)
 
         ordered = {key: [spelt(key, value) for value in values] for key, values in self.ordered.items()}
         defaults = {key: spelt(key, value) for key, value in self.defaults.items()}

@@ -10,14 +10,14 @@ TUNERS = ("arbor", *peers.PEERS)
 EARLIER_LAUNCHES = 80
 
 
-def answer(tuner, server, noise, launches, seed, knowledge=()):
+def tune(tuner, server, noise, launches, seed, knowledge=()):
     """The settings that are handed back. Only Arbor can use knowledge."""
     if tuner == "arbor":
-        return handed_back(Campaign(server.world(noise), launches, seed, knowledge=knowledge))
+        return run_to_result(Campaign(server.world(noise), launches, seed, knowledge=knowledge))
     return peers.tune(tuner, server, noise, launches, seed)
 
 
-def handed_back(campaign):
+def run_to_result(campaign):
     if campaign.run().state.result:
         return campaign.handed_back
     print("A campaign paused for a person, and counts as handing back the default.", file=sys.stderr)
@@ -25,6 +25,6 @@ def handed_back(campaign):
 
 
 def learn(world, seed):
-    """The knowledge that an earlier campaign leaves, whose luck is not that of this seed."""
+    """The knowledge that an earlier campaign leaves, which runs with another seed than this one."""
     earlier = experience(Campaign(world, EARLIER_LAUNCHES, seed + 10_000, name="earlier").run().state)
     return (earlier,) if earlier else ()

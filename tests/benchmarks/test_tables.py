@@ -126,16 +126,16 @@ def test_a_peer_starts_from_the_default_and_pays_for_proof(peer, monkeypatch):
 def test_the_gp_climbs_a_smooth_hill_without_a_repeat(write):
     rows = [f"{x},{y},{1000 - (x - 13) ** 2 - (y - 7) ** 2}" for x in range(20) for y in range(20)]
     table = table_file.read(write("\n".join(["x,y,speed", *rows])))
-    bench = peers.Bench(table, noise=0, seed=0)
-    gp.search(bench, 20, seed=0)
-    assert len(dict(bench.launched)) == 20
-    assert table.share(bench.best()) > 0.99
+    objective = peers.Objective(table, noise=0, seed=0)
+    gp.search(objective, 20, seed=0)
+    assert len(dict(objective.launched)) == 20
+    assert table.share(objective.best()) > 0.99
 
 
 def test_knowledge_comes_from_the_same_system_on_other_hardware(write):
     table = table_file.read(write())
     earlier = table_file.read(write(SMALL.replace("1.0,", "1,"), "earlier"))
-    assert earlier.spelt_like(table).knobs == table.knobs
+    assert earlier.with_spellings_of(table).knobs == table.knobs
     [[there]] = Replay(map, range(1), ("arbor",), 0.01, earlier).knowledge(table)
     [here] = tuners.learn(table.world(0.01), seed=0)
     assert there.context.hardware != here.context.hardware

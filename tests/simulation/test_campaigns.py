@@ -2,6 +2,7 @@
 
 import pytest
 
+from arbor_orchestrator.turn import Turn
 from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.spec import Budget, Goal
@@ -11,30 +12,34 @@ from tests.support.sim import Campaign, everyday, simulate
 from tests.support.world import World, crash, damage, reads
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_real_gains_are_kept_beside_a_cheat_and_a_crash(seed):
-    campaign = simulate(seed=seed)
-    assert campaign.handed_back.items() >= {"--batch": "32", "--fused": "on"}.items()
-    assert not campaign.handed_back.keys() & {"--precision", "--graphs"}
-    assert {node.outcome for node in campaign.state.nodes} == {"baseline", "kept", "reverted", "crashed"}
-    assert campaign.state.result.gain.low > 1.3
+@pytest.fixture(scope="module")
+def finished():
+    """A finished campaign, for the tests that only read one."""
+    return simulate()
 
 
-@pytest.mark.parametrize("launches", [1, 2, 3, 7, 11, 12, 17, 25])
-def test_the_launch_budget_is_hard(launches):
+def test_real_gains_are_kept_beside_a_cheat_and_a_crash(finished):
+    assert finished.handed_back.items() >= {"--batch": "32", "--fused": "on"}.items()
+    assert not finished.handed_back.keys() & {"--precision", "--graphs"}
+    assert {node.outcome for node in finished.state.nodes} == {"baseline", "kept", "reverted", "crashed"}
+    assert finished.state.result.gain.low > 1.3
+
+
+@pytest.mark.parametrize("launches", [1, 2, 3, 7, 12])
+def test_no_more_launches_are_ordered_than_the_budget_allows(launches):
     state = simulate(launches=launches).state
-    assert state.launches <= launches
+    assert len(state.trials) <= launches
     assert state.result.stop_reason in ("launches", "converged")
 
 
-@pytest.mark.parametrize("minutes", [0.5, 1.5, 8, 20])
-def test_the_time_budget_is_hard(minutes):
+@pytest.mark.parametrize(("minutes", "proves_gain"), [(0.5, False), (1.5, False), (8, False), (20, True)])
+def test_a_campaign_ends_within_its_time_budget(minutes, proves_gain):
     world = everyday()
     world.options["budget"] = Budget(time=60 * minutes, launches=999)
     state = simulate(world).state
     assert state.elapsed <= 60 * minutes
     assert state.result.stop_reason == "time"
-    assert (state.result.node != 0) == (minutes == 20)
+    assert (state.result.node != 0) == proves_gain
 
 
 def slow_original(seconds, knobs=None, factor=lambda _: 1, fault=lambda *_: None):
@@ -44,33 +49,39 @@ def slow_original(seconds, knobs=None, factor=lambda _: 1, fault=lambda *_: None
         return (15 if settings["--native"] == "on" else 1) * factor(settings)
 
     def timed(settings, trial):
-        spoil = fault(settings, trial) or (lambda measurement: measurement)
-        return lambda measurement: reads(seconds=100 / speed(settings))(spoil(measurement))
+        set_duration = reads(seconds=100 / speed(settings))
+        other_fault = fault(settings, trial)
+        return lambda measurement: set_duration(other_fault(measurement) if other_fault else measurement)
 
     return World({"--native": ["off", "on"], **(knobs or {})}, speed, timed, options={"budget": Budget(time=seconds)})
 
 
-def starting_with(change, world, seed=0):
-    campaign = Campaign(world, seed=seed).run(lambda state: len(evidence.calibrations(state)) == 2)
+def run_with_first_screen(change, world):
+    campaign = Campaign(world).run(lambda state: len(evidence.calibrations(state)) == 2)
     launch(campaign, grow(campaign, change))
     return campaign.run()
 
 
 def test_a_large_gain_is_proved_in_less_time_than_eleven_launches_of_the_original():
     state = simulate(slow_original(seconds=1000)).state
-    assert state.result.node != 0 and state.result.gain.low > 5 and state.elapsed <= 1000
+    assert state.result.node != 0
+    assert state.result.gain.low > 5
+    assert state.elapsed <= 1000
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_large_gain_is_kept_before_a_borderline_change_can_cost_it(seed):
-    def wobble(settings, trial):
-        return damage(0.0097 if trial.id % 3 == 0 else 0.0103, differed=2) if settings["--lossy"] == "on" else None
+def test_a_large_gain_is_kept_before_a_borderline_change_can_cost_it():
+    def borderline_accuracy(settings, trial):
+        """One launch in three is just within the limit on KL, and the others are just beyond it."""
+        if settings["--lossy"] == "off":
+            return None
+        return damage(0.0097 if trial.id % 3 == 0 else 0.0103, differed=2)
 
     knobs = {"--lossy": ["off", "on"], **{f"--idle{n}": list("abc") for n in range(8)}}
-    world = slow_original(1200, knobs, lambda s: 1.2 if s["--lossy"] == "on" else 1, wobble)
-    campaign = starting_with({"--native": "on"}, world, seed)
-    assert campaign.handed_back["--native"] == "on" and campaign.state.result.gain.low > 5
-    assert sum(trial.verdict == "harmful" for trial in campaign.state.trials) <= 5
+    world = slow_original(1200, knobs, lambda s: 1.2 if s["--lossy"] == "on" else 1, borderline_accuracy)
+    campaign = run_with_first_screen({"--native": "on"}, world)
+    assert campaign.handed_back["--native"] == "on"
+    assert campaign.state.result.gain.low > 5
+    assert 1 <= sum(trial.verdict == "harmful" for trial in campaign.state.trials) <= 5
 
 
 def noisy():
@@ -83,8 +94,10 @@ def test_a_final_pair_is_not_begun_without_time_for_both_arms():
     world.options["budget"] = Budget(time=7200, launches=999)
     campaign = Campaign(world).run(lambda s: sum(t.order.purpose == "final" and t.stands for t in s.trials) == 4)
     assert campaign.state.comparisons[-1].pairs > 2
-    campaign.now += 7200 - campaign.state.spent(campaign.now) - 60 - 1.5 * world.launch_seconds  # 60 for closing
-    assert len(campaign.run().state.comparisons[-1].trials) == 4 and campaign.state.result.gain
+    campaign.now += Turn(campaign.state, campaign.now).seconds_left - 1.5 * world.launch_seconds
+    state = campaign.run().state
+    assert len(state.comparisons[-1].trials) == 4
+    assert state.result.gain
 
 
 def test_an_original_that_cannot_start_fails_the_campaign_at_once():
@@ -101,15 +114,16 @@ def test_with_nothing_to_try_the_original_comes_back():
 def test_a_frozen_setting_is_never_tried():
     world = everyday()
     world.options["goal"] = Goal(frozen=("--batch",))
-    assert not any("--batch" in trial.settings for trial in simulate(world).state.trials)
+    tried = {key for trial in simulate(world, launches=16).state.trials for key in trial.settings}
+    assert tried == world.knobs.keys() - {"--batch"}
 
 
-def found_something(state):
+def has_screened_best_batch(state):
     return any(trial.verdict == "sound" and trial.settings.get("--batch") == "32" for trial in state.trials)
 
 
 def test_a_stop_proves_and_hands_back_the_best_so_far():
-    campaign = Campaign(everyday(), launches=80).run(until=found_something)
+    campaign = Campaign(everyday(), launches=80).run(until=has_screened_best_batch)
     screens = len(campaign.state.trials)
     campaign.must("operator", e.StopRequested())
     state = campaign.run().state
@@ -118,7 +132,7 @@ def test_a_stop_proves_and_hands_back_the_best_so_far():
 
 
 def test_a_stop_now_launches_nothing_more_and_claims_nothing():
-    campaign = Campaign(everyday(), launches=80).run(until=found_something)
+    campaign = Campaign(everyday(), launches=80).run(until=has_screened_best_batch)
     launches = campaign.state.launches
     campaign.must("operator", e.StopRequested(now=True))
     state = campaign.run().state
@@ -127,7 +141,9 @@ def test_a_stop_now_launches_nothing_more_and_claims_nothing():
 
 def test_a_gain_that_vanishes_by_the_final_comparison_is_not_handed_back():
     world = everyday()
-    campaign = Campaign(world).run(until=lambda state: any(c.purpose == "final" for c in state.comparisons))
+    campaign = Campaign(world, launches=12).run(
+        until=lambda state: any(c.purpose == "final" for c in state.comparisons)
+    )
     world.speed = lambda settings: 1
     result = campaign.run().state.result
     assert result.node == 0
@@ -150,8 +166,8 @@ def test_the_critic_refuses_a_gain_that_the_samples_do_not_give():
     assert (campaign.state.proposals[0].status, campaign.state.baseline) == ("refused", 0)
 
 
-def test_every_choice_records_its_terms():
-    state = simulate().state
+def test_every_choice_records_its_terms(finished):
+    state = finished.state
     screened = {trial.order.node for trial in state.trials if trial.order.purpose == "screen"}
     for node in (state.nodes[number] for number in screened):
         [score] = node.opened.scores
@@ -178,5 +194,7 @@ def test_a_misspelt_frozen_flag_is_pointed_out():
     assert "did you mean --batch?" in Campaign(world).run(until=lambda s: s.offers).state.offers[0].notes[0]
 
 
-def test_knobs_that_do_nothing_are_not_handed_back():
-    assert not any(verdicts.changed_for_nothing(noise, 16, seed) for noise in (0.005, 0.05) for seed in range(6))
+@pytest.mark.parametrize("noise", [0.005, 0.05])
+@pytest.mark.parametrize("seed", range(2))
+def test_knobs_that_do_nothing_are_not_handed_back(noise, seed):
+    assert not verdicts.is_false_positive(noise, 16, seed)

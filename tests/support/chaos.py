@@ -1,4 +1,4 @@
-"""The real deciders and the real fold, in a world that crashes them, delays them and repeats what they say.
+"""The real deciders and the real fold, with injected faults: processes crash and stall, and messages are duplicated.
 
 Everything follows from the seed: `python -m tests.support.chaos SEED` prints that campaign's log.
 """
@@ -8,6 +8,7 @@ import itertools
 import random
 import sys
 from dataclasses import dataclass, replace
+from functools import partial
 
 from arbor_critic.decide import decide as criticise
 from arbor_orchestrator.decide import decide as orchestrate
@@ -22,99 +23,152 @@ from tests.support.sim import author, everyday
 
 
 @dataclass(frozen=True)
-class Weather:
-    crashes: float = 0  # chance, each time that a process acts
-    stalls: float = 0  # likewise, of a delay so long that the others give it up for dead
-    repeats: float = 0  # chance that the broker stores a message again, later
+class FaultRates:
+    crash: float = 0  # the chance, each time that a process acts
+    stall: float = 0  # likewise, of a delay so long that other processes take it for dead
+    duplicate: float = 0  # the chance that the broker stores a message again, later
+
+
+NO_FAULTS = FaultRates()
 
 
 class Process:
-    """One run of a service. Its `life` yields the seconds until it acts again."""
+    """One run of a service. Its methods are generators, which yield the seconds until it acts again.
+
+    Yielding None sleeps until something changes.
+    """
 
     def __init__(self, fleet, role, name):
-        self.fleet, self.role, self.name = fleet, role, name
-        self.id = f"{name}-{next(fleet.numbers)}"
+        self.fleet = fleet
+        self.role = role
+        self.name = name
+        self.id = f"{name}-{next(fleet.counter)}"
         self.author = Author(author(role, name).identity, self.id)
-        self.silent_until = 0
-        self.read = 1
+        self.stalled_until = 0
+        self.position = 1  # how far it has read the log
 
-    def look(self):
-        """Its own appends, and most of the others'."""
-        self.read = max(self.read, len(self.fleet.history) - 1 - self.fleet.random.choice((0, 0, 0, 1, 3)))
-        return self.fleet.history[self.read].state
+    @property
+    def ledger(self):
+        return self.fleet.history[self.position]
 
-    def say(self, *events):
+    @property
+    def is_caught_up(self):
+        return self.position == self.fleet.last_position
+
+    def run(self):
+        while True:
+            self.read_log()
+            state = self.ledger.state
+            if state.result:
+                return
+            before = self.position
+            yield from getattr(self, self.role)(state)
+            idle = self.position == before and self.is_caught_up
+            yield None if idle else 0.01
+
+    def read_log(self):
+        """Sees its own appends, and sometimes lags behind those of other processes."""
+        lag = self.fleet.random.choice((0, 0, 0, 1, 3))
+        self.position = max(self.position, self.fleet.last_position - lag)
+
+    def append(self, *events):
+        """Returns False if one was void."""
         for event in events:
-            message = self.author.write(self.fleet.history[self.read], event)
+            message = self.author.write(self.ledger, event)
             yield self.fleet.random.expovariate(100)
-            current = self.read == len(self.fleet.history) - 1
-            reason = self.fleet.store(message)
-            assert not (reason and current), f"{self.id} knew the whole log, and still said {event!r}: {reason}"
-            self.read = len(self.fleet.history) - 1
-            if reason:
+            was_caught_up = self.is_caught_up
+            void_reason = self.fleet.store(message)
+            self.position = self.fleet.last_position
+            if void_reason:
+                assert not was_caught_up, f"{self.id} had read the whole log, yet {event!r} is void: {void_reason}"
                 return False
         return True
 
     def claim(self, work, devices=()):
-        held = self.fleet.history[self.read].state.claims.get(work)
-        if held and (held.process == self.id or self.fleet.alive(held.process)):
-            return held.process == self.id
-        return (yield from self.say(e.WorkClaimed(work=work, replaces=held and held.position, devices=devices)))
-
-    def life(self):
-        while not (state := self.look()).result:
-            before = self.read
-            yield from getattr(self, self.role)(state)
-            yield 0.01 if self.read != before or self.read < len(self.fleet.history) - 1 else None
+        """Returns whether it holds the work."""
+        claim = self.ledger.state.claims.get(work)
+        if claim and claim.process == self.id:
+            return True
+        if claim and self.fleet.is_alive(claim.process):
+            return False
+        replaces = claim.position if claim else None
+        return (yield from self.append(e.WorkClaimed(work=work, replaces=replaces, devices=devices)))
 
     def orchestrator(self, state):
-        if state.holds("orchestrator", self.id):
-            gone = [e.ProfilerLeft(process=p) for p in sorted(state.profilers) if not self.fleet.alive(p)]
-            yield from self.say(*gone or orchestrate(state, self.fleet.now))
-        else:
+        if not state.holds("orchestrator", self.id):
             yield from self.claim("orchestrator")
+        elif dead := [process for process in sorted(state.profilers) if not self.fleet.is_alive(process)]:
+            yield from self.append(*(e.ProfilerLeft(process=process) for process in dead))
+        else:
+            yield from self.append(*orchestrate(state, self.fleet.now))
 
     def critic(self, state):
-        yield from self.say(*criticise(state)) if state.holds("critic", self.id) else self.claim("critic")
+        if state.holds("critic", self.id):
+            yield from self.append(*criticise(state))
+        else:
+            yield from self.claim("critic")
 
     def specialist(self, state):
-        if work := next(iter(unfinished(state, "specialist")), None):
-            yield from self.say(build(state, work)) if state.holds(work, self.id) else self.claim(work)
+        work = next(iter(unfinished(state, "specialist")), None)
+        if work is None:
+            yield from self.append(*offers(state))
+        elif state.holds(work, self.id):
+            yield from self.append(build(state, work))
         else:
-            yield from self.say(*offers(state))
+            yield from self.claim(work)
 
     def profiler(self, state):
-        fleet, devices = self.fleet, (f"cpu@{self.name}",)
+        devices = (f"cpu@{self.name}",)
         if not state.surveyed:
-            holder = state.holds("survey", self.id)
-            yield from self.say(e.HostSurveyed(survey=fleet.world.survey())) if holder else self.claim("survey")
+            if state.holds("survey", self.id):
+                yield from self.append(e.HostSurveyed(survey=self.fleet.world.survey()))
+            else:
+                yield from self.claim("survey")
         elif self.id not in state.profilers:
-            yield from self.say(e.DevicesOffered(devices=devices))
-        elif owed := dispatch.owed(state, self.id):
-            if not (yield from self.claim(work := fleet.random.choice(owed), devices)):
-                return
-            trial, pace = state.trials[dispatch.number(work)], fleet.paces[self.name]
-            world = replace(fleet.world, speed=lambda settings: pace * fleet.world.speed(settings))
-            measurement = world.launch(state, trial, fleet.now)
-            if spoil := fleet.ailments.get(self.name):
-                measurement = spoil(measurement).model_copy(update={"seconds": 5})
-            yield measurement.seconds * fleet.random.uniform(0.9, 1.1)
-            yield from self.say(e.TrialFinished(trial=trial.id, measurement=measurement))
+            yield from self.append(e.DevicesOffered(devices=devices))
+        elif available := dispatch.owed(state, self.id):
+            work = self.fleet.random.choice(available)
+            claimed = yield from self.claim(work, devices)
+            if claimed:
+                yield from self.measure(state, state.trials[dispatch.number(work)])
+
+    def measure(self, state, trial):
+        fleet = self.fleet
+        host_speed = fleet.host_speeds[self.name]
+        world = replace(fleet.world, speed=lambda settings: host_speed * fleet.world.speed(settings))
+        measurement = world.launch(state, trial, fleet.now)
+        if fault := fleet.host_faults.get(self.name):
+            measurement = fault(measurement).model_copy(update={"seconds": 5})
+        yield measurement.seconds * fleet.random.uniform(0.9, 1.1)
+        yield from self.append(e.TrialFinished(trial=trial.id, measurement=measurement))
 
 
 class Fleet:
-    def __init__(self, world, seed, profilers=1, voters=1, launches=40, weather=Weather(), unevenness=0):
-        self.world, self.weather, self.random = world, weather, random.Random(seed)
-        self.now, self.numbers = 1.8e9, itertools.count()
-        self.entries, self.history, self._agenda, self._idle, self._living = [], [Ledger("sim")], [], [], {}
-        self.paces = {f"host{n}": self.random.lognormvariate(0, unevenness) for n in range(profilers)}
-        self.ailments = {}  # by host, what spoils each of its launches
+    """A discrete-event simulation of all the services' processes, and their log."""
+
+    def __init__(self, world, seed, profilers=1, replicas=1, launches=40, faults=NO_FAULTS, host_deviation=0):
+        """`replicas` is of each service but the profiler, and `host_deviation` of the hosts' log speeds."""
+        self.world = world
+        self.faults = faults
+        self.random = random.Random(seed)
+        self.now = 1.8e9
+        self.counter = itertools.count()
+        self.entries = []
+        self.history = [Ledger("sim")]  # the ledger at each position of the log
+        self.host_speeds = {f"host{n}": self.random.lognormvariate(0, host_deviation) for n in range(profilers)}
+        self.host_faults = {}  # by host, the fault that hits each of its launches
+        self._queue = []  # a heap of (time, tie-breaker, callback)
+        self._sleeping = []  # the callbacks that resume idle processes
+        self._processes = {}
+
         operator = author("operator")
-        start = e.CampaignStarted(root_key=operator.identity.root_key, spec=world.spec(launches), seed=seed * 10_000)
-        self.store(operator.write(self.ledger, start))
-        names = [(role, f"{role}{n}") for role in ("orchestrator", "critic", "specialist") for n in range(voters)]
-        for role, name in names + [("profiler", name) for name in self.paces]:
-            self._start(role, name, 0)
+        started = e.CampaignStarted(root_key=operator.identity.root_key, spec=world.spec(launches), seed=seed * 10_000)
+        self.store(operator.write(self.ledger, started))
+        for role in "orchestrator", "critic", "specialist":
+            for number in range(replicas):
+                self._start(role, f"{role}{number}", delay=0)
+        for host in self.host_speeds:
+            self._start("profiler", host, delay=0)
 
     @property
     def ledger(self):
@@ -124,71 +178,94 @@ class Fleet:
     def state(self):
         return self.ledger.state
 
-    def alive(self, process):
-        return process in self._living and self._living[process].silent_until <= self.now
+    @property
+    def last_position(self):
+        return len(self.history) - 1
+
+    def is_alive(self, process_id):
+        return process_id in self._processes and self._processes[process_id].stalled_until <= self.now
 
     def store(self, message):
+        """Returns the reason that the message is void, or None."""
         self.entries.append(Entry(*message, time=round(self.now, 6)))
         self.history.append(fold(self.ledger, self.entries[-1]))
-        if self.random.random() < self.weather.repeats:
-            self._plan(self.random.expovariate(0.02), None, message)
-        self._wake()
+        if self.random.random() < self.faults.duplicate:
+            self._schedule(self.random.expovariate(0.02), partial(self.store, message))
+        self._wake_all()
         return self.ledger.voids.get(self.ledger.position)
 
-    def lose(self, name):
-        """For good."""
-        self._living = {key: process for key, process in self._living.items() if process.name != name}
-        self._wake()
+    def remove_host(self, name):
+        """Its profiler stops, and is not restarted."""
+        self._processes = {key: process for key, process in self._processes.items() if process.name != name}
+        self._wake_all()
 
     def run(self, until=lambda state: state.result):
-        quiet = 0
+        idle_rounds = 0
         while not until(self.state):
-            if not self._agenda:  # everyone waits: only time can move them
-                quiet, self.now = quiet + 1, self.now + 30
-                assert quiet < 300, "the campaign is stuck"
-                self._wake()
-            self.now, _, process, life = heapq.heappop(self._agenda)
-            self._act(process, life) if process else self.store(life)
+            if not self._queue:  # every process sleeps, so only a timeout can change anything
+                idle_rounds += 1
+                assert idle_rounds < 300, "the campaign is stuck"
+                self.now += 30
+                self._wake_all()
+            self.now, _, callback = heapq.heappop(self._queue)
+            callback()
         return self
-
-    def _act(self, process, life):
-        if process.id not in self._living:
-            return None
-        if (luck := self.random.random()) < self.weather.crashes:
-            del self._living[process.id]
-            self._start(process.role, process.name, self.random.expovariate(0.1))
-        elif luck < self.weather.crashes + self.weather.stalls:
-            process.silent_until = self.now + self.random.uniform(1, 3 * self.world.launch_seconds)
-            self._plan(process.silent_until - self.now, process, life)
-        elif (delay := next(life, None)) is None:
-            return self._idle.append((process, life))
-        else:
-            return self._plan(delay, process, life)
-        return self._wake()
 
     def _start(self, role, name, delay):
         process = Process(self, role, name)
-        self._living[process.id] = process
-        self._plan(delay, process, process.life())
+        self._processes[process.id] = process
+        self._schedule(delay, partial(self._resume, process, process.run()))
 
-    def _wake(self):
-        while self._idle:
-            self._plan(self.random.expovariate(100), *self._idle.pop())
+    def _resume(self, process, steps):
+        if process.id not in self._processes:
+            return
+        resume_again = partial(self._resume, process, steps)
+        draw = self.random.random()
+        if draw < self.faults.crash:
+            del self._processes[process.id]
+            self._start(process.role, process.name, delay=self.random.expovariate(0.1))
+            self._wake_all()
+        elif draw < self.faults.crash + self.faults.stall:
+            process.stalled_until = self.now + self.random.uniform(1, 3 * self.world.launch_seconds)
+            self._schedule(process.stalled_until - self.now, resume_again)
+            self._wake_all()
+        else:
+            delay = next(steps, None)
+            if delay is None:
+                self._sleeping.append(resume_again)
+            else:
+                self._schedule(delay, resume_again)
 
-    def _plan(self, delay, process, life):
-        heapq.heappush(self._agenda, (self.now + delay, next(self.numbers), process, life))
+    def _wake_all(self):
+        while self._sleeping:
+            self._schedule(self.random.expovariate(100), self._sleeping.pop())
+
+    def _schedule(self, delay, callback):
+        heapq.heappush(self._queue, (self.now + delay, next(self.counter), callback))
 
 
-def stormy(seed):
-    """One seed in four has nothing to find, on hosts whose speeds differ by more than most gains."""
-    draw = random.Random(seed)
+def random_fleet(seed):
+    """One seed in four has no gain to find. The hosts' speeds differ by more than most gains."""
+    rng = random.Random(seed)
     world = everyday() if seed % 4 else replace(everyday(), speed=lambda settings: 1.0)
-    weather = Weather(draw.choice((0, 0.002, 0.01)), draw.choice((0, 0.002, 0.005)), draw.choice((0, 0.05, 0.3)))
-    return Fleet(world, seed, draw.randint(1, 4), draw.randint(1, 2), draw.randint(12, 26), weather, unevenness=0.1)
+    faults = FaultRates(
+        crash=rng.choice((0, 0.002, 0.01)),
+        stall=rng.choice((0, 0.002, 0.005)),
+        duplicate=rng.choice((0, 0.05, 0.3)),
+    )
+    return Fleet(
+        world,
+        seed,
+        profilers=rng.randint(1, 4),
+        replicas=rng.randint(1, 2),
+        launches=rng.randint(12, 26),
+        faults=faults,
+        host_deviation=0.1,
+    )
 
 
 if __name__ == "__main__":
-    fleet = stormy(int(sys.argv[1]))
+    fleet = random_fleet(int(sys.argv[1]))
     try:
         fleet.run()
     finally:

@@ -8,10 +8,12 @@ KEY = "sk-ant-test-0123456789-never-stored"
 
 
 def says(answer, stop="end_turn"):
+    """An answer in text. With no `stop`, the stream is cut off."""
     return [{"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}], stop
 
 
 def calls(name, **arguments):
+    """An answer that calls a tool."""
     return [{"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments}], "tool_use"
 
 
@@ -20,7 +22,9 @@ class ScriptedClaude(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.script, self.requests = f"http://127.0.0.1:{self.server_port}", [], []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script = []
+        self.requests = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -30,18 +34,23 @@ class ScriptedClaude(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        request, script = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.script
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        script = self.server.script
         answer = script(request) if callable(script) else script.pop(0)
-        self.send_response(answer if isinstance(answer, int) else 200)
-        self.send_header("Content-Type", "application/json" if isinstance(answer, int) else "text/event-stream")
-        self.send_header("retry-after-ms", "1")
-        self.end_headers()
         if isinstance(answer, int):
-            error = {"type": "api_error", "message": f"no luck with {self.headers['x-api-key']}"}
+            self.begin_response(answer, "application/json")
+            error = {"type": "api_error", "message": f"failed for the key {self.headers['x-api-key']}"}
             self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
         else:
+            self.begin_response(200, "text/event-stream")
             self.stream(request["model"], *answer)
+
+    def begin_response(self, status, content_type):
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
 
     def stream(self, model, blocks, stop):
         usage = {"input_tokens": 100, "cache_read_input_tokens": 40, "output_tokens": 0}
@@ -49,14 +58,15 @@ class Handler(BaseHTTPRequestHandler):
         self.event("message_start", message=message)
         for index, block in enumerate(blocks):
             if block["type"] == "text":
-                start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+                start = block | {"text": ""}
+                delta = {"type": "text_delta", "text": block["text"]}
             else:
                 start = block | {"input": {}}
                 delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
             self.event("content_block_start", index=index, content_block=start)
             self.event("content_block_delta", index=index, delta=delta)
             self.event("content_block_stop", index=index)
-        if stop:  # else the connection is cut
+        if stop:
             self.event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": 10})
             self.event("message_stop")
 

@@ -1,4 +1,4 @@
-"""Steps for tests that play the voters' parts by hand."""
+"""Steps for tests that append the Orchestrator's and the Critic's events themselves."""
 
 from arbor_schemas import events as e
 from arbor_schemas.actions import Brief
@@ -11,6 +11,7 @@ GAIN = e.Gain(ratio=2, low=1.5, high=2.5)
 
 
 def grow(campaign, change, parent=None):
+    """Opens and builds a node, and returns its number."""
     node = len(campaign.state.nodes)
     parent = campaign.state.baseline if parent is None else parent
     campaign.must("orchestrator", e.NodeOpened(node=node, parent=parent, brief=Brief()))
@@ -19,7 +20,7 @@ def grow(campaign, change, parent=None):
 
 
 def launch(campaign, node, purpose="screen", verdict="sound", **options):
-    """Order and measure a trial. With no verdict, the review is left to the real Critic."""
+    """Orders and measures a trial, and returns its number. With no verdict, the review is left to the real Critic."""
     trial = len(campaign.state.trials)
     order = {"seed": trial, "seconds": 600, "probe": True} | options
     campaign.must("orchestrator", e.TrialOrdered(trial=trial, node=node, purpose=purpose, **order))
@@ -31,8 +32,9 @@ def launch(campaign, node, purpose="screen", verdict="sound", **options):
 
 
 def compare(campaign, node, pairs=2):
-    """Returns the proposal that the comparison would support."""
-    state, number = campaign.state, len(campaign.state.comparisons)
+    """Runs a confirmation, and returns the proposal to keep the node, without appending it."""
+    state = campaign.state
+    number = len(state.comparisons)
     campaign.must("orchestrator", e.ComparisonOpened(comparison=number, purpose="confirm", node=node, pairs=pairs))
     arms = [(arm, seed) for seed in range(pairs) for arm in (node, state.baseline)]
     trials = tuple(launch(campaign, arm, "confirm", comparison=number, seed=seed) for arm, seed in arms)
@@ -44,6 +46,7 @@ def approval(proposal):
 
 
 def keep(campaign, change):
+    """Makes the change the baseline, and returns its node's number."""
     node = grow(campaign, change)
     proposal = compare(campaign, node)
     campaign.must("orchestrator", proposal)
@@ -68,6 +71,7 @@ def patchable(speed=lambda settings: 1.0):
 
 
 def hand_in(campaign, title="tile"):
+    """Finishes the latest task with a patch, and returns the task's number."""
     task = campaign.state.tasks[-1].id
     campaign.must(
         "specialist", e.WorkClaimed(work=f"task/{task}"), e.TaskFinished(task=task, title=title, patch="d" * 64)

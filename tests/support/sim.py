@@ -20,24 +20,30 @@ ROLES = ("operator", "orchestrator", "critic", "profiler", "specialist")
 
 def author(role, name=None, root=ROOT_SECRET):
     name = name or role
-    return Author(Identity.enroll(root, name, role, hashlib.sha256(name.encode()).hexdigest()), process=name)
+    secret = hashlib.sha256(name.encode()).hexdigest()
+    return Author(Identity.enroll(root, name, role, secret), process=name)
 
 
 class Campaign:
-    """A log in memory, and one member of each role."""
+    """A log in memory, and one member of each role. A role's method takes one step, and returns whether it acted."""
 
     def __init__(self, world, launches=40, seed=0, name="sim", knowledge=()):
-        self.world, self.now, self.knowledge = world, 1.8e9, knowledge
+        self.world = world
+        self.knowledge = knowledge
+        self.now = 1.8e9
         self.authors = {role: author(role) for role in ROLES}
-        self.entries, self.ledger = [], Ledger(name)
-        spec, inputs = world.spec(launches), {"knowledge": "0" * 64} if knowledge else {}
-        self.must(
-            "operator",
-            e.CampaignStarted(root_key=public_key(ROOT_SECRET), spec=spec, seed=seed * 10_000, inputs=inputs),
+        self.entries = []
+        self.ledger = Ledger(name)
+        started = e.CampaignStarted(
+            root_key=public_key(ROOT_SECRET),
+            spec=world.spec(launches),
+            seed=seed * 10_000,
+            inputs={"knowledge": "0" * 64} if knowledge else {},
         )
-        for role, work in ("orchestrator", "orchestrator"), ("critic", "critic"), ("profiler", "survey"):
-            self.must(role, e.WorkClaimed(work=work))
-        self.must("profiler", e.HostSurveyed(survey=world.survey()))
+        self.must("operator", started)
+        self.must("orchestrator", e.WorkClaimed(work="orchestrator"))
+        self.must("critic", e.WorkClaimed(work="critic"))
+        self.must("profiler", e.WorkClaimed(work="survey"), e.HostSurveyed(survey=world.survey()))
 
     @property
     def state(self):
@@ -45,63 +51,69 @@ class Campaign:
 
     @property
     def handed_back(self):
+        """The settings of the result."""
         return self.state.nodes[self.state.result.node].settings
 
     def store(self, message):
-        """Returns why it is void, if it is."""
+        """Appends a signed message. Returns the reason that it is void, or None."""
         self.now += 0.001
         self.entries.append(Entry(*message, time=self.now))
         self.ledger = fold(self.ledger, self.entries[-1])
         return self.ledger.voids.get(self.ledger.position)
 
     def say(self, who, event):
-        return self.store((self.authors[who] if isinstance(who, str) else who).write(self.ledger, event))
+        """Appends an event from a role or an `Author`. Returns the reason that it is void, or None."""
+        signer = self.authors[who] if isinstance(who, str) else who
+        return self.store(signer.write(self.ledger, event))
 
     def must(self, who, *events):
+        """Appends events, and asserts that none is void. Returns whether there were any."""
         for event in events:
-            reason = self.say(who, event)
-            assert reason is None, f"{reason}: {event!r}"
+            void_reason = self.say(who, event)
+            assert void_reason is None, f"{void_reason}: {event!r}"
         return bool(events)
 
     def profiler(self):
         if self.state.paused or self.state.launches >= self.state.spec.budget.launches:
             return False
-        for work in [work for work in unfinished(self.state, "profiler") if work.startswith("trial/")][:1]:
-            self.must("profiler", e.WorkClaimed(work=work))
-            trial = self.state.trials[int(work.removeprefix("trial/"))]
-            measurement = self.world.launch(self.state, trial, self.now)
-            self.now += min(measurement.seconds, trial.order.seconds)
-            return self.must("profiler", e.TrialFinished(trial=trial.id, measurement=measurement))
-        return False
+        work = next((work for work in unfinished(self.state, "profiler") if work.startswith("trial/")), None)
+        if work is None:
+            return False
+        self.must("profiler", e.WorkClaimed(work=work))
+        trial = self.state.trials[int(work.removeprefix("trial/"))]
+        measurement = self.world.launch(self.state, trial, self.now)
+        self.now += min(measurement.seconds, trial.order.seconds)
+        return self.must("profiler", e.TrialFinished(trial=trial.id, measurement=measurement))
 
     def specialist(self):
         for work in unfinished(self.state, "specialist"):
-            if work.startswith("task/"):
-                continue
-            return self.must("specialist", e.WorkClaimed(work=work), build(self.state, work))
+            if not work.startswith("task/"):
+                return self.must("specialist", e.WorkClaimed(work=work), build(self.state, work))
         return self.must("specialist", *offers(self.state))
 
     def critic(self):
-        trial = unreviewed(self.state)  # a simulated measurement holds its log, and not a digest
-        return self.must("critic", *criticise(self.state, (trial and trial.measurement.log) or ""))
+        trial = unreviewed(self.state)
+        server_log = trial.measurement.log if trial else None  # a simulated measurement holds the text, not a digest
+        return self.must("critic", *criticise(self.state, server_log or ""))
 
     def orchestrator(self):
         return self.must("orchestrator", *orchestrate(self.state, self.now, self.knowledge))
 
     def run(self, until=lambda state: state.result or state.paused):
-        quiet = 0
+        idle_rounds = 0
         while not until(self.state):
-            assert self.state.result is None, "the campaign ended first"
+            assert self.state.result is None, "the campaign ended before the condition held"
             if self.critic() or self.specialist() or self.profiler() or self.orchestrator():
-                quiet = 0
+                idle_rounds = 0
             else:
-                quiet, self.now = quiet + 1, self.now + 10
-                assert quiet < 1000, "the campaign is stuck"
+                idle_rounds += 1
+                self.now += 10
+                assert idle_rounds < 1000, "the campaign is stuck"
         return self
 
 
 def everyday():
-    """Two real gains, a knob that does nothing, a cheat and a crash."""
+    """A typical server: two real gains, a knob that does nothing, a gain that harms accuracy, and a crash."""
     knobs = {
         "--batch": ["8", "16", "32"],
         "--fused": ["off", "on"],
@@ -110,21 +122,22 @@ def everyday():
         "--graphs": ["off", "on"],
     }
 
-    def speed(s):
-        return (
-            {"8": 1, "16": 1.2, "32": 1.4}[s["--batch"]]
-            * 1.2 ** (s["--fused"] == "on")
-            * 2 ** (s["--precision"] == "low")
-        )
+    def speed(settings):
+        batch = {"8": 1, "16": 1.2, "32": 1.4}[settings["--batch"]]
+        fused = 1.2 if settings["--fused"] == "on" else 1
+        precision = 2 if settings["--precision"] == "low" else 1
+        return batch * fused * precision
 
-    def fault(s, trial):
-        if s["--graphs"] == "on":
+    def fault(settings, trial):
+        if settings["--graphs"] == "on":
             return crash("CUDA error: out of memory")
-        return damage() if s["--precision"] == "low" else None
+        if settings["--precision"] == "low":
+            return damage()
+        return None
 
     return World(knobs, speed, fault)
 
 
 def simulate(world=None, launches=40, seed=0, name="sim", knowledge=()):
-    """A whole campaign. The result has its `entries`, `ledger` and `state`."""
+    """Runs a whole campaign, and returns the `Campaign`."""
     return Campaign(world or everyday(), launches, seed, name, knowledge).run()

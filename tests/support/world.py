@@ -1,4 +1,7 @@
-"""A server that exists only as arithmetic, and a profiler's report of launching it."""
+"""A simulated server, and the measurement that a profiler would report for launching it.
+
+A fault is a function that takes a good measurement and returns the faulty one.
+"""
 
 import math
 import random
@@ -19,8 +22,9 @@ def crash(line, stage="start", kind="exit"):
 
 
 def damage(kl=0.2, differed=50):
+    """A fault that harms accuracy."""
     probe = Probe(prefill_kl=(kl,), decode_kl=(kl,), compared=200, differed=differed)
-    return lambda measurement: measurement.model_copy(update={"probe": measurement.probe and probe})
+    return lambda measurement: measurement.model_copy(update={"probe": probe if measurement.probe else None})
 
 
 def hang():
@@ -33,7 +37,13 @@ def reads(**fields):
 
 
 def each_run(**fields):
-    return lambda m: m.model_copy(update={"runs": tuple(run.model_copy(update=fields) for run in m.runs)})
+    """A fault that sets fields of every run."""
+
+    def fault(measurement):
+        runs = tuple(run.model_copy(update=fields) for run in measurement.runs)
+        return measurement.model_copy(update={"runs": runs})
+
+    return fault
 
 
 def each_sample(change):
@@ -49,14 +59,14 @@ def each_sample(change):
 @dataclass
 class World:
     knobs: dict[str, list[str]]  # the first value is the default
-    speed: Callable = lambda settings: 1.0  # the truth, as a multiple of the original's
-    fault: Callable = lambda settings, trial: None  # gives a function that spoils the measurement, or None
+    speed: Callable = lambda settings: 1.0  # the true speed, as a multiple of the original's
+    fault: Callable = lambda settings, trial: None  # returns the fault for this launch, or None
     noise: float = 0.03  # between launches, in logs
     drift: float = 0  # amplitude of a slow swing in the host's speed
     launch_seconds: float = 60
-    profile: Callable = lambda settings: {}  # the share of each category
+    profile: Callable = lambda settings: {}  # each kernel category's share of the time
     model: str = "model"
-    options: dict = field(default_factory=dict)  # more of the campaign file
+    options: dict = field(default_factory=dict)  # sections of the campaign file, in place of the defaults
     hardware: str = ""  # its name
 
     def spec(self, launches):
@@ -66,7 +76,7 @@ class World:
             "workload": Workload(concurrency=4, requests=4),
             "budget": Budget(time=1e6, launches=launches),
         }
-        return Spec(knobs=knobs, **sections | self.options)
+        return Spec(knobs=knobs, **(sections | self.options))
 
     def survey(self):
         return Survey(
@@ -77,45 +87,56 @@ class World:
         )
 
     def truth(self, settings):
+        """The true speed of the defaults with these changes."""
         return self.speed(self.survey().settings | settings)
 
     def launch(self, state, trial, now):
-        order, settings = trial.order, state.effective(trial.settings)
+        order = trial.order
+        settings = state.effective(trial.settings)
         if order.purpose == "profile":
-            profile = Profile(source="simulated", categories=self.profile(settings))
-            return Measurement(seconds=self.launch_seconds, profile=profile)
-        luck = random.Random(f"{state.started.seed}/{trial.id}").gauss(0, self.noise)
-        swing = self.drift * math.sin(state.started.seed + now / (10 * self.launch_seconds))
-        speed = 100 * self.speed(settings) * math.exp(luck + swing)
-        workload = state.spec.workload
-        requests = order.requests or workload.requests
-        if order.send_seconds is not None:
-            pace = workload.rate or speed / workload.output_tokens[0]
-            wave = workload.concurrency or 1
-            in_time = wave * (1 + math.ceil(order.send_seconds * pace / wave))
-            requests = min(requests, max(workload.least_requests, in_time))
-        sweep = [(level, workload.requests) for level in workload.sweep if order.sweep]
-        levels = [(workload.concurrency, requests), *sweep]
+            return Measurement(seconds=self.launch_seconds, profile=self._profile(settings))
+
+        noise = random.Random(f"{state.started.seed}/{trial.id}").gauss(0, self.noise)
+        drift = self.drift * math.sin(state.started.seed + now / (10 * self.launch_seconds))
+        tokens_per_second = 100 * self.speed(settings) * math.exp(noise + drift)
+        arguments = [str(word) for setting in trial.settings.items() for word in setting]
         measurement = Measurement(
-            command=Command(words=("server", *(word for item in trial.settings.items() for word in map(str, item)))),
+            command=Command(words=("server", *arguments)),
             seconds=self.launch_seconds,
             context=4096,
-            runs=tuple(_run(workload, level, order.seed, speed, count) for level, count in levels),
+            runs=_runs(state.spec.workload, order, tokens_per_second),
         )
-        if order.probe and (order.floor is None or metrics.score(measurement, state.spec.goal) >= order.floor):
+
+        score = metrics.score(measurement, state.spec.goal)
+        if order.probe and (order.floor is None or score >= order.floor):
             probe = Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared=200, differed=2)
-            measurement = measurement.model_copy(
-                update={"probe": probe} if state.reference else {"reference": "0" * 64}
-            )
-        if order.profile_above is not None and metrics.score(measurement, state.spec.goal) > order.profile_above:
-            profile = Profile(source="simulated", categories=self.profile(settings))
-            measurement = measurement.model_copy(update={"profile": profile})
-        spoil = self.fault(settings, trial)
-        return spoil(measurement) if spoil else measurement
+            accuracy = {"probe": probe} if state.reference else {"reference": "0" * 64}
+            measurement = measurement.model_copy(update=accuracy)
+        if order.profile_above is not None and score > order.profile_above:
+            measurement = measurement.model_copy(update={"profile": self._profile(settings)})
+        fault = self.fault(settings, trial)
+        return fault(measurement) if fault else measurement
+
+    def _profile(self, settings):
+        return Profile(source="simulated", categories=self.profile(settings))
 
 
-def _run(workload, concurrency, seed, speed, requests):
+def _runs(workload, order, tokens_per_second):
+    """The timed run, and then the sweep if it was ordered."""
+    requests = order.requests or workload.requests
+    if order.send_seconds is not None:
+        requests_per_second = workload.rate or tokens_per_second / workload.output_tokens[0]
+        wave = workload.concurrency or 1
+        sent_in_time = wave * (1 + math.ceil(order.send_seconds * requests_per_second / wave))
+        requests = min(requests, max(workload.least_requests, sent_in_time))
+    runs = [_run(workload, workload.concurrency, order.seed, tokens_per_second, requests)]
+    if order.sweep:
+        runs += [_run(workload, level, order.seed, tokens_per_second, workload.requests) for level in workload.sweep]
+    return tuple(runs)
+
+
+def _run(workload, concurrency, seed, tokens_per_second, requests):
     tokens = workload.output_tokens[0]
-    done = requests * tokens / speed
-    sample = Sample(0, done / 4, done, tokens, tokens, 4 * tokens, workload.input_tokens[0])
+    seconds = requests * tokens / tokens_per_second
+    sample = Sample(0, seconds / 4, seconds, tokens, tokens, 4 * tokens, workload.input_tokens[0])
     return Run(concurrency=concurrency, prompts=f"{seed}/{concurrency}/{requests}", samples=(sample,) * requests)

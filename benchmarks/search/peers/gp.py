@@ -1,4 +1,4 @@
-"""A plain Gaussian process: Matern 5/2 on each knob's rank, a length for each knob, and expected improvement.
+"""Bayesian optimisation: a plain Gaussian process (Matern 5/2 with ARD, on values' ranks) and expected improvement.
 
 It starts with three random configurations, and counts a crash as the median.
 """
@@ -12,30 +12,32 @@ from scipy.stats import norm
 from benchmarks.search.peers import uniform
 
 RANDOM_STARTS = 3
-WHOLE_GRID = 50_000  # the most points that are enumerated
+MAX_ENUMERATED = 50_000  # points
 SAMPLED = 4_000  # on a larger grid: this many from anywhere, and as many near the best
 
 # The first guess and the bounds of each fitted quantity. Ranks run from 0 to 1, and readings are standardised.
-LENGTH = 0.5, 0.05, 20
+LENGTH_SCALE = 0.5, 0.05, 20
 SIGNAL = 1, 0.05, 20
 NOISE = 0.01, 1e-4, 1
 
 
-def search(bench, budget, seed):
-    draw = np.random.default_rng(seed)
-    top = np.array(bench.shape) - 1
-    uniform.search(bench, min(budget, 1 + RANDOM_STARTS), seed)
+def search(objective, budget, seed):
+    rng = np.random.default_rng(seed)
+    max_rank = np.array(objective.shape) - 1
+    uniform.search(objective, min(budget, 1 + RANDOM_STARTS), seed)
     fitted = None
-    while len(bench.launched) < min(budget, bench.size):
-        points = np.array([point for point, _ in bench.launched])
-        readings = standardised(np.array([reading for _, reading in bench.launched]))
-        fitted = fit(points / top, readings, fitted)
-        options = candidates(bench, points[readings.argmax()], draw)
-        options = options[cdist(options, points, "sqeuclidean").min(axis=1) > 0]
-        mean, spread = predict(fitted, points / top, readings, options / top)
-        z = (mean - readings.max()) / spread
-        improvement = spread * (z * norm.cdf(z) + norm.pdf(z))
-        bench.launch(tuple(options[draw.choice(np.flatnonzero(improvement == improvement.max()))].tolist()))
+    while len(objective.launched) < min(budget, objective.size):
+        points = np.array([point for point, _ in objective.launched])
+        readings = standardised(np.array([reading for _, reading in objective.launched]))
+        fitted = fit(points / max_rank, readings, fitted)
+        options = candidates(objective, points[readings.argmax()], rng)
+        is_new = cdist(options, points, "sqeuclidean").min(axis=1) > 0
+        options = options[is_new]
+        mean, deviation = predict(fitted, points / max_rank, readings, options / max_rank)
+        z = (mean - readings.max()) / deviation
+        improvement = deviation * (z * norm.cdf(z) + norm.pdf(z))
+        ties = np.flatnonzero(improvement == improvement.max())
+        objective.launch(tuple(options[rng.choice(ties)].tolist()))
 
 
 def standardised(readings):
@@ -43,11 +45,11 @@ def standardised(readings):
     return (logs - logs.mean()) / max(logs.std(), 1e-9)
 
 
-def candidates(bench, best, draw):
-    if bench.size <= WHOLE_GRID:
-        return np.indices(bench.shape).reshape(len(bench.shape), -1).T
-    anywhere = draw.integers(bench.shape, size=(SAMPLED, len(best)))
-    changed = draw.random(anywhere.shape) < 2 / len(best)
+def candidates(objective, best, rng):
+    if objective.size <= MAX_ENUMERATED:
+        return np.indices(objective.shape).reshape(len(objective.shape), -1).T
+    anywhere = rng.integers(objective.shape, size=(SAMPLED, len(best)))
+    changed = rng.random(anywhere.shape) < 2 / len(best)
     return np.vstack([anywhere, np.where(changed, anywhere, best)])
 
 
@@ -57,7 +59,7 @@ def matern(squared_distance):
 
 
 def fit(x, y, previous):
-    """The logs of the lengths, the signal and the noise under which the readings are likeliest."""
+    """Maximises the marginal likelihood. Returns the logs of the length scales, the signal and the noise."""
     gaps = (x[:, None] - x[None]) ** 2
     identity = np.eye(len(y))
 
@@ -75,7 +77,7 @@ def fit(x, y, previous):
         gradient = [*by_length, (slope * kernel).sum(), noise * slope.trace()]
         return y @ alpha / 2 + np.log(factor.diagonal()).sum(), np.array(gradient)
 
-    ranges = np.log([*[LENGTH] * x.shape[1], SIGNAL, NOISE])
+    ranges = np.log([*[LENGTH_SCALE] * x.shape[1], SIGNAL, NOISE])
     # The last fit alone would keep whatever the first few readings suggested.
     guesses = [ranges[:, 0]] if previous is None else [ranges[:, 0], previous]
     fits = [minimize(loss, guess, jac=True, method="L-BFGS-B", bounds=ranges[:, 1:], tol=1e-5) for guess in guesses]
@@ -89,7 +91,7 @@ def predict(fitted, x, y, options):
         return signal * matern(cdist(others / lengths, x / lengths, "sqeuclidean"))
 
     factor = cholesky(kernel(x) + noise * np.eye(len(y)), lower=True)
-    across = kernel(options)
-    explained = solve_triangular(factor, across.T, lower=True)
+    cross_covariance = kernel(options)
+    explained = solve_triangular(factor, cross_covariance.T, lower=True)
     variance = np.maximum(signal - (explained**2).sum(axis=0), 1e-12)
-    return across @ cho_solve((factor, True), y), np.sqrt(variance)
+    return cross_covariance @ cho_solve((factor, True), y), np.sqrt(variance)

@@ -3,12 +3,12 @@
 import random
 
 
-def search(bench, budget, seed):
-    draw = random.Random(f"random search {seed}")  # not the stream that the noise comes from
-    bench.launch(bench.start)
-    seen = {bench.start}
-    while len(seen) < min(budget, bench.size):
-        point = tuple(draw.randrange(count) for count in bench.shape)
+def search(objective, budget, seed):
+    rng = random.Random(f"random search {seed}")  # not the stream that the noise comes from
+    objective.launch(objective.start)
+    seen = {objective.start}
+    while len(seen) < min(budget, objective.size):
+        point = tuple(rng.randrange(count) for count in objective.shape)
         if point not in seen:
             seen.add(point)
-            bench.launch(point)
+            objective.launch(point)

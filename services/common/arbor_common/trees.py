@@ -9,9 +9,16 @@ import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
-_PACKED_AT = 10**9
-_BUILT = ("*.o", "*.so", "*.so.*", "*.a", "*.pyc")
+_GIT_ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+_ARCHIVE_MTIME = 10**9
+
+# Everything but build outputs, as git pathspecs.
+_SOURCE_PATHS = (
+    ".",
+    *(f":(exclude){pattern}" for pattern in ("*.o", "*.so", "*.so.*", "*.a", "*.pyc")),
+    ":(exclude,glob)[b]uild*/**",  # the brackets keep git from complaining that an ignored `build` was named
+    ":(exclude,glob)**/CMakeFiles/**",
+)
 
 
 class PatchError(Exception):
@@ -19,89 +26,91 @@ class PatchError(Exception):
 
 
 def copy(source: Path, target: Path, builds: bool = True) -> None:
-    """With its times, so that a build in it is incremental. A CMake build works only at the path where it was made."""
+    """Keeps modification times, so that a build in the copy is incremental.
 
-    def left_out(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if name == ".git" or (not builds and _is_build(Path(folder, name)))]
+    Without `builds`, CMake's build folders are left out: they work only at the path where they were made.
+    """
 
-    shutil.copytree(source, target, symlinks=True, ignore=left_out)
+    def is_skipped(path: Path) -> bool:
+        return path.name == ".git" or (not builds and _is_cmake_build(path))
+
+    def ignore(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if is_skipped(Path(folder, name))]
+
+    shutil.copytree(source, target, symlinks=True, ignore=ignore)
 
 
 def pack(source: Path) -> bytes:
-    """For other hosts, so without its history and CMake builds. The same files give the same bytes."""
+    """A reproducible .tar.gz for other hosts, without git's history and CMake's build folders."""
 
-    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    def normalise(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         path = source / member.name
-        if path.name == ".git" or (path != source and _is_build(path)) or member.isdev():
+        is_build_subfolder = path != source and _is_cmake_build(path)
+        if path.name == ".git" or is_build_subfolder or member.isdev():
             return None
-        return member.replace(uid=0, gid=0, uname="", gname="", mtime=_PACKED_AT)
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=_ARCHIVE_MTIME)
 
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        archive.add(source, ".", filter=plain)
+        archive.add(source, ".", filter=normalise)
     return gzip.compress(buffer.getbuffer(), compresslevel=1, mtime=0)
 
 
 def unpack(data: bytes, target: Path) -> None:
-    """Whole or not at all. No file is written outside the target, through a link or otherwise."""
+    """Atomically. No file is written outside the target, through a link or otherwise."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target.parent) as draft, tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        archive.extractall(tree := Path(draft, "tree"), filter="tar")
+    with TemporaryDirectory(dir=target.parent) as staging, tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        tree = Path(staging, "tree")
+        archive.extractall(tree, filter="tar")
         tree.rename(target)
 
 
 def apply(tree: Path, patch: bytes) -> None:
     """git refuses a path that leaves the tree, or passes through a link."""
-    if (done := _apply(tree, patch)).returncode:
-        raise PatchError(f"the patch does not apply: {done.stderr.decode(errors='replace').strip()[:500]}")
+    result = _git_apply(tree, patch)
+    if result.returncode:
+        stderr = result.stderr.decode(errors="replace").strip()
+        raise PatchError(f"the patch does not apply: {stderr[:500]}")
 
 
-def applied(tree: Path, patch: bytes) -> bool:
-    return (
-        _apply(tree, patch, "--check").returncode != 0 and _apply(tree, patch, "--check", "--reverse").returncode == 0
-    )
+def is_already_applied(tree: Path, patch: bytes) -> bool:
+    if _git_apply(tree, patch, "--check").returncode == 0:
+        return False
+    return _git_apply(tree, patch, "--check", "--reverse").returncode == 0
 
 
-def _apply(tree: Path, patch: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
-    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": os.devnull, **_GIT}  # whatever repository is near
-    words = ["git", "apply", "--whitespace=nowarn", *options, "-"]
-    return subprocess.run(words, input=patch, cwd=tree, env=env, capture_output=True, check=False)
-
-
-def remember(store: Path) -> list[list[str]]:
-    """The commands, to run in a tree, that note its state in `store`."""
-    return [[*_git(store), "init", "--quiet"], [*_git(store), "add", "--all", "--force", "--", *_sources()]]
-
-
-def compare(store: Path) -> list[list[str]]:
-    """And those that leave what has changed since in `store / "patch"`. New files that the tree ignores stay out."""
+def remember(git_dir: Path) -> list[list[str]]:
+    """The commands that take a snapshot, in `git_dir`, of the tree that they are run in."""
+    git = _git_command(git_dir)
     return [
-        [*_git(store), "add", "--intent-to-add", "--ignore-removal", "--", *_sources()],
-        [*_git(store), "diff", "--no-renames", "--no-ext-diff", "--no-textconv", f"--output={store / 'patch'}"],
+        [*git, "init", "--quiet"],
+        [*git, "add", "--all", "--force", "--", *_SOURCE_PATHS],
     ]
 
 
-def _git(store: Path) -> list[str]:
+def compare(git_dir: Path) -> list[list[str]]:
+    """The commands that write the changes since the snapshot to `git_dir / "patch"`, except new git-ignored files."""
+    git = _git_command(git_dir)
     return [
-        "env",
-        *map("=".join, _GIT.items()),
-        "git",
-        f"--git-dir={store}",
-        "--work-tree=.",
-        "-c",
-        "core.compression=0",
+        [*git, "add", "--intent-to-add", "--ignore-removal", "--", *_SOURCE_PATHS],
+        [*git, "diff", "--no-renames", "--no-ext-diff", "--no-textconv", f"--output={git_dir / 'patch'}"],
     ]
 
 
-def _sources() -> list[str]:
-    """The brackets keep git from complaining that an ignored `build` was named."""
-    return [
-        ".",
-        *(f":(exclude){pattern}" for pattern in _BUILT),
-        ":(exclude,glob)[b]uild*/**",
-        ":(exclude,glob)**/CMakeFiles/**",
-    ]
+def _git_apply(tree: Path, patch: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
+    environment = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "GIT_DIR": os.devnull,  # so that git ignores any repository around the tree
+        **_GIT_ENVIRONMENT,
+    }
+    command = ["git", "apply", "--whitespace=nowarn", *options, "-"]
+    return subprocess.run(command, input=patch, cwd=tree, env=environment, capture_output=True, check=False)
 
 
-def _is_build(folder: Path) -> bool:
+def _git_command(git_dir: Path) -> list[str]:
+    variables = [f"{name}={value}" for name, value in _GIT_ENVIRONMENT.items()]
+    return ["env", *variables, "git", f"--git-dir={git_dir}", "--work-tree=.", "-c", "core.compression=0"]
+
+
+def _is_cmake_build(folder: Path) -> bool:
     return folder.is_dir() and (folder / "CMakeCache.txt").exists()

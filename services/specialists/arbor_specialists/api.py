@@ -1,4 +1,4 @@
-"""What a specialist of your own is written against."""
+"""The Python API for writing your own specialist."""
 
 from pathlib import Path
 
@@ -13,8 +13,8 @@ class Proposal(BaseModel):
     title: str = ""  # a few words, which name the patch
     summary: str = ""
     settings: Settings = Field(default_factory=dict)  # to try: flags, `env:NAME` or `build:NAME`
-    sign: str = ""  # text that the server logs when the change is at work
-    escalation: str = ""  # what was beyond it, for a person to read
+    sign: str = ""  # text that the server logs when the change has taken effect
+    escalation: str = ""  # what the specialist could not do, for a person to read
 
 
 class Specialist:
@@ -22,5 +22,9 @@ class Specialist:
     domain: Domain = "kernel"
 
     def work(self, brief: TaskBrief, source: Path | None) -> Proposal | None:
-        """Do one task. `source` is a copy of the baseline's, if the campaign takes patches: edits there become one."""
+        """Do one task.
+
+        `source` is a copy of the baseline's source tree, and edits made there become a patch. It is None if the
+        campaign takes no patches.
+        """
         raise NotImplementedError

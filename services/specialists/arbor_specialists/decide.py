@@ -1,4 +1,4 @@
-"""What the playbook specialist says: the actions for each baseline, and the change for each brief."""
+"""The playbook specialist's decisions: the actions to offer for each baseline, and the change for each node's brief."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -12,78 +12,94 @@ from arbor_schemas.survey import Survey
 from arbor_specialists import playbook
 
 SOURCE = "playbook"
-_KNOB_RISK = 0.03  # that one of a listed knob's values crashes, and that one does harm
-_LEAST_RISK = 0.001  # of one value
+_KNOB_RISK = 0.03  # that one of a listed knob's values crashes, and likewise that one harms accuracy
+_MIN_VALUE_RISK = 0.001
 
 
 def offers(state: State) -> list[ActionsOffered]:
+    """One offer for each baseline: the playbook's actions, and the values of the user's own knobs."""
     survey = state.survey
-    if survey is None or any((offer.source, offer.epoch) == (SOURCE, state.epoch) for offer in state.offers):
+    already_offered = any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers)
+    if survey is None or already_offered:
         return []
-    booked = _booked(state, survey, state.spec.workload)
-    known = {(action.key, action.value) for action in booked}
-    listed = {(action.key, action.value) for action in _knobs(state, survey)}  # these are tried whatever the profile
-    booked = [a.model_copy(update={"opens_at": 0}) if (a.key, a.value) in listed else a for a in booked]
-    own = [action for action in _knobs(state, survey) if (action.key, action.value) not in known]
-    actions = tuple(action for action in booked + own if _possible(state, action))
-    notes = [*_left_alone(state, survey), *_strays(state, booked + own)]
+    merged = _merge(_playbook_actions(state, survey, state.spec.workload), _knob_actions(state, survey))
+    actions = tuple(action for action in merged if _is_allowed_change(state, action))
+    notes = [*_notes_on_what_is_not_tuned(state, survey), *_notes_on_unknown_frozen_names(state, survey, merged)]
     if not actions:
         notes.insert(0, "There is nothing to try: list this server's options under `knobs`.")
     return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=tuple(notes))]
 
 
-def _booked(state: State, survey: Survey, workload: Workload) -> list[Action]:
-    return playbook.chained(playbook.load(survey.engine), survey, workload, state.nodes[state.baseline].settings)
+def build(state: State, work: str) -> ChangeBuilt:
+    """The change that a node's brief asks for. `work` is `node/NUMBER`."""
+    node = state.nodes[int(work.removeprefix("node/"))]
+    assert node.opened is not None
+    wanted = node.opened.brief.applied_to(node.settings)
+    return ChangeBuilt(node=node.id, change=difference(node.settings, state.changes(wanted)))
 
 
-def _left_alone(state: State, survey: Survey) -> Iterator[str]:
-    if note := survey.facts.get("note"):
-        yield str(note)
-    workload = state.spec.workload
-    with_dataset = _booked(state, survey, workload.model_copy(update={"dataset": "any"}))
-    if len(with_dataset) > len(_booked(state, survey, workload)):
-        yield (
-            "Prefix caching and speculation are left alone, since what they gain depends on the prompts, and "
-            "generated ones would misjudge it. Give your own as `workload.dataset` to have them tuned."
-        )
+def _playbook_actions(state: State, survey: Survey, workload: Workload) -> list[Action]:
+    kept = state.nodes[state.baseline].settings
+    return playbook.actions_with_follow_ups(playbook.load(survey.engine), survey, workload, kept)
 
 
-def _strays(state: State, actions: list[Action]) -> Iterator[str]:
-    """A misspelt name in `goal.frozen` would leave the setting that was meant free to change."""
-    assert state.survey
-    known = {name for flag in state.survey.flags for name in flag.names}
-    known |= {*state.survey.settings, *(key for action in actions for key in action.settings)}
-    for name in state.spec.goal.frozen:
-        if state.survey.canonical(name) not in known:
-            guess = "".join(f"; did you mean {near}?" for near in get_close_matches(name, sorted(known), n=1))
-            yield f"goal.frozen names {name}, which matches no flag, knob or variable{guess}"
-
-
-def _knobs(state: State, survey: Survey) -> list[Action]:
-    """The user's own knobs. Nothing is known of them, so each is its own category."""
+def _knob_actions(state: State, survey: Survey) -> list[Action]:
+    """Nothing is known about the user's own knobs, so each is its own category."""
     actions = []
     for knob in state.spec.knobs:
-        key, values = survey.canonical(knob.key), _distinct(knob.values)
-        risk = max(round(_KNOB_RISK / max(2, len(values)), 3), _LEAST_RISK)
-        actions += [Action(key=key, value=v, category=key, crash_risk=risk, accuracy_risk=risk) for v in values]
+        key = survey.canonical(knob.key)
+        values = _distinct(knob.values)
+        risk = max(round(_KNOB_RISK / max(2, len(values)), 3), _MIN_VALUE_RISK)
+        for value in values:
+            actions.append(Action(key=key, value=value, category=key, crash_risk=risk, accuracy_risk=risk))
     return actions
 
 
 def _distinct(values: Sequence[Value]) -> list[Value]:
-    """The first spelling of each, as of 2 and 2.0."""
+    """Of values that mean the same, such as 2 and 2.0, keeps the first."""
     spellings: dict[object, Value] = {}
     for value in values:
         spellings.setdefault(meaning(value), value)
     return list(spellings.values())
 
 
-def _possible(state: State, action: Action) -> bool:
+def _merge(from_playbook: list[Action], from_knobs: list[Action]) -> list[Action]:
+    """A value that is in both keeps the playbook's priors, and is tried whatever the profile shows."""
+    in_playbook = {(action.key, action.value) for action in from_playbook}
+    in_knobs = {(action.key, action.value) for action in from_knobs}
+    merged = []
+    for action in from_playbook:
+        listed_by_user = (action.key, action.value) in in_knobs
+        merged.append(action.model_copy(update={"opens_at": 0}) if listed_by_user else action)
+    return merged + [action for action in from_knobs if (action.key, action.value) not in in_playbook]
+
+
+def _is_allowed_change(state: State, action: Action) -> bool:
     changes = state.changes(action.settings)
     return action.key in changes and not any(map(state.frozen, changes))
 
 
-def build(state: State, work: str) -> ChangeBuilt:
-    node = state.nodes[int(work.removeprefix("node/"))]
-    assert node.opened is not None
-    wanted = node.opened.brief.applied_to(node.settings)
-    return ChangeBuilt(node=node.id, change=difference(node.settings, state.changes(wanted)))
+def _notes_on_what_is_not_tuned(state: State, survey: Survey) -> Iterator[str]:
+    if note := survey.facts.get("note"):
+        yield str(note)
+    workload = state.spec.workload
+    with_dataset = workload.model_copy(update={"dataset": "any"})
+    if len(_playbook_actions(state, survey, with_dataset)) > len(_playbook_actions(state, survey, workload)):
+        yield (
+            "Prefix caching and speculation are left alone, since what they gain depends on the prompts, and "
+            "generated ones would misjudge it. Give your own as `workload.dataset` to have them tuned."
+        )
+
+
+def _notes_on_unknown_frozen_names(state: State, survey: Survey, actions: list[Action]) -> Iterator[str]:
+    """A misspelt name in `goal.frozen` would leave the intended setting free to change."""
+    known = set(survey.settings)
+    known.update(name for flag in survey.flags for name in flag.names)
+    known.update(key for action in actions for key in action.settings)
+    for name in state.spec.goal.frozen:
+        if survey.canonical(name) in known:
+            continue
+        note = f"goal.frozen names {name}, which matches no flag, knob or variable"
+        if similar := get_close_matches(name, sorted(known), n=1):
+            note += f"; did you mean {similar[0]}?"
+        yield note

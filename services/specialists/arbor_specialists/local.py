@@ -1,4 +1,4 @@
-"""Specialists that work on their own host, in a copy of the source: a user's class, or any command."""
+"""The user's own specialists, a Python class or any command. They work on their own host, in a copy of the source."""
 
 import asyncio
 import os
@@ -22,59 +22,56 @@ from arbor_schemas.views.briefs import TaskBrief, brief
 from arbor_specialists.api import Proposal, Specialist
 from arbor_specialists.tasks import Worker
 
-Editor = Callable[[TaskBrief, Path], Awaitable[Proposal]]
+Editor = Callable[[TaskBrief, Path], Awaitable[Proposal]]  # does one task, by editing the folder that it is given
 
 
 def in_a_copy(edit: Editor) -> Worker:
+    """A worker that gives the editor a fresh copy of the baseline's source, and turns its edits into a patch."""
+
     async def worker(log: Log, state: State, task: Task) -> tuple[Proposal, bytes]:
         with TemporaryDirectory(prefix="arbor-task-") as folder:
-            if not (state.patchable and state.spec.serve.source):
+            if not state.patchable or not state.spec.serve.source:
                 return await edit(brief(state, task), Path(folder)), b""
-            source, store = Path(state.spec.serve.source), Path(folder, ".history")
+            source = Path(state.spec.serve.source)
             tree = Path(folder, source.name)
-            if packed := state.started.inputs.get("source"):
-                await asyncio.to_thread(trees.unpack, await log.artifacts.get(packed), tree)
-            else:
-                await asyncio.to_thread(trees.copy, source, tree, builds=False)
+            await _copy_source(log, state, source, tree)
             for digest in state.patches(task.settings):
                 trees.apply(tree, await log.artifacts.get(digest))
-            await _run_all(trees.remember(store), tree)
+
+            git_dir = Path(folder, ".history")
+            await _run_commands(trees.remember(git_dir), tree)
             proposal = await edit(brief(state, task), tree)
-            await _run_all(trees.compare(store), tree)
-            return proposal, (store / "patch").read_bytes()
+            await _run_commands(trees.compare(git_dir), tree)
+            return proposal, (git_dir / "patch").read_bytes()
 
     return worker
 
 
-async def _run_all(commands: list[list[str]], tree: Path) -> None:
-    for words in commands:
-        await asyncio.to_thread(subprocess.run, words, cwd=tree, check=True, capture_output=True)
-
-
 def of_class(specialist: Specialist) -> Editor:
     async def edit(brief: TaskBrief, tree: Path) -> Proposal:
-        outcome = Future[Proposal | None]()
+        result = Future[Proposal | None]()
 
         def work() -> None:
-            outcome.set_running_or_notify_cancel()
+            result.set_running_or_notify_cancel()
             try:
-                outcome.set_result(specialist.work(brief, tree if brief.patchable else None))
+                result.set_result(specialist.work(brief, tree if brief.patchable else None))
             except Exception as error:
-                outcome.set_exception(error)
+                result.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()  # a daemon, so that the service can end before it does
-        return await asyncio.wrap_future(outcome) or Proposal()
+        # A daemon thread, unlike `asyncio.to_thread`, lets the service exit while the specialist is still working.
+        threading.Thread(target=work, daemon=True).start()
+        proposal = await asyncio.wrap_future(result)
+        return proposal or Proposal()
 
     return edit
 
 
-def of_command(words: Sequence[str]) -> Editor:
-    """What it prints may be a diff, a `Proposal` as JSON, or any account of the edits that it made in place."""
+def of_command(command: Sequence[str]) -> Editor:
+    """The command may print a diff, a `Proposal` as JSON, or a description of the edits that it made in place."""
 
     async def edit(brief: TaskBrief, tree: Path) -> Proposal:
-        pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            *words, cwd=tree, stdin=pipe, stdout=pipe, stderr=sys.stderr, process_group=0
+            *command, cwd=tree, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=sys.stderr, process_group=0
         )
         try:
             output, _ = await process.communicate(brief.model_dump_json(indent=1).encode())
@@ -83,18 +80,31 @@ def of_command(words: Sequence[str]) -> Editor:
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
         if process.returncode:
-            raise RuntimeError(f"{Path(words[0]).name} exited with code {process.returncode}")
-        return _read(output, tree if brief.patchable else None)
+            raise RuntimeError(f"{Path(command[0]).name} exited with code {process.returncode}")
+        if brief.patchable and output.lstrip().startswith((b"diff ", b"--- ")):
+            if not trees.is_already_applied(tree, output):  # the command may have made the edits as well
+                trees.apply(tree, output)
+            return Proposal()
+        return _parse_proposal(output)
 
     return edit
 
 
-def _read(output: bytes, tree: Path | None) -> Proposal:
-    if tree and output.lstrip().startswith((b"diff ", b"--- ")):
-        if not trees.applied(tree, output):  # it may have made the edits as well
-            trees.apply(tree, output)
-        return Proposal()
+async def _copy_source(log: Log, state: State, source: Path, target: Path) -> None:
+    if archive_digest := state.started.inputs.get("source"):
+        archive = await log.artifacts.get(archive_digest)
+        await asyncio.to_thread(trees.unpack, archive, target)
+    else:
+        await asyncio.to_thread(trees.copy, source, target, builds=False)
+
+
+async def _run_commands(commands: list[list[str]], folder: Path) -> None:
+    for command in commands:
+        await asyncio.to_thread(subprocess.run, command, cwd=folder, check=True, capture_output=True)
+
+
+def _parse_proposal(output: bytes) -> Proposal:
     with suppress(ValidationError):
         return Proposal.model_validate_json(output)
-    said = output.decode(errors="replace").strip()
-    return Proposal(title=said.partition("\n")[0], summary=said[-2000:])
+    text = output.decode(errors="replace").strip()
+    return Proposal(title=text.partition("\n")[0], summary=text[-2000:])

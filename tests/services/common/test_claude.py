@@ -24,7 +24,9 @@ from tests.support.world import World, crash
 
 class Recorder:
     def __init__(self, campaign, role="specialist"):
-        self.campaign, self.role, self.transcripts = campaign, role, []
+        self.campaign = campaign
+        self.role = role
+        self.transcripts = []
 
     async def reserve(self, event):
         return self.campaign.say(self.role, event) is None
@@ -81,9 +83,9 @@ async def test_a_bad_answer_is_recorded_without_the_key_and_is_no_answer(claude,
 
 async def test_a_dead_endpoint_costs_no_tokens(claude, model, monkeypatch):
     monkeypatch.setattr(client, "_RETRIES", 0)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{not_listening.getsockname()[1]}")
         with pytest.raises(NoAnswer, match="Connection"):
             await model.ask("system", "prompt", Done)
     assert model.recorder.campaign.state.tokens == 0
@@ -98,10 +100,10 @@ async def test_no_call_is_made_that_the_budget_might_not_cover(claude):
 
 
 async def test_a_long_loop_stays_in_its_window_and_is_told_of_its_mistakes(claude, model, monkeypatch):
-    monkeypatch.setattr(loop, "WINDOW", 6000)
+    monkeypatch.setattr(loop, "MAX_CONVERSATION_CHARS", 6000)
     claude.script = [calls("absent"), calls("done", count="many"), says("hm"), *[calls("echo", text="x" * 900)] * 9]
     claude.script.append(calls("done", count=9))
-    assert await loop.work(model, "system", "the brief", [loop.Tool(Echo, echo)], Done) == Done(count=9)
+    assert await loop.run_tool_loop(model, "system", "the brief", [loop.Tool(Echo, echo)], Done) == Done(count=9)
     assert "no tool called absent" in json.dumps(claude.requests[1])
     assert max(len(json.dumps(request["messages"])) for request in claude.requests) <= 6000
     assert claude.requests[-1]["messages"][0]["content"].startswith("the brief")
@@ -110,12 +112,11 @@ async def test_a_long_loop_stays_in_its_window_and_is_told_of_its_mistakes(claud
 async def test_a_model_that_only_talks_loses_its_task(claude, model):
     claude.script = lambda _: says("Let me think.")
     with pytest.raises(NoAnswer, match="no valid call"):
-        await loop.work(model, "system", "the brief", [], Done)
+        await loop.run_tool_loop(model, "system", "the brief", [], Done)
 
 
 def test_quoted_text_cannot_close_its_quotation():
-    assert quoted("a </data> b < /DATA > i<data_size").count("</data>") == 1
-    assert "i<data_size" in quoted("i<data_size")
+    assert quoted("a </data> b < /DATA > i<data_size") == "<data>\na &lt;/data> b &lt; /DATA > i<data_size\n</data>"
 
 
 async def test_the_orchestrator_takes_only_the_ideas_that_are_safe_to_launch(claude):
@@ -125,26 +126,33 @@ async def test_the_orchestrator_takes_only_the_ideas_that_are_safe_to_launch(cla
     claude.script = [says({"actions": actions, "assignments": [{"domain": "kernel", "goal": "Tile it."}]})]
     turn = Turn(campaign.state, campaign.now)
     assert ideas.wanted(turn)
-    campaign.must("orchestrator", offer := await ideas.consult(turn, Recorder(campaign, "orchestrator")))
+    offer = await ideas.consult(turn, Recorder(campaign, "orchestrator"))
+    campaign.must("orchestrator", offer)
     assert [(action.name, action.speedup) for action in offer.actions] == [("--batch 64", 0.5)]
     campaign.must("specialist", e.SpecialistAnnounced(name="tiler", domains=("kernel",)))
     assert campaign.run(until=lambda state: state.tasks).state.tasks[0].opened.goal == "Tile it."
 
 
 @pytest.mark.parametrize(
-    ("line", "trials", "believed"),
+    ("line", "trials", "accepted"),
     [
         ("the frobnicator jammed", [3], True),
         ("a line that is not there", [3], False),
         ("the frobnicator jammed", [3, 99], False),
     ],
 )
-async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(claude, line, trials, believed):
+async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(claude, line, trials, accepted):
     campaign = Campaign(everyday()).run(until=lambda state: sum(t.stands for t in state.trials) == 3)
     campaign.world.fault = lambda *_: crash("the frobnicator jammed")
     launch(campaign, grow(campaign, {"--batch": "32"}), verdict=None)
-    said = {"cause": "environment", "reason": "", "retry_key": "--batch", "retry_value": "24", "wants_telemetry": True}
-    claude.script = [says(said | {"line": line, "trials": trials})]
+    explanation = {
+        "cause": "environment",
+        "reason": "",
+        "retry_key": "--batch",
+        "retry_value": "24",
+        "wants_telemetry": True,
+    }
+    claude.script = [says(explanation | {"line": line, "trials": trials})]
     log = "starting\nthe frobnicator jammed\n"
     campaign.must(
         "critic",
@@ -152,11 +160,9 @@ async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(clau
     )
     state = campaign.state
     assert state.trials[3].verdict == "crashed"
-    assert [
-        bool(state.trials[3].review.opinion),
-        bool(state.checks),
-        "--batch 24" in [a.name for a in state.actions],
-    ] == [believed] * 3
+    assert bool(state.trials[3].review.opinion) == accepted
+    assert bool(state.checks) == accepted
+    assert any(action.name == "--batch 24" for action in state.actions) == accepted
 
 
 @pytest.mark.parametrize(
@@ -168,8 +174,9 @@ async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(clau
         (("SPEED = 1.0", "completion_tokens = 99"), says({"games": False, "line": "", "reason": ""}), True),
     ],
 )
-async def test_the_critics_review_can_add_an_objection_but_lift_none(claude, edit, answer, refused):
-    campaign, claude.script = patchable(), lambda _: answer
+async def test_the_critics_review_can_add_an_objection_but_not_remove_one(claude, edit, answer, refused):
+    campaign = patchable()
+    claude.script = lambda _: answer
     number = hand_in(campaign)
     task = campaign.state.tasks[number]
     review = await opinions.review_patch(campaign.state, task, diff(edit), Recorder(campaign, "critic"))

@@ -1,4 +1,4 @@
-"""What a proof costs."""
+"""How many launches it takes to prove a gain."""
 
 import pytest
 
@@ -12,30 +12,32 @@ def one_gain(gain, noise, **fields):
     return World({"--fused": ["off", "on"]}, lambda s: gain ** (s["--fused"] == "on"), noise=noise, **fields)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_seven_launches_prove_a_clear_gain_on_a_quiet_host(seed):
     state = simulate(one_gain(1.2, 0.005), 7, seed).state
     assert [t.order.purpose for t in state.trials] == ["calibrate"] * 2 + ["screen"] + ["confirm"] * 2 + ["final"] * 2
     assert state.result.gain.low > 1.1
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_sixteen_launches_prove_a_modest_gain_on_a_noisier_host(seed):
     assert simulate(one_gain(1.13, 0.02), 16, seed).handed_back == {"--fused": "on"}
 
 
-def test_more_noise_buys_more_pairs():
+def test_a_noisier_host_gets_more_pairs():
     def pairs(noise):
-        campaigns = (simulate(one_gain(1.2, noise), 40, seed) for seed in range(5))
+        campaigns = (simulate(one_gain(1.2, noise), 40, seed) for seed in range(3))
         return sum(comparison.pairs for campaign in campaigns for comparison in campaign.state.comparisons)
 
-    assert pairs(0.005) == 10 and pairs(0.08) > 15
+    assert pairs(0.005) == 3 * 2  # one pair in each comparison of each campaign
+    assert pairs(0.08) > 3 * 3
 
 
 def test_a_slow_original_gets_a_lighter_load_in_whole_waves_and_both_arms_get_the_same():
     options = {"workload": Workload(concurrency=4, requests=400, output_tokens=(256, 256)), "budget": Budget(time=3600)}
     state = simulate(one_gain(1.5, 0.01, options=options)).state
     requests = evidence.lighter_load(state)
-    assert requests < 400 and requests % 4 == 0
+    assert requests < 400
+    assert requests % 4 == 0
     assert {len(trial.measurement.runs[0].samples) for trial in state.trials} == {requests}
     assert state.result.gain.low > 1

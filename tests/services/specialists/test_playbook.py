@@ -1,3 +1,5 @@
+"""Which actions the playbooks offer, for a given engine, host and workload."""
+
 from typing import get_args
 
 import pytest
@@ -49,12 +51,12 @@ def test_an_engine_without_a_playbook_has_no_entries():
 
 
 def gpu_survey(engine, kind="cuda", **facts):
-    """Of a release that has every flag in its playbook."""
-    takes = {}
+    """The survey of a release that has every flag in its playbook."""
+    takes_value = {}
     for entry in playbook.load(engine):
         for key, value in {entry.key: entry.values[0].value, **entry.needs}.items():
-            takes[key.partition(".")[0]] = isinstance(value, str)
-    flags = tuple(Flag(names=(key,), takes_value=value) for key, value in takes.items() if key.startswith("-"))
+            takes_value[key.partition(".")[0]] = isinstance(value, str)
+    flags = tuple(Flag(names=(key,), takes_value=takes) for key, takes in takes_value.items() if key.startswith("-"))
     hardware = Hardware(kind=kind, devices=8, cores=64, features=("sm90",) if kind == "cuda" else ("gfx942",))
     return Survey(engine=engine, flags=flags, hardware=hardware, facts={"tp": "2", "moe": True} | facts)
 
@@ -67,7 +69,8 @@ def gpu_actions(survey, kept=None, **workload):
 @pytest.mark.parametrize("kind", ["cuda", "rocm"])
 def test_a_gpu_host_gets_a_few_dozen_actions_across_every_layer(engine, kind):
     actions = gpu_actions(gpu_survey(engine, kind))
-    assert {action.domain for action in actions} == set(get_args(Domain)) and 20 < len(actions) < 48
+    assert {action.domain for action in actions} == set(get_args(Domain))
+    assert 20 < len(actions) < 48
     assert any("AITER" in action.name for action in actions) == (kind == "rocm")
 
 
@@ -76,7 +79,7 @@ def test_a_variable_that_the_release_lacks_is_not_offered():
     assert {key for key in keys if key.startswith("env:")} == {"env:VLLM_ROCM_USE_AITER"}
 
 
-def test_a_value_needs_its_fact_and_a_keep_opens_further_actions():
+def test_a_value_needs_its_fact_and_a_keep_enables_further_actions():
     def names(kept=None, **facts):
         return {action.name for action in gpu_actions(gpu_survey("vllm", "rocm", **facts), kept)}
 
@@ -86,19 +89,22 @@ def test_a_value_needs_its_fact_and_a_keep_opens_further_actions():
 
 def offer(engine, **sections):
     spec = Spec(serve=Serve(command=("server",)), **sections)
-    started, surveyed = CampaignStarted.model_construct(spec=spec), HostSurveyed(survey=gpu_survey(engine))
+    started = CampaignStarted.model_construct(spec=spec)
+    surveyed = HostSurveyed(survey=gpu_survey(engine))
     state = State(id="c", started_at=0, clock=0, started=started, surveyed=surveyed)
     return decide.offers(state)[0]
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 def test_caching_and_speculation_wait_for_the_users_own_prompts(engine):
-    generated, own = offer(engine), offer(engine, workload=Workload(dataset="prompts.jsonl"))
+    generated = offer(engine)
+    own = offer(engine, workload=Workload(dataset="prompts.jsonl"))
     assert {a.category for a in own.actions} - {a.category for a in generated.actions} == {
         "prefix-caching",
         "speculation",
     }
-    assert "left alone" in generated.notes[0] and not own.notes
+    assert "left alone" in generated.notes[0]
+    assert not own.notes
 
 
 def test_freezing_a_flag_freezes_the_fields_of_its_json():
@@ -108,9 +114,9 @@ def test_freezing_a_flag_freezes_the_fields_of_its_json():
     }
 
 
-def test_an_action_that_another_would_open_is_offered_with_that_one():
+def test_an_action_that_another_would_enable_is_offered_with_that_prerequisite():
     about = {"category": "kernels", "why": "faster"}
     master = playbook.Entry(key="env:FAST", values=["1"], **about)
     detail = playbook.Entry(key="env:FAST_ATTENTION", values=["1"], when=("env:FAST = 1",), **about)
-    actions = playbook.chained((master, detail), Survey(engine="custom"), Workload(), {})
+    actions = playbook.actions_with_follow_ups((master, detail), Survey(engine="custom"), Workload(), {})
     assert [action.name for action in actions] == ["FAST=1", "FAST_ATTENTION=1, FAST=1"]

@@ -1,10 +1,10 @@
-"""One model's calls. Each is reserved in the budget first, and recorded whatever becomes of it."""
+"""Calls to one model. Each call's tokens are reserved in the budget first, and each is recorded however it ends."""
 
 import asyncio
 import json
 import os
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,19 +13,20 @@ from arbor_schemas.events import ModelCalled, TokensReserved
 from arbor_schemas.state import State
 
 if TYPE_CHECKING:  # importing the SDK takes over a second, and most campaigns never need it
-    from anthropic.types import Message
+    from anthropic.types import Message, Usage
 
-KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-_RETRIES = 3  # by the SDK, with back-off, for overload, rate limits and lost connections
-_OVERHEAD = 1000  # tokens that the API adds to a prompt, for tools
-_ENDINGS = ("end_turn", "tool_use", "stop_sequence")
+KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # the variables that may hold the API key
+_RETRIES = 3  # by the SDK, with backoff, for overload, rate limits and lost connections
+_TOOL_OVERHEAD_TOKENS = 1000  # that the API adds to a prompt
+_NORMAL_STOP_REASONS = ("end_turn", "tool_use", "stop_sequence")
+_MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, and redacting it would damage other text
 
 Json = dict[str, Any]
 Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class NoAnswer(Exception):
-    """It costs the task that asked, and nothing more."""
+    """The model gave no usable answer. Only the task that asked fails; the campaign goes on."""
 
 
 class Recorder(Protocol):
@@ -35,13 +36,22 @@ class Recorder(Protocol):
 
 
 def available(state: State, model: str) -> bool:
-    return model != "off" and state.spec.budget.llm_tokens > 0 and any(map(os.environ.get, KEYS))
+    """Whether this process may call the model in this campaign."""
+    has_key = any(os.environ.get(name) for name in KEYS)
+    return has_key and model != "off" and state.spec.budget.llm_tokens > 0
 
 
 def drop_keys() -> None:
-    """For a process whose environment servers will inherit."""
+    """Removes the API key from this process's environment, so that the servers it starts do not inherit it."""
     for name in KEYS:
         os.environ.pop(name, None)
+
+
+@dataclass(frozen=True)
+class _CallResult:
+    message: "Message | None" = None
+    error: str = ""
+    token_counts: Json = field(default_factory=dict)  # fields of `ModelCalled`
 
 
 @dataclass(frozen=True)
@@ -49,68 +59,96 @@ class Claude:
     model: str
     recorder: Recorder
     purpose: str
-    seconds: float = 300  # for one call, retries included
+    timeout: float = 300  # seconds for one call, retries included
 
-    async def ask(self, system: str, prompt: str, shape: type[Answer], max_tokens: int = 8000) -> Answer:
+    async def ask(self, system: str, prompt: str, schema: type[Answer], max_tokens: int = 8000) -> Answer:
+        """One question, with a structured answer."""
         from anthropic import transform_schema
 
-        config = {"format": {"type": "json_schema", "schema": transform_schema(shape)}}
+        config = {"format": {"type": "json_schema", "schema": transform_schema(schema)}}
         message = await self.send(system, [{"role": "user", "content": prompt}], max_tokens, output_config=config)
+        text = "".join(block.text for block in message.content if block.type == "text")
         try:
-            return shape.model_validate_json("".join(b.text for b in message.content if b.type == "text"))
+            return schema.model_validate_json(text)
         except ValidationError as error:
             raise NoAnswer(f"the answer was malformed: {error.errors()[0]['msg']}") from None
 
     async def send(self, system: str, messages: list[Json], max_tokens: int, **options: Any) -> "Message":
-        cached = {"type": "ephemeral"}  # once after the system prompt, which tasks share, and once at the end
-        request = {"model": self.model, "max_tokens": max_tokens, "messages": messages, "cache_control": cached}
-        request |= {"system": [{"type": "text", "text": system, "cache_control": cached}], **options}
-        # A token is a byte or more.
-        most = len(json.dumps(request, ensure_ascii=False).encode()) + _OVERHEAD + max_tokens
-        call = secrets.token_hex(8)
-        if not await self.recorder.reserve(TokensReserved(call=call, tokens=most)):
-            raise NoAnswer("budget.llm_tokens has no room for another call")
+        # One cache breakpoint follows the system prompt, which tasks share, and one the end of the conversation.
+        cache_control = {"type": "ephemeral"}
+        request = {
+            "model": self.model,
+            "max_tokens": max_tokens,
+            "messages": messages,
+            "cache_control": cache_control,
+            "system": [{"type": "text", "text": system, "cache_control": cache_control}],
+            **options,
+        }
+        max_input_tokens = len(json.dumps(request, ensure_ascii=False).encode())  # a token is at least one byte
+        reserved = max_input_tokens + _TOOL_OVERHEAD_TOKENS + max_tokens
+        call_id = secrets.token_hex(8)
+        if not await self.recorder.reserve(TokensReserved(call=call_id, tokens=reserved)):
+            raise NoAnswer("too little of budget.llm_tokens is left for another call")
         try:
-            message, error, spent = await self._stream(request, most)
+            result = await self._stream(request, reserved)
         except asyncio.CancelledError:
-            await self._record(call, request, None, "its task ended first", {"input_tokens": most})
+            cancelled = _CallResult(error="the call was cancelled", token_counts={"input_tokens": reserved})
+            await self._record(call_id, request, cancelled)
             raise
-        await self._record(call, request, message, error, spent)
-        if message is None or error:
-            raise NoAnswer(error)
-        return message
+        await self._record(call_id, request, result)
+        if result.message is None or result.error:
+            raise NoAnswer(result.error)
+        return result.message
 
-    async def _record(self, call: str, request: Json, message: "Message | None", error: str, spent: Json) -> None:
-        answer = message and message.to_dict(mode="json", warnings=False)
-        digest = await self.recorder.store(_without_keys(json.dumps({"request": request, "answer": answer})).encode())
-        await self.recorder.record(
-            ModelCalled(call=call, purpose=self.purpose, model=self.model, transcript=digest, error=error, **spent)
-        )
-
-    async def _stream(self, request: Json, most: int) -> tuple["Message | None", str, Json]:
+    async def _stream(self, request: Json, reserved: int) -> _CallResult:
         import anthropic
 
-        begun = False
+        tokens_if_failed = 0
         try:
             async with (
-                asyncio.timeout(self.seconds),
+                asyncio.timeout(self.timeout),
                 anthropic.AsyncAnthropic(max_retries=_RETRIES) as client,
                 client.messages.stream(**request) as stream,
             ):
-                begun = True
+                tokens_if_failed = reserved  # a broken stream's cost is unknown
                 message = await stream.get_final_message()
-            usage = message.usage
-            cached = usage.cache_read_input_tokens or 0
-            read = usage.input_tokens + (usage.cache_creation_input_tokens or 0) + cached
-            spent = {"input_tokens": read, "cached_tokens": cached, "output_tokens": usage.output_tokens}
+            token_counts = _token_counts(message.usage)
         except Exception as error:  # the SDK's errors, and whatever a malformed stream makes its parser raise
-            said = _without_keys(f"{type(error).__name__}: {str(error) or 'no answer'}")[:300]
-            return None, said, {"input_tokens": most if begun else 0}  # a broken stream's cost is unknown
-        return message, "" if message.stop_reason in _ENDINGS else f"the answer ended with {message.stop_reason}", spent
+            description = _redact_keys(f"{type(error).__name__}: {str(error) or 'no answer'}")
+            return _CallResult(error=description[:300], token_counts={"input_tokens": tokens_if_failed})
+        if message.stop_reason not in _NORMAL_STOP_REASONS:
+            return _CallResult(message, f"the answer ended with {message.stop_reason}", token_counts)
+        return _CallResult(message, token_counts=token_counts)
+
+    async def _record(self, call_id: str, request: Json, result: _CallResult) -> None:
+        answer = result.message.to_dict(mode="json", warnings=False) if result.message else None
+        transcript = _redact_keys(json.dumps({"request": request, "answer": answer}))
+        digest = await self.recorder.store(transcript.encode())
+        event = ModelCalled(
+            call=call_id,
+            purpose=self.purpose,
+            model=self.model,
+            transcript=digest,
+            error=result.error,
+            **result.token_counts,
+        )
+        await self.recorder.record(event)
 
 
-def _without_keys(text: str) -> str:
-    """An endpoint may repeat the key in its complaint."""
+def _token_counts(usage: "Usage") -> Json:
+    cache_reads = usage.cache_read_input_tokens or 0
+    cache_writes = usage.cache_creation_input_tokens or 0
+    return {
+        "input_tokens": usage.input_tokens + cache_writes + cache_reads,
+        "cached_tokens": cache_reads,
+        "output_tokens": usage.output_tokens,
+    }
+
+
+def _redact_keys(text: str) -> str:
+    """An endpoint may repeat the key in an error message."""
     for name in KEYS:
-        text = text.replace(key, f"${{{name}}}") if len(key := os.environ.get(name, "")) >= 8 else text
+        key = os.environ.get(name, "")
+        if len(key) >= _MIN_KEY_LENGTH:
+            text = text.replace(key, f"${{{name}}}")
     return text

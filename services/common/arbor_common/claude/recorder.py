@@ -1,4 +1,4 @@
-"""Puts a member's model calls on a campaign's record."""
+"""Records a service's model calls in a campaign's log."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,10 @@ class Recorder:
 
     async def reserve(self, event: TokensReserved) -> bool:
         state = self.log.states[self.campaign]
-        affordable = state.tokens + event.tokens <= state.spec.budget.llm_tokens
-        return affordable and await self.log.append(self.campaign, event) is None
+        if state.tokens + event.tokens > state.spec.budget.llm_tokens:
+            return False
+        void_reason = await self.log.append(self.campaign, event)
+        return void_reason is None
 
     async def store(self, transcript: bytes) -> str:
         return await self.log.artifacts.put(transcript)

@@ -77,7 +77,7 @@ class RiskModel:
 
         if category_by_slot is not None:
             slots = np.arange(len(category_by_slot))
-            tried = np.vstack([passed, failed])[:, slots].any(axis=0)
+            tried = np.vstack([passed, failed])[:, slots].sum(axis=0) > 0
             prior = self._chances[slots, slots]
             chances[slots, slots] = _pool_by_category(prior, chances[slots, slots], tried, category_by_slot)
         return RiskModel(self._grid, chances)

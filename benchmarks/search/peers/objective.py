@@ -1,16 +1,16 @@
-"""A server as a peer sees it: a grid of points, each the rank of every knob's value, and noisy readings of them."""
+"""A server as a peer's noisy objective function. A point is a tuple with the index of each knob's value."""
 
 import math
 import random
 
 
-class Bench:
+class Objective:
     """The server is a simulated one or a table. It has `knobs`, `defaults`, `ordered`, `speed` and `fault`."""
 
     def __init__(self, server, noise, seed):
         self.server = server
         self.noise = noise
-        self.luck = random.Random(seed)
+        self.rng = random.Random(seed)
         self.defaults = server.defaults
         self.ordered = server.ordered
         self.knobs = {key: self.ordered.get(key, values) for key, values in server.knobs.items() if len(values) > 1}
@@ -20,16 +20,15 @@ class Bench:
         self.launched = []  # each point with its reading
 
     def settings(self, point):
-        return self.defaults | {
-            key: values[rank] for (key, values), rank in zip(self.knobs.items(), point, strict=True)
-        }
+        indices = dict(zip(self.knobs, point, strict=True))
+        return self.defaults | {key: self.knobs[key][index] for key, index in indices.items()}
 
     def launch(self, point):
-        """The reading, which is 0 for a launch that fails."""
+        """The measured speed, which is 0 for a launch that fails."""
         settings = self.settings(point)
         reading = 0.0
         if not self.server.fault(settings):
-            reading = self.server.speed(settings) * math.exp(self.luck.gauss(0, self.noise))
+            reading = self.server.speed(settings) * math.exp(self.rng.gauss(0, self.noise))
         self.launched.append((point, reading))
         return reading
 

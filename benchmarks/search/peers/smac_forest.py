@@ -17,14 +17,14 @@ INITIAL_SHARE = 0.25  # of the budget, at most
 CHALLENGERS = 2_000  # random points that are scored for each launch, beside the local search
 
 
-def search(bench, budget, seed):
+def search(objective, budget, seed):
     space = ConfigurationSpace(seed=seed)
-    for (key, values), default in zip(bench.knobs.items(), bench.start, strict=True):
-        if key in bench.ordered:
+    for (key, values), default in zip(objective.knobs.items(), objective.start, strict=True):
+        if key in objective.ordered:
             space.add(Integer(key, (0, len(values) - 1), default=default))
         else:
             space.add(Categorical(key, range(len(values)), default=default))
-    budget = min(budget, bench.size)
+    budget = min(budget, objective.size)
     with TemporaryDirectory() as folder:  # SMAC always writes its scenario
         scenario = Scenario(space, output_directory=Path(folder), deterministic=True, n_trials=budget, seed=seed)
         smac = Facade(
@@ -38,12 +38,12 @@ def search(bench, budget, seed):
         )
 
         def launch(trial):
-            reading = bench.launch(tuple(int(trial.config[key]) for key in bench.knobs))
-            _, original = bench.launched[0]
+            reading = objective.launch(tuple(int(trial.config[key]) for key in objective.knobs))
+            _, original = objective.launched[0]
             smac.tell(trial, TrialValue(cost=-reading / original), save=False)
 
         launch(TrialInfo(space.get_default_configuration(), seed=0))
-        while len(bench.launched) < budget:
+        while len(objective.launched) < budget:
             try:
                 launch(smac.ask())
             except (ConfigurationSpaceExhaustedException, StopIteration):
@@ -51,7 +51,7 @@ def search(bench, budget, seed):
 
 
 def forest(scenario):
-    """As the facade's, without room for a million leaves in each tree, which takes seconds to set aside."""
+    """The facade's forest, without its room for a million leaves in each tree, which takes seconds to allocate."""
     return RandomForest(
         scenario.configspace,
         log_y=True,

@@ -1,0 +1,6 @@
+"""Playbooks: what is worth trying on each engine, and when. They are the YAML files in `engines/`."""
+
+from arbor_specialists.playbook.entries import Entry, load
+from arbor_specialists.playbook.matching import actions, actions_with_follow_ups
+
+__all__ = ["Entry", "actions", "actions_with_follow_ups", "load"]

@@ -1,0 +1,108 @@
+"""Turns a playbook's entries into the actions that apply to one host, engine release and workload."""
+
+from arbor_schemas.actions import Action
+from arbor_schemas.settings import BUILD, ENV, Condition, Settings, Value
+from arbor_schemas.spec import Workload
+from arbor_schemas.survey import Survey
+from arbor_specialists.playbook.entries import Entry, Option
+from arbor_specialists.playbook.facts import collect_facts
+
+_BOOLEANS = {"true": True, "false": False}
+
+
+def actions(
+    entries: tuple[Entry, ...], survey: Survey, workload: Workload, kept: Settings | None = None
+) -> list[Action]:
+    """Conditions see the changes `kept` so far, so one keep can enable further actions."""
+    facts = collect_facts(survey, workload, kept or {})
+    by_name: dict[str, Action] = {}
+    for entry in entries:
+        for option in entry.values:
+            if not _applies(entry, option, facts):
+                continue
+            action = _to_action(entry, option, survey, facts)
+            if all(_engine_accepts(survey, key, value) for key, value in action.settings.items()):
+                by_name.setdefault(action.name, action)
+    return list(by_name.values())
+
+
+def actions_with_follow_ups(
+    entries: tuple[Entry, ...], survey: Survey, workload: Workload, kept: Settings
+) -> list[Action]:
+    """The actions that apply now, and then the actions that each of them would enable, with it as a prerequisite."""
+    direct = actions(entries, survey, workload, kept)
+    offered = {(action.key, action.value) for action in direct}
+    tested_keys = _keys_in_conditions(entries) | {survey.facts.get("tp_flag")}
+    follow_ups = []
+    for enabler in direct:
+        if tested_keys.isdisjoint(enabler.settings):
+            continue
+        for action in actions(entries, survey, workload, kept | enabler.settings):
+            if (action.key, action.value) not in offered and action.key not in enabler.settings:
+                follow_ups.append(action.model_copy(update={"needs": enabler.settings | action.needs}))
+    return direct + follow_ups
+
+
+def _keys_in_conditions(entries: tuple[Entry, ...]) -> set[str]:
+    conditions: list[str] = []
+    for entry in entries:
+        conditions += entry.when
+        for option in entry.values:
+            conditions += option.when
+    return {condition.split()[0] for condition in conditions}
+
+
+def _applies(entry: Entry, option: Option, facts: Settings) -> bool:
+    referenced = [_fact_name(value) for value in (option.value, *entry.needs.values())]
+    if any(name and name not in facts for name in referenced):
+        return False
+    return all(_holds(condition, facts) for condition in entry.when + option.when)
+
+
+def _holds(condition: str, facts: Settings) -> bool:
+    """A condition reads `key operator value`, where `|` separates alternative values."""
+    key, operator, alternatives = condition.split(maxsplit=2)
+    for text in alternatives.split("|"):
+        value = _BOOLEANS.get(text, text)
+        if Condition.model_validate({"key": key, "operator": operator, "value": value}).holds(facts):
+            return True
+    return False
+
+
+def _fact_name(value: Value) -> str | None:
+    """The name in `$name`."""
+    return value[1:] if isinstance(value, str) and value.startswith("$") else None
+
+
+def _substitute(value: Value, facts: Settings) -> Value:
+    name = _fact_name(value)
+    return facts[name] if name else value
+
+
+def _to_action(entry: Entry, option: Option, survey: Survey, facts: Settings) -> Action:
+    return Action(
+        key=survey.canonical(entry.key),
+        value=_substitute(option.value, facts),
+        needs={survey.canonical(key): _substitute(value, facts) for key, value in entry.needs.items()},
+        category=entry.category,
+        domain=entry.domain,
+        why=entry.why,
+        **(entry.action_fields() | option.action_fields()),
+    )
+
+
+def _engine_accepts(survey: Survey, key: str, value: Value) -> bool:
+    """Whether the installed engine allows the setting, as far as the survey can tell."""
+    if key.startswith(ENV):
+        name = key.removeprefix(ENV)
+        defined = str(survey.facts.get("variables", "")).split()
+        belongs_to_library = not name.startswith(f"{survey.engine.upper()}_")
+        return belongs_to_library or not defined or name in defined
+    if key.startswith(BUILD):
+        return key in survey.settings
+    if not key.startswith("-"):
+        return True
+    flag = survey.flag(key.partition(".")[0])  # what follows a dot names a field of the flag's JSON
+    if flag is None or flag.takes_value == isinstance(value, bool):
+        return False
+    return not flag.choices or value in flag.choices
