@@ -17,12 +17,12 @@ from arbor_cli.commands.tools import arguments as tools
 from arbor_schemas.errors import BadInput, Failed, Interrupted
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in campaign, history, reports, exports, tools, deployment, serve:
+for group in (campaign, history, reports, exports, tools, deployment, serve):
     app.add_typer(group.app)
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print("arbor", version("arbor-inference"))
@@ -30,7 +30,9 @@ def _version(wanted: bool) -> None:
 
 
 @app.callback()
-def arbor(_: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False) -> None:
+def arbor(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Give Arbor the command that serves your model; get back a faster one, with evidence."""
 
 
@@ -40,14 +42,14 @@ def main() -> None:
     try:
         app(prog_name="arbor")
     except BadInput as error:
-        _leave(error, 2)
+        _exit_with_error(error, 2)
     except (Failed, OSError) as error:
-        _leave(error, 1)
+        _exit_with_error(error, 1)
     except Interrupted as error:
-        _leave(error, 130)
+        _exit_with_error(error, 130)
 
 
-def _leave(error: Exception, code: int) -> NoReturn:
+def _exit_with_error(error: Exception, code: int) -> NoReturn:
     from arbor_cli.view import text
 
     text.print_notice(*f"arbor: {error}".split("\n"))

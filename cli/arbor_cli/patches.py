@@ -1,5 +1,6 @@
-"""The patch that a result needs."""
+"""The patch that a campaign's result needs: the diffs of its best node, joined in the order that `git apply` needs."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from arbor_cli.home import Home
@@ -8,14 +9,31 @@ from arbor_schemas.state import State
 from arbor_schemas.views.summary import best_node
 
 
-async def fetch(log: Log, state: State) -> str | None:
-    """Each diff follows the one that it was made on, and `git apply` takes them so."""
-    diffs = [await log.artifacts.get(digest) for digest in state.patches(state.nodes[best_node(state)].settings)]
-    return b"".join(diffs).decode(errors="surrogateescape") or None
+async def fetch(log: Log, state: State) -> bytes:
+    """Empty if the result has no patch."""
+    return b"".join([await log.artifacts.get(digest) for digest in _digests(state)])
 
 
-def save(home: Home, state: State, patch: str | None) -> Path | None:
-    if patch is None:
+def from_artifacts(artifacts: Mapping[str, bytes], state: State) -> bytes | None:
+    """None if a diff is missing from `artifacts`."""
+    digests = _digests(state)
+    if any(digest not in artifacts for digest in digests):
         return None
-    (file := home.folder("patches") / f"{state.id}.patch").write_bytes(patch.encode(errors="surrogateescape"))
+    return b"".join(artifacts[digest] for digest in digests)
+
+
+def as_text(patch: bytes) -> str | None:
+    """For JSON. Bytes that are not UTF-8 are preserved as surrogate escapes."""
+    return patch.decode(errors="surrogateescape") if patch else None
+
+
+def save(home: Home, state: State, patch: bytes) -> Path | None:
+    if not patch:
+        return None
+    file = home.folder("patches") / f"{state.id}.patch"
+    file.write_bytes(patch)
     return file
+
+
+def _digests(state: State) -> Sequence[str]:
+    return state.patches(state.nodes[best_node(state)].settings)

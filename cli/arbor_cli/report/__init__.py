@@ -1,1 +1,1 @@
-"""A campaign as a page, for someone who has never seen Arbor: in a file, or live."""
+"""A campaign as an HTML page, saved or live, for a reader who has never seen Arbor."""

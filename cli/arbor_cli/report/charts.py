@@ -4,86 +4,115 @@ import html
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
-from arbor_cli.report.facts import Facts, Speed, ended, speeds
-from arbor_cli.report.outline import MARKS
-from arbor_cli.view.text import count, plain
+from arbor_cli.printable import escape_unprintable
+from arbor_cli.report.facts import Facts, speed_by_concurrency
+from arbor_cli.report.markers import MARKERS, Marker
+from arbor_cli.view import wording
 from arbor_schemas.analysis import metrics
+from arbor_schemas.measurements import Sample
 from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.state import ROOT, Node, Outcome, Trial
 
 Json = dict[str, Any]
 
-_BEFORE, _AFTER = MARKS["baseline"], MARKS["kept"]
-_MOST_REQUESTS = 100
-_PALETTE = "#1b64c8 #e69f00 #087a55 #cc79a7 #56b4e9 #c4320a #7f56d9 #8c6d31 #0e7090 #b5bd3a #98a2b3".split()  # noqa: SIM905
-_COLOURS = dict(zip(get_args(Category), _PALETTE, strict=True)) | dict(
-    zip(get_args(Phase), ("#cfd4dc", "#8ab4e8", "#234a7d"), strict=True)
+_MAX_REQUESTS_SHOWN = 100
+_CATEGORY_COLOURS = (
+    "#1b64c8",
+    "#e69f00",
+    "#087a55",
+    "#cc79a7",
+    "#56b4e9",
+    "#c4320a",
+    "#7f56d9",
+    "#8c6d31",
+    "#0e7090",
+    "#b5bd3a",
+    "#98a2b3",
 )
+_PHASE_COLOURS = ("#cfd4dc", "#8ab4e8", "#234a7d")
+_COLOURS = {
+    **dict(zip(get_args(Category), _CATEGORY_COLOURS, strict=True)),
+    **dict(zip(get_args(Phase), _PHASE_COLOURS, strict=True)),
+}
 
 
 def frontier(facts: Facts) -> Json | None:
-    arms = [("original", ROOT, _BEFORE), ("with the kept changes", facts.state.baseline, _AFTER)]
-    lines = [
-        _curve(speeds(facts.fresh(node))) | {"name": name, "marker": _marker(mark.symbol, mark.colour, 11)}
-        for name, node, mark in arms[: 2 if facts.state.keeps else 1]
-    ]
+    """Throughput against each user's speed, with a point for each concurrency."""
+    curves = [_curve(facts, ROOT, "original", MARKERS["baseline"])]
+    if facts.state.keeps:
+        curves.append(_curve(facts, facts.state.baseline, "with the kept changes", MARKERS["kept"]))
     layout = {"xaxis": _axis("tokens/s for each user (1/TPOT)"), "yaxis": _axis("tokens/s per device")}
-    return _figure(lines, layout)
+    return _figure(curves, layout)
 
 
-def _curve(levels: dict[int | None, Speed]) -> Json:
-    points = sorted((level or 0, 1 / s.tpot, s.throughput, s.launches) for level, s in levels.items() if s.tpot)
+def _curve(facts: Facts, node: int, name: str, marker: Marker) -> Json:
+    speeds = speed_by_concurrency(facts.unbiased_trials(node))
+    concurrencies = sorted((level for level in speeds if speeds[level].tpot), key=lambda level: level or 0)
+    points = [speeds[level] for level in concurrencies]
     return {
         "mode": "lines+markers+text",
-        "x": [point[1] for point in points],
-        "y": [point[2] for point in points],
-        "text": [str(point[0] or "fixed rate") for point in points],
+        "x": [1 / speed.tpot for speed in points if speed.tpot],
+        "y": [speed.throughput for speed in points],
+        "text": [str(level or "fixed rate") for level in concurrencies],
         "textposition": "top right",
         "cliponaxis": False,
-        "hovertext": [f"mean of {count(point[3], 'launch', 'launches')}" for point in points],
+        "hovertext": [f"mean of {wording.launches(speed.launches)}" for speed in points],
         "hovertemplate": "%{y:.4~r} tokens/s, %{x:.3~r} for each user<br>%{hovertext}<extra></extra>",
+        "name": name,
+        "marker": _marker(marker.symbol, marker.colour, 11),
     }
 
 
-def progress(facts: Facts) -> Json | None:
-    screens = [_screens(facts, outcome) for outcome in ("reverted", "crashed", "open", "rolled_back", "kept")]
+def gain_over_time(facts: Facts) -> Json | None:
+    if not any(facts.screening_ratios[1:]):
+        return None
+    screenings = [_screenings(facts, outcome) for outcome in ("reverted", "crashed", "open", "rolled_back", "kept")]
     layout = {"xaxis": _axis("minutes into the campaign"), "yaxis": {"title": {"text": "gain"}, "ticksuffix": "x"}}
-    return _figure([*screens, _confirmed(facts), _headline(facts)], layout) if any(facts.ratios[1:]) else None
+    return _figure([*screenings, _confirmed_gain(facts), _final_gain(facts)], layout)
 
 
-def _screens(facts: Facts, outcome: Outcome) -> Json:
-    nodes = [node for node in facts.state.nodes if node.outcome == outcome and facts.ratios[node.id]]
+def _end_minute(trial: Trial) -> float:
+    """Minutes into the campaign, not counting any wait for a device."""
+    seconds = trial.measurement.seconds if trial.measurement else 0
+    return (trial.ordered_at + seconds) / 60
+
+
+def _screenings(facts: Facts, outcome: Outcome) -> Json:
+    nodes = [node for node in facts.state.nodes if node.outcome == outcome and facts.screening_ratios[node.id]]
+    size = 9 if len(facts.state.nodes) < 100 else 6
     return {
-        "name": f"screened: {outcome.replace('_', ' ')}",
+        "name": f"screened: {wording.words(outcome)}",
         "mode": "markers",
-        "marker": _marker(MARKS[outcome].symbol, MARKS[outcome].colour, 9 if len(facts.ratios) < 100 else 6),
-        "x": [ended(facts.trials[node.id][0]) / 60 for node in nodes],
-        "y": [facts.ratios[node.id] for node in nodes],
+        "marker": _marker(MARKERS[outcome].symbol, MARKERS[outcome].colour, size),
+        "x": [_end_minute(facts.trials_by_node[node.id][0]) for node in nodes],
+        "y": [facts.screening_ratios[node.id] for node in nodes],
         "customdata": [node.id for node in nodes],
-        "hovertext": [_label(node) for node in nodes],
+        "hovertext": [_hover_label(node) for node in nodes],
         "hovertemplate": "%{y:.2f}x %{hovertext}<extra></extra>",
     }
 
 
-def _confirmed(facts: Facts) -> Json:
-    times, gains = [0.0], [1.0]
+def _confirmed_gain(facts: Facts) -> Json:
+    minutes = [0.0]
+    gains = [1.0]
     for keep in facts.keeps:
-        times.append(max(ended(facts.state.trials[trial]) for trial in keep.trials) / 60)
+        minutes.append(max(_end_minute(facts.state.trials[trial]) for trial in keep.trials))
         gains.append(gains[-1] * keep.gain.ratio)
     return {
         "name": "confirmed so far",
         "mode": "lines",
-        "line": {"shape": "hv", "color": _AFTER.colour},
-        "x": [*times, max(times[-1], facts.state.elapsed / 60)],
+        "line": {"shape": "hv", "color": MARKERS["kept"].colour},
+        "x": [*minutes, max(minutes[-1], facts.state.elapsed / 60)],
         "y": [*gains, gains[-1]],
         "hoverinfo": "skip",
     }
 
 
-def _headline(facts: Facts) -> Json:
-    if not (facts.state.result and (gain := facts.state.result.gain)):
+def _final_gain(facts: Facts) -> Json:
+    gain = facts.state.result.gain if facts.state.result else None
+    if gain is None:
         return {"x": []}
     return {
         "name": "final comparison",
@@ -97,16 +126,24 @@ def _headline(facts: Facts) -> Json:
     }
 
 
-def bottlenecks(facts: Facts, kind: str) -> Json | None:
-    """`kind` is `categories` or `phases`."""
-    rows = {node: shares for node, profile in facts.profiles.items() if (shares := getattr(profile, kind))}
-    labels = ["original" if node == ROOT else f"#{node}" for node in rows]
-    parts = [part for part in _COLOURS if any(shares.get(part) for shares in rows.values())]
-    bars = [_bar(part, labels, [shares.get(part, 0) for shares in rows.values()]) for part in parts]
-    names = {"type": "category", "autorange": "reversed", "ticksuffix": " "}  # or plotly reads #4 as a number
-    axes = {"xaxis": {"tickformat": ".0%"}, "yaxis": names}
-    figure = _figure(bars, axes | {"barmode": "stack", "uniformtext": {"mode": "hide", "minsize": 11}})
-    return figure and figure | {"height": 130 + 40 * len(rows)}
+def bottlenecks(facts: Facts, breakdown: Literal["categories", "phases"]) -> Json | None:
+    """A stacked bar for each profiled node."""
+    shares_by_label = {}
+    for node, profile in facts.profiles_by_node.items():
+        if shares := getattr(profile, breakdown):
+            shares_by_label["original" if node == ROOT else f"#{node}"] = shares
+    bars = []
+    for part in _COLOURS:
+        part_shares = [shares.get(part, 0) for shares in shares_by_label.values()]
+        if any(part_shares):
+            bars.append(_bar(part, list(shares_by_label), part_shares))
+    layout = {
+        "xaxis": {"tickformat": ".0%"},
+        "yaxis": {"type": "category", "autorange": "reversed", "ticksuffix": " "},  # else plotly reads #4 as a number
+        "barmode": "stack",
+        "uniformtext": {"mode": "hide", "minsize": 11},
+    }
+    return _figure(bars, layout, height=130 + 40 * len(shares_by_label))
 
 
 def _bar(part: str, labels: list[str], shares: list[float]) -> Json:
@@ -125,18 +162,23 @@ def _bar(part: str, labels: list[str], shares: list[float]) -> Json:
     }
 
 
-def requests(trials: Sequence[Trial]) -> Json:
-    """The workload's requests, thinned evenly. The page sets them beside the original's."""
-    runs = (run for trial in trials if trial.stands and trial.measurement for run in trial.measurement.runs[:1])
-    samples = [sample for run in runs for sample in metrics.completed(run)]
-    shown = samples[:: max(1, math.ceil(len(samples) / _MOST_REQUESTS))]
-    x, y = ([round(1000 * (metrics.timing(s, name) or 0), 2) for s in shown] for name in ("ttft", "tpot"))
-    return {"x": x, "y": y}
+def request_latencies(trials: Sequence[Trial]) -> Json:
+    """TTFT and TPOT of evenly spaced requests of the workload. page.js plots them beside the original's."""
+    samples: list[Sample] = []
+    for trial in trials:
+        if trial.stands and trial.measurement and trial.measurement.runs:
+            samples += metrics.completed(trial.measurement.runs[0])
+    step = max(1, math.ceil(len(samples) / _MAX_REQUESTS_SHOWN))
+    return {"x": _milliseconds(samples[::step], "ttft"), "y": _milliseconds(samples[::step], "tpot")}
 
 
-def _label(node: Node) -> str:
-    """Plotly reads some HTML in its labels."""
-    lines = textwrap.wrap(plain(f"#{node.id} {node.title}"), 40, max_lines=5, break_on_hyphens=False)
+def _milliseconds(samples: Sequence[Sample], latency: str) -> list[float]:
+    return [round(1000 * (metrics.timing(sample, latency) or 0), 2) for sample in samples]
+
+
+def _hover_label(node: Node) -> str:
+    """Escaped, since plotly interprets some HTML in labels."""
+    lines = textwrap.wrap(escape_unprintable(f"#{node.id} {node.title}"), 40, max_lines=5, break_on_hyphens=False)
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
@@ -148,6 +190,7 @@ def _axis(title: str) -> Json:
     return {"title": {"text": title}, "rangemode": "tozero"}
 
 
-def _figure(traces: Sequence[Json], layout: Json) -> Json | None:
+def _figure(traces: Sequence[Json], layout: Json, height: int = 360) -> Json | None:
+    """None if there is nothing to draw."""
     drawn = [trace for trace in traces if trace["x"]]
-    return {"data": drawn, "layout": layout, "height": 360} if drawn else None
+    return {"data": drawn, "layout": layout, "height": height} if drawn else None

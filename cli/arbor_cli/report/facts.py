@@ -1,4 +1,4 @@
-"""A campaign's state, arranged as the page tells it."""
+"""The figures and groupings of a campaign's state that the templates and charts need."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.events import Gain, KeepProposed
 from arbor_schemas.measurements import Run
 from arbor_schemas.profiles import Profile
-from arbor_schemas.state import Node, Proposal, State, Trial
+from arbor_schemas.state import Comparison, Node, Proposal, State, Trial
 from arbor_schemas.views import summary
 
 
@@ -24,115 +24,126 @@ class Speed(NamedTuple):
 
 
 class Keep(NamedTuple):
-    node: int
-    against: int
     gain: Gain
     trials: tuple[int, ...]
-    steps: list[Node]
+    path: list[Node]  # the nodes that it keeps; the last is the one that was measured
 
 
-def speeds(trials: Sequence[Trial]) -> dict[int | None, Speed]:
-    """By concurrency, which is None at a fixed rate. The workload's own comes first."""
-    levels = defaultdict[int | None, list[tuple[Run, int]]](list)
-    for measurement in (trial.measurement for trial in trials if trial.measurement):
-        for run in measurement.runs:
-            levels[run.concurrency].append((run, max(1, measurement.devices)))
-    return {level: _speed(runs) for level, runs in levels.items()}
+class Spending(NamedTuple):
+    purpose: str
+    times: int  # launches, or calls to a language model
+    total: float  # seconds, or tokens
 
 
-def speed(trials: Sequence[Trial]) -> Speed | None:
-    return next(iter(speeds(trials).values()), None)
+def speed_by_concurrency(trials: Sequence[Trial]) -> dict[int | None, Speed]:
+    """The concurrency is None at a fixed rate. The workload's own concurrency comes first."""
+    runs = defaultdict[int | None, list[tuple[Run, int]]](list)
+    for trial in trials:
+        if measurement := trial.measurement:
+            for run in measurement.runs:
+                runs[run.concurrency].append((run, max(1, measurement.devices)))
+    return {concurrency: _mean_speed(runs[concurrency]) for concurrency in runs}
 
 
-def _speed(runs: Sequence[tuple[Run, int]]) -> Speed:
-    def median(name: str) -> float | None:
-        times = [time for run, _ in runs if (time := metrics.latency(run, f"{name}_p50")) is not None]
-        return fmean(times) if times else None
-
-    throughput = fmean(metrics.throughput(run) / devices for run, devices in runs)
-    return Speed(throughput, median("ttft"), median("tpot"), len(runs))
+def workload_speed(trials: Sequence[Trial]) -> Speed | None:
+    """Without the sweep."""
+    return next(iter(speed_by_concurrency(trials).values()), None)
 
 
-def ended(trial: Trial) -> float:
-    """Seconds into the campaign, but for any wait for a device."""
-    return trial.ordered_at + (trial.measurement.seconds if trial.measurement else 0)
+def _mean_speed(runs_and_devices: Sequence[tuple[Run, int]]) -> Speed:
+    runs = [run for run, _ in runs_and_devices]
+    throughput = fmean(metrics.throughput(run) / devices for run, devices in runs_and_devices)
+    return Speed(throughput, _mean_of_medians(runs, "ttft"), _mean_of_medians(runs, "tpot"), len(runs))
+
+
+def _mean_of_medians(runs: Sequence[Run], latency: str) -> float | None:
+    medians = [metrics.latency(run, f"{latency}_p50") for run in runs]
+    known = [median for median in medians if median is not None]
+    return fmean(known) if known else None
 
 
 class Facts:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.ratios = [row["ratio"] for row in summary.node_rows(state)]
-        self.outcomes = Counter(node.outcome for node in state.nodes)
-        self.trials = defaultdict[int, list[Trial]](list)
+        self.screening_ratios = [row["ratio"] for row in summary.node_rows(state)]  # by node
+        self.outcome_counts = Counter(node.outcome for node in state.nodes)
+        self.trials_by_node = defaultdict[int, list[Trial]](list)
         for trial in state.trials:
-            self.trials[trial.order.node].append(trial)
+            self.trials_by_node[trial.order.node].append(trial)
 
     @cached_property
-    def final(self) -> list[evidence.Pair]:
+    def final_comparison(self) -> Comparison | None:
         result = self.state.result
         if result is None or result.comparison is None:
-            return []
-        return evidence.pairs(self.state, self.state.comparisons[result.comparison])
+            return None
+        return self.state.comparisons[result.comparison]
 
     @cached_property
-    def set_aside(self) -> tuple[list[Trial], float | None]:
-        """Of the final comparison, and its ratio with them."""
-        result = self.state.result
-        if result is None or result.comparison is None:
-            return [], None
-        final = self.state.comparisons[result.comparison]
-        return evidence.set_aside(self.state, final), evidence.ratio_of_all(self.state, final)
+    def final_pairs(self) -> list[evidence.Pair]:
+        return evidence.pairs(self.state, self.final_comparison) if self.final_comparison else []
 
     @cached_property
-    def votes(self) -> dict[int, list[Proposal]]:
-        """By node: on the keeps of paths that it is part of, and on handing it back."""
-        votes = defaultdict[int, list[Proposal]](list)
+    def excluded_trials(self) -> list[Trial]:
+        """The launches of the final comparison that the Critic judged unreliable."""
+        return evidence.set_aside(self.state, self.final_comparison) if self.final_comparison else []
+
+    @cached_property
+    def ratio_with_excluded(self) -> float | None:
+        return evidence.ratio_of_all(self.state, self.final_comparison) if self.final_comparison else None
+
+    @cached_property
+    def proposals_by_node(self) -> dict[int, list[Proposal]]:
+        """The proposals to keep a path that includes the node, or to make the node the result."""
+        proposals = defaultdict[int, list[Proposal]](list)
         for proposal in self.state.proposals:
-            if isinstance(event := proposal.event, KeepProposed):
-                nodes = [node.id for node in self._keep(event).steps]
+            if isinstance(proposal.event, KeepProposed):
+                for node in self._to_keep(proposal.event).path:
+                    proposals[node.id].append(proposal)
             else:
-                nodes = [event.node]
-            for node in nodes:
-                votes[node].append(proposal)
-        return votes
+                proposals[proposal.event.node].append(proposal)
+        return proposals
 
     @cached_property
     def keeps(self) -> list[Keep]:
-        """Those that stand."""
-        approved = (proposal.event for proposal in self.state.proposals if proposal.status == "approved")
-        keeps = {keep.node: keep for keep in (self._keep(e) for e in approved if isinstance(e, KeepProposed))}
-        return [keeps[node] for node in self.state.keeps]
+        """The approved keeps that have not been rolled back."""
+        by_node = {}
+        for proposal in self.state.proposals:
+            if proposal.status == "approved" and isinstance(proposal.event, KeepProposed):
+                keep = self._to_keep(proposal.event)
+                by_node[keep.path[-1].id] = keep
+        return [by_node[node] for node in self.state.keeps]
 
-    def _keep(self, event: KeepProposed) -> Keep:
-        compared = self.state.comparisons[event.comparison]
-        steps = self.state.path(compared.node, compared.against)
-        if steps[0].parent != compared.against:  # a rollback has since moved the path, which is now another change
-            steps = steps[-1:]
-        return Keep(compared.node, compared.against, event.gain, event.trials, steps)
+    def _to_keep(self, event: KeepProposed) -> Keep:
+        comparison = self.state.comparisons[event.comparison]
+        path = self.state.path(comparison.node, comparison.against)
+        if path[0].parent != comparison.against:  # a rollback has since moved the node to another path
+            path = path[-1:]
+        return Keep(event.gain, event.trials, path)
 
-    def fresh(self, node: int) -> list[Trial]:
-        """A configuration's sound launches, without the screens, which are chosen by their luck."""
-        launches = evidence.launches_of(self.state, self.state.nodes[node].settings)
-        return [trial for trial in launches if trial.order.purpose in ("calibrate", "confirm", "final")]
+    def unbiased_trials(self, node: int) -> list[Trial]:
+        """A configuration's sound launches, without its screenings: a node is selected for a lucky screening."""
+        trials = evidence.launches_of(self.state, self.state.nodes[node].settings)
+        return [trial for trial in trials if trial.order.purpose in ("calibrate", "confirm", "final")]
 
     @cached_property
-    def profiles(self) -> dict[int, Profile]:
-        """A launch is profiled before the Critic has seen it, so some profiles are of what it then refused."""
-        sound = [(t.order.node, t.measurement) for t in self.state.trials if t.verdict == "sound"]
-        return {node: seen.profile for node, seen in sound if seen and seen.profile}
+    def profiles_by_node(self) -> dict[int, Profile]:
+        """Only of sound launches. A launch is profiled before it is reviewed, so a refused one may have a profile."""
+        profiles = {}
+        for trial in self.state.trials:
+            if trial.verdict == "sound" and trial.measurement and trial.measurement.profile:
+                profiles[trial.order.node] = trial.measurement.profile
+        return profiles
 
-    def time(self) -> list[tuple[str, int, float]]:
-        """The launches and seconds of each purpose."""
+    def time_spent(self) -> list[Spending]:
         seconds = defaultdict[str, list[float]](list)
         for trial in self.state.trials:
             if trial.measurement:
                 seconds[trial.order.purpose].append(trial.measurement.seconds)
-        return [(purpose, len(each), sum(each)) for purpose, each in seconds.items()]
+        return [Spending(purpose, len(amounts), sum(amounts)) for purpose, amounts in seconds.items()]
 
-    def tokens(self) -> list[tuple[str, int, int]]:
-        """The calls and tokens of each purpose and model."""
+    def tokens_spent(self) -> list[Spending]:
         tokens = defaultdict[str, list[int]](list)
         for call in self.state.calls.values():
-            use = f"{call.made.purpose} ({call.made.model})" if call.made else "reserved, with no answer"
-            tokens[use].append(call.tokens)
-        return [(use, len(each), sum(each)) for use, each in sorted(tokens.items())]
+            purpose = f"{call.made.purpose} ({call.made.model})" if call.made else "reserved, but never answered"
+            tokens[purpose].append(call.tokens)
+        return [Spending(purpose, len(amounts), sum(amounts)) for purpose, amounts in sorted(tokens.items())]

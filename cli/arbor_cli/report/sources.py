@@ -18,9 +18,9 @@ from arbor_schemas.views import summary
 class Source:
     ledger: Ledger
     status: str
-    patch: bytes | None  # None if the result needs one that is not at hand
+    patch: bytes | None  # empty if the result has no patch; None if it has one that is not available
     audited: bool = False
-    shortfall: str | None = None  # why an export is unfinished
+    why_unfinished: str | None = None  # for an export
 
     @property
     def state(self) -> State:
@@ -28,7 +28,7 @@ class Source:
         return self.ledger.state
 
 
-def status(connector: Connector, state: State) -> str:
+def campaign_status(connector: Connector, state: State) -> str:
     return summary.status(state, running=not state.result and connector.is_running(state.id))
 
 
@@ -36,19 +36,19 @@ async def from_log(connector: Connector, log: Log, campaign: str) -> Source:
     ledger = log.ledgers[campaign]
     assert ledger.state
     try:
-        patch = (await patches.fetch(log, ledger.state) or "").encode(errors="surrogateescape")
+        patch = await patches.fetch(log, ledger.state)
     except ArtifactMissing:
         patch = None
-    return Source(ledger, status(connector, ledger.state), patch)
+    return Source(ledger, campaign_status(connector, ledger.state), patch)
 
 
 def from_export(file: str) -> Source:
-    found = audit(read(file))
-    if found.flaw:
-        raise Failed(f"{file} fails the audit at {found.flaw}; no report was written")
-    if (state := found.ledger.state) is None:
-        raise Failed(f"{file} holds no campaign that this release can read; arbor audit says why")
-    digests, stored = state.patches(state.nodes[summary.best_node(state)].settings), found.export.artifacts
-    patch = b"".join(stored[digest] for digest in digests) if stored.keys() >= set(digests) else None
-    standing = summary.status(state, running=False) if state.result else "unfinished"
-    return Source(found.ledger, standing, patch, audited=True, shortfall=found.unfinished)
+    audited = audit(read(file))
+    if audited.flaw:
+        raise Failed(f"{file} fails the audit at {audited.flaw}; no report was written")
+    state = audited.ledger.state
+    if state is None:
+        raise Failed(f"{file} contains no campaign that this release can read; arbor audit says why")
+    patch = patches.from_artifacts(audited.export.artifacts, state)
+    status = summary.status(state, running=False) if state.result else "unfinished"
+    return Source(audited.ledger, status, patch, audited=True, why_unfinished=audited.unfinished)

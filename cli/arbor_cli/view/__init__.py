@@ -1,1 +1,1 @@
-"""What people read: progress, the tree and the result."""
+"""What people read on the terminal: progress, the tree and the result. The report shares its wording."""

@@ -1,4 +1,4 @@
-"""What each setting of the answer does, and what was not tried. The terminal and the report word these alike."""
+"""What each setting of the result does, and which values were not tried, for the terminal and the report."""
 
 from typing import NamedTuple
 
@@ -6,31 +6,35 @@ from arbor_schemas.settings import describe
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
 
-_REMARKS = {
-    "unclear": "cannot be told from no effect",
-    "nothing": "no effect to speak of",
-    "loss": "it seems better without this",
+MAX_UNTRIED_SHOWN = 12
+_REMARKS = {  # by the kind of lesson
+    "unclear": "not distinguishable from no effect",
+    "nothing": "too small to matter",
+    "loss": "the result is probably better without it",
 }
 
 
 class Effect(NamedTuple):
     setting: str
-    figure: str = ""
+    figure: str = ""  # the ratio and its interval
     remark: str = ""
 
 
-def effects(state: State) -> list[Effect]:
-    """The largest first. Empty if the result has none, as in the logs of earlier releases."""
-    known = sorted(summary.effects(state), key=lambda lesson: -lesson.gain)
-    if not known:
+def setting_effects(state: State) -> list[Effect]:
+    """The largest first. Empty if the result recorded none, as in the logs of earlier releases."""
+    lessons = sorted(summary.effects(state), key=lambda lesson: -lesson.gain)
+    if not lessons:
         return []
-    rows = [Effect(describe({x.key: x.value}), x.figure, _REMARKS.get(x.kind, "")) for x in known]
-    keys = {lesson.key for lesson in known}
-    answer = state.nodes[summary.best_node(state)].settings
-    others = [describe({key: value}) for key, value in answer.items() if key not in keys]
-    return rows + [Effect(setting, remark="its own effect is not known") for setting in others]
+    effects = [
+        Effect(describe({lesson.key: lesson.value}), lesson.figure, _REMARKS.get(lesson.kind, "")) for lesson in lessons
+    ]
+    estimated = {lesson.key for lesson in lessons}
+    for key, value in state.nodes[summary.best_node(state)].settings.items():
+        if key not in estimated:
+            effects.append(Effect(describe({key: value}), remark="its own effect is not known"))
+    return effects
 
 
-def untried(state: State) -> list[str]:
-    listed = state.result.untried if state.result else {}
-    return [describe({key: value}) for key, values in listed.items() for value in values]
+def untried_settings(state: State) -> list[str]:
+    untried = state.result.untried if state.result else {}
+    return [describe({key: value}) for key, values in untried.items() for value in values]

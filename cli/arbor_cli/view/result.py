@@ -1,12 +1,12 @@
-"""The end of a campaign, in words."""
+"""The result of a campaign, in words. The report shows some of the same sentences."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from arbor_cli.campaign_file import required_secrets
-from arbor_cli.view import effects
-from arbor_cli.view.paste import shell_line
-from arbor_cli.view.text import count, duration
+from arbor_cli.view import wording
+from arbor_cli.view.effects import MAX_UNTRIED_SHOWN, setting_effects, untried_settings
+from arbor_cli.view.shell import shell_line
 from arbor_schemas import build_commands
 from arbor_schemas.analysis import evidence
 from arbor_schemas.events import ResultProposed
@@ -14,128 +14,179 @@ from arbor_schemas.settings import describe
 from arbor_schemas.state import ROOT, Node, State
 from arbor_schemas.views import summary
 
-_ENDINGS = {
+_STOP_REASONS = {
     "converged": "nothing promising was left to try",
     "time": "too little time was left to try and confirm more",
     "launches": "too few launches were left to try and confirm more",
     "stopped": "it was stopped",
 }
-_OUTCOMES = {"crash": "crashed", "harm": "reverted"}  # of a node, by the kind of its culprit's lesson
-_MOST_LOSERS = 5
-_MOST_UNTRIED = 12
+_OUTCOME_BY_LESSON = {"crash": "crashed", "harm": "reverted"}  # of the nodes that have the lesson's setting
+_MAX_NO_GAIN_SHOWN = 5
 
 
-def in_brief(result: ResultProposed) -> str:
+def short_outcome(result: ResultProposed) -> str:
+    """For a list of campaigns."""
     if result.stop_reason == "failed":
         return ""
-    return str(result.gain) if result.gain and result.node != ROOT else "no gain shown"
+    if result.gain and result.node != ROOT:
+        return str(result.gain)
+    return "no gain shown"
 
 
-def failure(state: State) -> list[str]:
-    assert state.result
-    failures = [t.measurement.failure for t in state.trials if t.measurement and t.measurement.failure]
-    lines = failures[-1].log_tail if failures else ()
-    tail = ["The server's log says:", *(f"  {line}" for line in lines)] if lines else []
-    return [f"Campaign {state.id} ({state.spec.name}) failed. {state.result.message}", *tail]
-
-
-def report(state: State, patch: Path | None = None) -> list[str]:
+def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
     result = state.result
     assert result
     if result.stop_reason == "failed":
-        return failure(state)
-    spent = f"{duration(state.elapsed)} and {count(state.launches, 'launch', 'launches')}"
-    ending = f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_ENDINGS[result.stop_reason]}."
-    label = "Your command is unchanged:" if result.node == ROOT else "Serve with:"
-    command = [label, f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"]
-    if names := sorted(required_secrets(state.spec)):
-        command.insert(0, f"Export {', '.join(names)} first: Arbor stores no such values.")
+        return failure_lines(state)
     sections = [
-        list(_kept(state, result)),
-        list(_refused(state)),
-        list(_untried(state)),
-        list(_verdict(state, result)),
-        _build(state, patch),
-        command,
+        _kept_section(state, result),
+        _rejected_section(state),
+        _untried_section(state),
+        _gain_section(state, result),
+        _build_section(state, patch_file),
+        _command_section(state, result),
     ]
-    return [ending, *(line for section in sections if section for line in ("", *section))]
+    lines = [why_it_ended(state)]
+    for section in sections:
+        if section_lines := list(section):
+            lines += ["", *section_lines]
+    return lines
 
 
-def _build(state: State, patch: Path | None) -> list[str]:
-    serve, settings = state.spec.serve, state.nodes[summary.best_node(state)].settings
-    steps = build_commands.for_user(serve, settings, str(patch) if patch else None)
-    lines = [f"  {shell_line(step, serve.source or '.')}" for step in steps]
-    return ["Your source is as you left it. First run:", *lines] if lines else []
+def failure_lines(state: State) -> list[str]:
+    assert state.result
+    return [f"Campaign {state.id} ({state.spec.name}) failed. {state.result.message}", *last_failure_log(state)]
 
 
-def _verdict(state: State, result: ResultProposed) -> Iterator[str]:
-    if result.node == ROOT:
-        yield f"No gain was shown, so the original is handed back. {result.message}".strip()
-    if gain := result.gain:
-        assert result.comparison is not None
-        label = "Measured" if result.node == ROOT else "Gain"
-        pairs = count(len(evidence.pairs(state, state.comparisons[result.comparison])), "pair")
-        bounds = f"95% interval {gain.low:.2f} to {gain.high:.2f}"
-        basis = f"{bounds}, from {pairs} of fresh launches"
-        yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({basis})"
-    yield from filter(None, [lighter_load(state)])
-    for name, seconds in summary.broken_limits(state).items():
-        yield f"Its {name} is {seconds:.3g}s, which misses your limit of {state.spec.goal.limits[name]:g}s"
+def last_failure_log(state: State) -> list[str]:
+    measurements = [trial.measurement for trial in state.trials if trial.measurement]
+    failures = [measurement.failure for measurement in measurements if measurement.failure]
+    if not failures or not failures[-1].log_tail:
+        return []
+    return ["The server's log says:", *(f"  {line}" for line in failures[-1].log_tail)]
+
+
+def why_it_ended(state: State) -> str:
+    assert state.result
+    spent = f"{wording.duration(state.elapsed)} and {wording.launches(state.launches)}"
+    return f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_STOP_REASONS[state.result.stop_reason]}."
 
 
 def lighter_load(state: State) -> str | None:
-    sent = evidence.lighter_load(state)
-    if sent is None:
+    requests = evidence.lighter_load(state)
+    if requests is None:
         return None
-    share = f"{sent} of the workload's {state.spec.workload.requests} requests"
-    return f"Measured on a lighter load, {share} in each launch: the original was too slow for the time allowed."
+    share = f"{requests} of the workload's {state.spec.workload.requests} requests"
+    return (
+        f"Measured on a lighter load, {share} in each launch: the original is too slow to run them all in the budget."
+    )
 
 
-def _kept(state: State, result: ResultProposed) -> Iterator[str]:
-    rows, settings = effects.effects(state), state.nodes[state.baseline].settings
-    if rows:
-        width = max(len(row.setting) for row in rows)
+def missed_limits(state: State) -> Iterator[str]:
+    for name, seconds in summary.broken_limits(state).items():
+        limit = wording.milliseconds(state.spec.goal.limits[name])
+        yield f"The {name} is {wording.milliseconds(seconds)}, which is over the limit of {limit}."
+
+
+def secrets_reminder(state: State) -> str | None:
+    names = sorted(required_secrets(state.spec))
+    return f"Export {', '.join(names)} first: Arbor never stores secrets." if names else None
+
+
+def _kept_section(state: State, result: ResultProposed) -> Iterator[str]:
+    if effects := setting_effects(state):
         yield "Kept, with the effect of each setting (95% interval):"
-        yield from (f"  {row.setting:{width}}  {', '.join(filter(None, (row.figure, row.remark)))}" for row in rows)
-    elif settings:
-        yield "Kept:" if result.node != ROOT else "Kept during the search, but not handed back:"
-        yield from (f"  {describe({key: value})}" for key, value in settings.items())
+        width = max(len(effect.setting) for effect in effects)
+        for effect in effects:
+            details = ", ".join(filter(None, (effect.figure, effect.remark)))
+            yield f"  {effect.setting:{width}}  {details}"
+    elif settings := state.nodes[state.baseline].settings:
+        yield "Kept:" if result.node != ROOT else "Kept during the search, but not in the result:"
+        for key, value in settings.items():
+            yield f"  {describe({key: value})}"
 
 
-def _refused(state: State) -> Iterator[str]:
-    """Everything that did harm, and the first few that merely did not pay."""
-    blamed = {trial.order.node for trial in state.trials if trial.condemned}
+def _rejected_section(state: State) -> Iterator[str]:
+    """Every node that did harm, and the first few that only brought no gain."""
+    refused, no_gain = _rejected_nodes(state)
+    if refused:
+        yield "Refused:"
+        yield from _refusal_lines(state, refused)
+    tasks = [task for task in state.tasks if task.refusal or (task.finished and task.finished.escalation)]
+    if tasks:
+        yield "Specialists' tasks that gave no usable change:"
+        yield from (f"  task {task.id}: {task.fate}" for task in tasks)
+    if no_gain:
+        yield "Tried and left out:"
+        yield from map(_node_line, no_gain[:_MAX_NO_GAIN_SHOWN])
+    if len(no_gain) > _MAX_NO_GAIN_SHOWN:
+        yield f"  and {len(no_gain) - _MAX_NO_GAIN_SHOWN} more; see: arbor tree {state.id}"
+
+
+def _rejected_nodes(state: State) -> tuple[list[Node], list[Node]]:
+    """The nodes that crashed, did harm or were vetoed; and those that were reverted only for lack of gain."""
+    at_fault = {trial.order.node for trial in state.trials if trial.condemned}
     vetoed = {comparison.node for comparison in state.comparisons if comparison.refused}
-    closed = [node for node in state.nodes if node.outcome in ("reverted", "crashed", "rolled_back")]
-    losers = [node for node in closed if node.outcome == "reverted" and node.id not in blamed | vetoed]
-    quiet = {node.id for node in losers}
-    if refused := [node for node in closed if node.id not in quiet]:
-        yield from ("Refused:", *_reasons(state, refused))
-    if patches := [task for task in state.tasks if task.refusal or (task.finished and task.finished.escalation)]:
-        yield from ("From specialists:", *(f"  task {task.id}: {task.fate}" for task in patches))
-    if losers:
-        yield from ("Tried and left out:", *map(_why, losers[:_MOST_LOSERS]))
-    if len(losers) > _MOST_LOSERS:
-        yield f"  and {len(losers) - _MOST_LOSERS} more; see: arbor tree {state.id}"
+    refused = []
+    no_gain = []
+    for node in state.nodes:
+        if node.outcome == "reverted" and node.id not in at_fault and node.id not in vetoed:
+            no_gain.append(node)
+        elif node.outcome in ("reverted", "crashed", "rolled_back"):
+            refused.append(node)
+    return refused, no_gain
 
 
-def _reasons(state: State, refused: list[Node]) -> Iterator[str]:
-    """A value that is to blame is named once, in place of every configuration that failed by it."""
-    culprits = [lesson for lesson in state.lessons or () if lesson.kind in _OUTCOMES]
-    yield from (f"  {describe({lesson.key: lesson.value})}: {lesson.reason}" for lesson in culprits)
-    explained = {(lesson.key, lesson.value, _OUTCOMES[lesson.kind]) for lesson in culprits}
+def _refusal_lines(state: State, refused: list[Node]) -> Iterator[str]:
+    """A setting that is known to cause a failure is named once, in place of every node that failed because of it."""
+    explained = set()
+    for lesson in state.lessons or ():
+        if lesson.kind in _OUTCOME_BY_LESSON:
+            explained.add((lesson.key, lesson.value, _OUTCOME_BY_LESSON[lesson.kind]))
+            yield f"  {describe({lesson.key: lesson.value})}: {lesson.reason}"
     for node in refused:
         if not any((key, value, node.outcome) in explained for key, value in node.settings.items()):
-            yield _why(node)
+            yield _node_line(node)
 
 
-def _untried(state: State) -> Iterator[str]:
-    names = effects.untried(state)
-    if names:
-        yield f"Listed, but not tried: {', '.join(names[:_MOST_UNTRIED])}"
-    if len(names) > _MOST_UNTRIED:
-        yield f"  and {len(names) - _MOST_UNTRIED} more; see: arbor status {state.id} --json"
-
-
-def _why(node: Node) -> str:
+def _node_line(node: Node) -> str:
     return f"  {node.title}: {node.reason}"
+
+
+def _untried_section(state: State) -> Iterator[str]:
+    untried = untried_settings(state)
+    if untried:
+        yield f"Listed, but not tried: {', '.join(untried[:MAX_UNTRIED_SHOWN])}"
+    if len(untried) > MAX_UNTRIED_SHOWN:
+        yield f"  and {len(untried) - MAX_UNTRIED_SHOWN} more; see: arbor status {state.id} --json"
+
+
+def _gain_section(state: State, result: ResultProposed) -> Iterator[str]:
+    if result.node == ROOT:
+        yield f"No gain was shown, so the result is your original command. {result.message}".strip()
+    if gain := result.gain:
+        assert result.comparison is not None
+        label = "Measured" if result.node == ROOT else "Gain"
+        pairs = wording.count(len(evidence.pairs(state, state.comparisons[result.comparison])), "pair")
+        basis = f"95% interval {gain.low:.2f} to {gain.high:.2f}, from {pairs} of fresh launches"
+        yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({basis})"
+    if notice := lighter_load(state):
+        yield notice
+    yield from missed_limits(state)
+
+
+def _build_section(state: State, patch_file: Path | None) -> Iterator[str]:
+    serve = state.spec.serve
+    settings = state.nodes[summary.best_node(state)].settings
+    steps = build_commands.for_user(serve, settings, str(patch_file) if patch_file else None)
+    if steps:
+        yield "Arbor has not changed your source tree. To build the result, run:"
+    for step in steps:
+        yield f"  {shell_line(step, serve.source or '.')}"
+
+
+def _command_section(state: State, result: ResultProposed) -> Iterator[str]:
+    if reminder := secrets_reminder(state):
+        yield reminder
+    yield "Your command is unchanged:" if result.node == ROOT else "Serve with:"
+    yield f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"

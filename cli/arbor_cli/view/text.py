@@ -1,4 +1,4 @@
-"""All output passes through here, where text from users and servers stays text."""
+"""Printing. All output passes through here, so that text from users and servers cannot control the terminal."""
 
 import json
 import math
@@ -7,35 +7,26 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 
+from rich import box
 from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.table import Table
 from rich.text import Text
 
-from arbor_schemas.units import format_duration
-
-
-def plain(text: str) -> str:
-    """One line, with whatever a terminal would obey spelt out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def duration(seconds: float) -> str:
-    return format_duration(max(0, round(seconds)))
-
-
-def count(number: int, one: str, many: str = "") -> str:
-    return f"{number} {one if number == 1 else many or one + 's'}"
+from arbor_cli.printable import escape_unprintable
 
 
 def print_notice(*lines: str) -> None:
-    with suppress(OSError):  # a closed terminal must not keep a campaign from ending in good order
-        print(*map(plain, lines), sep="\n", file=sys.stderr, flush=True)
+    """To standard error."""
+    with suppress(OSError):  # a closed terminal must not keep a campaign from shutting down cleanly
+        print(*map(escape_unprintable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
 def print_lines(lines: Iterable[str]) -> None:
     """Never wrapped, so that a command can be pasted."""
     for line in lines:
-        print(plain(line))
+        print(escape_unprintable(line))
 
 
 def print_styled(lines: Iterable[Text]) -> None:
@@ -45,33 +36,40 @@ def print_styled(lines: Iterable[Text]) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Nothing is cut to fit: a wide table is for a pager."""
-    cells = [[plain(_cell(value)) for value in row] for row in (columns, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    for row in cells:
-        print(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+    """Nothing is cut or wrapped to fit the terminal: a wide table is for a pager."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    blocks = []
+    for index, name in enumerate(columns):
+        heading = escape_unprintable(name)
+        cells = [escape_unprintable(_format_cell(row[index])) for row in rows]
+        table.add_column(Text(heading), width=max(map(cell_len, [heading, *cells])))
+        blocks.append(Segments([Segment(cell) for cell in cells], new_lines=True))
+    if rows:
+        table.add_row(*blocks)  # rich lays out one tall row many times faster than a row for each of `rows`
+    for line in Console(width=sys.maxsize).render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())
 
 
-def _cell(value: object) -> str:
+def _format_cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     if isinstance(value, dict | list | tuple | bool):
-        return json.dumps(_jsonable(value), ensure_ascii=False)
+        return json.dumps(_to_json_value(value), ensure_ascii=False)
     return "NULL" if value is None else str(value)
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(_jsonable(value), indent=2))
+    print(json.dumps(_to_json_value(value), indent=2))
 
 
-def _jsonable(value: object) -> object:
+def _to_json_value(value: object) -> object:
+    """NaN and infinity become null, and a type that JSON lacks becomes text."""
     if isinstance(value, dict):
-        return {str(key): _jsonable(item) for key, item in value.items()}
+        return {str(key): _to_json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
+        return [_to_json_value(item) for item in value]
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+    if value is None or isinstance(value, int | str):
+        return value
+    return str(value)

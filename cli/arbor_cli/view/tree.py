@@ -5,35 +5,42 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from arbor_cli.view.text import plain
+from arbor_cli.printable import escape_unprintable
+from arbor_cli.view import wording
 from arbor_schemas.views.summary import NodeRow
 
 _STYLES = {"baseline": "bold", "open": "cyan", "kept": "bold green", "crashed": "red", "rolled_back": "yellow"}
-_WIDEST_GUIDE = 24  # a depth-first search goes deep, and would leave no room for the words
+_MAX_INDENT = 24  # a depth-first search goes deep, and rich's Tree would leave no room for the text
 
 
 def branches(nodes: Sequence[NodeRow]) -> list[Text]:
-    return [_line(guide, node) for guide, node in _walk(nodes)]
+    return [_line(indent, node) for indent, node in _depth_first(nodes)]
 
 
-def _walk(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, NodeRow]]:
+def _depth_first(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, NodeRow]]:
+    """Each node, with the guide lines that indent it."""
     children = defaultdict[int | None, list[NodeRow]](list)
     for node in nodes:
         children[node["parent"]].append(node)
-    stack = [("", "", root) for root in children[None]]
+    stack = [(root, "", "") for root in children[None]]
     while stack:
-        guide, below, node = stack.pop()
-        yield guide, node
-        for index, child in enumerate(reversed(children[node["id"]])):
-            stack.append((below + "├ ", below + "│ ", child) if index else (below + "└ ", below + "  ", child))
+        node, indent, indent_below = stack.pop()
+        yield indent, node
+        siblings = children[node["id"]]
+        for child in reversed(siblings):
+            branch, continuation = ("└ ", "  ") if child is siblings[-1] else ("├ ", "│ ")
+            stack.append((child, indent_below + branch, indent_below + continuation))
 
 
-def _line(guide: str, node: NodeRow) -> Text:
-    style = _STYLES.get(node["outcome"], "")
-    return Text.assemble(
-        (guide if len(guide) <= _WIDEST_GUIDE else "…" + guide[1 - _WIDEST_GUIDE :], "dim"),
-        (f"#{node['id']} {node['outcome'].replace('_', ' ')} ", style),
-        ("" if node["ratio"] is None else f"{node['ratio']:.2f}x ", "bold"),
-        plain(node["title"]),
-        (node["reason"] and f": {plain(node['reason'])}", "dim"),
-    )
+def _line(indent: str, node: NodeRow) -> Text:
+    if len(indent) > _MAX_INDENT:
+        indent = "…" + indent[-(_MAX_INDENT - 1) :]
+    line = Text()
+    line.append(indent, "dim")
+    line.append(f"#{node['id']} {wording.words(node['outcome'])} ", _STYLES.get(node["outcome"]))
+    if node["ratio"] is not None:
+        line.append(f"{wording.ratio(node['ratio'])} ", "bold")
+    line.append(escape_unprintable(node["title"]))
+    if node["reason"]:
+        line.append(f": {escape_unprintable(node['reason'])}", "dim")
+    return line

@@ -1,10 +1,9 @@
-"""What happened between two states of a campaign, a line for each thing."""
+"""The progress lines: what happened between two states of a campaign."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from arbor_cli.view import progress
-from arbor_cli.view.text import count
+from arbor_cli.view import progress, result, wording
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.measurements import Measurement
@@ -13,125 +12,161 @@ from arbor_schemas.state import Motion, State, Trial
 from arbor_schemas.views import summary
 
 T = TypeVar("T")
+Name = TypeVar("Name", bound=str)
+
+_MAX_SHARES_SHOWN = 4
+_MAX_GOAL_LENGTH = 200
 
 
-def news(old: State, new: State) -> list[str]:
-    return [
-        line for topic in (_host, _trials, _calibration, _votes, _nodes, _tasks, _plans) for line in topic(old, new)
-    ]
-
-
-def _changed(old: Sequence[T], new: Sequence[T]) -> Iterator[tuple[T | None, T]]:
-    """The fold replaces only the items that an event touches."""
-    for index, item in enumerate(new if new is not old else ()):
-        if (before := old[index] if index < len(old) else None) is not item:
-            yield before, item
-
-
-def _host(old: State, new: State) -> Iterator[str]:
-    if (survey := new.survey) and not old.survey:
-        served = " ".join(filter(None, (survey.engine, survey.version, survey.model)))
-        yield f"Found {served} on {survey.hardware.name or survey.hardware.kind}, with {survey.hardware.cores} cores"
-    if new.recalled and not old.recalled and (sources := new.recalled.sources):
-        yield f"Recalling {', '.join(f'{name} ({alike:.0%} alike)' for name, alike in sources.items())}"
-    for offer in new.offers[len(old.offers) :]:
-        told = {note for earlier in old.offers for note in earlier.notes}
-        if fresh := {action.name for action in offer.actions} - {action.name for action in old.actions}:
-            yield f"The {offer.source} offers {', '.join(fresh) if len(fresh) == 1 else f'{len(fresh)} actions'}"
-        yield from (f"  {note}" for note in offer.notes if note not in told)
-
-
-def _trials(old: State, new: State) -> Iterator[str]:
-    for before, trial in _changed(old.trials, new.trials):
-        if trial.verdict != (before.verdict if before else None) or (before and trial.dropped != before.dropped):
-            yield from trial_lines(new, trial)
+def describe_changes(old: State, new: State) -> list[str]:
+    topics = (_host, _offers, _trials, _estimates, _votes, _nodes, _specialists, _tasks, _next_steps)
+    return [line for topic in topics for line in topic(old, new)]
 
 
 def trial_lines(state: State, trial: Trial) -> Iterator[str]:
-    caption = "T" + summary.caption(state, trial)[1:]
-    if trial.dropped or not (trial.measurement and trial.review):
+    caption = summary.caption(state, trial)
+    caption = caption[0].upper() + caption[1:]
+    if trial.dropped or not trial.measurement or not trial.review:
         yield f"{caption} was dropped: {trial.dropped}"
         return
-    yield f"{caption}: {', '.join([*_figures(state, trial.measurement), trial.review.verdict])}"
+    details = [*_figures(state, trial.measurement), trial.review.verdict]
+    yield f"{caption}: {', '.join(details)}"
     if opinion := trial.review.opinion:
-        yield f"  The model's view: {opinion.cause.replace('_', ' ')}. {opinion.reason}"
+        yield f"  The language model's diagnosis: {wording.words(opinion.cause)}. {opinion.reason}"
     if profile := trial.measurement.profile:
-        yield from (
-            f"  Time goes to {_shares(shares.items())}" for shares in (profile.categories, profile.phases) if shares
-        )
-        yield from (f"  {note}" for note in [profile.note] if note)
-    yield from (f"  {finding.detail}" for finding in trial.review.findings)
+        if profile.categories:
+            yield f"  Device time: {_largest_shares(profile.categories)}"
+        if profile.phases:
+            yield f"  Request time: {_largest_shares(profile.phases)}"
+        if profile.note:
+            yield f"  {profile.note}"
+    for finding in trial.review.findings:
+        yield f"  {finding.detail}"
 
 
-def _shares(shares: Iterable[tuple[str, float]]) -> str:
-    return ", ".join(f"{name} {share:.0%}" for name, share in sorted(shares, key=lambda pair: -pair[1])[:4])
+def _largest_shares(shares: Mapping[Name, float]) -> str:
+    largest = sorted(shares, key=lambda name: -shares[name])[:_MAX_SHARES_SHOWN]
+    return ", ".join(f"{name} {shares[name]:.0%}" for name in largest)
 
 
 def _figures(state: State, measurement: Measurement) -> Iterator[str]:
     goal = state.spec.goal
-    for run in measurement.runs[:1]:
-        score = metrics.score(measurement, goal)
-        rate = goal.metric in ("throughput", "goodput")
-        yield f"{score:.1f} tokens/s" if rate else f"{goal.metric} {1000 / score:.1f} ms"
+    if measurement.runs:
+        score = wording.score(metrics.score(measurement, goal), goal)
+        yield score if wording.is_rate(goal) else f"{goal.metric} {score}"
         for name in ("ttft", "tpot"):
-            if (seconds := metrics.latency(run, f"{name}_p50")) is not None:
-                yield f"{name.upper()} {1000 * seconds:.1f} ms"
-    if measurement.probe and (divergence := metrics.divergence(measurement.probe)) is not None:
-        yield f"KL {divergence:.2g}"
+            median = metrics.latency(measurement.runs[0], f"{name}_p50")
+            if median is not None:
+                yield f"{name.upper()} {wording.milliseconds(median)}"
+    kl = metrics.divergence(measurement.probe) if measurement.probe else None
+    if kl is not None:
+        yield f"KL {kl:.2g}"
     if measurement.task:
         yield f"task score {measurement.task.score:.4g}"
 
 
-def _calibration(old: State, new: State) -> Iterator[str]:
+def _changed_items(old: Sequence[T], new: Sequence[T]) -> Iterator[tuple[T | None, T]]:
+    """Each new or changed item, after its earlier version. The fold replaces only the items that an event changes."""
+    if new is old:
+        return
+    for index, item in enumerate(new):
+        before = old[index] if index < len(old) else None
+        if before is not item:
+            yield before, item
+
+
+def _host(old: State, new: State) -> Iterator[str]:
+    if new.survey and not old.survey:
+        server = " ".join(filter(None, (new.survey.engine, new.survey.version, new.survey.model)))
+        hardware = new.survey.hardware
+        yield f"Found {server} on {hardware.name or hardware.kind}, with {wording.count(hardware.cores, 'core')}"
+    if new.recalled and new.recalled.sources and not old.recalled:
+        campaigns = [f"{name} ({similarity:.0%} similar)" for name, similarity in new.recalled.sources.items()]
+        yield f"Using what earlier campaigns learned: {', '.join(campaigns)}"
+
+
+def _offers(old: State, new: State) -> Iterator[str]:
+    for offer in new.offers[len(old.offers) :]:
+        new_actions = {action.name for action in offer.actions} - {action.name for action in old.actions}
+        if len(new_actions) == 1:
+            yield f"The {offer.source} suggests {new_actions.pop()}"
+        elif new_actions:
+            yield f"The {offer.source} suggests {len(new_actions)} changes"
+        old_notes = {note for earlier in old.offers for note in earlier.notes}
+        yield from (f"  {note}" for note in offer.notes if note not in old_notes)
+
+
+def _trials(old: State, new: State) -> Iterator[str]:
+    for before, trial in _changed_items(old.trials, new.trials):
+        verdict_changed = trial.verdict != (before.verdict if before else None)
+        was_dropped = before is not None and trial.dropped != before.dropped
+        if verdict_changed or was_dropped:
+            yield from trial_lines(new, trial)
+
+
+def _estimates(old: State, new: State) -> Iterator[str]:
+    """Each is shown once: the budget after the first launch, and the noise when calibration is over."""
     if not evidence.calibrations(old):
-        yield from filter(None, [progress.buys(new), progress.lighter_load(new)])
-    if len(old.nodes) == 1 < len(new.nodes) or (len(new.nodes) == 1 and new.result and not old.result):
-        yield from filter(None, [progress.noise(new)])
+        yield from filter(None, [progress.budget_estimate(new), result.lighter_load(new)])
+    search_began = len(old.nodes) == 1 and len(new.nodes) > 1
+    ended_without_search = len(new.nodes) == 1 and new.result and not old.result
+    if search_began or ended_without_search:
+        yield from filter(None, [progress.noise_estimate(new)])
 
 
 def _votes(old: State, new: State) -> Iterator[str]:
-    for _, proposal in _changed(old.proposals, new.proposals):
+    for _, proposal in _changed_items(old.proposals, new.proposals):
         event = proposal.event
         if isinstance(event, KeepProposed) and proposal.status != "open":
-            what = f"Keeping #{new.comparisons[event.comparison].node} at {event.gain}"
-            yield ": ".join(filter(None, (what, proposal.status, proposal.reason)))
-    for _, motion in _changed(old.motions, new.motions):
+            node = new.comparisons[event.comparison].node
+            yield wording.with_reason(f"Keeping #{node} at {event.gain}: {proposal.status}", proposal.reason)
+    for _, motion in _changed_items(old.motions, new.motions):
         if motion.status != "open":
-            yield f"The Critic's motion to {_aim(motion)} is {motion.status}: {motion.event.reason}"
+            yield f"The Critic's motion to {_motion_aim(motion)} is {motion.status}: {motion.event.reason}"
 
 
-def _aim(motion: Motion) -> str:
-    region, rollback = motion.event.region, motion.event.rollback
-    aims = [f"forbid {describe_region(region)}"] if region else []
-    return " and ".join(aims if rollback is None else [*aims, f"roll back #{rollback}"])
+def _motion_aim(motion: Motion) -> str:
+    aims = []
+    if motion.event.region:
+        aims.append(f"forbid {describe_region(motion.event.region)}")
+    if motion.event.rollback is not None:
+        aims.append(f"roll back #{motion.event.rollback}")
+    return " and ".join(aims)
 
 
 def _nodes(old: State, new: State) -> Iterator[str]:
-    for before, node in _changed(old.nodes, new.nodes):
+    for before, node in _changed_items(old.nodes, new.nodes):
         if node.outcome != "open":
-            yield f"#{node.id} {node.title}: {node.outcome.replace('_', ' ')}, {node.reason}"
-        elif before is None or before.parent != node.parent or before.outcome != "open":
+            yield f"#{node.id} {node.title}: {wording.words(node.outcome)}, {node.reason}"
+        elif before is None or before.parent != node.parent or before.outcome != "open":  # new, moved or reopened
             yield f"Trying #{node.id} {node.title}"
 
 
-def _tasks(old: State, new: State) -> Iterator[str]:
-    if new.survey and not old.survey and new.spec.serve.source and not new.patchable:
-        yield "Patches are off, since bubblewrap is missing or cannot run here; build options are still tried"
+def _specialists(old: State, new: State) -> Iterator[str]:
+    just_surveyed = new.survey and not old.survey
+    if just_surveyed and new.spec.serve.source and not new.patchable:
+        yield "No patches will be tried, since bubblewrap is missing or cannot run here; build options still will be"
     yield from (f"The specialist {name} has joined" for name in new.specialists if name not in old.specialists)
     yield from (f"The specialist {name} has left" for name in old.specialists if name not in new.specialists)
-    for before, task in _changed(old.tasks, new.tasks):
+
+
+def _tasks(old: State, new: State) -> Iterator[str]:
+    for before, task in _changed_items(old.tasks, new.tasks):
         if before is None:
-            yield f"Task {task.id}, for {task.opened.specialist}: {task.opened.goal[:200]}"
-        yield from (f"Task {task.id}: {finding}" for finding in task.findings[len(before.findings) if before else 0 :])
+            yield f"Task {task.id}, for {task.opened.specialist}: {task.opened.goal[:_MAX_GOAL_LENGTH]}"
+        already_shown = len(before.findings) if before else 0
+        for finding in task.findings[already_shown:]:
+            yield f"Task {task.id}: {finding}"
         if not task.open and (before is None or before.fate != task.fate):
             yield f"Task {task.id}: {task.fate}"
 
 
-def _plans(old: State, new: State) -> Iterator[str]:
+def _next_steps(old: State, new: State) -> Iterator[str]:
     if new.stop != old.stop:
-        yield "Stopping now" if new.stop and new.stop.now else "Stopping, once what was found has been measured"
-    yield from (f"The Critic asks for a check: {check.reason}" for check in new.checks[len(old.checks) :])
+        yield "Stopping now" if new.stop and new.stop.now else "Stopping, after measuring the best result so far"
+    for check in new.checks[len(old.checks) :]:
+        yield f"The Critic asks for a check: {check.reason}"
     for comparison in new.comparisons[len(old.comparisons) :]:
-        what = "Confirming" if comparison.purpose == "confirm" else "Final comparison:"
-        pairs = count(comparison.pairs, "pair")
-        yield f"{what} #{comparison.node} against #{comparison.against}, in {pairs} of launches"
+        label = "Confirming" if comparison.purpose == "confirm" else "Final comparison:"
+        pairs = wording.count(comparison.pairs, "pair")
+        yield f"{label} #{comparison.node} against #{comparison.against}, in {pairs} of launches"

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from arbor_cli.commands.history.queries import choose
+from arbor_cli.commands.selection import select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local.services import environment
@@ -61,10 +61,10 @@ def test_a_home_from_a_later_release_is_left_alone(arbor_home):
 
 def test_a_campaign_is_chosen_by_a_unique_prefix_or_as_the_latest():
     states = {"ab1": 1, "ab2": 2, "c": 3}
-    assert [choose(states, prefix) for prefix in (None, "ab1", "c")] == [3, 1, 3]
-    for prefix in "ab", "z":
-        with pytest.raises(BadInput):
-            choose(states, prefix)
+    assert [select_campaign(states, prefix) for prefix in (None, "ab1", "c")] == [3, 1, 3]
+    for prefix, message in ("ab", "could be ab1 or ab2"), ("z", "no campaign's ID starts with"):
+        with pytest.raises(BadInput, match=message):
+            select_campaign(states, prefix)
 
 
 def test_reading_survives_junk_and_leaves_nothing_running(interrupted, arbor_home):
@@ -113,7 +113,8 @@ def test_the_broker_ends_when_its_last_client_is_killed(nats_server, arbor_home)
 
 
 def test_a_broker_that_cannot_start_shows_why(interrupted, tmp_path, monkeypatch):
-    (program := tmp_path / "nats-server").write_text("#!/bin/sh\necho no room for the store; exit 1\n")
+    program = tmp_path / "nats-server"
+    program.write_text("#!/bin/sh\necho no room for the store; exit 1\n")
     program.chmod(0o755)
     monkeypatch.setenv("ARBOR_NATS_SERVER", str(program))
     assert "no room for the store" in arbor("list", code=1).stderr

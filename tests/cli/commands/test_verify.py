@@ -30,7 +30,8 @@ def exported(tmp_path, monkeypatch):
         workload = Workload(**WORKLOAD | {"input_tokens": (8, 8), "output_tokens": (8, 8)})
         options = {"serve": Serve(command=command, engine="custom"), "workload": workload}
         campaign = simulate(World({flag: values}, lambda s: gain ** (s[flag] == values[1]), options=options), 18)
-        output.save(writing.export("sim", campaign.entries, author("reader").identity), file := tmp_path / "sim.jsonl")
+        file = tmp_path / "sim.jsonl"
+        output.save(writing.export("sim", campaign.entries, author("reader").identity), file)
         return file
 
     return export
@@ -60,16 +61,17 @@ def test_it_shows_the_commands_and_runs_nothing_unless_you_agree(exported, tmp_p
     file, (keyboard, terminal) = exported("--batch", ["1", "8"]), pty.openpty()
     os.write(keyboard, b"\n")
     for stdin, words in (terminal, "Run them?"), (subprocess.DEVNULL, "give --yes"):
-        said = arbor("verify", file, stdin=stdin, code=2).stderr
-        assert words in said and "--batch 1 --token-ms" in said and "--batch 8 --token-ms" in said
+        stderr = arbor("verify", file, stdin=stdin, code=2).stderr
+        assert words in stderr and "--batch 1 --token-ms" in stderr and "--batch 8 --token-ms" in stderr
     assert not (tmp_path / "pids").exists()
 
 
 def test_a_campaign_file_says_where_the_original_is_on_this_host(exported, tmp_path):
     command = [sys.executable, "-c", "exit('no such model')", "{port}"]
-    (own := tmp_path / "own.yaml").write_text(json.dumps({"serve": {"command": command}, "workload": WORKLOAD}))
-    said = arbor("verify", exported("--batch", ["1", "8"]), "--with", own, "--yes", code=1).stderr
-    assert "nothing could be measured here" in said and not (tmp_path / "pids").exists()
+    own = tmp_path / "own.yaml"
+    own.write_text(json.dumps({"serve": {"command": command}, "workload": WORKLOAD}))
+    stderr = arbor("verify", exported("--batch", ["1", "8"]), "--with", own, "--yes", code=1).stderr
+    assert "nothing could be measured here" in stderr and not (tmp_path / "pids").exists()
 
 
 def test_a_recipe_that_breaks_a_latency_limit_does_not_hold():
@@ -87,4 +89,6 @@ def test_an_altered_export_and_one_without_a_recipe_are_refused(exported):
     file = exported("--batch", ["1", "8"])
     file.write_text(file.read_text().replace("--token-ms", "--other-ms"))
     assert "fails the audit at line 1" in arbor("verify", file, "--yes", code=1).stderr
-    assert "handed back the original" in arbor("verify", exported("--batch", ["1", "8"], 0.5), "--yes", code=2).stderr
+    assert (
+        "its campaign showed no gain" in arbor("verify", exported("--batch", ["1", "8"], 0.5), "--yes", code=2).stderr
+    )

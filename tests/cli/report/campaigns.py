@@ -131,5 +131,6 @@ def exported(campaign, file, artifacts=None):
 
 def saved(campaign, file, status="finished", patch=b""):
     """The address of its report."""
-    output.save([pages.whole(pages.campaign(Source(campaign.ledger, status, patch)), campaign.state.spec.name)], file)
+    sections = pages.campaign_sections(Source(campaign.ledger, status, patch))
+    output.save([pages.full_page(sections, campaign.state.spec.name)], file)
     return file.as_uri()

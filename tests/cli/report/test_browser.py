@@ -58,7 +58,7 @@ def test_hostile_text_stays_text_everywhere(visit, tmp_path):
 
 
 def store(connector, entries):
-    """Says a simulated campaign's events again, since each must cite the log as the real broker stamped it."""
+    """Publishes a simulated campaign's events again, since each must cite the log as the real broker stamped it."""
 
     async def publish():
         async with connector.log() as log:
@@ -96,7 +96,8 @@ def test_the_live_page_follows_a_campaign_and_keeps_the_readers_place(ui, visit,
     home, campaign = Home.locate(), Campaign(everyday(), launches=24)
     page = visit(ui.geturl())
     with home.occupy("sim"), Connector.open(home) as connector:
-        store(connector, begun := list(campaign.run(until=lambda state: len(state.nodes) > 2).entries))
+        begun = list(campaign.run(until=lambda state: len(state.nodes) > 2).entries)
+        store(connector, begun)
         page.get_by_role("link", name="campaign", exact=True).click()
         expect(page.locator("#answer")).to_contain_text("Still running")
         page.click("#tree [data-node='1']")

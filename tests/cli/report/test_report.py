@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from arbor_cli.commands.reports import saving
-from arbor_cli.report import answer, charts, outline, pages, sources
+from arbor_cli.report import charts, pages, recipe, sources, tree_layout
 from arbor_cli.report.facts import Facts
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput, Failed
@@ -26,61 +26,63 @@ def swept():
     return campaigns.swept()
 
 
-def read(source, section):
-    found = re.search(rf'<(section|header) id="{section}".*?</\1>', pages.campaign(source), re.DOTALL)
+def source_text(source, section):
+    found = re.search(rf'<(section|header) id="{section}".*?</\1>', pages.campaign_sections(source), re.DOTALL)
     return " ".join(html.unescape(re.sub("<[^>]+>", "", found[0])).split())
 
 
-def said(campaign, section="answer", status="finished"):
-    return read(sources.Source(campaign.ledger, status, b""), section)
+def section_text(campaign, section="answer", status="finished"):
+    return source_text(sources.Source(campaign.ledger, status, b""), section)
 
 
 def test_the_answer_is_the_final_comparisons_gain_and_the_accuracy_against_its_limit(swept):
-    gain, text = swept.state.result.gain, said(swept)
+    gain, text = swept.state.result.gain, section_text(swept)
     assert f"{gain.ratio:.2f}x the original 95% interval {gain.low:.2f} to {gain.high:.2f}" in text
     assert "Within the limit KL divergence 0.001; the limit is 0.01" in text
-    assert " ".join(summary.best(swept.state).words) in said(swept, "recipe")
+    assert " ".join(summary.best(swept.state).words) in section_text(swept, "recipe")
 
 
 def test_each_setting_has_the_results_effect_and_interval(swept):
-    text = said(swept, "effects")
+    text = section_text(swept, "effects")
     assert len(swept.state.result.effects) > 1
     assert all(f"{effect.key} {effect.value} {effect.figure}" in text for effect in swept.state.result.effects)
 
 
 def test_a_released_log_gets_no_figure_for_a_single_setting():
     source = sources.from_export(str(Path(__file__).parents[2] / "releases/1/campaign.jsonl"))
-    assert "all the changes together" in read(source, "effects") and not re.search(r"\dx", read(source, "effects"))
+    assert "all the changes together" in source_text(source, "effects") and not re.search(
+        r"\dx", source_text(source, "effects")
+    )
 
 
 def test_a_step_on_a_kept_path_is_not_given_the_gain_of_the_whole():
     source = sources.from_export(str(Path(__file__).parents[2] / "releases/1/campaign.jsonl"))
-    about = dict(re.findall(r'<template id="about-(\d+)">(.*?)</template>', pages.campaign(source), re.DOTALL))
+    about = dict(re.findall(r'<template id="about-(\d+)">(.*?)</template>', pages.campaign_sections(source), re.DOTALL))
     assert "10.49x" in about["6"] and "10.49x" not in about["4"]
 
 
 def test_untried_values_and_a_lighter_load_are_named():
     cramped, slow = campaigns.cramped(), campaigns.slow()
-    assert re.findall(r"--x (\w+)", said(cramped, "effects"))[1:] == list(cramped.state.result.untried["--x"])
-    assert f"lighter load, {evidence.lighter_load(slow.state)} of the workload's 400 requests" in said(slow)
+    assert re.findall(r"--x (\w+)", section_text(cramped, "effects"))[1:] == list(cramped.state.result.untried["--x"])
+    assert f"lighter load, {evidence.lighter_load(slow.state)} of the workload's 400 requests" in section_text(slow)
 
 
 def test_the_bottlenecks_are_those_of_sound_launches(swept):
-    profiled = [swept.state.nodes[node].settings for node in Facts(swept.state).profiles]
-    assert profiled[0] == {} and all("--precision" not in settings for settings in profiled)
+    profiled = [swept.state.nodes[node].settings for node in Facts(swept.state).profiles_by_node]
+    assert profiled[0] == {} and len(profiled) > 1 and all("--precision" not in settings for settings in profiled)
 
 
 def test_a_latency_goal_is_shown_in_milliseconds():
     world = everyday()
     world.options["goal"] = Goal(metric="tpot_p95")
     campaign = simulate(world, launches=24)
-    assert "x as fast" in said(campaign) and " ms" in said(campaign, "final")
+    assert "x as fast" in section_text(campaign) and " ms" in section_text(campaign, "final")
 
 
 def test_no_gain_a_failure_and_a_running_campaign_say_so():
-    assert "No gain was shown" in said(campaigns.gainless())
-    assert re.search("The campaign failed.*no such model", said(campaigns.failed()))
-    running = said(Campaign(everyday()).run(until=lambda state: state.keeps), status="running")
+    assert "No gain was shown" in section_text(campaigns.gainless())
+    assert re.search("The campaign failed.*no such model", section_text(campaigns.failed()))
+    running = section_text(Campaign(everyday()).run(until=lambda state: state.keeps), status="running")
     assert "Still running No gain is claimed" in running and "95%" not in running
 
 
@@ -89,14 +91,14 @@ def test_a_campaign_can_be_shown_after_any_event(swept):
     for position, entry in enumerate(swept.entries):
         ledger = fold(ledger, entry)
         if position < 30 or position % 7 == 0:
-            assert ledger.hashes[-1] in pages.campaign(sources.Source(ledger, "running", b""))
+            assert ledger.hashes[-1] in pages.campaign_sections(sources.Source(ledger, "running", b""))
 
 
 def test_damage_to_what_is_kept_is_not_called_accurate():
     campaign = Campaign(World({}, fault=lambda settings, trial: settings and damage()))
     script.launch(campaign, 0, "calibrate")
     script.keep(campaign, {"--precision": "low"})
-    assert "Over the limit" in said(campaign, status="running")
+    assert "Over the limit" in section_text(campaign, status="running")
 
 
 def test_the_sweep_gives_a_curve_before_and_after(swept):
@@ -106,13 +108,15 @@ def test_the_sweep_gives_a_curve_before_and_after(swept):
     truth = swept.world.truth(swept.handed_back)
     assert after["y"][1] / before["y"][1] == pytest.approx(truth, rel=0.1)
     assert before["x"][1] == pytest.approx(31.25, rel=0.1)  # 15 tokens in three quarters of 0.64 s
-    assert "sweep:" not in said(swept, "frontier") and "sweep:" in said(campaigns.gainless(), "frontier")
+    assert "sweep:" not in section_text(swept, "frontier") and "sweep:" in section_text(
+        campaigns.gainless(), "frontier"
+    )
 
 
 def test_the_keeps_cover_the_kept_path_and_multiply_to_the_gain_so_far(swept):
     facts = Facts(swept.state)
-    assert [node for keep in facts.keeps for node in keep.steps] == swept.state.path(swept.state.baseline)
-    line = next(trace for trace in charts.progress(facts)["data"] if trace["mode"] == "lines")
+    assert [node for keep in facts.keeps for node in keep.path] == swept.state.path(swept.state.baseline)
+    line = next(trace for trace in charts.gain_over_time(facts)["data"] if trace["mode"] == "lines")
     assert line["y"][-1] == pytest.approx(summary.gain_so_far(swept.state))
 
 
@@ -125,7 +129,7 @@ def test_500_nodes_need_few_lanes_and_no_line_crosses_a_node(parents, lanes):
     state = Campaign(World({})).state
     for number in range(1, 500):
         state = state.with_node(Node(number, parents(number)))
-    places = outline.places(state)
+    places = tree_layout.node_positions(state)
     rows = list(places.values())
     assert len(rows) == 500 and max(place.lane for place in rows) < lanes
     for node in state.nodes[1:]:
@@ -134,9 +138,10 @@ def test_500_nodes_need_few_lanes_and_no_line_crosses_a_node(parents, lanes):
 
 
 def test_the_command_runs_as_it_was_measured_and_names_the_home_folder_only_where_it_must(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", home := str(tmp_path))
+    home = str(tmp_path)
+    monkeypatch.setenv("HOME", home)
     words = ("printf", "%s\\n", f"{home}/m", f"{home}x", f"--m={home}/m", f"a {home}/m", "it's", "a\nb", "$(id)")
-    line = answer.command(Campaign(World({}, options={"serve": Serve(command=words, cwd=home)})).state)
+    line = recipe.serve_command(Campaign(World({}, options={"serve": Serve(command=words, cwd=home)})).state)
     assert line.startswith("cd ~ &&\n") and " ~/m " in line
     printed = subprocess.run(["bash", "-c", line], capture_output=True, text=True, check=True).stdout
     assert printed == "".join(f"{word}\n" for word in words[2:])
@@ -152,18 +157,19 @@ def test_a_report_from_an_export_says_how_to_audit_it(swept, tmp_path):
 
 
 def test_an_edited_export_gets_no_report_and_a_short_one_is_labelled(swept, tmp_path):
-    lines = (export := campaigns.exported(swept, tmp_path / "sim.jsonl")).read_text().splitlines(keepends=True)
+    export = campaigns.exported(swept, tmp_path / "sim.jsonl")
+    lines = export.read_text().splitlines(keepends=True)
     export.write_text("".join(lines[:20] + lines[21:]))
     with pytest.raises(Failed, match="fails the audit at line 21"):
         saving.report(None, str(tmp_path / "r.html"), str(export), json=False)
     assert not (tmp_path / "r.html").exists()
     export.write_text("".join(lines[:40]))
-    assert "Unfinished export: the file stops after 40" in read(sources.from_export(str(export)), "top")
+    assert "Unfinished export: the file stops after 40" in source_text(sources.from_export(str(export)), "top")
 
 
 def test_a_patch_comes_from_the_exports_artifacts_or_is_said_to_be_missing(tmp_path):
     campaign = campaigns.hostile()
     artifacts = {campaign.state.tasks[0].patch: campaigns.DIFF}
     assert sources.from_export(str(campaigns.exported(campaign, tmp_path / "a", artifacts))).patch == campaigns.DIFF
-    recipe = read(sources.from_export(str(campaigns.exported(campaign, tmp_path / "b"))), "recipe")
-    assert "needs a patch that is not in this report" in recipe and "git apply sim.patch && make" in recipe
+    section = source_text(sources.from_export(str(campaigns.exported(campaign, tmp_path / "b"))), "recipe")
+    assert "needs a patch that is not in this report" in section and "git apply sim.patch && make" in section

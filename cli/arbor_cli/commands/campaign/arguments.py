@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from arbor_cli.commands.options import Budget, Forget, Id, Json
+from arbor_cli.commands.options import Budget, Id, Json, NoKnowledge
 from arbor_schemas.errors import BadInput
 
 if TYPE_CHECKING:
@@ -16,23 +16,26 @@ app = typer.Typer()
 
 
 @app.command()
-def demo(budget: Budget = None, forget: Forget = False, json: Json = False) -> None:
+def demo(budget: Budget = None, no_knowledge: NoKnowledge = False, json: Json = False) -> None:
     """Fetch llama.cpp and a small model, and run a real campaign."""
     from arbor_cli import campaign_file
     from arbor_cli.commands.campaign import lifecycle
     from arbor_cli.home import Home
     from arbor_cli.local.demo import campaign
 
-    if file := Home.locate().credentials:
-        raise BadInput(f"the demo runs on this machine, and {file} joins a deployment; run it in a home without those")
-    lifecycle.start(campaign_file.load(campaign(), budget), not forget, json)
+    if credentials := Home.locate().credentials:
+        raise BadInput(
+            f"the demo runs on this machine, but {credentials} connects to a deployment; "
+            "unset ARBOR_CREDENTIALS, or set ARBOR_HOME to a folder without credentials"
+        )
+    lifecycle.start(campaign_file.load(campaign(), budget), use_knowledge=not no_knowledge, json=json)
 
 
-@app.command(context_settings={"ignore_unknown_options": True})  # so that a forgotten -- gets its remedy
+@app.command(context_settings={"ignore_unknown_options": True})  # so that a forgotten -- gets the message below
 def run(
     words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...")] = None,
     budget: Budget = None,
-    forget: Forget = False,
+    no_knowledge: NoKnowledge = False,
     json: Json = False,
 ) -> None:
     """Run a campaign, from a campaign file or from the command that starts your server."""
@@ -40,15 +43,16 @@ def run(
 
     command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     if command and words == command:
-        lifecycle.start(_read(command, budget), not forget, json)
+        campaign = _read_campaign(command, budget)
     elif words and len(words) == 1:
-        lifecycle.start(_read(Path(words[0]), budget), not forget, json)
+        campaign = _read_campaign(Path(words[0]), budget)
     else:
         raise BadInput(
-            "run takes one campaign file, or a server's command after --; its options go before that:\n"
+            "run takes one campaign file, or a server's command after --; Arbor's own options go before the --:\n"
             "  arbor run campaign.yaml\n"
             "  arbor run --budget 30m -- llama-server -m model.gguf"
         )
+    lifecycle.start(campaign, use_knowledge=not no_knowledge, json=json)
 
 
 @app.command()
@@ -57,7 +61,7 @@ def check(file: Path, budget: Budget = None, json: Json = False) -> None:
     from arbor_cli import campaign_file
     from arbor_cli.view import text
 
-    spec = _read(file, budget).spec
+    spec = _read_campaign(file, budget).spec
     if json:
         text.print_json(campaign_file.as_file(spec))
     else:
@@ -75,7 +79,9 @@ def resume(campaign: Id = None, json: Json = False) -> None:
 @app.command()
 def stop(
     campaign: Id = None,
-    now: Annotated[bool, typer.Option("--now", help="Measure nothing more, and hand back the original.")] = False,
+    now: Annotated[
+        bool, typer.Option("--now", help="Measure nothing more, and end with the original command.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """End a campaign: confirm what it has found, compare that with the original, and print the result."""
@@ -84,13 +90,16 @@ def stop(
     lifecycle.stop(campaign, now, json)
 
 
-def _read(given: Path | list[str], budget: str | None) -> "Campaign":
+def _read_campaign(file_or_command: Path | list[str], budget: str | None) -> "Campaign":
     from arbor_cli.campaign_file import from_command, load
     from arbor_cli.home import Home
     from arbor_cli.view import text
 
     fleet = Home.locate().credentials is not None
-    campaign = load(given, budget, fleet) if isinstance(given, Path) else from_command(given, budget, fleet)
+    if isinstance(file_or_command, Path):
+        campaign = load(file_or_command, budget, fleet)
+    else:
+        campaign = from_command(file_or_command, budget, fleet)
     if fleet and campaign.secrets:
         text.print_notice(
             f"Secrets stay on this machine: set {', '.join(campaign.secrets)} in each profiler's environment."

@@ -1,4 +1,4 @@
-"""The operator's commands: start, resume and stop a campaign, and see it to its end."""
+"""Starts, resumes or stops a campaign, follows it to its end, and prints the result."""
 
 import asyncio
 import secrets
@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from arbor_cli import patches
 from arbor_cli.campaign_file import Campaign
-from arbor_cli.commands.campaign.operators import EmbeddedOperator, FleetOperator
-from arbor_cli.commands.history import knowledge, queries
+from arbor_cli.commands.campaign.operators import FleetOperator, LocalOperator
+from arbor_cli.commands.knowledge_base import load_knowledge
+from arbor_cli.commands.selection import existing_home, select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local import programs
@@ -20,62 +21,73 @@ from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.views.summary import status, summary
 
-Act = Callable[[EmbeddedOperator | FleetOperator], Awaitable[None]]
+Operation = Callable[[LocalOperator | FleetOperator], Awaitable[None]]
 
 
-def start(campaign: Campaign, informed: bool, json: bool) -> None:
-    if not (home := Home.locate()).credentials:
-        campaign = replace(campaign, spec=_with_program(campaign.spec))
-    if informed and (known := knowledge.stored(home)).experiences:
-        campaign = replace(campaign, inputs={**campaign.inputs, "knowledge": known.model_dump_json().encode()})
-    _operate(home.create(), lambda operator: operator.start(campaign), json, new=True)
+def start(campaign: Campaign, use_knowledge: bool, json: bool) -> None:
+    home = Home.locate()
+    if not home.credentials:
+        campaign = replace(campaign, spec=_with_llama_server_path(campaign.spec))
+    if use_knowledge:
+        knowledge = load_knowledge(home)
+        if knowledge.experiences:
+            campaign = replace(campaign, inputs={**campaign.inputs, "knowledge": knowledge.model_dump_json().encode()})
+    _operate(home.create(), lambda operator: operator.start(campaign), json, new_id=secrets.token_hex(4))
 
 
 def resume(prefix: str | None, json: bool) -> None:
-    _operate(queries.used_home(), lambda operator: operator.resume(), json, prefix)
+    _operate(existing_home(), lambda operator: operator.resume(), json, prefix=prefix)
 
 
 def stop(prefix: str | None, now: bool, json: bool) -> None:
-    _operate(queries.used_home(), lambda operator: operator.stop(now), json, prefix)
+    _operate(existing_home(), lambda operator: operator.stop(now), json, prefix=prefix)
 
 
-def _operate(home: Home, act: Act, json: bool, prefix: str | None = None, new: bool = False) -> None:
-    async def operate(connector: Connector) -> tuple[State, str | None]:
-        fresh = secrets.token_hex(4) if new else None
-        async with connector.log("operator", fresh) as log:
-            name = fresh or queries.choose(log.states, prefix).id
+def _operate(
+    home: Home, operation: Operation, json: bool, *, prefix: str | None = None, new_id: str | None = None
+) -> None:
+    """On a new campaign called `new_id`, or else on the one that `prefix` selects."""
+
+    async def operate(connector: Connector) -> tuple[State, bytes]:
+        async with connector.log("operator", new_id) as log:
+            campaign = new_id or select_campaign(log.states, prefix).id
             broker = connector.home_broker
-            operator = EmbeddedOperator(broker, log, name) if broker else FleetOperator(log, name)
+            operator = LocalOperator(broker, log, campaign) if broker else FleetOperator(log, campaign)
             cancel_on_signals()
             try:
-                await act(operator)
+                await operation(operator)
             except asyncio.CancelledError:
-                raise Interrupted(operator.parting()) from None
+                raise Interrupted(operator.interruption_message()) from None
             return operator.state, await patches.fetch(log, operator.state)
 
     with Connector.open(home) as connector:
         state, patch = asyncio.run(operate(connector))
-    _tell(home, state, patch, json)
+    _print_outcome(home, state, patch, json)
 
 
-def _tell(home: Home, state: State, patch: str | None, json: bool) -> None:
+def _print_outcome(home: Home, state: State, patch: bytes, json: bool) -> None:
     if json:
-        text.print_json(summary(state, None, patch))
+        text.print_json(summary(state, None, patches.as_text(patch)))
     if state.paused and not state.result:
         raise Failed(
             f"campaign {state.id} is paused. {state.paused.reason}\nThen continue with: arbor resume {state.id}"
         )
     if status(state, running=False) == "failed":
-        raise Failed("\n".join(result.failure(state)))
+        raise Failed("\n".join(result.failure_lines(state)))
     if not json:
-        text.print_lines(result.report(state, patches.save(home, state, patch)))
+        text.print_lines(result.result_lines(state, patches.save(home, state, patch)))
 
 
-def _with_program(spec: Spec) -> Spec:
-    """A bare `llama-server` becomes the path of the one that Arbor is set to use or has fetched."""
-    serve, name = spec.serve, "llama-server"
-    if serve.command[0] != name or ("PATH" in serve.env and shutil.which(name, path=serve.env["PATH"])):
+def _with_llama_server_path(spec: Spec) -> Spec:
+    """A bare `llama-server` becomes the path of the one that Arbor is set to use, or has fetched."""
+    serve = spec.serve
+    name = "llama-server"
+    if serve.command[0] != name:
         return spec
-    if (program := str(programs.find(name))) == shutil.which(name):
+    if "PATH" in serve.env and shutil.which(name, path=serve.env["PATH"]):
         return spec
-    return spec.model_copy(update={"serve": serve.model_copy(update={"command": (program, *serve.command[1:])})})
+    program = str(programs.find(name))
+    if program == shutil.which(name):
+        return spec
+    serve = serve.model_copy(update={"command": (program, *serve.command[1:])})
+    return spec.model_copy(update={"serve": serve})

@@ -9,20 +9,23 @@ from arbor_cli.commands.options import Id, Json
 
 app = typer.Typer()
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="From arbor export; - is standard input.")]
-Root = Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="The root key to expect.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A file from arbor export; - is standard input.")]
+Root = Annotated[
+    str | None, typer.Option(metavar="FINGERPRINT", help="The fingerprint of the root key that you trust.")
+]
 
 
 @app.command()
 def export(
     campaign: Id = None,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output. Default: ID.jsonl.")
+        str,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output. Default: ID.jsonl."),
     ] = ".",
     artifacts: Annotated[bool, typer.Option("--artifacts", help="Add the server logs, patches and inputs.")] = False,
     json: Json = False,
 ) -> None:
-    """Write a campaign's log to a file that stands alone, one event a line."""
+    """Write a campaign's log to a self-contained file, with one event on each line."""
     from arbor_cli.commands.exports import exporting
 
     exporting.export(campaign, output, artifacts, json)
@@ -31,7 +34,7 @@ def export(
 @app.command()
 def replay(
     file: File,
-    at: Annotated[int | None, typer.Option(metavar="N", min=1, help="As it was after event N.")] = None,
+    at: Annotated[int | None, typer.Option(metavar="N", min=1, help="Show the tree as it was after event N.")] = None,
     json: Json = False,
 ) -> None:
     """Rebuild the search tree from an export."""
@@ -55,15 +58,18 @@ def audit(
 @app.command()
 def verify(
     file: File,
-    own: Annotated[
-        Path | None, typer.Option("--with", metavar="FILE", help="A campaign file for the original on this host.")
+    local_file: Annotated[
+        Path | None, typer.Option("--with", metavar="FILE", help="A campaign file that runs the original on this host.")
     ] = None,
     root: Root = None,
-    pairs: Annotated[int | None, typer.Option(metavar="N", min=2, help="Of launches. Default: as exported.")] = None,
+    pairs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=2, help="Pairs of launches to run. Default: as many as in the export."),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run the commands without asking.")] = False,
     json: Json = False,
 ) -> None:
-    """Measure an export's recipe against its original, here. Exits 1 if the gain or the accuracy is gone."""
-    from arbor_cli.commands.exports import verification
+    """Measure an export's result against its original, on this host. Exits 1 if gain or accuracy is lost."""
+    from arbor_cli.commands.exports.verification import command
 
-    raise typer.Exit(verification.verify(file, own, root, pairs, yes, json))
+    raise typer.Exit(command.verify(file, local_file, root, pairs, yes, json))

@@ -13,7 +13,8 @@ app = typer.Typer()
 def report(
     campaign: Id = None,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output. Default: ID.html.")
+        str,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output. Default: ID.html."),
     ] = ".",
     export: Annotated[
         str | None, typer.Option("--from", metavar="EXPORT", help="Read an export, which must pass the audit.")
@@ -27,7 +28,9 @@ def report(
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="Default: any free one.")] = 0) -> None:
+def ui(
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port. Default: any free one.")] = 0,
+) -> None:
     """Serve the reports live and read-only, on loopback. Prints their address."""
     from arbor_cli.commands.reports import live
 

@@ -1,4 +1,4 @@
-"""`arbor ui`. A page asks for its next version and is answered when there is one, so a quiet log costs nothing."""
+"""`arbor ui`. Each page long-polls for its next version, so an idle campaign costs nothing."""
 
 import asyncio
 import os
@@ -10,28 +10,29 @@ from contextlib import suppress
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from arbor_cli.commands.history.queries import used_home
+from arbor_cli.commands.selection import existing_home
 from arbor_cli.connection import Connector
 from arbor_cli.report import pages, sources
 from arbor_cli.signals import cancel_on_signals
 from arbor_cli.view import text
 from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput
+from arbor_schemas.state import State
 
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")  # on any port, for the sake of ssh -L
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")  # on any port, so that ssh -L works
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "frame-ancestors 'none'",  # each page carries the rest
+    "Content-Security-Policy": "frame-ancestors 'none'",  # the rest of the policy is in each page's <meta>
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_LOOK_EVERY = 5  # seconds: a campaign that is killed says nothing in the log
-_LONGEST_WAIT = 120  # seconds: browsers give up on a request after 300
-_REST = 20  # times as long as an update took to make, before the next, since this host may be measuring
+_POLL_INTERVAL = 5  # seconds; a campaign that is killed writes no event, so its status must be polled
+_LONG_POLL_TIMEOUT = 120  # seconds; browsers give up on a request after 300
+_COOLDOWN_FACTOR = 20  # the pause after an update, as a multiple of its CPU time, since this host may be measuring
 
 
 def serve(port: int) -> None:
-    with _listen(port) as listener, Connector.open(used_home()) as connector, suppress(asyncio.CancelledError):
+    with _listen(port) as listener, Connector.open(existing_home()) as connector, suppress(asyncio.CancelledError):
         asyncio.run(_serve(connector, listener))
 
 
@@ -62,52 +63,61 @@ async def _serve(connector: Connector, listener: socket.socket) -> None:
 class _Site:
     def __init__(self, connector: Connector, log: Log) -> None:
         self.secret = secrets.token_hex(16)
-        self._way, self._log = connector, log
-        self._rested = 0.0
+        self._connector = connector
+        self._log = log
+        self._cooldown_until = 0.0
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[self._guard])
+        application = web.Application(middlewares=[self._check_access])
         application.router.add_get("/{secret}/{campaign:[^/]*}", self._page)
         return application
 
     @web.middleware
-    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _check_access(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         host = request.headers.get("Host", "").lower()
         if host not in _LOOPBACK and host.rpartition(":")[0] not in _LOOPBACK:
-            raise web.HTTPForbidden(text="This server answers to 127.0.0.1 and localhost alone.")
-        if not secrets.compare_digest(ascii(request.path[1:].partition("/")[0]), ascii(self.secret)):
+            raise web.HTTPForbidden(text="This server answers only to 127.0.0.1 and localhost.")
+        given_secret = request.path.removeprefix("/").partition("/")[0]
+        if not secrets.compare_digest(ascii(given_secret), ascii(self.secret)):  # it takes only ASCII strings
             raise web.HTTPForbidden(text="Open the whole address that arbor ui printed.")
         return await handler(request)
 
     async def _page(self, request: web.Request) -> web.Response:
-        """A campaign's, or else the list. With `after`, only its sections, once they differ from that version."""
-        campaign, after = request.match_info["campaign"], request.query.get("after")
+        """A campaign's page, or the list of campaigns. With `?after=VERSION`, only its sections, once they change."""
+        campaign = request.match_info["campaign"]
+        known_version = request.query.get("after")
         if campaign and campaign not in self._log.states:
             raise web.HTTPNotFound(text="There is no such campaign.")
-        if after and not await self._changed(campaign, after):
+        if known_version and not await self._wait_for_change(campaign, known_version):
             return web.Response(status=204, headers=_HEADERS)
-        began = time.process_time()
-        version, page = self._version(campaign), await self._sections(campaign)
-        if after:
-            self._rested = time.monotonic() + _REST * (time.process_time() - began)
+        cpu_start = time.process_time()
+        version = self._version(campaign)
+        html = await self._sections(campaign)
+        if known_version:
+            self._cooldown_until = time.monotonic() + _COOLDOWN_FACTOR * (time.process_time() - cpu_start)
         else:
             title = self._log.states[campaign].spec.name if campaign else "Campaigns"
-            page = pages.whole(page, title, version, charted=bool(campaign))
-        return web.Response(text=page, content_type="text/html", headers=_HEADERS | {"Arbor-Version": version})
+            html = pages.full_page(html, title, version, with_charts=bool(campaign))
+        return web.Response(text=html, content_type="text/html", headers=_HEADERS | {"Arbor-Version": version})
 
-    async def _changed(self, campaign: str, version: str) -> bool:
-        for _ in range(_LONGEST_WAIT // _LOOK_EVERY):
-            if await self._log.until(lambda: self._version(campaign) != version, _LOOK_EVERY):
-                await asyncio.sleep(self._rested - time.monotonic())
+    async def _wait_for_change(self, campaign: str, known_version: str) -> bool:
+        """False on a timeout."""
+        for _ in range(_LONG_POLL_TIMEOUT // _POLL_INTERVAL):
+            if await self._log.until(lambda: self._version(campaign) != known_version, _POLL_INTERVAL):
+                await asyncio.sleep(self._cooldown_until - time.monotonic())
                 return True
         return False
 
     def _version(self, campaign: str) -> str:
-        shown = [state for state in self._log.states.values() if campaign in ("", state.id)]
-        marks = tuple((self._log.ledgers[state.id].position, sources.status(self._way, state)) for state in shown)
-        return str(hash(marks))
+        """Changes with each event and each change of status of the campaigns that the page shows."""
+        shown = [self._log.states[campaign]] if campaign else self._log.states.values()
+        progress = tuple((self._log.ledgers[state.id].position, self._status(state)) for state in shown)
+        return str(hash(progress))
 
     async def _sections(self, campaign: str) -> str:
         if not campaign:
-            return pages.index([(state, sources.status(self._way, state)) for state in self._log.states.values()])
-        return pages.campaign(await sources.from_log(self._way, self._log, campaign))
+            return pages.index_section([(state, self._status(state)) for state in self._log.states.values()])
+        return pages.campaign_sections(await sources.from_log(self._connector, self._log, campaign))
+
+    def _status(self, state: State) -> str:
+        return sources.campaign_status(self._connector, state)

@@ -4,22 +4,24 @@ import asyncio
 from pathlib import Path
 
 from arbor_cli.commands import output
-from arbor_cli.commands.history.queries import choose, used_home
+from arbor_cli.commands.selection import existing_home, select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.report import pages, sources
 from arbor_cli.view import text
 from arbor_schemas.errors import BadInput
 
 
-def report(prefix: str | None, to: str, export: str | None, json: bool) -> None:
-    output.check(to, json)
+def report(prefix: str | None, destination: str, export: str | None, json: bool) -> None:
+    output.check(destination, json)
     source = _from_home(prefix) if export is None else sources.from_export(export)
-    if not (campaign := source.state.id).startswith(prefix or ""):
-        raise BadInput(f"{export} holds campaign {campaign}, not {prefix}; leave the ID out")
-    file = output.target(to, f"{campaign}.html")
+    campaign = source.state.id
+    if not campaign.startswith(prefix or ""):
+        raise BadInput(f"{export} contains campaign {campaign}, not {prefix}; leave the ID out")
+    file = output.target(destination, f"{campaign}.html")
     if export and file and file.resolve() == Path(export).expanduser().resolve():
         raise BadInput(f"the report would replace the export {export}; give -o another file")
-    output.save([pages.whole(pages.campaign(source), source.state.spec.name)], file)
+    page = pages.full_page(pages.campaign_sections(source), title=source.state.spec.name)
+    output.save([page], file)
     if json:
         text.print_json({"campaign": campaign, "file": file, "status": source.status})
     else:
@@ -29,7 +31,7 @@ def report(prefix: str | None, to: str, export: str | None, json: bool) -> None:
 def _from_home(prefix: str | None) -> sources.Source:
     async def read() -> sources.Source:
         async with connector.log(role=None) as log:
-            return await sources.from_log(connector, log, choose(log.states, prefix).id)
+            return await sources.from_log(connector, log, select_campaign(log.states, prefix).id)
 
-    with Connector.open(used_home()) as connector:
+    with Connector.open(existing_home()) as connector:
         return asyncio.run(read())

@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 def profile(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="From PyTorch, nsys, rocprof, perf or py-spy.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A trace from PyTorch, nsys, rocprof, perf or py-spy.")],
     json: Json = False,
 ) -> None:
     """Find the bottlenecks in a trace."""
@@ -24,7 +24,9 @@ def profile(
 @app.command()
 def diagnose(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A server's log, plain or gzipped; - is standard input.")],
-    exit_code: Annotated[int | None, typer.Option(metavar="N", help="The server's; -N or 128+N for a signal.")] = None,
+    exit_code: Annotated[
+        int | None, typer.Option(metavar="N", help="The server's exit code; -N or 128+N for a signal.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Find the root cause in a server's log."""
@@ -42,4 +44,5 @@ def schema(
 
     from arbor_eventstore.asyncapi import document, schemas
 
-    print(json.dumps(document.document() if event is None else schemas.of_event(event), indent=2))
+    value = document.document() if event is None else schemas.of_event(event)
+    print(json.dumps(value, indent=2))

@@ -3,6 +3,7 @@
 import sys
 import zlib
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
 from typing import TextIO
 
@@ -12,24 +13,35 @@ from arbor_critic.root_cause.diagnosis.text import LONGEST
 from arbor_profiler.profiling.text_files import decoded
 from arbor_schemas.errors import BadInput
 
-_PIECE = 1 << 16
+_CHUNK_SIZE = 65_536  # characters
 
 
 def show(file: str, exit_code: int | None, json: bool) -> None:
     try:
-        with open(sys.stdin.fileno(), "rb", closefd=False) if file == "-" else Path(file).open("rb") as stream:
-            found = diagnose(_lines(decoded(stream)), exit_code)
+        with _open(file) as stream:
+            diagnosis = diagnose(_lines(decoded(stream)), exit_code)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
     if json:
-        text.print_json({"cause": found.cause, "blame": found.blame, "evidence": found.evidence})
+        text.print_json({"cause": diagnosis.cause, "blame": diagnosis.blame, "evidence": diagnosis.evidence})
     else:
-        text.print_lines([f"cause: {found.cause}", f"blame: {found.blame}", *(f"  {line}" for line in found.evidence)])
+        text.print_lines([f"cause: {diagnosis.cause}", f"blame: {diagnosis.blame}"])
+        text.print_lines(f"  {line}" for line in diagnosis.evidence)
+
+
+def _open(file: str) -> BufferedReader:
+    if file == "-":
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    return Path(file).open("rb")
 
 
 def _lines(stream: TextIO) -> Iterator[str]:
-    """Of an enormous line only the ends are held, since the rules read no more."""
-    while line := stream.readline(_PIECE):
-        while not line.endswith("\n") and (more := stream.readline(_PIECE)):
-            line = line[:LONGEST] + line[LONGEST:][-LONGEST:] + more
+    """Keeps only the two ends of a very long line, since the rules read no more than that."""
+    while line := stream.readline(_CHUNK_SIZE):
+        while not line.endswith("\n"):
+            chunk = stream.readline(_CHUNK_SIZE)
+            if not chunk:
+                break
+            head, rest = line[:LONGEST], line[LONGEST:]
+            line = head + rest[-LONGEST:] + chunk
         yield line

@@ -1,9 +1,9 @@
 // Draws the charts, and shows the selected node. Markup comes only from the templates, which escape the log's text.
 "use strict";
 
-const one = (selector) => document.querySelector(selector);
-const row = (node) => one(`#tree [data-node="${Number(node)}"]`);
-const about = (node) => one(`#about-${Number(node)}`).content;
+const find = (selector) => document.querySelector(selector);
+const treeRow = (node) => find(`#tree [data-node="${Number(node)}"]`);
+const detailsOf = (node) => find(`#about-${Number(node)}`).content;
 let selected = null;
 
 function plot(chart, { data, layout }) {
@@ -18,45 +18,45 @@ function plot(chart, { data, layout }) {
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.04, yanchor: "bottom" },
     hovermode: "closest",
   }, { displayModeBar: false, responsive: true });
-  chart.on("plotly_click", ({ points: [point] }) => point.customdata && visit(point.customdata));
+  chart.on("plotly_click", ({ points: [point] }) => point.customdata && goToNode(point.customdata));
 }
 
-function draw(section) {
+function drawCharts(section) {
   for (const chart of section.querySelectorAll("[data-figure]")) plot(chart, JSON.parse(chart.dataset.figure));
 }
 
-function erase(section) {
+function eraseCharts(section) {
   for (const chart of section.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
 }
 
-function requests(node, name, marker) {
-  const chart = about(node).querySelector("[data-requests]");
+function requestTraces(node, name, marker) {
+  const chart = detailsOf(node).querySelector("[data-requests]");
   return chart ? [{ ...JSON.parse(chart.dataset.requests), name, marker, mode: "markers", opacity: 0.7 }] : [];
 }
 
 function plotRequests(chart, node) {
   const axis = (text) => ({ title: { text }, rangemode: "tozero" });
-  const original = requests(0, "original", { color: "#98a2b3", symbol: "square" });
-  const own = node ? requests(node, `#${node}`, { color: "#1b64c8" }) : [];
-  plot(chart, { data: [...original, ...own], layout: { xaxis: axis("TTFT, ms"), yaxis: axis("TPOT, ms") } });
+  const original = requestTraces(0, "original", { color: "#98a2b3", symbol: "square" });
+  const selectedNode = node ? requestTraces(node, `#${node}`, { color: "#1b64c8" }) : [];
+  plot(chart, { data: [...original, ...selectedNode], layout: { xaxis: axis("TTFT, ms"), yaxis: axis("TPOT, ms") } });
 }
 
 function select(node) {
-  const panel = one("#node");
-  row(selected)?.setAttribute("tabindex", -1);
-  row(selected)?.removeAttribute("aria-selected");
+  const panel = find("#node");
+  treeRow(selected)?.setAttribute("tabindex", -1);
+  treeRow(selected)?.removeAttribute("aria-selected");
   selected = Number(node);
-  row(selected).setAttribute("tabindex", 0);
-  row(selected).setAttribute("aria-selected", true);
-  erase(panel);
-  panel.replaceChildren(about(selected).cloneNode(true));
+  treeRow(selected).setAttribute("tabindex", 0);
+  treeRow(selected).setAttribute("aria-selected", true);
+  eraseCharts(panel);
+  panel.replaceChildren(detailsOf(selected).cloneNode(true));
   panel.scrollTop = 0;
   for (const chart of panel.querySelectorAll("[data-requests]")) plotRequests(chart, selected);
 }
 
-function visit(node) {
+function goToNode(node) {
   select(node);
-  row(node).focus();
+  treeRow(node).focus();
   history.replaceState(null, "", `#node-${selected}`);
 }
 
@@ -75,30 +75,30 @@ document.addEventListener("click", (event) => {
   const target = event.target.closest("[data-node], [data-copy]");
   if (!target) return;
   event.preventDefault();
-  if (target.dataset.node) visit(target.dataset.node);
+  if (target.dataset.node) goToNode(target.dataset.node);
   else copy(target);
 });
 
 document.addEventListener("keydown", (event) => {
-  const here = event.target.closest("#tree [data-node]");
-  if (!here || event.altKey || event.ctrlKey || event.metaKey) return;
+  const current = event.target.closest("#tree [data-node]");
+  if (!current || event.altKey || event.ctrlKey || event.metaKey) return;
   const moves = {
-    ArrowDown: here.nextElementSibling,
-    ArrowUp: here.previousElementSibling,
-    ArrowLeft: row(here.dataset.parent),
-    ArrowRight: one(`#tree [data-parent="${here.dataset.node}"]`),
-    Home: here.parentNode.firstElementChild,
-    End: here.parentNode.lastElementChild,
+    ArrowDown: current.nextElementSibling,
+    ArrowUp: current.previousElementSibling,
+    ArrowLeft: treeRow(current.dataset.parent),
+    ArrowRight: find(`#tree [data-parent="${current.dataset.node}"]`),
+    Home: current.parentNode.firstElementChild,
+    End: current.parentNode.lastElementChild,
   };
   if (event.key in moves) event.preventDefault();
-  if (moves[event.key]) visit(moves[event.key].dataset.node);
+  if (moves[event.key]) goToNode(moves[event.key].dataset.node);
 });
 
-// Each section as it was sent, before anything was drawn in it.
-const sent = new Map([...one("main").children].map((section) => [section.id, section.outerHTML]));
-draw(document);
-if (one("#tree")) {
+// Each section's HTML as the server sent it, before any chart was drawn. live.js compares updates with it.
+const sectionHtml = new Map([...find("main").children].map((section) => [section.id, section.outerHTML]));
+drawCharts(document);
+if (find("#tree")) {
   const linked = location.hash.match(/^#node-(\d+)$/)?.[1];
-  select(row(linked) ? linked : one("#tree").dataset.first);
-  one("#tree").scrollTop = row(selected).offsetTop - one("#tree").clientHeight / 2;
+  select(treeRow(linked) ? linked : find("#tree").dataset.first);
+  find("#tree").scrollTop = treeRow(selected).offsetTop - find("#tree").clientHeight / 2;
 }

@@ -1,4 +1,4 @@
-"""The launches of a verification: by the profiler's code, judged by the Critic's, and in no log."""
+"""The launches of a verification. The profiler's code measures them and the Critic's reviews them, with no log."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,66 +14,97 @@ from arbor_schemas.errors import Failed
 from arbor_schemas.events import Purpose, TrialOrdered
 from arbor_schemas.state import ROOT, State, Trial
 
-_SPOILED = 4  # launches that may be unbelievable, and repeated
+CALIBRATION_LAUNCHES = 2
+_MAX_FAULTY_LAUNCHES = 4  # a launch whose measurement is unreliable is repeated, up to this many in all
 
 
 class Verification:
-    def __init__(self, recipe: Recipe, folder: Path, tell: Callable[[State, Trial], None]) -> None:
-        self.state, self._store, self._folder, self._tell = recipe.state, Held(dict(recipe.artifacts)), folder, tell
+    def __init__(self, recipe: Recipe, folder: Path, on_trial: Callable[[State, Trial], None]) -> None:
+        self.state = recipe.state
         self._requests = recipe.requests
+        self._artifacts = Held(dict(recipe.artifacts))
+        self._folder = folder
+        self._on_trial = on_trial
 
     async def run(self) -> State:
-        """Stops at the first launch that the recipe is blamed for."""
+        """Stops early at the first launch that fails because of the recipe."""
         try:
+            await self._survey()
             await self._calibrate()
-            wanted = self.state.comparisons[0].pairs
-            while (done := len(evidence.pairs(self.state, self.state.comparisons[0]))) < wanted:
-                if await self._pair((ROOT, CANDIDATE) if done % 2 else (CANDIDATE, ROOT), probe=not done):
-                    break
+            await self._compare()
         finally:
             cleanup.ended(self.state, self._folder)
         return self.state
 
-    async def _calibrate(self) -> None:
-        """Accuracy is judged against the original as it answers today."""
-        self.state = self.state.replace(surveyed=(surveyed := await jobs.survey(self._store, self.state, self._folder)))
+    async def _survey(self) -> None:
+        surveyed = await jobs.survey(self._artifacts, self.state, self._folder)
+        self.state = self.state.replace(surveyed=surveyed)
         if not surveyed.survey:
-            raise Failed(f"the original cannot be run here: {surveyed.error}\nDescribe it for this host with --with.")
-        if self.state.patches(self.state.nodes[CANDIDATE].settings) and not self.state.patchable:
-            raise Failed("the recipe has a patch, and bubblewrap is missing or cannot run here")
-        while len(sound := evidence.calibrations(self.state)) < 2:
-            self.state = self.state.replace(
-                reference=next((t.measurement.reference for t in sound if t.measurement), None)
+            raise Failed(
+                f"the original cannot be run here: {surveyed.error}\nGive --with a campaign file for this host."
             )
-            await self._launch(ROOT, "calibrate", seed=self._fresh_seed(), probe=True, thorough=True)
+        if self.state.patches(self.state.nodes[CANDIDATE].settings) and not self.state.patchable:
+            raise Failed("the recipe has a patch, which needs bubblewrap, and that is missing or cannot run here")
 
-    async def _pair(self, arms: tuple[int, int], probe: bool) -> bool:
-        """True if the recipe has failed."""
-        seed = self._fresh_seed()
-        for node in arms:
-            checked = probe and node == CANDIDATE
-            trial = await self._launch(node, "final", seed=seed, comparison=0, probe=checked, thorough=checked)
+    async def _calibrate(self) -> None:
+        """Accuracy is judged against what the original answers on this host."""
+        while len(evidence.calibrations(self.state)) < CALIBRATION_LAUNCHES:
+            references = [
+                trial.measurement.reference for trial in evidence.calibrations(self.state) if trial.measurement
+            ]
+            self.state = self.state.replace(reference=references[0] if references else None)
+            await self._launch(ROOT, "calibrate", seed=self._next_seed(), probe=True, thorough=True)
+
+    async def _compare(self) -> None:
+        while self._pairs_done() < self.state.comparisons[0].pairs:
+            trial = await self._launch_pair()
+            recipe_failed = trial.verdict != "sound" and trial.stands
+            if recipe_failed:
+                return
+
+    async def _launch_pair(self) -> Trial:
+        """Returns the last launch. A pair is abandoned at a launch that is not sound."""
+        done = self._pairs_done()
+        order = (ROOT, CANDIDATE) if done % 2 else (CANDIDATE, ROOT)  # alternating cancels a drift in the host's speed
+        seed = self._next_seed()
+        for node in order:
+            probe = done == 0 and node == CANDIDATE
+            trial = await self._launch(node, "final", seed=seed, comparison=0, probe=probe, thorough=probe)
             if trial.verdict != "sound":
-                return trial.stands
-        return False
-
-    async def _launch(self, node: int, purpose: Purpose, **options: Any) -> Trial:
-        state, number = self.state, len(self.state.trials)
-        seconds, requests = state.spec.budget.time, self._requests
-        order = TrialOrdered(trial=number, node=node, purpose=purpose, seconds=seconds, requests=requests, **options)
-        state = state.with_trial(trial := Trial(order, state.nodes[node].settings, 0, 0))
-        if purpose == "final":
-            state = state.with_comparison(state.comparisons[0].replace(trials=(*state.comparisons[0].trials, number)))
-        async with locks.hold(hardware.lock_names(state)) as held:
-            measurement = (await jobs.measure(self._store, state, f"trial/{number}", self._folder, held)).measurement
-        state = state.with_trial(trial := trial.replace(measurement=measurement))
-        log = self._store.data.pop(measurement.log or "", b"").decode(errors="replace")
-        self.state = state.with_trial(trial := trial.replace(review=(verdict := review(state, trial, log))))
-        self._tell(self.state, trial)
-        hopeless = sum(t.verdict == "faulty" for t in self.state.trials) > _SPOILED
-        if hopeless or (node == ROOT and trial.condemned):
-            raise Failed(f"nothing could be measured here: {verdict.findings[0].detail}")
+                break
         return trial
 
-    def _fresh_seed(self) -> int:
+    async def _launch(self, node: int, purpose: Purpose, **options: Any) -> Trial:
+        state = self.state
+        number = len(state.trials)
+        order = TrialOrdered(
+            trial=number, node=node, purpose=purpose, seconds=state.spec.budget.time, requests=self._requests, **options
+        )
+        trial = Trial(order, state.nodes[node].settings, 0, 0)
+        state = state.with_trial(trial)
+        if purpose == "final":
+            comparison = state.comparisons[0]
+            state = state.with_comparison(comparison.replace(trials=(*comparison.trials, number)))
+
+        async with locks.hold(hardware.lock_names(state)) as held:
+            measured = await jobs.measure(self._artifacts, state, f"trial/{number}", self._folder, held)
+        trial = trial.replace(measurement=measured.measurement)
+        state = state.with_trial(trial)
+
+        server_log = self._artifacts.data.pop(measured.measurement.log or "", b"").decode(errors="replace")
+        reviewed = review(state, trial, server_log)
+        trial = trial.replace(review=reviewed)
+        self.state = state.with_trial(trial)
+        self._on_trial(self.state, trial)
+
+        faulty_launches = sum(earlier.verdict == "faulty" for earlier in self.state.trials)
+        original_failed = node == ROOT and trial.condemned
+        if original_failed or faulty_launches > _MAX_FAULTY_LAUNCHES:
+            raise Failed(f"nothing could be measured here: {reviewed.findings[0].detail}")
+        return trial
+
+    def _pairs_done(self) -> int:
+        return len(evidence.pairs(self.state, self.state.comparisons[0]))
+
+    def _next_seed(self) -> int:
         return self.state.started.seed + len(self.state.trials)

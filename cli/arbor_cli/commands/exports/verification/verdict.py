@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from arbor_cli.commands.exports.verification.recipe import CANDIDATE
+from arbor_cli.view import wording
 from arbor_critic.guardrails.harms import broken_limits
 from arbor_critic.votes import vote
 from arbor_schemas.analysis import evidence, metrics
@@ -13,6 +14,8 @@ from arbor_schemas.views import summary
 
 
 class Verdict(NamedTuple):
+    """The fields are keys of the JSON output."""
+
     verdict: Literal["holds", "no_gain", "harmful", "crashed"]
     reason: str = ""
     gain: Gain | None = None
@@ -20,29 +23,35 @@ class Verdict(NamedTuple):
 
 
 def judge(state: State) -> Verdict:
-    comparison, own = state.comparisons[0], [trial for trial in state.trials if trial.order.node == CANDIDATE]
-    probes = (trial.measurement.probe for trial in own if trial.measurement and trial.measurement.probe)
-    kl = next(map(metrics.divergence, probes), None)
-    for trial in own:
+    comparison = state.comparisons[0]
+    trials = [trial for trial in state.trials if trial.order.node == CANDIDATE]
+    probes = [trial.measurement.probe for trial in trials if trial.measurement and trial.measurement.probe]
+    kl = metrics.divergence(probes[0]) if probes else None
+    for trial in trials:
         if trial.review and trial.review.verdict in ("harmful", "crashed"):
             return Verdict(trial.review.verdict, trial.fault, kl=kl)
+
     gain = evidence.headline(state, comparison)
     assert gain
+    if gain.high < 1:
+        return Verdict("no_gain", "it is slower than the original", gain, kl)
     if gain.low <= 1:
-        reason = "it is slower than the original" if gain.high < 1 else "the interval reaches 1; more --pairs narrow it"
-        return Verdict("no_gain", reason, gain, kl)
+        return Verdict("no_gain", "the 95% interval includes 1; give more --pairs to narrow it", gain, kl)
+
     proposed = ResultProposed(
         proposal=0, node=CANDIDATE, comparison=0, trials=state.standing(comparison), gain=gain, stop_reason="converged"
     )
-    if isinstance(refusal := vote(state, proposed), ProposalRefused):
-        return Verdict("harmful", refusal.reason, gain, kl)
-    if broken := next(broken_limits(state, list(filter(evidence.measured, own))), None):
+    critic_vote = vote(state, proposed)
+    if isinstance(critic_vote, ProposalRefused):
+        return Verdict("harmful", critic_vote.reason, gain, kl)
+    measured = [trial for trial in trials if evidence.measured(trial)]
+    if broken := next(broken_limits(state, measured), None):
         return Verdict("harmful", broken.detail, gain, kl)
     return Verdict("holds", " ".join(_caveats(state.replace(result=proposed))), gain, kl)
 
 
 def _caveats(state: State) -> Iterator[str]:
     for name, seconds in summary.broken_limits(state).items():
-        yield f"Its {name} is {seconds:.3g}s, which misses the limit, as the original does."
+        yield f"The {name} is {wording.milliseconds(seconds)}, which is over the limit, but so is the original's."
     for score in summary.repeated_scores(state, state.nodes[CANDIDATE].settings):
         yield f"One launch scored {score:.4g} on the task, under the limit, and was repeated."

@@ -1,0 +1,53 @@
+"""The shell commands that a report shows. It is read on other machines, so each command names its folder."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from arbor_cli.view.shell import shell_line
+from arbor_schemas import build_commands
+from arbor_schemas.fingerprints import fingerprint
+from arbor_schemas.measurements import Command
+from arbor_schemas.settings import PREPARE
+from arbor_schemas.state import State
+from arbor_schemas.views import summary
+
+
+def serve_command(state: State) -> str:
+    return _script(state.spec.serve.cwd, [summary.best(state)])
+
+
+def uses_prepared_model(state: State) -> bool:
+    return any(key.startswith(PREPARE) for key in state.nodes[summary.best_node(state)].settings)
+
+
+def original_command(state: State) -> str:
+    serve = state.spec.serve
+    return _script(serve.cwd, [Command(words=serve.command, env=serve.env).at()])
+
+
+def build_script(state: State) -> str:
+    """Empty if the result needs no build of its own."""
+    serve = state.spec.serve
+    settings = state.nodes[summary.best_node(state)].settings
+    patch_file = f"{state.id}.patch" if state.patches(settings) else None
+    steps = build_commands.for_user(serve, settings, patch_file)
+    return _script(serve.source or ".", steps) if steps else ""
+
+
+def audit_command(state: State) -> str:
+    words = ("arbor", "audit", f"{state.id}.jsonl", "--root", fingerprint(state.started.root_key))
+    return _script(".", [Command(words=words)])
+
+
+def _script(folder: str, commands: Sequence[Command]) -> str:
+    if folder != ".":
+        commands = [Command(words=("cd", folder)), *commands]
+    return " &&\n".join(_abbreviate_home(shell_line(command, ".")) for command in commands)
+
+
+def _abbreviate_home(line: str) -> str:
+    """Writes ~ for the home folder where a shell expands it: at the start of a word, outside quotes."""
+    home = re.escape(str(Path.home()))
+    quoted_or_home = rf"""(?P<quoted>'[^']*'|"[^"]*")|(?<!\S){home}(?=/| |$)"""
+    return re.sub(quoted_or_home, lambda match: match["quoted"] or "~", line)
