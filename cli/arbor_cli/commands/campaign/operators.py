@@ -126,7 +126,11 @@ class FleetOperator(_Operator):
         campaign = self._campaign
         if campaign not in self._log.states:
             return "interrupted while starting; arbor list shows whether the campaign began"
-        return f"detached; campaign {campaign} carries on.\nWatch it: arbor resume {campaign}\nEnd it: arbor stop {campaign}"
+        return (
+            f"detached; campaign {campaign} carries on.\n"
+            f"Watch it: arbor resume {campaign}\n"
+            f"End it: arbor stop {campaign}"
+        )
 
 
 def _pack_source(source: str) -> bytes:
