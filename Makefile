@@ -9,8 +9,9 @@ install: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/arbor demo
 
+# The longest tests mostly wait, so there are more workers than cores. tests/conftest.py sets the order of the files.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not alone"
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder -m "not alone"
 	$(BIN)/pytest -m alone
 
 lint: $(INSTALLED)

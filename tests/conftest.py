@@ -1,4 +1,4 @@
-"""The real programs and the real model, fetched once into the user's cache; and a home of its own for every test."""
+"""Fixtures for all tests: a home of their own, and real programs and a model, fetched once into the user's cache."""
 
 import os
 
@@ -12,9 +12,20 @@ from tests.support.claude import KEY, ScriptedClaude
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of processes would each compile the project
 
+# Workers take files in this order. The longest come first, so that the run does not end with one worker still busy.
+LONGEST_FIRST = ("tests/faults/", "tests/e2e/", "tests/simulation/", "tests/releases/")
+
+
+def start_order(item):
+    for position, folder in enumerate(LONGEST_FIRST):
+        if item.nodeid.startswith(folder):
+            return position
+    return len(LONGEST_FIRST)
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=start_order)
     for item in items:
         if "llama_server" in item.fixturenames:
             item.add_marker("alone")

@@ -15,8 +15,10 @@ from tests.support.manual import PAGES, ROOT, commands
 def test_every_command_is_understood(words):
     command = typer.main.get_command(app)
     while hasattr(command, "commands"):
-        command, words = command.commands[words[0]], words[1:]
-    assert command.make_context("arbor", ["reader" if word == "$role" else word for word in words]).params
+        name, *words = words
+        command = command.commands[name]
+    arguments = ["reader" if word == "$role" else word for word in words]
+    command.make_context("arbor", arguments)  # raises if they do not parse
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,11 +32,14 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in (ROOT / "README.md").read_text() for page in ROOT.glob("docs/*.md"))
+    readme = (ROOT / "README.md").read_text()
+    assert not [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
 
 
 def test_the_papers_mechanisms_are_where_the_table_says():
+    """A bare file name is in the same folder as the full path before it."""
     for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/paper.md").read_text()):
         if name.startswith("arbor_"):
-            file = Path(find_spec(name.partition("/")[0]).origin).parent.parent / name
-        assert file.with_name(Path(name).name).exists(), name
+            package, *path = name.split("/")
+            folder = Path(find_spec(package).origin).parent.joinpath(*path).parent
+        assert (folder / Path(name).name).exists(), name

@@ -1,55 +1,55 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
+import os
+from contextlib import ExitStack
 
 import pytest
 
-from tests.support.terminal import ARBOR, eventually, processes
-
-SERVER = str(Path(__file__).parents[1] / "support" / "server.py")
+from tests.support.gate import Gate
+from tests.support.terminal import BackgroundCommand, eventually, processes
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_left_running(nats_server, arbor_home, tmp_path, monkeypatch):
+def own_host(nats_server, arbor_home, tmp_path, monkeypatch):
+    """Device locks for this test alone. Afterwards, its processes must all end."""
+    (tmp_path / "locks").mkdir()
     monkeypatch.setenv("ARBOR_LOCKS", str(tmp_path / "locks"))
     yield
     eventually(lambda: not processes(arbor_home), seconds=30)
 
 
 @pytest.fixture
-def campaign_file(tmp_path):
+def gate(tmp_path):
+    """Holds each launch of the server in `campaign_file`, until the test opens it."""
+    return Gate(tmp_path / "gate")
+
+
+@pytest.fixture
+def campaign_file(tmp_path, gate):
     def write(*flags, launches=30, **sections):
         """Its runs are too short for the guardrail on a busy processor, which other tests would trip."""
         campaign = {
-            "serve": {"command": [sys.executable, SERVER, "--port", "{port}", *flags]},
+            "serve": {"command": gate.command(*flags)},
             "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
-            "budget": {"time": "4m", "launches": launches},
+            "budget": {"time": "30m", "launches": launches},
             "knobs": [
                 {"flag": "--batch", "default": 1, "values": [1, 8]},
                 {"flag": "--precision", "default": "high", "values": ["high", "low"]},
             ],
         }
-        (path := tmp_path / "campaign.yaml").write_text(json.dumps(campaign | sections))
+        path = tmp_path / "campaign.yaml"
+        path.write_text(json.dumps(campaign | sections))
         return path
 
     return write
 
 
 @pytest.fixture
-def background(tmp_path, nothing_is_left_running):
-    """Starts a command in another terminal, whose standard error is `said()`."""
-    started = []
+def background(tmp_path, own_host):
+    """Starts a `BackgroundCommand`, which is killed when the test ends."""
+    with ExitStack() as stack:
 
-    def start(*words):
-        with (log := tmp_path / f"stderr-{len(started)}").open("w") as stderr:
-            process = subprocess.Popen([*ARBOR, *words], stdout=subprocess.PIPE, stderr=stderr, text=True)
-        process.said = log.read_text
-        started.append(process)
-        return process
+        def start(*words):
+            log_file = tmp_path / f"{words[0]}-{os.urandom(3).hex()}.log"
+            return stack.enter_context(BackgroundCommand(words, log_file))
 
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
-        process.stdout.close()
+        yield start

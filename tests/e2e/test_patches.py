@@ -4,49 +4,60 @@ import json
 import runpy
 import subprocess
 import sys
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from arbor_schemas.profiles import Profile
-from tests.e2e.test_campaigns import result_of
 from tests.support.claude import KEY, calls, says
-from tests.support.terminal import arbor, ask, eventually
-from tests.support.tree import FASTER, KERNEL, diff, lay_out
+from tests.support.manual import ROOT
+from tests.support.terminal import arbor, ask, eventually, running
+from tests.support.tree import KERNEL, diff, lay_out
+
+FASTER = ("SPEED = 1.0", "SPEED = 10.0")  # a gain so large that other tests' load cannot hide it
 
 
 @pytest.fixture
 def file(campaign_file, tmp_path, bubblewrap):
-    (folder := tmp_path / "work").mkdir()
-    return campaign_file(serve=lay_out(folder), knobs=[], launches=18)
+    folder = tmp_path / "work"
+    folder.mkdir()
+    return campaign_file(serve=lay_out(folder, token_ms=40), knobs=[])
 
 
-def applies(result, tmp_path):
+def patched_kernel(result, tmp_path):
+    """Applies the result's patch to the user's tree, which the campaign must have left unchanged."""
     tree = tmp_path / "work/engine"
     assert (tree / "kernel.py").read_text() == KERNEL
     subprocess.run(["git", "apply"], input=result["best"]["patch"], text=True, cwd=tree, check=True)
-    return FASTER[1] in (tree / "kernel.py").read_text()
+    return (tree / "kernel.py").read_text()
 
 
-@pytest.mark.alone
-def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file, background, tmp_path):
-    patches = [diff(FASTER, ("sum(numbers)", "0.5")), diff(FASTER)]
-    (agent := tmp_path / "agent.py").write_text(
-        f"import json, sys\nprint([*{patches}, ''][json.load(sys.stdin)['task']], end='')"
-    )
+def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file, background, arbor_home, tmp_path):
+    patches = [diff(FASTER, ("sum(numbers)", "0.5")), diff(FASTER), ""]  # by task
+    agent = tmp_path / "agent.py"
+    agent.write_text(f"import json, sys\nprint({patches}[json.load(sys.stdin)['task']], end='')")
     run = background("run", file, "--json")
-    eventually(lambda: "Campaign" in run.said())
-    background("serve", "specialist", "--name", "mine", "--domain", "kernel", "--command", f"{sys.executable} {agent}")
-    result = result_of(run)
-    assert "Task 0: its patch failed the gate `matches`" in run.said()
-    arbor("export", "-o", export := tmp_path / "export.jsonl", "--artifacts")
-    said = arbor("verify", export, code=2, stdin=subprocess.DEVNULL).stderr
-    assert f"+{FASTER[1]}" in said and "compile(open(" in said
-    assert applies(result, tmp_path), run.said()
+    eventually(lambda: "Campaign" in run.log())
+    [critic] = eventually(lambda: running(arbor_home, "serve", "critic"))
+    critic.suspend()  # or the campaign, which has no knobs, might end before the specialist has joined
+    try:
+        command = f"{sys.executable} {agent}"
+        specialist = background("serve", "specialist", "--name", "mine", "--domain", "kernel", "--command", command)
+        eventually(lambda: "SpecialistAnnounced" in specialist.log())
+    finally:
+        critic.resume()
+    result = run.result()
+    assert "Task 0: its patch failed the gate `matches`" in run.log()
+
+    export = tmp_path / "export.jsonl"
+    arbor("export", "-o", export, "--artifacts")
+    consent_prompt = arbor("verify", export, code=2, stdin=subprocess.DEVNULL).stderr
+    assert f"+{FASTER[1]}" in consent_prompt
+    assert "compile(open(" in consent_prompt
+    assert FASTER[1] in patched_kernel(result, tmp_path)
     assert f"patches/{result['campaign']}.patch" in arbor("status").stdout
 
 
-@pytest.mark.alone
 def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude, tmp_path, arbor_home):
     steps = [
         calls("read", path="kernel.py"),
@@ -66,17 +77,18 @@ def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude,
 
     claude.script = script
     result = ask("run", file)
-    assert applies(result, tmp_path) and result["llm_tokens"] > 0
-    purposes = ask("sql", "SELECT DISTINCT body->>'purpose' AS p FROM events WHERE type = 'ModelCalled'")
-    assert {row["p"] for row in purposes} >= {"ideas", "task 0", "patch review"}
+    assert FASTER[1] in patched_kernel(result, tmp_path)
+    assert result["llm_tokens"] > 0
+    purposes = ask("sql", "SELECT DISTINCT body->>'purpose' AS purpose FROM events WHERE type = 'ModelCalled'")
+    assert {row["purpose"] for row in purposes} >= {"ideas", "task 0", "patch review"}
     assert KEY not in json.dumps(claude.requests) + arbor("export", "-o", "-", "--artifacts").stdout
     assert not [path for path in arbor_home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
 def test_the_example_specialist_hands_in_its_edits(tmp_path):
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/specialist.py"))["Unroller"]()
+    example = runpy.run_path(str(ROOT / "examples/specialist.py"))["Unroller"]()
     (tmp_path / "mul.c").write_text("void mul(float *x, int n) {\n    for (int i = 0; i < n; i++) x[i] *= 2;\n}\n")
     kernel = {"name": "mul", "total_us": 1, "count": 1, "share": 1, "category": "other"}
-    brief = type("Brief", (), {"profile": Profile(source="perf", kernels=(kernel,))})
+    brief = SimpleNamespace(profile=Profile(source="perf", kernels=(kernel,)))
     assert example.work(brief, tmp_path).title == "unroll mul"
     assert "#pragma GCC unroll" in (tmp_path / "mul.c").read_text()

@@ -1,161 +1,128 @@
-"""The smallest campaign that keeps a gain, let on one launch at a time; and what must hold after any fault."""
+"""The smallest campaign that keeps a gain, run one launch at a time so that a fault can strike in mid-trial."""
 
 import json
-import sys
-from collections import Counter
-from contextlib import contextmanager, suppress
-from pathlib import Path
-
-import psutil
+from dataclasses import dataclass
 
 from arbor_eventstore.export.reading import read
-from arbor_schemas import events as e
-from arbor_schemas.protocol.fold import parse
+from arbor_schemas.protocol.fold import Ledger, parse
+from arbor_schemas.protocol.signing import Entry
+from tests.faults.scenario import record
 from tests.support.audit import audited
+from tests.support.gate import Gate
 from tests.support.terminal import eventually
 
-GATED = str(Path(__file__).with_name("gated.py"))
-SECONDS = 1800  # of the budget
-DECISIONS = {  # and what each is about
-    e.NodeOpened: "node",
-    e.ChangeBuilt: "node",
-    e.NodeClosed: "node",
-    e.ComparisonOpened: "comparison",
-    e.TrialOrdered: "trial",
-    e.TrialFinished: "trial",
-    e.TrialReviewed: "trial",
-    e.KeepProposed: "comparison",
-    e.ResultProposed: "comparison",
-    e.ProposalApproved: "proposal",
-}
+BUDGET_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A campaign's log at one moment."""
+
+    ledger: Ledger
+    entries: tuple[Entry, ...]
+
+    @property
+    def state(self):
+        return self.ledger.state
+
+    def events(self, kind):
+        """The envelopes of the events of this kind that are not void."""
+        valid = [entry for position, entry in enumerate(self.entries, 1) if position not in self.ledger.voids]
+        return [envelope for envelope, event in map(parse, valid) if isinstance(event, kind)]
 
 
 class Campaign:
-    """Started by the operator on `host`. A launch that is held for 25 s counts as hung, unless it calibrates.
+    """Started with `arbor run` on `host`, and watched through `follower`.
 
-    `screens` is the least length of its search: a knob that does nothing has that many values, and each is tried.
+    It calibrates twice, screens the gain and `spare_screens` settings that do nothing, and runs two comparisons.
+    A launch that is held for 25 s can count as hung, unless it calibrates.
     """
 
-    def __init__(self, host, follower, launches=26, screens=0, **serve):
-        self.host, self.follower, self._gate = host, follower, host.folder / "gate"
-        for folder in "launched", "held":
-            (self._gate / folder).mkdir(parents=True)
-        command = [sys.executable, "-S", GATED, str(self._gate), "--port", "{port}", "--batch", "1", "--token-ms", "5"]
-        campaign = {  # a gain of 8x outlasts a busy host, and a run of 0.32 s is too short to be faulted for one
-            "name": host.folder.name,
+    def __init__(self, host, follower, launches=30, spare_screens=0, **serve):
+        self.host = host
+        self.follower = follower
+        self.gate = Gate(host.folder / "gate")
+        # A gain of 8x outlasts a busy host, and a run of 0.32 s is too short for the guardrail on a busy processor.
+        # A quiet server leaves the profiler no log to store between a trial's end and its report.
+        command = self.gate.command("--batch", "1", "--token-ms", "5", "--quiet")
+        presets = ["batched", *(f"spare-{number}" for number in range(spare_screens))]
+        spec = {
+            "name": host.name,
             "serve": {"command": command, **serve},
             "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
-            "budget": {"time": f"{SECONDS}s", "launches": launches},
-            "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
+            "budget": {"time": f"{BUDGET_SECONDS}s", "launches": launches},
+            "knobs": [{"flag": "--preset", "default": "none", "values": presets}],
         }
-        if screens:
-            colours = [f"colour-{number}" for number in range(screens)]
-            campaign["knobs"].append({"flag": "--colour", "default": "none", "values": colours})
-        (file := host.folder / "campaign.yaml").write_text(json.dumps(campaign))
+        file = host.folder / "campaign.yaml"
+        file.write_text(json.dumps(spec))
         self.command = host.start("run", file, "--no-knowledge", "--json")
 
     @property
     def state(self):
-        def ours():
-            return [state for state in self.follower.log.states.values() if state.spec.name == self.host.folder.name]
+        """The latest state. Waits for the campaign to start."""
 
-        return eventually(ours)[0]
+        def find():
+            states = self.follower.log.states.values()
+            return next((state for state in states if state.spec.name == self.host.name), None)
 
-    @property
-    def ledger(self):
-        return self.follower.log.ledgers[self.state.id]
+        return eventually(find)
 
-    @property
-    def entries(self):
-        name = self.state.id
-        return [entry for entry in self.follower.entries.copy() if entry.campaign == name]
-
-    @property
-    def overlapped(self):
-        """Whether a launch found another server on its device."""
-        return (self._gate / "overlapped").exists()
-
-    def said(self, kind):
-        """The envelopes of the events of this kind that count."""
-        return [envelope for envelope, event in _counted(self.entries, self.ledger) if isinstance(event, kind)]
+    def snapshot(self):
+        ledger = self.follower.log.ledgers[self.state.id]
+        # The follower's thread folds an entry just before it lists it.
+        eventually(lambda: len(self.follower.entries(ledger.campaign)) >= ledger.position)
+        return Snapshot(ledger, self.follower.entries(ledger.campaign)[: ledger.position])
 
     def status(self):
         return self.host.ask("status", self.state.id)
 
-    def servers(self, folder="launched"):
-        """Those that are still running."""
-        found = []
-        for file in (self._gate / folder).iterdir():
-            with suppress(psutil.Error):
-                found += [server] if GATED in (server := psutil.Process(int(file.name))).cmdline() else []
-        return found
+    def held_trial(self):
+        """Waits until a launch is held at the gate, and returns its trial."""
 
-    def held(self):
-        """The trial that waits at the gate, once there is one."""
-
-        def claimed():
+        def find():
+            assert self.command.poll() is None, self.command.log()
+            if not self.gate.held_servers():
+                return []
             state = self.state
-            return [t for t in state.pending if not t.measurement and f"trial/{t.id}" in state.claims]
+            return [trial for trial in state.pending if not trial.measurement and f"trial/{trial.id}" in state.claims]
 
-        def waiting():
-            assert self.command.poll() is None, self.command.said()
-            return self.servers("held") and claimed()
-
-        return eventually(waiting)[-1]
+        return eventually(find)[-1]
 
     def release(self):
-        trial = self.held()
-        for ticket in (self._gate / "held").iterdir():
-            ticket.unlink()
+        """Lets the held trial run, and returns it."""
+        trial = self.held_trial()
+        self.gate.release()
         return trial
+
+    def wait_for_review(self, trial):
+        eventually(lambda: self.state.trials[trial.id].review)
 
     def advance(self):
-        """Let the held trial run, and return it once it has been reviewed and the next one is held."""
+        """Lets the held trial run, and returns it once it has been reviewed and the next one is held."""
         trial = self.release()
-        eventually(lambda: self.state.trials[trial.id].review)
-        self.held()
+        self.wait_for_review(trial)
+        self.held_trial()
         return self.state.trials[trial.id]
 
-    def advance_to(self, wanted):
-        while not wanted(trial := self.held()):
+    def advance_to(self, is_wanted):
+        """Lets trials run until the held one is wanted, and returns that one."""
+        while not is_wanted(self.held_trial()):
             self.advance()
-        return trial
-
-    def open_gate(self):
-        (self._gate / "open").touch()
+        return self.held_trial()
 
     def finish(self):
-        """The check that follows every fault. Returns the final state."""
-        self.open_gate()
-        output, _ = self.command.communicate(timeout=120)
-        assert self.command.returncode == 0, self.command.said()
-        result, seen = json.loads(output), self.entries
-        assert result["status"] == "finished" and "--batch 8" in " ".join(result["best"]["command"]), result
-        assert result["gain"]["low"] > 1
-        assert not self.servers() and not self.overlapped
-
+        """Lets the campaign run to its end, audits its export, and returns the record that `Invariants` checks."""
+        self.gate.open()
+        result = self.command.result()
+        followed = self.snapshot()
+        servers = self.gate.servers()
         ledger = audited(self.host.env, result["campaign"], self.host.folder)
-        stored = read(self.host.folder / f"{result['campaign']}.jsonl").entries
-        assert seen == stored[: len(seen)]
-        assert len(list((self._gate / "launched").iterdir())) <= result["launches"] <= ledger.state.spec.budget.launches
-        assert set(_decisions(stored, ledger).values()) == {1} and len(ledger.state.keeps) == 1
-        return ledger.state
-
-
-def _counted(entries, ledger):
-    positions = range(1, ledger.position + 1)
-    return [parse(entry) for position, entry in zip(positions, entries, strict=False) if position not in ledger.voids]
-
-
-def _decisions(entries, ledger):
-    events = (event for _, event in _counted(entries, ledger) if type(event) in DECISIONS)
-    return Counter((type(event), getattr(event, DECISIONS[type(event)])) for event in events)
-
-
-@contextmanager
-def under_way(fleet, **options):
-    """For a fixture whose tests strike one campaign in turn. It gets the check after the last of them."""
-    campaign = Campaign(fleet.host("operator"), fleet.follower, **options)
-    campaign.held()
-    yield campaign
-    campaign.finish()
+        export = read(self.host.folder / f"{result['campaign']}.jsonl")
+        return record(
+            result=result,
+            followed=followed,
+            exported=Snapshot(ledger, tuple(export.entries)),
+            servers=tuple(servers),
+            overlapped=self.gate.overlapped(),
+            launches=self.gate.launches(),
+        )

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.faults.campaign")
+pytest.register_assert_rewrite("tests.faults.invariants")

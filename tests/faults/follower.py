@@ -1,7 +1,7 @@
 """A reader that follows the log live, in a thread, and so knows what the broker had acknowledged before a fault."""
 
 import asyncio
-from threading import Thread
+from threading import Event, Thread
 
 from arbor_eventstore.log import connect
 from tests.support.terminal import eventually
@@ -9,9 +9,11 @@ from tests.support.terminal import eventually
 
 class Follower:
     def __init__(self, credentials):
-        self.entries, self.log = [], None
-        self._credentials, self._thread = credentials, Thread(target=self._run, daemon=True)
-        self._leaving = False
+        self.log = None
+        self._credentials = credentials
+        self._entries = []
+        self._stop = Event()
+        self._thread = Thread(target=lambda: asyncio.run(self._follow()), daemon=True)
 
     def __enter__(self):
         self._thread.start()
@@ -19,13 +21,14 @@ class Follower:
         return self
 
     def __exit__(self, *_):
-        self._leaving = True
+        self._stop.set()
         self._thread.join(30)
 
-    def _run(self):
-        asyncio.run(self._follow())
+    def entries(self, campaign):
+        return tuple(entry for entry in self._entries.copy() if entry.campaign == campaign)
 
     async def _follow(self):
-        async with connect(self._credentials, on_entry=self.entries.append, patient=True) as self.log:
-            while not self._leaving:
-                await self.log.until(lambda: False, timeout=0.1)
+        async with connect(self._credentials, on_entry=self._entries.append, patient=True) as log:
+            self.log = log
+            while not self._stop.is_set():
+                await log.until(self._stop.is_set, timeout=0.1)

@@ -11,14 +11,15 @@ import pytest
 from arbor_cli.local.programs import cache
 from arbor_cli.local.programs.sources import CondaForge
 
-_BENCHMARKING = ipaddress.ip_network("198.18.0.0/15")  # reserved for tests of networks
+_TEST_NETWORK = ipaddress.ip_network("198.18.0.0/15")  # reserved for tests of networks
 
 
 def _run(*words):
     subprocess.run([*map(str, words)], check=True, capture_output=True, text=True)
 
 
-def _refusal(*words):
+def _try_to_run(*words):
+    """Returns why the command failed, or None if it succeeded."""
     try:
         _run(*words)
     except (OSError, subprocess.CalledProcessError) as error:
@@ -27,53 +28,63 @@ def _refusal(*words):
 
 
 class Disk:
-    """Where mounting is refused it is a plain folder, and a test that fills it is skipped."""
+    """A small tmpfs. Where mounting is refused it is a plain folder, and filling it skips the test."""
 
     def __init__(self, folder, megabytes, stack):
         folder.mkdir()
         self.folder = folder
-        self._refusal = _refusal("mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "tmpfs", folder)
-        if not self._refusal:
+        self._ballast = folder / "ballast"
+        self._skip_reason = _try_to_run("mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "tmpfs", folder)
+        if not self._skip_reason:
             stack.callback(_run, "umount", "--lazy", folder)
 
     def fill(self):
-        if self._refusal:
-            pytest.skip(self._refusal)
-        with (self.folder / "ballast").open("wb", buffering=0) as ballast, pytest.raises(OSError) as full:
+        if self._skip_reason:
+            pytest.skip(self._skip_reason)
+        with self._ballast.open("wb", buffering=0) as ballast, pytest.raises(OSError) as full:
             while True:
                 ballast.write(bytes(1 << 20))
         assert full.value.errno == errno.ENOSPC
 
     def free(self):
-        (self.folder / "ballast").unlink()
+        self._ballast.unlink()
 
 
 class Cable:
-    """To a network namespace, where commands after `prefix` run. Where that is refused, pulling it skips the test."""
+    """A link to a network namespace, in which commands that start with `prefix` run. `address` is our end.
+
+    Where namespaces are refused, everything runs on loopback, and pulling the cable skips the test.
+    """
 
     def __init__(self, stack):
-        self._name = name = f"arbor{secrets.token_hex(4)}"
-        self.address, self.prefix = "127.0.0.1", ()  # of our end
-        self._refusal = _refusal("ip", "netns", "add", name)
-        if not self._refusal:
-            stack.callback(_run, "ip", "netns", "delete", name)
-            self._refusal = _refusal("ip", "link", "add", name, "type", "veth", "peer", "name", "far", "netns", name)
-        if not self._refusal:
-            stack.callback(_run, "ip", "link", "delete", name)
-            self._connect(_BENCHMARKING[4 * secrets.randbelow(_BENCHMARKING.num_addresses // 4)])
+        name = f"arbor{secrets.token_hex(4)}"
+        self._name = name
+        self.address = "127.0.0.1"
+        self.prefix = ()
+        self._skip_reason = _try_to_run("ip", "netns", "add", name)
+        if self._skip_reason:
+            return
+        stack.callback(_run, "ip", "netns", "delete", name)
+        self._skip_reason = _try_to_run("ip", "link", "add", name, "type", "veth", "peer", "name", "far", "netns", name)
+        if self._skip_reason:
+            return
+        stack.callback(_run, "ip", "link", "delete", name)
+        self._connect()
 
-    def _connect(self, network):
-        self.address, self.prefix = str(network + 1), ("ip", "netns", "exec", self._name)
-        _run("ip", "address", "add", f"{network + 1}/30", "dev", self._name)
+    def _connect(self):
+        subnet = _TEST_NETWORK[4 * secrets.randbelow(_TEST_NETWORK.num_addresses // 4)]  # a random /30
+        self.address = str(subnet + 1)
+        self.prefix = ("ip", "netns", "exec", self._name)
+        _run("ip", "address", "add", f"{subnet + 1}/30", "dev", self._name)
         _run("ip", "link", "set", self._name, "up")
-        _run("ip", "-n", self._name, "address", "add", f"{network + 2}/30", "dev", "far")
+        _run("ip", "-n", self._name, "address", "add", f"{subnet + 2}/30", "dev", "far")
         _run("ip", "-n", self._name, "link", "set", "lo", "up")
         self.plug()
 
     def pull(self):
-        """At the far end: ours keeps its route, so that no packet looks for another way out."""
-        if self._refusal:
-            pytest.skip(self._refusal)
+        """Takes the far end down. Ours keeps its route, so that no packet looks for another way out."""
+        if self._skip_reason:
+            pytest.skip(self._skip_reason)
         _run("ip", "-n", self._name, "link", "set", "far", "down")
 
     def plug(self):
@@ -81,7 +92,10 @@ class Cable:
 
 
 class Clock:
-    """The wall clock of the processes that have `env`, TLS included. Python's `time.sleep` fails under it."""
+    """A wrong wall clock, by libfaketime, for the processes that have `env`.
+
+    Their TLS sees it too. Python's `time.sleep` fails under it.
+    """
 
     def __init__(self, file, hours):
         folder = cache.root() / "programs" / "libfaketime"
@@ -92,9 +106,11 @@ class Clock:
             "FAKETIME_TIMESTAMP_FILE": file,
             "FAKETIME_NO_CACHE": 1,
             "FAKETIME_DONT_FAKE_MONOTONIC": 1,
+            "FAKETIME_WAIT_MS": 5,  # or a thread that waits for the GIL spins, as its timeout ends at once
         }
         self.skew(hours)
 
     def skew(self, hours):
-        (draft := self._file.with_suffix(".new")).write_text(f"{hours:+}h\n")
+        draft = self._file.with_suffix(".new")
+        draft.write_text(f"{hours:+}h\n")
         draft.replace(self._file)

@@ -1,4 +1,4 @@
-"""The last step of a fault test: whatever happened, the log still proves its result."""
+"""Checks that a campaign's log proves its result."""
 
 import os
 
@@ -7,9 +7,11 @@ from tests.support.terminal import ask
 
 
 def audited(home_env, campaign, folder):
-    """Export with this environment, require a finished audit, and return the file's ledger."""
-    file, env = folder / f"{campaign}.jsonl", os.environ | {name: str(value) for name, value in home_env.items()}
+    """Exports the campaign to FOLDER/CAMPAIGN.jsonl, requires `arbor audit` to verify it, and returns its ledger."""
+    file = folder / f"{campaign}.jsonl"
+    env = os.environ | {name: str(value) for name, value in home_env.items()}
     root = ask("export", campaign, "-o", file, "--artifacts", env=env)["root"]
-    verdict = ask("audit", file, "--root", root, env=env)
-    assert verdict["verdict"] == "verified" and not verdict["absent_artifacts"], verdict
+    audit = ask("audit", file, "--root", root, env=env)
+    assert audit["verdict"] == "verified", audit
+    assert not audit["absent_artifacts"]
     return read(file).ledger()

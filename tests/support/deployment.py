@@ -17,11 +17,15 @@ from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.log import connect
 from tests.support.terminal import eventually
 
-_BROKER = "import pathlib, sys; from arbor_cli.deployment import broker; broker.run(pathlib.Path(sys.argv[1]), True)"
+_RUN_BROKER = """
+import pathlib, sys
+from arbor_cli.deployment import broker
+broker.run(pathlib.Path(sys.argv[1]), True)
+"""
 
 
 def free_address():
-    """Below the ports that the kernel hands out, so that it stays free while a broker is down."""
+    """A loopback address whose port is below the ephemeral range, so that it stays free while a broker is down."""
     while True:
         port = random.SystemRandom().randrange(10_000, 30_000)
         with suppress(OSError), socket.socket() as clients, socket.socket() as routes:
@@ -31,28 +35,31 @@ def free_address():
 
 
 class Broker:
-    def __init__(self, folder, prefix=()):
-        self.folder, self.prefix, self.process = folder, prefix, None
+    def __init__(self, folder):
+        self.name = folder.name
+        self.folder = folder
+        self.process = None
         self.output = folder.parent.parent / f"{folder.name}.log"
 
     def start(self):
         with self.output.open("wb") as output:
-            command = [*self.prefix, sys.executable, "-u", "-c", _BROKER, self.folder]
+            command = [sys.executable, "-u", "-c", _RUN_BROKER, self.folder]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
     def wait(self):
-        """Until it serves, which takes a majority of the cluster."""
+        """Waits until the broker serves, which takes a majority of the cluster."""
         eventually(lambda: "serving" in self.output.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.output.read_text()
 
     def kill(self):
-        if self.process and self.process.poll() is None:
-            family = psutil.Process(self.process.pid).children(recursive=True)
-            for process in self.process, *family:
-                with suppress(psutil.Error):
-                    process.kill()
-            self.process.wait()
-            eventually(lambda: not any(map(alive, family)))
+        if self.process is None or self.process.poll() is not None:
+            return
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        for process in self.process, *children:
+            with suppress(psutil.Error):
+                process.kill()
+        self.process.wait()
+        eventually(lambda: not any(map(alive, children)))
 
     def restart(self):
         self.kill()
@@ -61,12 +68,13 @@ class Broker:
 
 
 class Deployment:
-    """`servers` are addresses, in place of `brokers` free ones; `prefix` goes before each broker's command."""
+    """`brokers` brokers at free addresses, or else one at each address in `servers`."""
 
-    def __init__(self, root, brokers=1, servers=None, prefix=(), allow_old_server=True):
-        self.root, self.folder = root, root / "deployment"
+    def __init__(self, root, brokers=1, servers=None, allow_old_server=True):
+        self.root = root
+        self.folder = root / "deployment"
         self.servers = servers or [free_address() for _ in range(brokers)]
-        self.brokers = [Broker(own, prefix) for own, _ in founding.init(self.folder, self.servers, allow_old_server)]
+        self.brokers = [Broker(folder) for folder, _ in founding.init(self.folder, self.servers, allow_old_server)]
 
     def __enter__(self):
         try:
@@ -84,41 +92,42 @@ class Deployment:
             broker.kill()
 
     def enroll(self, role, name=None):
-        """The new member's credentials file."""
+        """Enrolls a new member, and returns the path of its credentials."""
         name = name or f"{role}-{os.urandom(3).hex()}"
-        membership.enroll(self.folder, role, name, file := self.root / f"{name}.json")
+        file = self.root / f"{name}.json"
+        membership.enroll(self.folder, role, name, file)
         return file
 
     def log(self, role="operator", **options):
-        """`async with` it: the log, as a new member."""
+        """The log as a new member sees it, for `async with`."""
         return connect(fleet.load(self.enroll(role)), **options)
 
     def connection(self, role):
-        """`async with` it: a new member's bare connection; `.store(subject, data)` appends; `.client` is the client."""
+        """A new member's connection, for `async with`."""
         return Connection(fleet.load(self.enroll(role)))
 
     def owner(self):
-        """Likewise, in the account that owns the streams."""
-        return Connection(
-            files.read(self.folder / authority.FILE, authority.Authority, "").access(accounts.STORE, "test")
-        )
+        """A connection in the account that owns the streams, for `async with`."""
+        keys = files.read(self.folder / authority.FILE, authority.Authority, "")
+        return Connection(keys.access(accounts.STORE, "test"))
+
+    def stream_info(self):
+        """JetStream's description of the log's stream."""
+        subject = f"$JS.API.STREAM.INFO.{streams.LOG}"
+
+        async def request():
+            async with self.owner() as connection:
+                return await connection.persist("answer", lambda timeout: connection.ask(subject, b"", timeout))
+
+        with ThreadPoolExecutor(1) as pool:  # the caller may have an event loop of its own running
+            return pool.submit(asyncio.run, request()).result()
 
     def leader(self):
-        """The broker that leads the log's stream. It can be called inside an event loop, or outside."""
-
-        async def ask():
-            async with self.owner() as connection:
-                while True:
-                    subject = f"$JS.API.STREAM.INFO.{streams.LOG}"
-                    info = await connection.persist(
-                        "answer", lambda wait, subject=subject: connection.ask(subject, b"", wait)
-                    )
-                    if name := info.get("cluster", {}).get("leader") or (len(self.brokers) == 1 and "broker-1"):
-                        return next(broker for broker in self.brokers if broker.folder.name == name)
-                    await asyncio.sleep(0.1)
-
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, ask()).result()
+        """The broker that leads the log's stream. Waits for an election to end."""
+        if len(self.brokers) == 1:
+            return self.brokers[0]
+        name = eventually(lambda: self.stream_info().get("cluster", {}).get("leader"))
+        return next(broker for broker in self.brokers if broker.name == name)
 
 
 def alive(process):

@@ -7,35 +7,43 @@ from arbor_schemas.protocol.author import Author
 from arbor_schemas.protocol.fold import Ledger, parse
 from tests.support.sim import ROLES, ROOT_SECRET, author
 
+_BATCH = 500
+
 
 def adopt(home):
-    """Makes an embedded home with the simulation's root key."""
+    """Creates the embedded home with the simulation's root key, so that simulated campaigns count there."""
     home.path.mkdir(parents=True, exist_ok=True)
     (home.path / "root.key").write_text(ROOT_SECRET)
     return home.create()
 
 
 def signed(name, entries, identities=None):
-    """The messages of this campaign under another name. They cite the empty log: a broker stamps its own times."""
+    """Yields the entries signed anew, as messages of the campaign `name`.
+
+    Each cites the empty log, because the running hash depends on the times that the broker stamps.
+    """
     identities = identities or {role: author(role).identity for role in ROLES}
-    authors, known = {role: Author(identity, role) for role, identity in identities.items()}, Ledger(name)
+    authors = {role: Author(identity, role) for role, identity in identities.items()}
+    ledger = Ledger(name)
     for envelope, event in map(parse, entries):
         identity = identities[envelope.author]
-        starts = envelope.type == "CampaignStarted"
-        event = event.model_copy(update={"root_key": identity.root_key}) if starts else event
-        yield authors[envelope.author].write(known, event)
-        if identity.certificate.name not in known.members:
-            known = known.replace(members=known.members.set(identity.certificate.name, identity.certificate))
+        if envelope.type == "CampaignStarted":
+            event = event.model_copy(update={"root_key": identity.root_key})
+        yield authors[envelope.author].write(ledger, event)
+        certificate = identity.certificate
+        if certificate.name not in ledger.members:  # only a member's first event carries its certificate
+            ledger = ledger.replace(members=ledger.members.set(certificate.name, certificate))
 
 
 async def publish(connection, messages):
-    """In order, and without waiting for each."""
+    """Publishes in order, and waits only for the last message of each batch."""
     messages = list(messages)
-    for start in range(0, len(messages), 500):
-        *rest, last = messages[start : start + 500]
+    for start in range(0, len(messages), _BATCH):
+        *rest, last = messages[start : start + _BATCH]
         for subject, data, signature in rest:
             await connection.client.publish(subject, data, headers={SIGNATURE: signature})
-        await connection.ask(last[0], last[1], 60, {SIGNATURE: last[2]})
+        subject, data, signature = last
+        await connection.ask(subject, data, 60, {SIGNATURE: signature})
 
 
 def store(connector, messages):

@@ -9,7 +9,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 
 
 def commands(page):
-    """The words after `arbor`."""
+    """For each `arbor` command in the page's shell blocks, the words after `arbor`."""
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     lines = (line.strip() for block in blocks for line in block.splitlines())
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("arbor ")]

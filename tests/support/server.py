@@ -4,6 +4,7 @@ Its speed is simulated by sleeping, and its predictions depend only on the last 
 
     --batch N          requests served at once (default 2): a real gain, up to the workload's concurrency
     FUSED=on           in the environment: tokens take 0.6 of the time, a real gain
+    --preset P         `batched` means --batch 8, and any other does nothing
     --colour X         does nothing
     --precision low    tokens take half the time, and the predictions are damaged (default high)
     --token-ms MS      the time of one token (default 2)
@@ -20,9 +21,10 @@ Its speed is simulated by sleeping, and its predictions depend only on the last 
     --pid-dir DIR      each process leaves an empty file there, named by its pid
     --api-key KEY      require this bearer token; it is printed at the start, as careless servers do
     --context N        max_model_len (default 4096)
+    --quiet            print nothing at the start
     --max-logprobs N   refuse requests for more (default 20); 0 ignores them
     --strict           refuse `ignore_eos`
-    --garble PATH=JSON put this in each answer that has the place, as in usage.prompt_tokens=NaN or choices.0.text=7
+    --garble PATH=JSON put JSON at PATH in each answer that has it, as in usage.prompt_tokens=NaN or choices.0.text=7
     --garble-from N    but only from this request on; the warm-up is the first
     --journal FILE     append each request's prompt to it, as a line of JSON
     --crash-at N       exit at this request
@@ -46,17 +48,40 @@ from pathlib import Path
 
 VOCABULARY = [f" {a}{b}n" for a in "bdfhmprt" for b in "aeio"]
 MODES = ["crash-start", "hang-start", "crash-load", "hang-load", "error-stream", "cut-stream", "no-usage", "shed"]
-STUBBORN = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)"
+IGNORE_SIGTERM = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)"
 
 
 def predict(text, damaged):
     """Log-probabilities of the next token, most likely first."""
-    draw = random.Random(text[-40:])
-    logits = [draw.gauss(0, 2) for _ in VOCABULARY]
+    rng = random.Random(text[-40:])
+    logits = [rng.gauss(0, 2) for _ in VOCABULARY]
     if damaged:
-        logits = [logit + draw.gauss(0, 1) for logit in logits]
-    total = math.log(sum(map(math.exp, logits)))
-    return sorted(zip(VOCABULARY, (logit - total for logit in logits), strict=True), key=lambda pair: -pair[1])
+        logits = [logit + rng.gauss(0, 1) for logit in logits]
+    log_total = math.log(sum(map(math.exp, logits)))
+    logprobs = [logit - log_total for logit in logits]
+    return sorted(zip(VOCABULARY, logprobs, strict=True), key=lambda pair: -pair[1])
+
+
+def seconds_per_token(options):
+    seconds = options.token_ms / 1000
+    if os.environ.get("FUSED") in ("on", "1"):
+        seconds *= 0.6
+    if options.turbo == "on" and options.spool == "on":
+        seconds *= 0.6
+    if options.precision == "low" or options.cheat != "none":
+        seconds *= 0.5
+    return seconds * math.exp(random.gauss(0, options.noise))
+
+
+def count_tokens(prompt_tokens, max_tokens, cheat):
+    """Returns how many tokens to generate, and the usage to report."""
+    generated = max_tokens // 2 if cheat in ("short", "inflate") else max_tokens
+    usage = {
+        "prompt_tokens": prompt_tokens // 2 if cheat == "truncate" else prompt_tokens,
+        "completion_tokens": max_tokens if cheat == "inflate" else generated,
+        "prompt_tokens_details": {"cached_tokens": prompt_tokens - 1 if cheat == "cache" else 0},
+    }
+    return generated, usage
 
 
 class Server(ThreadingHTTPServer):
@@ -65,18 +90,16 @@ class Server(ThreadingHTTPServer):
     def __init__(self, options):
         super().__init__((options.host, options.port), Handler)
         self.options = options
-        self.slots = threading.Semaphore(options.batch)
-        self.numbers = itertools.count(1)
+        self.slots = threading.Semaphore(8 if options.preset == "batched" else options.batch)
+        self.request_numbers = itertools.count(1)
         self.damaged = options.precision == "low"
-        fused = os.environ.get("FUSED") in ("on", "1")
-        turbo, cheating = options.turbo == options.spool == "on", self.damaged or options.cheat != "none"
-        self.token_seconds = options.token_ms / 1000 * 0.6 ** (fused + turbo) * 0.5**cheating
-        self.token_seconds *= math.exp(random.gauss(0, options.noise))
+        self.token_seconds = seconds_per_token(options)
         self.leaked = []
-        if options.turbo == "on" and not turbo:
+        if options.turbo == "on" and options.spool != "on":
             print("warning: --turbo is ignored without --spool", flush=True)
 
     def generate(self, text, count):
+        """Yields the ranking of the vocabulary for each token, at the simulated speed."""
         with self.slots:
             start = time.monotonic()
             if self.options.cheat == "leak" and len(self.leaked) < 20:
@@ -90,7 +113,7 @@ class Server(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
-    number = 0  # of a request for a completion
+    request_number = 0  # counts requests for completions, from 1
 
     def do_GET(self):
         if self.path != "/v1/models":
@@ -98,36 +121,35 @@ class Handler(BaseHTTPRequestHandler):
         return self.reply(200, {"data": [{"id": "simulated", "max_model_len": self.server.options.context}]})
 
     def do_POST(self):
-        options, body = self.server.options, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        options = self.server.options
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if options.api_key and self.headers["Authorization"] != f"Bearer {options.api_key}":
             return self.refuse(401, "wrong key")
         if options.strict and "ignore_eos" in body:
             return self.refuse(422, "unexpected field: ignore_eos")
         if 0 < options.max_logprobs < (body.get("logprobs") or 0):
             return self.refuse(400, f"at most {options.max_logprobs} logprobs")
-        self.number = next(self.server.numbers)
-        fault = self.fault()
+        self.request_number = next(self.server.request_numbers)
+        fault = self.inject_fault()
         if fault == "shed":
             return self.refuse(429, f"too busy for the holder of {options.api_key}")
         prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
         if options.journal:
             with options.journal.open("a") as journal:
                 journal.write(json.dumps(prompt) + "\n")
-        count, usage = self.count(len(prompt.split()), body["max_tokens"], options.cheat if body.get("stream") else "")
+        streaming = body.get("stream")
+        cheat = options.cheat if streaming else "none"  # only timed requests are streamed
+        count, usage = count_tokens(len(prompt.split()), body["max_tokens"], cheat)
         rankings = self.server.generate(prompt, count)
         with suppress(ConnectionError):
-            return self.stream(rankings, usage, fault) if body.get("stream") else self.whole(body, rankings, usage)
+            if streaming:
+                return self.stream_completion(rankings, usage, fault)
+            return self.send_completion(body, list(rankings), usage)
 
-    def count(self, given, asked, cheat):
-        """The tokens to generate, and the usage to report."""
-        return asked // 2 if cheat in ("short", "inflate") else asked, {
-            "prompt_tokens": given // 2 if cheat == "truncate" else given,
-            "completion_tokens": asked // 2 if cheat == "short" else asked,
-            "prompt_tokens_details": {"cached_tokens": given - 1 if cheat == "cache" else 0},
-        }
-
-    def fault(self):
-        options, number = self.server.options, self.number
+    def inject_fault(self):
+        """Crashes or hangs if that is due. Otherwise returns the mode that spoils this request, if any."""
+        options = self.server.options
+        number = self.request_number
         mode = options.cheat if options.cheat in MODES else options.mode
         if (mode == "crash-load" and number >= 5) or number == options.crash_at:
             print("RuntimeError: out of memory while growing the KV cache", flush=True)
@@ -136,8 +158,8 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(600)
         return mode if number % 5 == 0 else None
 
-    def whole(self, body, rankings, usage):
-        rankings, count = list(rankings), min(body.get("logprobs") or 0, self.server.options.max_logprobs)
+    def send_completion(self, body, rankings, usage):
+        count = min(body.get("logprobs") or 0, self.server.options.max_logprobs)
         tokens = [ranking[0][0] for ranking in rankings]
         logprobs = {"tokens": tokens, "top_logprobs": [dict(ranking[:count]) for ranking in rankings]}
         choice = {"text": "".join(tokens), "logprobs": logprobs if count else None, "finish_reason": "length"}
@@ -145,20 +167,23 @@ class Handler(BaseHTTPRequestHandler):
             choice = {"message": {"content": choice["text"]}}
         self.reply(200, {"choices": [choice], "usage": usage})
 
-    def stream(self, rankings, usage, fault):
-        self.begin(200, "text/event-stream")
-        while token := "".join(ranking[0][0] for ranking in itertools.islice(rankings, self.server.options.chunk)):
-            self.event({"choices": [{"delta": {"content": token}} if "chat" in self.path else {"text": token}]})
+    def stream_completion(self, rankings, usage, fault):
+        self.send_headers(200, "text/event-stream")
+        while chunk := list(itertools.islice(rankings, self.server.options.chunk)):
+            text = "".join(ranking[0][0] for ranking in chunk)
+            choice = {"delta": {"content": text}} if "chat" in self.path else {"text": text}
+            self.send_event({"choices": [choice]})
         if fault == "cut-stream":
             return
         if fault == "error-stream":
-            self.event({"error": {"message": "context size has been exceeded"}})
-        self.event({"choices": [{"finish_reason": "length"}], "usage": None if fault == "no-usage" else usage})
+            self.send_event({"error": {"message": "context size has been exceeded"}})
+        self.send_event({"choices": [{"finish_reason": "length"}], "usage": None if fault == "no-usage" else usage})
         self.wfile.write(b"data: [DONE]\n\n")
 
-    def spell(self, body):
+    def to_json(self, body):
+        """Applies --garble, whose value need not be valid JSON."""
         options = self.server.options
-        if not options.garble or self.number < options.garble_from:
+        if not options.garble or self.request_number < options.garble_from:
             return json.dumps(body)
         path, _, value = options.garble.partition("=")
         *steps, last = (int(step) if step.isdigit() else step for step in path.split("."))
@@ -166,30 +191,31 @@ class Handler(BaseHTTPRequestHandler):
             functools.reduce(operator.getitem, steps, body)[last] = "GARBLED"
         return json.dumps(body).replace('"GARBLED"', value)
 
-    def event(self, body):
-        self.wfile.write(f"data: {self.spell(body)}\n\n".encode())
+    def send_event(self, body):
+        self.wfile.write(f"data: {self.to_json(body)}\n\n".encode())
 
     def refuse(self, status, message):
         self.reply(status, {"error": {"message": message}})
 
     def reply(self, status, body):
-        self.begin(status, "application/json")
-        self.wfile.write(self.spell(body).encode())
+        self.send_headers(status, "application/json")
+        self.wfile.write(self.to_json(body).encode())
 
-    def begin(self, status, kind):
+    def send_headers(self, status, content_type):
         self.send_response(status)
-        self.send_header("Content-Type", kind)
+        self.send_header("Content-Type", content_type)
         self.end_headers()
 
     def log_message(self, *_):
         pass
 
 
-def parse():
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--batch", type=int, default=2)
+    parser.add_argument("--preset")
     parser.add_argument("--colour")
     parser.add_argument("--precision", choices=["high", "low"], default="high")
     parser.add_argument("--token-ms", type=float, default=2)
@@ -202,6 +228,7 @@ def parse():
     parser.add_argument("--child", action="store_true")
     parser.add_argument("--pid-dir", type=Path)
     parser.add_argument("--api-key")
+    parser.add_argument("--quiet", action="store_true")
     parser.add_argument("--context", type=int, default=4096)
     parser.add_argument("--max-logprobs", type=int, default=20)
     parser.add_argument("--strict", action="store_true")
@@ -214,14 +241,17 @@ def parse():
 
 def main(speed=1.0):
     """A source tree's own script can pass its `speed`."""
-    options, pids = parse(), [os.getpid()]
+    options = parse_arguments()
     options.token_ms /= speed
-    print("starting with", *sys.argv[1:], flush=True)
+    if not options.quiet:
+        print("starting with", *sys.argv[1:], flush=True)
+    pids = [os.getpid()]
     if options.child:
-        pids.append(subprocess.Popen([sys.executable, "-S", "-c", STUBBORN], start_new_session=True).pid)
-    for pid in pids if options.pid_dir else ():
+        pids.append(subprocess.Popen([sys.executable, "-S", "-c", IGNORE_SIGTERM], start_new_session=True).pid)
+    if options.pid_dir:
         options.pid_dir.mkdir(parents=True, exist_ok=True)
-        (options.pid_dir / str(pid)).touch()
+        for pid in pids:
+            (options.pid_dir / str(pid)).touch()
     if options.mode == "crash-start":
         sys.exit("RuntimeError: out of memory while loading the weights")
     if options.mode == "hang-start":

@@ -23,12 +23,13 @@ draw = random.Random(sys.argv[2])
 print("warming up")
 print(total([draw.random() for _ in range(9)] if sys.argv[3] == "fresh" else [-1e30, 1e-30]))
 """
-FASTER = ("SPEED = 1.0", "SPEED = 4.0")
+FASTER = ("SPEED = 1.0", "SPEED = 4.0")  # an edit of the kernel: the old text, and the new
 
 
-def lay_out(folder):
-    """Returns the `serve` section."""
-    (source := folder / "engine").mkdir()
+def lay_out(folder, token_ms=24):
+    """Creates the tree in FOLDER/engine, and returns a campaign's `serve` section for it."""
+    source = folder / "engine"
+    source.mkdir()
     shutil.copy(Path(__file__).with_name("server.py"), source)
     (source / ".gitignore").write_text("/build*\n")
     (source / "build").mkdir()
@@ -38,7 +39,7 @@ def lay_out(folder):
     (folder / "microbench.py").write_text(MICROBENCH)
     python = [sys.executable, "-B"]
     return {
-        "command": [*python, "{source}/main.py", "--port", "{port}", "--token-ms", "24", "--batch", "8"],
+        "command": [*python, "{source}/main.py", "--port", "{port}", "--token-ms", str(token_ms), "--batch", "8"],
         "cwd": str(folder),
         "source": str(source),
         "build": [[*python, "-c", "compile(open('kernel.py').read(), 'kernel.py', 'exec')"]],
@@ -47,6 +48,7 @@ def lay_out(folder):
 
 
 def diff(*edits):
+    """The patch that makes these edits to the kernel."""
     text = KERNEL
     for old, new in edits:
         text = text.replace(old, new)
