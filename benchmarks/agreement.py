@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import re
 import sys
 from collections import Counter
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Annotated, NamedTuple
 
@@ -21,11 +20,10 @@ from scipy import stats
 from arbor_cli.local import programs
 from arbor_cli.local.demo import model
 from arbor_cli.local.programs.cache import print_progress
+from arbor_cli.view.text import print_table
 from arbor_eventstore.artifacts import Held
 from arbor_profiler import server, trial
 from arbor_profiler.process.launcher import Launcher
-from arbor_profiler.process.output import Output
-from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.survey import survey
 from arbor_schemas.analysis import metrics
 from arbor_schemas.errors import Failed
@@ -40,11 +38,11 @@ from benchmarks.idle import undisturbed
 
 SETTINGS: Settings = {"prepare:quantize": "Q8_0", "--parallel": "8"}
 ROWS = {"throughput": ("output tokens a second", 1), "ttft": ("mean TTFT, ms", 1000), "tpot": ("mean TPOT, ms", 1000)}
-TIMINGS = re.compile(r"prompt eval time = +([\d.]+) ms.*\n.* eval time = +([\d.]+) ms / +(\d+) tokens")
+SERVER_TIMINGS = re.compile(r"prompt eval time = +([\d.]+) ms.*\n.* eval time = +([\d.]+) ms / +(\d+) tokens")
 
 
 class Ratio(NamedTuple):
-    middle: float
+    mean: float
     low: float
     high: float
 
@@ -75,12 +73,11 @@ class Rig:
     async def guidellm(self, seed: int) -> Launch:
         """Arbor only starts the server, with the same command and warm-up request as in its own trial."""
         assert self.command
-        secrets = Secrets(os.environ)
-        launcher = Launcher(self.folder, secrets, Output(secrets))
+        launcher = Launcher.of(self.spec.serve)
         async with server.start(self.command, self.spec, self.survey, launcher, seed) as running:
-            workload, url = self.spec.workload, running.client.url
-            found = await asyncio.to_thread(guidellm.measure, url, workload, self.tokenizer, seed)
-        return Launch(found, launcher.output.text())
+            url = running.client.url
+            measured = await asyncio.to_thread(guidellm.measure, url, self.spec.workload, self.tokenizer, seed)
+        return Launch(measured, launcher.output.text())
 
 
 def figures(run: Run) -> Figures:
@@ -89,7 +86,7 @@ def figures(run: Run) -> Figures:
     return Figures(metrics.throughput(run), ttft, tpot, requests)
 
 
-async def launches(workload: Workload, settings: Settings, pairs: int, folder: Path) -> dict[str, list[Launch]]:
+async def measure_pairs(workload: Workload, settings: Settings, pairs: int, folder: Path) -> dict[str, list[Launch]]:
     guidellm.install()
     command = (str(programs.find("llama-server")), "-m", str(model.fetch()))
     spec = Spec(serve=Serve(command=command), workload=workload)
@@ -97,47 +94,49 @@ async def launches(workload: Workload, settings: Settings, pairs: int, folder: P
     rig = Rig(spec, await survey(spec), settings, tokenizer, folder)
     print_progress(f"llama.cpp {rig.survey.version}, GuideLLM {guidellm.VERSION}")
     tools = [("Arbor", rig.arbor), ("GuideLLM", rig.guidellm)]
-    found: dict[str, list[Launch]] = {name: [] for name, _ in tools}
+    by_tool: dict[str, list[Launch]] = {name: [] for name, _ in tools}
     for seed in range(pairs):
         for name, tool in reversed(tools) if seed % 2 else tools:  # so that drift favours neither
-            found[name].append(await undisturbed(partial(tool, seed)))
-            run = found[name][-1].figures
+            by_tool[name].append(await undisturbed(partial(tool, seed)))
+            run = by_tool[name][-1].figures
             print_progress(
                 f"{seed + 1} {name:8} {run.throughput:.1f} tokens/s, TTFT {run.ttft:.3f} s, TPOT {run.tpot:.4f} s"
             )
-    return found
+    return by_tool
 
 
-def ratio(ours: Sequence[float], theirs: Sequence[float]) -> Ratio:
+def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> Ratio:
     """The geometric mean over pairs of launches, with its 95% t interval."""
     logs = [math.log(a / b) for a, b in zip(ours, theirs, strict=True)]
-    margin = stats.t.ppf(0.975, len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
-    return Ratio(*(math.exp(fmean(logs) + offset) for offset in (0, -margin, margin)))
+    low, high = stats.ttest_1samp(logs, popmean=0).confidence_interval(0.95)
+    return Ratio(math.exp(fmean(logs)), math.exp(low), math.exp(high))
 
 
-def table(found: dict[str, list[Launch]]) -> str:
-    lines = ["| | Arbor | GuideLLM | ratio | 95% interval |", "| --- " * 5 + "|"]
+def print_comparison(by_tool: dict[str, list[Launch]]) -> None:
+    rows = []
     for name, (title, scale) in ROWS.items():
-        ours, theirs = ([getattr(run.figures, name) * scale for run in runs] for runs in found.values())
-        middle, low, high = ratio(ours, theirs)
-        lines.append(f"| {title} | {fmean(ours):.1f} | {fmean(theirs):.1f} | {middle:.2f} | {low:.2f} to {high:.2f} |")
-    return "\n".join(lines)
+        ours = [getattr(launch.figures, name) * scale for launch in by_tool["Arbor"]]
+        theirs = [getattr(launch.figures, name) * scale for launch in by_tool["GuideLLM"]]
+        mean, low, high = paired_ratio(ours, theirs)
+        rows.append([title, f"{fmean(ours):.1f}", f"{fmean(theirs):.1f}", f"{mean:.2f}", f"{low:.2f} to {high:.2f}"])
+    print_table(["figure", "Arbor", "GuideLLM", "ratio", "95% interval"], rows)
 
 
-def lengths(runs: list[Launch]) -> str:
+def describe_lengths(runs: list[Launch]) -> str:
     requests = [tokens for run in runs for tokens in run.figures.requests]
     counts = Counter(f"{tokens.prompt} in, {tokens.output} out" for tokens in requests)
     sizes = "; ".join(f"{count} with {size}" for size, count in counts.most_common())
     return f"{sizes}; {fmean(tokens.cached for tokens in requests):.1f} tokens a prompt came from the cache"
 
 
-def against_server(runs: list[Launch]) -> str:
+def compare_with_server_clock(runs: list[Launch]) -> str:
     """Both clocks saw the same requests, so the noise between launches drops out."""
     ttft, tpot = [], []
     for run, log in runs:
-        timed = [tuple(map(float, match)) for match in TIMINGS.findall(log)][-len(run.requests) :]  # not the warm-up
+        logged = [tuple(map(float, match)) for match in SERVER_TIMINGS.findall(log)]
+        timed = logged[-len(run.requests) :]  # without the warm-up
         if len(timed) < len(run.requests):
-            return "its log lacks timings"
+            return "the server's log has no timings"
         ttft.append(1000 * run.ttft / fmean(prefill for prefill, _, _ in timed))
         tpot.append(1000 * run.tpot / fmean(decode / (tokens - 1) for _, decode, tokens in timed))
     return f"TTFT {fmean(ttft):.3f} times its prefill time, TPOT {fmean(tpot):.3f} times its decode time"
@@ -153,13 +152,14 @@ def main(
     workload = Workload(input_tokens=(32, 32), output_tokens=(16, 16), concurrency=streams, requests=requests)
     try:
         with TemporaryDirectory() as folder:
-            found = asyncio.run(launches(workload, settings, pairs, Path(folder)))
+            by_tool = asyncio.run(measure_pairs(workload, settings, pairs, Path(folder)))
     except Failed as error:
         sys.exit(str(error))
-    print(table(found), end="\n\n")
-    for name, runs in found.items():
-        print(f"Requests of {name}: {lengths(runs)}.")
-        print(f"  Against the server's clock: {against_server(runs)}.")
+    print_comparison(by_tool)
+    print()
+    for name, runs in by_tool.items():
+        print(f"Requests of {name}: {describe_lengths(runs)}.")
+        print(f"  Against the server's clock: {compare_with_server_clock(runs)}.")
 
 
 if __name__ == "__main__":

@@ -19,14 +19,14 @@ _TORCH = "2.13.0"  # only loads the prompts, so a CPU build will do
 _PATHS = {"completions": "/v1/completions", "chat": "/v1/chat/completions"}
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _ENV = {
-    "GUIDELLM__MAX_WORKER_PROCESSES": "1",  # by default one a stream, which take cores from a server on the CPU
+    "GUIDELLM__MAX_WORKER_PROCESSES": "1",  # the default, one per stream, takes cores from a server on the CPU
     "HF_HUB_OFFLINE": "1",
     "no_proxy": "*",
 }
 
 
 class Tokens(NamedTuple):
-    """One request's, by the server's `usage`."""
+    """One request's token counts, from the server's `usage`."""
 
     prompt: int
     output: int
@@ -44,13 +44,13 @@ class Figures(NamedTuple):
 
 def install() -> Path:
     """The Python of GuideLLM's own environment, which keeps its dependencies apart from Arbor's."""
-    return cache.ensure(cache.root() / "programs" / f"guidellm-{VERSION}", "bin/python", _fill)
+    return cache.ensure(cache.root() / "programs" / f"guidellm-{VERSION}", "bin/python", _install_into)
 
 
 def measure(url: str, workload: Workload, tokenizer: Path, seed: int) -> Figures:
     """Send the workload, in prompts of GuideLLM's making. `tokenizer` is a folder in Hugging Face's layout."""
     if urlsplit(url).hostname not in _LOOPBACK:
-        raise BadInput(f"Load goes to loopback alone, and {url!r} is elsewhere.")
+        raise BadInput(f"Load is sent only to loopback addresses, and {url!r} is not one.")
     options = [f"--{name}={json.dumps(value)}" for name, value in _options(url, workload, tokenizer, seed).items()]
     with TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
@@ -61,9 +61,10 @@ def measure(url: str, workload: Workload, tokenizer: Path, seed: int) -> Figures
 
 
 def _options(url: str, workload: Workload, tokenizer: Path, seed: int) -> dict[str, dict[str, Any]]:
-    (prompt, longest_prompt), (output, longest_output) = workload.input_tokens, workload.output_tokens
-    ranged = (prompt, output) != (longest_prompt, longest_output)
-    if ranged or workload.rate or workload.shared_prefix or workload.dataset:
+    prompt, longest_prompt = workload.input_tokens
+    output, longest_output = workload.output_tokens
+    has_length_range = prompt != longest_prompt or output != longest_output
+    if has_length_range or workload.rate or workload.shared_prefix or workload.dataset:
         raise BadInput("GuideLLM is run with generated prompts of one length, at a fixed concurrency.")
     return {
         "backend": {
@@ -83,7 +84,8 @@ def _options(url: str, workload: Workload, tokenizer: Path, seed: int) -> dict[s
 
 
 def _figures(benchmark: dict[str, Any], sent: int) -> Figures:
-    answered, failed = benchmark["requests"]["successful"], benchmark["requests"]["errored"]
+    answered = benchmark["requests"]["successful"]
+    failed = benchmark["requests"]["errored"]
     if len(answered) != sent:
         reason = f"; the first failure was {failed[0]['info']['error']!r}" if failed else ""
         raise Failed(f"GuideLLM completed {len(answered)} of {sent} requests{reason}.")
@@ -103,13 +105,13 @@ def _tokens(request: dict[str, Any]) -> Tokens:
     return Tokens(request["prompt_tokens"], request["output_tokens"], request["input_metrics"]["cached_tokens"] or 0)
 
 
-def _fill(draft: Path) -> None:
+def _install_into(folder: Path) -> None:
     cache.print_progress(f"Installing GuideLLM {VERSION}")
-    _run("venv", [sys.executable, "-m", "venv", draft])
-    _run("pip", [draft / "bin/python", "-m", "pip", "install", f"guidellm=={VERSION}", f"torch=={_TORCH}"])
+    _run("venv", [sys.executable, "-m", "venv", folder])
+    _run("pip", [folder / "bin/python", "-m", "pip", "install", f"guidellm=={VERSION}", f"torch=={_TORCH}"])
 
 
-def _run(name: str, words: Sequence[str | Path], **where: Any) -> None:
-    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", **where)
+def _run(name: str, words: Sequence[str | Path], **options: Any) -> None:
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", **options)
     if done.returncode:
         raise Failed(f"{name} exited with code {done.returncode}:\n{done.stdout[-2000:]}")

@@ -20,7 +20,7 @@ EVENT = (
 KINDS = {"device kernels": ("cpu_op", "kernel", 2.5), "CPU operators": ("cpu_op", "cpu_op", 8.5)}
 
 
-def write(file: IO[str], outer: str, inner: str) -> int:
+def write_trace(file: IO[str], outer: str, inner: str) -> int:
     """Returns the number of pairs."""
     pairs = 0
     written = file.write('{"traceEvents": [')
@@ -34,13 +34,15 @@ def write(file: IO[str], outer: str, inner: str) -> int:
     return pairs
 
 
-def cost(name: str, outer: str, inner: str, each: float) -> None:
+def measure(name: str, outer: str, inner: str, us_per_pair: float) -> None:
     with tempfile.NamedTemporaryFile("w") as trace, tempfile.TemporaryFile() as result:
-        pairs, began = write(trace, outer, inner), time.perf_counter()
+        pairs = write_trace(trace, outer, inner)
+        start = time.perf_counter()
         child = subprocess.Popen([sys.executable, "-m", "arbor_cli", "profile", "--json", trace.name], stdout=result)
-        usage, seconds = os.wait4(child.pid, 0)[2], time.perf_counter() - began
+        _, _, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
         result.seek(0)
-        verdict = "right" if json.load(result)["total_us"] == pairs * each else "WRONG"
+        verdict = "right" if json.load(result)["total_us"] == pairs * us_per_pair else "WRONG"
     print(
         f"{name:15} {2 * pairs:,} events {seconds:5.1f} s ({usage.ru_utime:.1f} s of CPU) "
         f"{usage.ru_maxrss / 1024:4.0f} MiB  total {verdict}"
@@ -49,4 +51,4 @@ def cost(name: str, outer: str, inner: str, each: float) -> None:
 
 if __name__ == "__main__":
     for name, kind in KINDS.items():
-        cost(name, *kind)
+        measure(name, *kind)

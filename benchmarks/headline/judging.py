@@ -21,60 +21,67 @@ from arbor_schemas.survey import Survey
 from benchmarks import guidellm
 from benchmarks.idle import undisturbed
 
-_NUMERICS = ("--cache-type-k", "--cache-type-v", "--flash-attn", "--ubatch-size")
+_NUMERIC_FLAGS = ("--cache-type-k", "--cache-type-v", "--flash-attn", "--ubatch-size")
 
 
-def original(spec):
+def original_command(spec):
     return Command(words=spec.serve.command).filled("{source}", spec.serve.source or "")
 
 
 def speeds(answers, rounds):
-    """For each setting's answer, pairs of its tokens a second and the original's. The settings share one original.
+    """For each setup's answer, pairs of its tokens a second and the original's. The setups share one original.
 
-    A round launches that and every answer afresh, in a shuffled order, so that the host's drift falls on all alike.
+    A round launches the original and every answer afresh, in a shuffled order, so that drift affects all alike.
     """
-    files = {setting: setting.folder / "guidellm.json" for setting in answers}
-    found = {setting: json.loads(file.read_text()) if file.exists() else [] for setting, file in files.items()}
+    files = {setup: setup.folder / "guidellm.json" for setup in answers}
+    pairs = {setup: json.loads(file.read_text()) if file.exists() else [] for setup, file in files.items()}
     for seed in range(rounds):
-        if not (due := [setting for setting in answers if len(found[setting]) == seed]):
+        pending = [setup for setup in answers if len(pairs[setup]) == seed]
+        if not pending:
             continue
-        spec = due[0].spec()
-        arms = [(None, original(spec)), *((setting, answers[setting].command) for setting in due)]
+        spec = pending[0].spec()
+        arms = [(None, original_command(spec)), *((setup, answers[setup].command) for setup in pending)]
         random.Random(seed).shuffle(arms)
-        read = {arm: asyncio.run(undisturbed(partial(_speed, due[0], spec, command, seed))) for arm, command in arms}
-        for setting in due:
-            found[setting].append([read[setting], read[None]])
-            files[setting].write_text(json.dumps(found[setting]))
-            print_progress(f"GuideLLM, {setting.folder.name}: {read[setting]:.1f} tokens/s against {read[None]:.1f}")
-    return {setting: pairs[:rounds] for setting, pairs in found.items()}
+        speed = {}
+        for arm, command in arms:
+            speed[arm] = asyncio.run(undisturbed(partial(_throughput, pending[0], spec, command, seed)))
+        for setup in pending:
+            pairs[setup].append([speed[setup], speed[None]])
+            files[setup].write_text(json.dumps(pairs[setup]))
+            print_progress(f"GuideLLM, {setup.folder.name}: {speed[setup]:.1f} tokens/s against {speed[None]:.1f}")
+    return {setup: measured[:rounds] for setup, measured in pairs.items()}
 
 
-async def _speed(setting, spec, command, seed):
-    """Arbor only starts the server."""
-    tokenizer = Path(hf_hub_download(setting.repository, "tokenizer.json")).parent
+async def _throughput(setup, spec, command, seed):
+    """By GuideLLM. Arbor only starts the server."""
+    tokenizer = Path(hf_hub_download(setup.repository, "tokenizer.json")).parent
     async with server.start(command, spec, Survey(engine="llama.cpp"), Launcher.of(spec.serve), seed) as running:
-        return (
-            await asyncio.to_thread(guidellm.measure, running.client.url, spec.workload, tokenizer, seed)
-        ).throughput
+        figures = await asyncio.to_thread(guidellm.measure, running.client.url, spec.workload, tokenizer, seed)
+    return figures.throughput
 
 
-def divergence(setting, answer):
+def divergence(setup, answer):
     """Mean KL from the original over 1,024 tokens of Python's language reference, which no tuner has seen."""
-    folder = setting.folder
-    if not (file := folder / "perplexity.txt").exists():
-        (folder / "text.txt").write_text(" ".join(" ".join(topics[name] for name in ("execmodel", "objects")).split()))
+    folder = setup.folder
+    file = folder / "perplexity.txt"
+    if not file.exists():
+        words = [*topics["execmodel"].split(), *topics["objects"].split()]
+        (folder / "text.txt").write_text(" ".join(words))
+        logits = folder / "logits"
         options = ["--file", folder / "text.txt", "--ctx-size", "256", "--chunks", "8"]
-        options += ["--kl-divergence-base", logits := folder / "logits"]
-        _perplexity(original(setting.spec()), options)
+        options += ["--kl-divergence-base", logits]
+        _perplexity(original_command(setup.spec()), options)
         file.write_text(_perplexity(answer.command, [*options, "--kl-divergence"]))
         logits.unlink()
     return abs(float(re.search(r"Mean +KLD: +(\S+)", file.read_text())[1]))  # it prints -0.000000 for none
 
 
 def _perplexity(command, options):
-    """The program beside that server, with those of its options that bear on the arithmetic."""
+    """Runs the llama-perplexity beside the server, with those of the server's flags that change the arithmetic."""
     words = [Path(command.words[0]).with_name("llama-perplexity"), "-m", option(command.words, "-m", "--model")]
-    words += [word for flag in _NUMERICS if (value := option(command.words, flag)) for word in (flag, value)]
+    for flag in _NUMERIC_FLAGS:
+        if value := option(command.words, flag):
+            words += [flag, value]
     done = subprocess.run([*words, *options], env=os.environ | command.env, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"llama-perplexity failed:\n{done.stderr[-1000:]}")

@@ -20,7 +20,7 @@ from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import describe
 from arbor_specialists import playbook
-from benchmarks.headline.setting import Answer
+from benchmarks.headline.setup import Answer
 from benchmarks.idle import undisturbed
 
 SAMPLERS = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
@@ -30,14 +30,16 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 class Rig:
-    """Also the store of artifacts, on disk so that a run can be resumed."""
+    """Launches trials. It is also their store of artifacts, on disk so that a run can be resumed."""
 
-    def __init__(self, setting):
-        self.spec, self._folder = setting.spec(), setting.folder
+    def __init__(self, setup):
+        self.spec = setup.spec()
+        self._folder = setup.folder
         self.survey = asyncio.run(survey(self.spec))
 
     async def put(self, data):
-        (self._folder / (digest := hashlib.sha256(data).hexdigest())).write_bytes(data)
+        digest = hashlib.sha256(data).hexdigest()
+        (self._folder / digest).write_bytes(data)
         return digest
 
     async def get(self, digest):
@@ -50,52 +52,62 @@ class Rig:
         return asyncio.run(undisturbed(partial(trial.measure, job, self, self._folder / "prepared")))
 
 
-def by_hand(setting):
-    return Answer(settings=BY_HAND, command=Rig(setting).launch(BY_HAND, 0, 600).command, launches=0)
+def by_hand(setup):
+    return Answer(settings=BY_HAND, command=Rig(setup).launch(BY_HAND, 0, 600).command, launches=0)
 
 
-def tune(setting, sampler):
-    rig, knobs = Rig(setting), defaultdict(dict)
+def tune(setup, sampler):
+    rig = Rig(setup)
+    knobs = defaultdict(dict)
     for action in playbook.actions(playbook.load(rig.survey.engine), rig.survey, rig.spec.workload):
         if rig.survey.settings.get(action.key) != action.value:
             knobs[action.key][str(action.value)] = action.settings
-    storage = JournalStorage(JournalFileBackend(str(setting.folder / "study.log")))
+    storage = JournalStorage(JournalFileBackend(str(setup.folder / "study.log")))
     study = optuna.create_study(
         storage=storage, study_name="peer", direction="maximize", sampler=SAMPLERS[sampler](), load_if_exists=True
     )
-    while (left := setting.minutes * 60 - sum(t.user_attrs["seconds"] for t in _done(study))) > 1:
-        if not _done(study):
+    while _seconds_left(setup, study) > 1:
+        if not _completed(study):
             study.enqueue_trial(dict.fromkeys(knobs, _DEFAULT))
-        _try(rig, study, knobs, left)
-    best, original = study.best_trial, _done(study)[0]
+        _run_trial(rig, study, knobs, _seconds_left(setup, study))
+    best = study.best_trial
+    original = _completed(study)[0]
     return Answer(
         settings=best.user_attrs["settings"],
         command=Command(**best.user_attrs["command"]),
-        launches=len(_done(study)),
+        launches=len(_completed(study)),
         claimed=best.value / original.value,
     )
 
 
-def _done(study):
+def _seconds_left(setup, study):
+    return setup.minutes * 60 - sum(done.user_attrs["seconds"] for done in _completed(study))
+
+
+def _completed(study):
     return study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
 
 
-def _try(rig, study, knobs, seconds):
+def _run_trial(rig, study, knobs, seconds):
     """Only a reading that would be the best is probed, which saves the peers that time."""
-    asked, first = study.ask(), not _done(study)
-    chosen = [values.get(asked.suggest_categorical(key, [_DEFAULT, *values]), {}) for key, values in knobs.items()]
-    settings = {key: value for each in chosen for key, value in each.items()}
-    floor, reference = (None, None) if first else (study.best_value, study.user_attrs["reference"])
-    found = rig.launch(settings, asked.number, seconds, reference, probe=True, floor=floor)
-    broken = found.failure or any(sample.error for sample in found.runs[0].samples)
-    damaged = found.probe and (metrics.divergence(found.probe) or 0) > rig.spec.goal.accuracy.max_kl
-    score = 0 if broken or damaged else metrics.score(found, rig.spec.goal)
+    suggestion = study.ask()
+    first = not _completed(study)
+    settings = {}
+    for key, values in knobs.items():
+        choice = suggestion.suggest_categorical(key, [_DEFAULT, *values])
+        settings |= values.get(choice, {})
+    floor = None if first else study.best_value
+    reference = None if first else study.user_attrs["reference"]
+    measurement = rig.launch(settings, suggestion.number, seconds, reference, probe=True, floor=floor)
+    broken = measurement.failure or any(sample.error for sample in measurement.runs[0].samples)
+    damaged = measurement.probe and (metrics.divergence(measurement.probe) or 0) > rig.spec.goal.accuracy.max_kl
+    score = 0 if broken or damaged else metrics.score(measurement, rig.spec.goal)
     if first and not score:
-        raise SystemExit(f"The original could not be measured: {found.failure}")
+        raise SystemExit(f"The original could not be measured: {measurement.failure}")
     if first:
-        study.set_user_attr("reference", found.reference)
-    asked.set_user_attr("settings", settings)
-    asked.set_user_attr("command", found.command and found.command.model_dump())
-    asked.set_user_attr("seconds", found.seconds)
-    study.tell(asked, score)
-    print_progress(f"{asked.number} {score:.1f} tokens/s: {describe(settings) or 'original'}")
+        study.set_user_attr("reference", measurement.reference)
+    suggestion.set_user_attr("settings", settings)
+    suggestion.set_user_attr("command", measurement.command.model_dump() if measurement.command else None)
+    suggestion.set_user_attr("seconds", measurement.seconds)
+    study.tell(suggestion, score)
+    print_progress(f"{suggestion.number} {score:.1f} tokens/s: {describe(settings) or 'original'}")

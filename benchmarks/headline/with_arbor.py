@@ -11,7 +11,7 @@ from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.source.builds import Builds
 from arbor_schemas.analysis import evidence
 from arbor_schemas.views import summary
-from benchmarks.headline.setting import Answer
+from benchmarks.headline.setup import Answer
 from tests.support.terminal import ARBOR
 
 
@@ -21,13 +21,13 @@ def arbor(folder, *words):
     return json.loads(subprocess.check_output([*ARBOR, *map(str, words), "--json"], env=env))
 
 
-def tune(setting, informed_by=None):
+def tune(setup, informed_by=None):
     """`informed_by` is the folder of an earlier run."""
-    folder = setting.folder
+    folder = setup.folder
     if arbor(folder, "list"):
         arbor(folder, "resume")
     else:
-        file = setting.file()
+        file = setup.file()
         if informed_by:
             if not (informed_by / "answer.json").exists():
                 raise SystemExit(f"`{folder.name}` learns from `{informed_by.name}`; run that first.")
@@ -38,28 +38,30 @@ def tune(setting, informed_by=None):
     state = read(folder / "campaign.jsonl").ledger().state
     if informed_by and not (state.recalled and state.recalled.priors):
         raise SystemExit(f"`{folder.name}` recalled nothing of `{informed_by.name}`.")
-    return _answer(setting, state)
+    return _answer(setup, state)
 
 
-def _answer(setting, state):
-    settings, command = state.nodes[state.result.node].settings, summary.best(state)
-    if setting.source:
-        command = command.filled(str(setting.source), str(asyncio.run(_built(setting, state, settings))))
+def _answer(setup, state):
+    settings = state.nodes[state.result.node].settings
+    command = summary.best(state)
+    if setup.source:
+        tree = asyncio.run(_build_copy(setup, state, settings))
+        command = command.filled(str(setup.source), str(tree))
     holding = [trial for trial in state.trials if settings and settings.items() <= trial.settings.items()]
     confirmations = (c for c in state.comparisons if c.purpose == "confirm" and c.node == state.result.node)
     return Answer(
         settings=settings,
         command=command,
         launches=state.launches,
-        claimed=state.result.gain and state.result.gain.ratio,
+        claimed=state.result.gain.ratio if state.result.gain else None,
         noise=evidence.noise(state).deviation,
         found_at=holding[0].id + 1 if holding else None,
         kept_at=max((comparison.trials[-1] + 1 for comparison in confirmations if comparison.trials), default=None),
     )
 
 
-async def _built(setting, state, settings):
-    """In a copy, so that the original's build stays as it is."""
+async def _build_copy(setup, state, settings):
+    """Builds in a copy of the source, so that the original's build stays as it is."""
     os.environ["ARBOR_BWRAP"] = str(programs.find("bwrap"))
-    builds = Builds.of(state, setting.folder / "home" / "judged")
+    builds = Builds.of(state, setup.folder / "home" / "judged")
     return (await builds.get(Launcher.of(state.spec.serve), settings)).tree

@@ -6,22 +6,21 @@ from itertools import count
 from typing import Any
 
 from arbor_cli.campaign_file.problems import Place
-from arbor_cli.campaign_file.secret_shapes import NAMED, SHAPES, canonical, is_secret
 from arbor_schemas.references import REFERENCE
+from arbor_schemas.secrets import MIN_SECRET_LENGTH, NAME_AND_VALUE, SECRET_PATTERNS, is_secret, variable_name
 from arbor_schemas.spec import Spec
 
-DISTINCTIVE = 8  # a shorter secret may also be an ordinary word, so it is lifted only where it is named
 _FLAG = re.compile(r"--.*|-[A-Za-z]{1,6}|\{args\}|\{env\}", re.DOTALL)
-_PAIR = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
 
 
 def required_secrets(spec: Spec) -> set[str]:
-    """The names that the host must supply."""
+    """The names of the `${NAME}` references that the host must resolve."""
     return {name for _, _, text in texts(spec) for name in REFERENCE.findall(text)}
 
 
 def texts(spec: Spec) -> Iterator[tuple[Place, str, str]]:
-    """Every text that reaches a process: its place, the flag or variable that it is given to, and itself."""
+    """Every text that reaches a process: its place in the file, the flag or variable it is given to, and the text."""
     commands: dict[Place, Sequence[str] | None] = {
         ("serve", "command"): spec.serve.command,
         ("serve", "stop"): spec.serve.stop,
@@ -33,26 +32,32 @@ def texts(spec: Spec) -> Iterator[tuple[Place, str, str]]:
     for name, text in spec.serve.env.items():
         yield ("serve", "env", name), name, text
     for place, words in commands.items():
-        yield from (((*place, index), flag, word) for index, (flag, word) in enumerate(_with_flags(words or ())))
+        for index, (flag, word) in enumerate(_with_flags(words or ())):
+            yield (*place, index), flag, word
     for index, knob in enumerate(spec.knobs):
-        values = [(("default",), knob.default), *((("values", at), value) for at, value in enumerate(knob.values))]
         name = knob.flag or knob.env or ""
-        yield from ((("knobs", index, *place), name, value) for place, value in values if isinstance(value, str))
+        if isinstance(knob.default, str):
+            yield ("knobs", index, "default"), name, knob.default
+        for position, value in enumerate(knob.values):
+            if isinstance(value, str):
+                yield ("knobs", index, "values", position), name, value
 
 
 def lift(spec: Spec) -> tuple[Spec, dict[str, str]]:
-    """The spec without its secrets, and their values by name."""
-    vault = _Vault(taken=required_secrets(spec))
-    return _rewritten(_rewritten(spec, vault.hide), lambda _, text: vault.hide_repeats(text)), vault.values
+    """The spec with a `${NAME}` in place of each secret, and the secrets' values by name."""
+    extractor = _SecretExtractor(reserved_names=required_secrets(spec))
+    spec = _rewrite_texts(spec, extractor.hide)
+    spec = _rewrite_texts(spec, lambda _, text: extractor.hide_repeats(text))
+    return spec, extractor.values
 
 
 def redact(message: str) -> str:
-    """For a message that repeats a key or a path, where a token may have been pasted by mistake."""
-    return _Vault(taken=()).hide_shapes(message)
+    """For a message that quotes a key or a path of the file, where a token may have been pasted by mistake."""
+    return _SecretExtractor(reserved_names=()).hide_known_patterns(message)
 
 
 def _with_flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each word, after the flag whose value it is. Only a list of keys takes several."""
+    """Pairs each word with the flag that it is a value of, or with "". Only a flag for API keys takes several."""
     flag = ""
     for word in words:
         if _FLAG.fullmatch(word):
@@ -60,58 +65,70 @@ def _with_flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
             flag = "" if "=" in word else word
         else:
             yield flag, word
-            flag = flag if canonical(flag) in ("API_KEY", "API_KEYS") else ""
+            if variable_name(flag) not in ("API_KEY", "API_KEYS"):
+                flag = ""
 
 
-def _rewritten(spec: Spec, rewrite: Callable[[str, str], str]) -> Spec:
+def _rewrite_texts(spec: Spec, rewrite: Callable[[str, str], str]) -> Spec:
     data = spec.model_dump(mode="json", exclude_unset=True)  # defaults are chosen later, by the device
     for place, name, text in texts(spec):
-        holder: Any = data
+        parent: Any = data
         for part in place[:-1]:
-            holder = holder[part]
-        holder[place[-1]] = rewrite(name, text)
+            parent = parent[part]
+        parent[place[-1]] = rewrite(name, text)
     return Spec.model_validate(data)
 
 
-class _Vault:
-    def __init__(self, taken: Iterable[str]) -> None:
+class _SecretExtractor:
+    """Replaces secrets by references, and collects their values."""
+
+    def __init__(self, reserved_names: Iterable[str]) -> None:
         self.values: dict[str, str] = {}
-        self._taken = set(taken)
+        self._reserved_names = set(reserved_names)
 
     def hide(self, name: str, text: str) -> str:
         if is_secret(name, text):
             return self._reference(name, text)
-        if (pair := _PAIR.fullmatch(text)) and is_secret(pair[1], pair[2]):
-            return f"{pair[1]}={self._reference(pair[1], pair[2])}"
-        return self._hide_named(self.hide_shapes(text))
+        assignment = _ASSIGNMENT.fullmatch(text)
+        if assignment:
+            variable, value = assignment.groups()
+            if is_secret(variable, value):
+                return f"{variable}={self._reference(variable, value)}"
+        return self._hide_named_values(self.hide_known_patterns(text))
 
-    def hide_shapes(self, text: str) -> str:
-        for name, shape in SHAPES:
-            text = self._replaced(text, ((name, match) for match in shape.finditer(text)))
+    def hide_known_patterns(self, text: str) -> str:
+        for name, pattern in SECRET_PATTERNS:
+            text = self._replace_matches(text, [(name, match) for match in pattern.finditer(text)])
         return text
 
     def hide_repeats(self, text: str) -> str:
-        for name, value in sorted(self.values.items(), key=lambda item: -len(item[1])):
-            if len(value) >= DISTINCTIVE:
+        """Hides other mentions of the secrets found so far. A short one may be an ordinary word there, and stays."""
+        longest_first = sorted(self.values.items(), key=lambda item: -len(item[1]))
+        for name, value in longest_first:
+            if len(value) >= MIN_SECRET_LENGTH:
                 text = re.sub(rf"(?<![\w.-])(?<!\$\{{){re.escape(value)}(?![\w.-])", f"${{{name}}}", text)
         return text
 
-    def _hide_named(self, text: str) -> str:
-        found = ((match["name"], match) for match in NAMED.finditer(text))
-        return self._replaced(text, ((name, match) for name, match in found if is_secret(name, match["value"])))
+    def _hide_named_values(self, text: str) -> str:
+        matches = [match for match in NAME_AND_VALUE.finditer(text) if is_secret(match["name"], match["value"])]
+        return self._replace_matches(text, [(match["name"], match) for match in matches])
 
-    def _replaced(self, text: str, found: Iterable[tuple[str, re.Match[str]]]) -> str:
-        done, at = "", 0
-        for name, match in found:
-            if match.start("value") >= at:
-                done += text[at : match.start("value")] + self._reference(name, match["value"])
-                at = match.end("value")
-        return done + text[at:]
+    def _replace_matches(self, text: str, matches: Iterable[tuple[str, re.Match[str]]]) -> str:
+        result = ""
+        position = 0
+        for name, match in matches:
+            start, end = match.span("value")
+            if start >= position:  # matches may overlap
+                result += text[position:start] + self._reference(name, match["value"])
+                position = end
+        return result + text[position:]
 
     def _reference(self, name: str, value: str) -> str:
         if REFERENCE.search(value):
             return value
-        names = (canonical(name) + (f"_{number}" if number > 1 else "") for number in count(1))
-        free = next(name for name in names if name not in self._taken and self.values.get(name, value) == value)
-        self.values[free] = value
-        return f"${{{free}}}"
+        variable = variable_name(name)
+        numbers = count(2)
+        while variable in self._reserved_names or self.values.get(variable, value) != value:
+            variable = f"{variable_name(name)}_{next(numbers)}"
+        self.values[variable] = value
+        return f"${{{variable}}}"

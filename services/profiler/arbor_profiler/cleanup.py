@@ -1,4 +1,4 @@
-"""Keeps a profiler's folder from growing. All that goes can be made again from the log, where the evidence is."""
+"""Keeps a profiler's folder from growing. Whatever is deleted can be made again from the log."""
 
 import shutil
 from collections.abc import Iterable
@@ -6,40 +6,51 @@ from contextlib import suppress
 from pathlib import Path
 
 from arbor_profiler.source.builds import Builds
+from arbor_schemas.settings import Settings
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
 
-_SPARE = 4  # builds kept beyond those in use, since the search comes back to them
-_USERS = ".users"
+_SPARE_BUILDS = 4  # kept beyond those in use, since the search comes back to them
+_USERS_SUFFIX = ".users"  # FILE.users/ holds an empty folder for each campaign that uses the prepared FILE
 
 
-def used(campaign: str, values: Iterable[object], folder: Path) -> None:
-    """Campaigns share prepared files, and the last to let go of one clears it away."""
-    for file in (Path(str(value)) for value in values):
+def mark_in_use(campaign: str, values: Iterable[object], folder: Path) -> None:
+    """Marks the prepared files among settings' `values`. Campaigns share them, and the last to end deletes them."""
+    for value in values:
+        file = Path(str(value))
         if file.parent == folder.absolute():
-            Path(f"{file}{_USERS}", campaign).mkdir(parents=True, exist_ok=True)
+            Path(f"{file}{_USERS_SUFFIX}", campaign).mkdir(parents=True, exist_ok=True)
 
 
 def trim(state: State, folder: Path) -> None:
+    """Deletes the builds that are not in use, except the few most recent."""
     builds = Builds.of(state, folder)
-    nodes = (state.nodes[state.baseline], *state.open_nodes)
-    wanted = [{}, *(node.settings for node in nodes), *(trial.settings for trial in state.pending)]
-    wanted += [task.settings | added for task in state.tasks if task.unsettled for added in ({}, {task.key: True})]
-    needed = {builds.place_of(settings, state.patches(settings)) for settings in wanted}
-    for copy in [copy for copy in builds.latest_first() if copy not in needed][_SPARE:]:
-        (copy / "built").unlink(missing_ok=True)
-        shutil.rmtree(copy, ignore_errors=True)
+    needed = {builds.folder_for(settings, state.patches(settings)) for settings in _settings_in_use(state)}
+    unused = [build for build in builds.most_recent_first() if build not in needed]
+    for build in unused[_SPARE_BUILDS:]:
+        builds.remove(build)
+
+
+def _settings_in_use(state: State) -> list[Settings]:
+    in_use: list[Settings] = [{}, state.nodes[state.baseline].settings]
+    in_use += [node.settings for node in state.open_nodes]
+    in_use += [trial.settings for trial in state.pending]
+    for task in state.tasks:
+        if task.unsettled:
+            in_use += [task.settings, task.settings | {task.key: True}]  # without its patch, and with it
+    return in_use
 
 
 def ended(state: State, folder: Path) -> None:
-    """A result names the user's own tree, and may name a prepared file: that one stays."""
+    """Deletes a finished campaign's builds, workspaces and prepared files, except a file that its result names."""
     shutil.rmtree(Builds.of(state, folder).folder, ignore_errors=True)
     for workspace in folder.glob(f"workspaces/{state.id}-*"):
         shutil.rmtree(workspace, ignore_errors=True)
-    handed_back = " ".join(summary.best(state).words)
-    for users in folder.glob(f"*{_USERS}"):
-        if (file := users.with_suffix("")).name not in handed_back:
+    result_command = " ".join(summary.best(state).words)
+    for users in folder.glob(f"*{_USERS_SUFFIX}"):
+        file = users.with_suffix("")
+        if file.name not in result_command:
             with suppress(OSError):
                 (users / state.id).rmdir()
-                users.rmdir()  # which fails while another campaign has it
+                users.rmdir()  # fails while another campaign uses the file
                 file.unlink()

@@ -7,73 +7,89 @@ from arbor_schemas.protocol.rules.work import unfinished
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State, Trial
 
-Group = tuple[str, ...]
+Group = tuple[str, ...]  # of devices, by their offered names
 
 
-def width(state: State, settings: Settings) -> int:
-    """The devices that a launch needs. A container gets them all, since its name allows no second beside it."""
+def devices_needed(state: State, settings: Settings) -> int:
+    """For one launch. A container gets all the devices, since its fixed name lets no second one run beside it."""
     survey = state.survey
     assert survey
     if state.spec.serve.stop:
         return survey.hardware.devices
-    return max(1, min(ENGINES[survey.engine].devices(survey, state.effective(settings)), survey.hardware.devices))
+    count = ENGINES[survey.engine].device_count(survey, state.effective(settings))
+    return max(1, min(count, survey.hardware.devices))
 
 
 def groups(state: State, trial: Trial, pool: Group) -> list[Group]:
-    """Where in the pool it could run. A pair takes what its wider arm needs; neighbours have the fastest links."""
-    sick = faults.benched(state)
-    if bound := state.bound_to(trial) or _wanted(state, trial, state.offered - sick):
-        return [bound] if set(bound) <= set(pool) else []
+    """The groups of devices in `pool` that could run the trial.
+
+    Both arms of a pair get as many as the larger needs. A group is of neighbours, which have the fastest links.
+    """
+    faulty = faults.benched(state)
+    required = state.bound_to(trial) or _devices_of_earlier_trial(state, trial, state.offered - faulty)
+    if required:
+        return [required] if set(required) <= set(pool) else []
     arms = [trial.settings]
     if trial.order.comparison is not None:
         comparison = state.comparisons[trial.order.comparison]
         arms = [state.nodes[node].settings for node in (comparison.node, comparison.against)]
-    size = max(width(state, settings) for settings in arms)
+    size = max(devices_needed(state, settings) for settings in arms)
     aligned = (pool[start : start + size] for start in range(0, len(pool) - size + 1, size))
-    return [group for group in aligned if sick.isdisjoint(group)]
+    return [group for group in aligned if faulty.isdisjoint(group)]
 
 
-def _wanted(state: State, trial: Trial, usable: set[str]) -> Group:
-    """A check asks about the devices that failed, and calibration is of one device against itself."""
-    earlier = calibrations(state)[:1] if trial.order.purpose == "calibrate" else []
-    earlier += [state.trials[state.checks[trial.order.check].trial]] if trial.order.check is not None else []
-    devices = earlier[0].devices if earlier else ()
-    return devices if usable.issuperset(devices) and len(devices) >= width(state, trial.settings) else ()
+def _devices_of_earlier_trial(state: State, trial: Trial, usable: set[str]) -> Group:
+    """Calibration compares one device with itself, and a check runs on the devices where the fault was seen."""
+    if trial.order.purpose == "calibrate" and calibrations(state):
+        devices = calibrations(state)[0].devices
+    elif trial.order.check is not None:
+        devices = state.trials[state.checks[trial.order.check].trial].devices
+    else:
+        return ()
+    are_enough = len(devices) >= devices_needed(state, trial.settings)
+    return devices if are_enough and usable.issuperset(devices) else ()
 
 
 def owed(state: State, process: str) -> list[str]:
-    """What the fold would let this profiler claim, and no other that is still there has."""
+    """The names of the work that this profiler may claim, and that no other live profiler holds."""
     if not state.serves(process):
         return []
     pool = state.profilers[process].offer.devices
-    free = (name for name in unfinished(state, "profiler") if _holder(state, name) in (None, process))
-    return [name for name in free if not name.startswith("trial/") or _launchable(state, number(name), pool)]
+    claimable = []
+    for name in unfinished(state, "profiler"):
+        if _live_holder(state, name) not in (None, process):
+            continue
+        if name.startswith("trial/") and not _can_launch(state, state.trials[number(name)], pool):
+            continue
+        claimable.append(name)
+    return claimable
 
 
-def _holder(state: State, name: str) -> str | None:
+def _live_holder(state: State, name: str) -> str | None:
     claim = state.claims.get(name)
     return claim.process if claim and claim.process in state.profilers else None
 
 
-def _launchable(state: State, trial: int, pool: Group) -> bool:
-    allowed = not state.paused and state.launches < state.spec.budget.launches
-    return (
-        allowed and not state.forbids(state.trials[trial].settings) and bool(groups(state, state.trials[trial], pool))
-    )
+def _can_launch(state: State, trial: Trial, pool: Group) -> bool:
+    if state.paused or state.launches >= state.spec.budget.launches or state.forbids(trial.settings):
+        return False
+    return bool(groups(state, trial, pool))
 
 
 def first_choice(state: State, trial: Trial) -> str | None:
-    """The least busy profiler that can run it. The others hold back a moment, so that they need not race for it."""
+    """The least busy profiler that can run the trial. Other profilers wait a moment, so as not to race it."""
     load = dict.fromkeys(sorted(state.profilers), 0.0)
-    for earlier in state.pending:
-        able = [p for p in load if groups(state, earlier, state.profilers[p].offer.devices)]
-        chosen = _holder(state, f"trial/{earlier.id}") or min(able, key=load.__getitem__, default=None)
-        if earlier.id == trial.id:
+    for pending in state.pending:
+        capable = [process for process in load if groups(state, pending, state.profilers[process].offer.devices)]
+        least_busy = min(capable, key=lambda process: load[process], default=None)
+        chosen = _live_holder(state, f"trial/{pending.id}") or least_busy
+        if pending.id == trial.id:
             return chosen
-        if chosen and earlier.measurement is None:
+        if chosen and pending.measurement is None:
             load[chosen] += 1 / state.profilers[chosen].offer.slots
     return None
 
 
 def number(name: str) -> int:
+    """The id in a work's name, such as 3 for `trial/3`."""
     return int(name.partition("/")[2])

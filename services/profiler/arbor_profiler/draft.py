@@ -1,4 +1,4 @@
-"""A measurement in the making. It outlasts whatever ends the trial."""
+"""A trial's measurement so far. Whatever ends the trial, what was measured until then is reported."""
 
 import time
 from collections.abc import Iterator
@@ -10,18 +10,19 @@ from arbor_schemas.measurements import Measurement
 
 
 @dataclass
-class Draft:
+class DraftMeasurement:
     result: Measurement
     stage: Literal["prepare", "start", "load", "probe", "task", "profile"] = "prepare"
 
-    def note(self, **findings: Any) -> None:
-        self.result = self.result.model_copy(update=findings)
+    def update(self, **fields: Any) -> None:
+        self.result = self.result.model_copy(update=fields)
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
-        """Adds the time that passes to this field."""
+        """Adds the duration of the block to the field `name`."""
         start = time.monotonic()
         try:
             yield
         finally:
-            self.note(**{name: round(getattr(self.result, name) + time.monotonic() - start, 3)})
+            total = getattr(self.result, name) + time.monotonic() - start
+            self.update(**{name: round(total, 3)})

@@ -4,7 +4,7 @@ from typing import Literal
 
 
 class Fault(Exception):
-    """Its message is written for the user. The trial adds the stage and the log."""
+    """An expected failure, with a message for the user. The trial adds the stage and the server's log."""
 
     def __init__(
         self, kind: Literal["exit", "timeout", "error", "budget", "host"], message: str, exit_code: int | None = None

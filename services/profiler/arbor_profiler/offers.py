@@ -1,11 +1,10 @@
 """Whether this host can serve a campaign, and with which devices."""
 
 import hashlib
-import shutil
 import socket
 from pathlib import Path
 
-from arbor_profiler.dispatch import width
+from arbor_profiler.dispatch import devices_needed
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
 from arbor_profiler.host import hardware, locks
@@ -17,42 +16,49 @@ from arbor_schemas.survey import Survey
 
 
 def check_command(serve: Serve) -> None:
-    """The operator's machine could not, where the profilers run elsewhere."""
+    """Where the profilers run on other hosts, the operator's machine could not check this."""
     if not Path(serve.cwd).is_dir():
         raise Fault("host", f"there is no folder {serve.cwd}")
-    launcher, word = Launcher.of(serve), serve.command[0]
-    program = launcher.resolve(word)
-    found = shutil.which(launcher.cwd / program if "/" in program else program, path=launcher.environment.get("PATH"))
-    if not found and "{" not in program:
-        raise Fault("host", f"there is no program {word}")
+    launcher = Launcher.of(serve)
+    program = launcher.resolve(serve.command[0])
+    has_placeholder = "{" in program
+    if not has_placeholder and not launcher.which(program):
+        raise Fault("host", f"there is no program {serve.command[0]}")
 
 
-def check_hardware(serve: Serve, found: Survey) -> None:
-    own = found.hardware
-    if own.kind != "cpu" and (needed := ENGINES[found.engine].devices(found, found.settings)) > own.devices:
-        raise Fault("host", f"the command takes {needed} GPUs, and this host has {own.devices}")
-    described = " ".join((own.kind, own.name, *own.features))
-    if not all(word in described.lower() for word in (serve.hardware or "").lower().split()):
-        raise Fault("host", f"serve.hardware asks for {serve.hardware}, and this host has {own.name} ({own.kind})")
+def check_hardware(serve: Serve, survey: Survey) -> None:
+    host = survey.hardware
+    if host.kind != "cpu":
+        needed = ENGINES[survey.engine].device_count(survey, survey.settings)
+        if needed > host.devices:
+            raise Fault("host", f"the command takes {needed} GPUs, and this host has {host.devices}")
+    description = " ".join((host.kind, host.name, *host.features)).lower()
+    required_words = (serve.hardware or "").lower().split()
+    if not all(word in description for word in required_words):
+        raise Fault("host", f"serve.hardware asks for {serve.hardware}, and this host has {host.name} ({host.kind})")
 
 
 def offer(state: State, own: Survey) -> DevicesOffered:
+    """This host's devices, or the reason why it cannot serve the campaign. `own` is this host's survey."""
     assert state.survey
-    if obstacle := _difference(own, state.survey):
+    if obstacle := _first_difference(own, state.survey):
         return DevicesOffered(obstacle=obstacle)
-    devices = tuple(map(_public, hardware.lock_names(state)))
-    if len(devices) < (needed := width(state, {})):
+    devices = tuple(map(_offered_name, hardware.lock_names(state)))
+    needed = devices_needed(state, {})
+    if len(devices) < needed:
         return DevicesOffered(obstacle=f"the command takes {needed} GPUs, and this host has {len(devices)}")
     return DevicesOffered(devices=devices, slots=len(devices) // needed)
 
 
-def _difference(own: Survey, first: Survey) -> str:
-    """From the host that the campaign began on. A result holds for one engine and one model on one kind of device."""
-    ours, theirs = _traits(own), _traits(first)
+def _first_difference(own: Survey, first: Survey) -> str | None:
+    """How this host differs from the campaign's first. A result holds for one engine, model and kind of device."""
     if first.sandbox and not own.sandbox:
         return "it has no sandbox for patches"
-    unlike = (f"its {name} is {ours[name]}, not {theirs[name]}" for name in ours if ours[name] != theirs[name])
-    return next(unlike, "")
+    required = _traits(first)
+    for name, value in _traits(own).items():
+        if value != required[name]:
+            return f"its {name} is {value}, not {required[name]}"
+    return None
 
 
 def _traits(survey: Survey) -> dict[str, str]:
@@ -64,8 +70,9 @@ def _traits(survey: Survey) -> dict[str, str]:
     }
 
 
-def _public(lock: str) -> str:
-    """A GPU's name is unique. A processor is known by its host, and by the locks that guard it there."""
+def _offered_name(lock: str) -> str:
+    """A GPU's UUID is unique across hosts. A CPU is named after its host and the folder of its lock."""
     if lock != locks.CPU:
         return lock
-    return f"{lock}@{socket.gethostname()}-{hashlib.sha256(bytes(locks.folder())).hexdigest()[:4]}"
+    folder_hash = hashlib.sha256(bytes(locks.folder())).hexdigest()[:4]
+    return f"{lock}@{socket.gethostname()}-{folder_hash}"

@@ -6,50 +6,63 @@ from collections.abc import Mapping
 
 from arbor_profiler.command import options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
-from arbor_profiler.engines.custom import Engine
-from arbor_profiler.engines.program import Program
+from arbor_profiler.engines.base import Engine
+from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.host import hardware
 from arbor_profiler.process.launcher import Launcher
-from arbor_profiler.process.secrets import SECRET_NAME
 from arbor_profiler.source import builds, sandbox
-from arbor_profiler.source.place import Place, own_command
+from arbor_profiler.source.source_copy import SourceCopy, command_on_users_tree
+from arbor_schemas.secrets import is_unsafe_to_log
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
 
-_TUNING = ("OMP_", "GOMP_", "KMP_")
+_OPENMP_PREFIXES = ("OMP_", "GOMP_", "KMP_")
 
 
-async def survey(spec: Spec, place: Place | None = None) -> Survey:
-    """`place` is the built copy of `serve.source`, if there is one."""
-    serve, launcher = spec.serve, Launcher.of(spec.serve)
-    secrets = launcher.secrets
-    if (engine := ENGINES.get(detect(serve))) is None:
+async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
+    """`copy` is the built copy of `serve.source`, if there is one."""
+    serve = spec.serve
+    launcher = Launcher.of(serve)
+    engine = ENGINES.get(detect(serve))
+    if engine is None:
         raise Fault("host", f"this profiler knows no engine called {serve.engine}; it knows {', '.join(NAMES)}")
     for text in (*serve.command, *serve.env.values(), *(serve.stop or ())):
-        secrets.resolve(text)  # a missing one is found before it costs a launch
-    found = await _ask(engine, serve, place.enter(launcher, serve.command, devices=True) if place else launcher)
-    if place:
-        built = {"settings": found.settings | builds.options(place), "sandbox": sandbox.program() is not None}
-        found = found.model_copy(update=built)
-    gpus = hardware.gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build leaves them idle
-    inherited = {name: secrets.redact(value) for name, value in os.environ.items() if not SECRET_NAME.search(name)}
+        launcher.secrets.resolve(text)  # raises for a missing secret, before that costs a launch
+
+    if copy:
+        found = await _query_engine(engine, serve, copy.launcher(launcher, serve.command, devices=True))
+        settings = found.settings | builds.cmake_options(copy)
+        found = found.model_copy(update={"settings": settings, "sandbox": sandbox.program() is not None})
+    else:
+        found = await _query_engine(engine, serve, launcher)
+
     if wrappers.container(serve.command):
-        inherited = wrappers.variables(serve.command)
+        inherited = wrappers.container_variables(serve.command)
         found = found.model_copy(update={"facts": found.facts | {"container": True}})
-    update = {"hardware": hardware.describe(gpus), "settings": in_force(spec, engine, found, inherited)}
-    return await asyncio.to_thread(
-        engine.examine, found.model_copy(update=update), wrappers.unquoted(own_command(serve)), launcher
-    )
+    else:
+        inherited = _environment_without_secrets(launcher)
+
+    gpus = hardware.campaign_gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build uses none
+    settings = settings_in_force(spec, engine, found, inherited)
+    found = found.model_copy(update={"hardware": hardware.describe(gpus), "settings": settings})
+    server_words = wrappers.server_words(command_on_users_tree(serve))
+    return await asyncio.to_thread(engine.examine, found, server_words, launcher)
 
 
-async def _ask(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
-    """A wrapper owes us no answer: its server can still be tuned through knobs."""
+def _environment_without_secrets(launcher: Launcher) -> dict[str, str]:
+    redact = launcher.secrets.redact
+    return {name: redact(value) for name, value in os.environ.items() if not is_unsafe_to_log(name, value)}
+
+
+async def _query_engine(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
+    """A wrapper that does not answer `--help` is no error: its server can still be tuned through knobs."""
     if engine.recognises(serve.command) and not wrappers.container(serve.command):
-        return await engine.ask(Program(serve.command[: engine.options_start(serve.command)], serve, launcher))
+        program_words = serve.command[: engine.options_start(serve.command)]
+        return await engine.query(Program(program_words, serve, launcher))
     try:
-        found = await engine.ask(Program(serve.command, serve, launcher))
+        found = await engine.query(Program(serve.command, serve, launcher))
     except Fault as fault:
         reason = launcher.secrets.redact(str(fault)).partition("\n")[0][-300:]
     else:
@@ -57,29 +70,32 @@ async def _ask(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
             return found
         reason = "its answer to --help listed none"
     note = (
-        f"The playbook's flags are left out, since {engine.name} could not be asked for its own through this command "
+        f"The playbook's flags are left out, since {engine.name}'s flags could not be listed through this command "
         f"({reason}). Have the command pass {wrappers.ARGS} on to the server, or list flags under `knobs`."
     )
     return Survey(engine=engine.name, facts={"note": note})
 
 
-def in_force(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
-    """The engine's defaults, then the knobs', then the environment, then the command."""
-    command = wrappers.unquoted(spec.serve.command)
+def settings_in_force(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
+    """From the weakest to the strongest: the engine's defaults, the knobs' defaults, the environment, the command."""
+    command = wrappers.server_words(spec.serve.command)
     defaults = {found.canonical(knob.key): knob.default for knob in spec.knobs if knob.default is not None}
     switches = [knob.key for knob in spec.knobs if all(isinstance(value, bool) for value in knob.values)]
     given = options.read(command[engine.options_start(command) :], found, switches)
-    return {**found.settings, **defaults, **_variables(spec, engine, found, inherited), **given}
+    return {**found.settings, **defaults, **_settings_from_variables(spec, engine, found, inherited), **given}
 
 
-def _variables(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
-    """Only those that tune the server: the rest of the environment is nobody's business."""
-    knobs, prefixes = {knob.env for knob in spec.knobs}, _TUNING + engine.variables
-    tuning = {name: value for name, value in inherited.items() if name in knobs or name.startswith(prefixes)}
-    flags, settings = {flag.variable: flag for flag in found.flags}, Settings()
+def _settings_from_variables(spec: Spec, engine: Engine, found: Survey, inherited: Mapping[str, str]) -> Settings:
+    """Of the inherited variables, only those that tune the server: the rest must not be published."""
+    knob_variables = {knob.env for knob in spec.knobs}
+    prefixes = _OPENMP_PREFIXES + engine.variable_prefixes
+    tuning = {name: value for name, value in inherited.items() if name in knob_variables or name.startswith(prefixes)}
+    flags_by_variable = {flag.variable: flag for flag in found.flags}
+    settings = Settings()
     for name, value in {**tuning, **spec.serve.env}.items():
-        if flag := flags.get(name):
-            settings[flag.names[0]] = value if flag.takes_value else options.enabled(value)
-        if not flag or name in knobs:
+        flag = flags_by_variable.get(name)
+        if flag:
+            settings[flag.names[0]] = value if flag.takes_value else options.is_enabled(value)
+        if not flag or name in knob_variables:
             settings[ENV + name] = value
     return settings

@@ -9,22 +9,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from arbor_eventstore.artifacts import Store
-from arbor_profiler import cleanup, server
-from arbor_profiler.command import render
-from arbor_profiler.draft import Draft
+from arbor_profiler import cleanup, render, server
+from arbor_profiler.draft import DraftMeasurement
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
 from arbor_profiler.host import hardware, sensors
-from arbor_profiler.host.telemetry import Watch
+from arbor_profiler.host.telemetry import HostMonitor
 from arbor_profiler.load import prompts
-from arbor_profiler.measuring import Measuring
+from arbor_profiler.load.running_server import RunningServer
+from arbor_profiler.measuring import Measurer
 from arbor_profiler.process.launcher import Launcher
-from arbor_profiler.process.output import Output, decisive
+from arbor_profiler.process.output import Output, error_excerpt
 from arbor_profiler.process.secrets import Secrets
-from arbor_profiler.profiling.capture import Capture, scratch, wraps
+from arbor_profiler.profiling.capture import ProfileCapture, trace_folder
 from arbor_profiler.profiling.traffic import Traffic
 from arbor_profiler.source.builds import Builds
-from arbor_profiler.source.place import Place, own_command
+from arbor_profiler.source.source_copy import SourceCopy, command_on_users_tree
 from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import TrialOrdered
@@ -40,192 +40,245 @@ class Job:
     survey: Survey
     order: TrialOrdered
     settings: Settings
-    reference: str | None = None
-    inputs: Mapping[str, str] = field(default_factory=dict)
-    context: int | None = None  # the original's, once it is known
+    reference: str | None = None  # the digest of the original's answers to the accuracy probe
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the digests of the campaign's datasets and source
+    context: int | None = None  # the original's context size, once it is known
     campaign: str = "campaign"
-    patches: Sequence[str] = ()  # artifacts
-    devices: Sequence[str] = ()  # its own; without any, all that the campaign may use
+    patches: Sequence[str] = ()  # digests
+    devices: Sequence[str] = ()  # if empty, all that the campaign may use
 
     def gpus(self) -> list[hardware.Gpu]:
-        pool = hardware.gpus(self.spec.serve) if self.survey.hardware.kind != "cpu" else []
+        pool = hardware.campaign_gpus(self.spec.serve) if self.survey.hardware.kind != "cpu" else []
         return [gpu for gpu in pool if not self.devices or gpu.uuid in self.devices]
 
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
     """Returns, or is cancelled, only once the server has exited."""
-    with sensors.opened(gpus := job.gpus()) as opened:
-        return await _Trial(job, store, folder, locks, Watch(gpus, opened, folder)).run()
+    gpus = job.gpus()
+    with sensors.open_sensors(gpus) as gpu_sensors:
+        return await _Trial(job, store, folder, locks, HostMonitor(gpus, gpu_sensors, folder)).run()
 
 
 class _Trial:
-    def __init__(self, job: Job, store: Store, folder: Path, locks: tuple[int, ...], watch: Watch) -> None:
-        self.job, self.store, self.folder, self.locks, self.watch = job, store, folder, locks, watch
+    def __init__(self, job: Job, store: Store, folder: Path, locks: tuple[int, ...], monitor: HostMonitor) -> None:
+        self.job = job
+        self.store = store
+        self.folder = folder
+        self.locks = locks
+        self.monitor = monitor
+        self.engine = ENGINES[job.survey.engine]
         self.secrets = Secrets(os.environ)
         self.output = Output(self.secrets)
-        self.grace = min(3, job.order.seconds / 20)  # twice this is kept back for stopping
-        self.capture: Capture | None = None  # once a profile has been begun
-        self.place: Place | None = None  # the copy of the source
-        self.settings, self.confinement = Settings(), dict[str, str]()  # once prepared
-        devices = ENGINES[job.survey.engine].devices(job.survey, job.survey.settings | job.settings)
-        self.draft = Draft(Measurement(devices=devices))
+        self.grace = min(3, job.order.seconds / 20)  # twice this is reserved for stopping the server
+        devices = self.engine.device_count(job.survey, job.survey.settings | job.settings)
+        self.draft = DraftMeasurement(Measurement(devices=devices))
+        # These are set as the trial proceeds.
+        self.gpu_variables: dict[str, str] = {}
+        self.source_copy: SourceCopy | None = None
+        self.settings = Settings()  # the job's flags and variables, with those that name prepared files
+        self.capture: ProfileCapture | None = None  # once profiling has begun
 
     async def run(self) -> Measurement:
         with self.draft.timing("seconds"):
-            await self._report(await self._attempt())
+            fault = await self._run_within_budget()
+            await self._finish(fault)
         return self.draft.result
 
-    async def _attempt(self) -> Fault | None:
-        limit = asyncio.timeout(self.job.order.seconds - 2 * self.grace)
+    async def _run_within_budget(self) -> Fault | None:
+        timeout = asyncio.timeout(self.job.order.seconds - 2 * self.grace)
         try:
-            async with limit:
-                await self._launch()
+            async with timeout:
+                await self._prepare_and_launch()
         except Exception as error:
-            if limit.expired():
+            if timeout.expired():
                 return Fault("budget", f"the trial's {self.job.order.seconds:.3g} s ran out")
             return error if isinstance(error, Fault) else Fault("host", f"{type(error).__name__}: {error}")
         return None
 
-    async def _report(self, fault: Fault | None) -> None:
-        profile = self.capture and self.capture.result(fault)
-        self.draft.note(profile=profile)
-        if not (profile and self.draft.result.runs):  # or it was taken before the profile
-            self.draft.note(telemetry=self.watch.report())
-        fault = None if profile else fault
+    async def _finish(self, fault: Fault | None) -> None:
+        """Adds the profile, the telemetry, the server's log and any failure to the measurement."""
+        profile = self.capture.result(fault) if self.capture else None
+        self.draft.update(profile=profile)
+        has_telemetry = profile is not None and bool(self.draft.result.runs)  # taken just before the profile
+        if not has_telemetry:
+            self.draft.update(telemetry=self.monitor.report())
+        if profile:
+            fault = None  # it is a note in the profile
         log = await asyncio.to_thread(self.output.text)
         try:
-            self.draft.note(log=await self.store.put(log.encode()) if log else None)
+            self.draft.update(log=await self.store.put(log.encode()) if log else None)
         except Exception as error:
             fault = fault or Fault("host", f"the server's log could not be stored: {error!r}")
         if fault:
-            message, tail = self.secrets.redact(str(fault))[:1000], await asyncio.to_thread(decisive, log)
             failure = Failure(
-                stage=self.draft.stage, kind=fault.kind, message=message, exit_code=fault.exit_code, log_tail=tail
+                stage=self.draft.stage,
+                kind=fault.kind,
+                message=self.secrets.redact(str(fault))[:1000],
+                exit_code=fault.exit_code,
+                log_tail=await asyncio.to_thread(error_excerpt, log),
             )
-            self.draft.note(failure=failure)
+            self.draft.update(failure=failure)
 
-    async def _launch(self) -> None:
-        spec, survey, order = self.job.spec, self.job.survey, self.job.order
-        own = self.job.gpus()
-        confined = own and (spec.serve.devices or own != hardware.gpus(spec.serve))
-        env = self.confinement = hardware.confine(own) if confined else {}
-        cwd = Path(spec.serve.cwd).absolute()
-        launcher = Launcher(cwd, self.secrets, self.output, {**spec.serve.env, **env}, self.locks, self.grace)
+    async def _prepare_and_launch(self) -> None:
+        serve = self.job.spec.serve
+        order = self.job.order
+        self.gpu_variables = self._gpu_variables()
+        env = {**serve.env, **self.gpu_variables}
+        launcher = Launcher(Path(serve.cwd).absolute(), self.secrets, self.output, env, self.locks, self.grace)
         with self.draft.timing("prepare_seconds"):
-            self.place = await self._build(launcher)
-            self.settings = await self._prepare(launcher)
-        self.draft.note(command=self._command({}, pasted=True).at())
-        await self.watch.before_launch()
-        capture = Capture(spec.serve.profile or (), survey, launcher, self._traffic)
+            self.source_copy = await self._build_source(launcher)
+            self.settings = await self._prepare_files(launcher)
+        self.draft.update(command=self._command_for_user().at())
+        await self.monitor.before_launch()
+
+        capture = ProfileCapture(serve.profile or (), self.job.survey, launcher, self._start_for_profile)
         if order.purpose == "profile":
             self.capture = capture
-            await capture.run()
-        elif order.profile_above is None or wraps(capture.command):
-            async with self._measured({}, launcher):
-                pass
+            await capture.launch_and_record()
+        elif order.profile_above is None or capture.wraps_server:
+            async with self._start_server({}, launcher) as running:
+                await self._measure(running, launcher)
         else:
-            async with scratch(launcher) as folder:
-                await self._with_profiler(capture, folder, order.profile_above)
+            async with trace_folder(launcher) as folder:
+                await self._launch_with_profiler(capture, folder, order.profile_above)
 
-    async def _with_profiler(self, capture: Capture, folder: Path, above: float) -> None:
-        """Only the original gets a launch without the profiler's settings: in any other, the change is what failed."""
-        added = capture.engine_settings(folder)
-        before, start = self.draft.result, time.monotonic()
+    async def _launch_with_profiler(self, capture: ProfileCapture, folder: Path, min_score: float) -> None:
+        """If the original fails under the profiler's settings, it is launched again without them.
+
+        No other configuration is, since there the change is the likely cause.
+        """
+        profiler_settings = capture.engine_settings(folder)
+        before = self.draft.result
+        start = time.monotonic()
         try:
-            await self._measure_and_profile(capture, folder, above, added)
+            await self._measure_and_profile(capture, folder, min_score, profiler_settings)
         except Fault as fault:
-            if self.capture or not added or self.job.order.purpose != "calibrate":
+            was_measured = self.capture is not None
+            if was_measured or not profiler_settings or self.job.order.purpose != "calibrate":
                 raise
-            capture.without_engine(fault)
+            capture.note_engine_profiler_failure(fault)
             self.draft.result = before
-            self.draft.note(profile_seconds=round(time.monotonic() - start, 3))
+            self.draft.update(profile_seconds=round(time.monotonic() - start, 3))
             self.output.clear()  # or the Critic would diagnose the next launch by this one's errors
-            await self.watch.before_relaunch()
-            await self._measure_and_profile(capture, folder, above, None)
+            await self.monitor.before_relaunch()
+            await self._measure_and_profile(capture, folder, min_score, None)
 
-    async def _measure_and_profile(self, capture: Capture, folder: Path, above: float, added: Settings | None) -> None:
-        async with self._measured(added or {}, capture.launcher) as measured:
-            if measured.score > above:
-                traffic = measured.traffic()
-                self.draft.note(telemetry=self.watch.report())  # what a profiler does to the host is not the server's
-                self.draft.stage, self.capture = "profile", capture
+    async def _measure_and_profile(
+        self, capture: ProfileCapture, folder: Path, min_score: float, profiler_settings: Settings | None
+    ) -> None:
+        async with self._start_server(profiler_settings or {}, capture.launcher) as running:
+            measurer = await self._measure(running, capture.launcher)
+            if measurer.score > min_score:
+                traffic = measurer.profiling_traffic()
+                self.draft.update(telemetry=self.monitor.report())  # before a profiler adds its own load to the host
+                self.draft.stage = "profile"
+                self.capture = capture
                 with self.draft.timing("profile_seconds"):
-                    await capture.follow(traffic, folder, with_engine=added is not None)
+                    await capture.record_after_timing(
+                        traffic, folder, use_engine_profiler=profiler_settings is not None
+                    )
+
+    async def _measure(self, running: RunningServer, launcher: Launcher) -> Measurer:
+        measurer = Measurer(
+            server=running,
+            spec=self.job.spec,
+            order=self.job.order,
+            dataset=await self._load_dataset(running),
+            reference=self.job.reference,
+            questions=self.job.inputs.get("questions"),
+            store=self.store,
+            launcher=launcher,
+            monitor=self.monitor,
+            draft=self.draft,
+        )
+        await measurer.run()
+        return measurer
+
+    def _gpu_variables(self) -> dict[str, str]:
+        """Empty where the server would see just its own GPUs anyway."""
+        serve = self.job.spec.serve
+        gpus = self.job.gpus()
+        if not gpus:
+            return {}
+        if not serve.devices and gpus == hardware.campaign_gpus(serve):
+            return {}
+        return hardware.visibility_variables(gpus)
+
+    def _command_for_user(self) -> Command:
+        """Names the devices that the user asked for, not those that were free, and the user's own source tree."""
+        serve = self.job.spec.serve
+        command = render.configure(serve, self.job.survey, self.settings)
+        env = dict(command.env)
+        if serve.devices and self.gpu_variables:
+            env |= hardware.visibility_variables(hardware.campaign_gpus(serve))
+        return Command(words=command.words, env=env).filled(SOURCE, serve.source or SOURCE)
 
     @asynccontextmanager
-    async def _measured(self, added: Settings, launcher: Launcher) -> AsyncIterator[Measuring]:
-        """Measures a server, and leaves it running meanwhile."""
+    async def _start_server(self, profiler_settings: Settings, launcher: Launcher) -> AsyncIterator[RunningServer]:
         job = self.job
-        async with self._serving(added, launcher) as running:
-            measuring = Measuring(
-                server=running,
-                spec=job.spec,
-                order=job.order,
-                dataset=await self._dataset(running),
-                reference=job.reference,
-                questions=job.inputs.get("questions"),
-                store=self.store,
-                launcher=launcher,
-                watch=self.watch,
-                draft=self.draft,
-            )
-            await measuring.run()
-            yield measuring
-
-    def _command(self, added: Settings, pasted: bool = False) -> Command:
-        command = render.configure(self.job.spec.serve, self.job.survey, self.settings | added)
-        if not pasted:
-            return Command(words=command.words, env={**command.env, **self.confinement})
-        serve = self.job.spec.serve  # the user gets the devices that they asked for, not those that were free
-        asked = hardware.confine(hardware.gpus(serve)) if serve.devices and self.confinement else {}
-        return Command(words=command.words, env={**command.env, **asked}).filled(SOURCE, serve.source or SOURCE)
-
-    @asynccontextmanager
-    async def _serving(self, added: Settings, launcher: Launcher) -> AsyncIterator[server.Server]:
-        self.draft.stage, job, command = "start", self.job, self._command(added)
-        if self.place:
-            # A server keeps its compile caches beside its copy, and may write the traces that are asked of it.
-            (caches := self.place.tree.with_name(".caches")).mkdir(exist_ok=True)
-            traces = [Path(value) for value in added.values() if isinstance(value, str) and Path(value).is_absolute()]
-            prepared = (value for key, value in self.settings.items() if job.settings.get(key) != value)
-            listed = (value for knob in job.spec.knobs for value in knob.values)
-            trusted = [*job.spec.serve.command, *map(str, (*listed, *prepared))]  # and never a specialist's words
-            launcher = self.place.enter(launcher, trusted, devices=True, scratch=caches, outputs=traces)
+        configured = render.configure(job.spec.serve, job.survey, self.settings | profiler_settings)
+        command = Command(words=configured.words, env={**configured.env, **self.gpu_variables})
+        self.draft.stage = "start"
+        if self.source_copy:
+            launcher = self._launcher_in_copy(self.source_copy, launcher, profiler_settings)
         async with server.start(command, job.spec, job.survey, launcher, job.order.seed) as running:
-            self.draft.note(context=running.context)
+            self.draft.update(context=running.context)
             yield running
 
-    @asynccontextmanager
-    async def _traffic(self, added: Settings, launcher: Launcher) -> AsyncIterator[Traffic]:
-        async with self._serving(added, launcher) as running:
-            self.draft.stage, job = "profile", self.job
-            workload, dataset = job.spec.workload, await self._dataset(running)
-            requests = job.order.requests or workload.requests
-            yield Traffic(running, workload, job.order.seed, dataset, self.secrets.redact, requests)
+    def _launcher_in_copy(self, copy: SourceCopy, launcher: Launcher, profiler_settings: Settings) -> Launcher:
+        """The server may write its compile caches, beside the copy, and the traces that are asked of it."""
+        caches = copy.tree.with_name(".caches")
+        caches.mkdir(exist_ok=True)
+        profiler_paths = [Path(value) for value in profiler_settings.values() if isinstance(value, str)]
+        trace_folders = [path for path in profiler_paths if path.is_absolute()]
+        # A specialist's settings are not trusted: they could name any file.
+        knob_values = [str(value) for knob in self.job.spec.knobs for value in knob.values]
+        prepared_files = [str(value) for key, value in self.settings.items() if self.job.settings.get(key) != value]
+        trusted_words = [*self.job.spec.serve.command, *knob_values, *prepared_files]
+        return copy.launcher(launcher, trusted_words, devices=True, home=caches, outputs=trace_folders)
 
-    async def _build(self, launcher: Launcher) -> Place | None:
+    @asynccontextmanager
+    async def _start_for_profile(self, profiler_settings: Settings, launcher: Launcher) -> AsyncIterator[Traffic]:
+        order = self.job.order
+        workload = self.job.spec.workload
+        async with self._start_server(profiler_settings, launcher) as running:
+            self.draft.stage = "profile"
+            dataset = await self._load_dataset(running)
+            requests = order.requests or workload.requests
+            yield Traffic(running, workload, order.seed, dataset, self.secrets.redact, requests)
+
+    async def _build_source(self, launcher: Launcher) -> SourceCopy | None:
         job = self.job
         if job.spec.serve.source is None:
             return None
         patches = [await self.store.get(digest) for digest in job.patches]
-        builds = Builds(job.spec.serve, self.folder, job.campaign, "source" in job.inputs)
+        builds = Builds(job.spec.serve, self.folder, job.campaign, packed="source" in job.inputs)
         return await builds.get(launcher, job.settings, patches)
 
-    async def _prepare(self, launcher: Launcher) -> Settings:
-        """Prepared files are made by the user's own programs, which no specialist has touched."""
-        serve, survey, settings = self.job.spec.serve, self.job.survey, Settings()
+    async def _prepare_files(self, launcher: Launcher) -> Settings:
+        """Runs the `prepare:` steps, and returns the flags and variables to launch with.
+
+        The steps use the user's own programs, which no specialist has touched.
+        """
+        survey = self.job.survey
+        command = command_on_users_tree(self.job.spec.serve)
+        settings = Settings()
         for key, value in self.job.settings.items():
             if not key.startswith((PREPARE, BUILD, PATCH)):
                 settings[key] = value
             elif key.startswith(PREPARE) and value != survey.settings.get(key):
-                engine, step = ENGINES[survey.engine], key.removeprefix(PREPARE)
-                settings |= await engine.prepare(step, value, survey, own_command(serve), launcher, self.folder)
-        cleanup.used(self.job.campaign, settings.values(), self.folder)
+                step = key.removeprefix(PREPARE)
+                settings |= await self.engine.prepare(step, value, survey, command, launcher, self.folder)
+        cleanup.mark_in_use(self.job.campaign, settings.values(), self.folder)
         return settings
 
-    async def _dataset(self, running: server.Server) -> Sequence[Conversation]:
-        job, digest, context = self.job, self.job.inputs.get("prompts"), self.job.context or running.context
-        dataset = Prompts.model_validate_json(await self.store.get(digest)).rows if digest else ()
-        if dataset and context:
-            dataset = prompts.fitting(dataset, context - job.spec.workload.output_tokens[1])
-        return dataset
+    async def _load_dataset(self, running: RunningServer) -> Sequence[Conversation]:
+        digest = self.job.inputs.get("prompts")
+        if not digest:
+            return ()
+        rows = Prompts.model_validate_json(await self.store.get(digest)).rows
+        context = self.job.context or running.context
+        if not rows or not context:
+            return rows
+        _, longest_output = self.job.spec.workload.output_tokens
+        return prompts.rows_that_fit(rows, context - longest_output)

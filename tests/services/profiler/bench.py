@@ -22,7 +22,8 @@ class Bench(dict):
         self.folder = Path(folder)
 
     async def put(self, data):
-        self[digest := hashlib.sha256(data).hexdigest()] = data
+        digest = hashlib.sha256(data).hexdigest()
+        self[digest] = data
         return digest
 
     async def get(self, digest):

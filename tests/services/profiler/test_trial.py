@@ -1,9 +1,13 @@
+import socket
 import sys
 
 import pytest
 
+from arbor_profiler.survey import survey
+from arbor_profiler.trial import Job, measure
 from arbor_schemas.analysis import metrics
 from tests.services.profiler.bench import SERVER
+from tests.services.profiler.gpu_host import POOL, order
 
 
 async def test_a_trial_times_the_workload_and_then_the_sweep(bench):
@@ -18,13 +22,22 @@ async def test_a_trial_times_the_workload_and_then_the_sweep(bench):
     assert b"--batch 8" in bench[result.log]
 
 
-async def test_chat_at_a_rate_works_on_a_server_that_refuses_ignore_eos(bench, monkeypatch):
-    monkeypatch.setenv("http_proxy", "http://proxy.invalid")
+async def test_chat_at_a_rate_works_on_a_server_that_refuses_ignore_eos(bench):
     workload = {"api": "chat", "concurrency": None, "rate": 200, "output_tokens": (2, 9)}
     result = await bench.run(bench.spec("--strict", workload=workload), probe=True)
     assert (result.failure, result.runs[0].concurrency, metrics.completion(result.runs[0])) == (None, None, 1)
     assert all(sample.chars == 4 * sample.asked for sample in result.runs[0].samples)
     assert result.reference in bench
+
+
+async def test_requests_go_through_no_proxy(bench, monkeypatch):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))  # without listening, so it would refuse every request
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        result = await bench.run(bench.spec(workload={"requests": 1}, ready_timeout=30))
+    assert result.failure is None
 
 
 async def test_a_clear_loss_skips_the_sweep_and_the_probe(bench):
@@ -101,3 +114,11 @@ async def test_the_probe_tells_a_damaged_model_from_a_faster_one(bench, logprobs
     else:
         assert metrics.divergence(same) < 1e-5 and metrics.divergence(damaged) > 0.1
         assert same.decode_kl
+
+
+async def test_a_server_sees_only_its_own_gpus_and_the_pasted_command_names_none(campaign, bench):
+    spec = bench.spec()
+    spec = bench.spec(command=("sh", "-c", 'echo "sees $CUDA_VISIBLE_DEVICES"; exec "$@"', "sh", *spec.serve.command))
+    job = Job(spec, await survey(spec), order(campaign, 0).order, {}, devices=POOL[2:])
+    measurement = await measure(job, bench, bench.folder)
+    assert b"sees 2,3" in bench[measurement.log] and not measurement.command.env

@@ -2,49 +2,57 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from urllib.parse import urlsplit
 
-from arbor_profiler.accuracy import scoring
+from arbor_profiler.accuracy import questions
+from arbor_profiler.accuracy.command_score import parse_score
 from arbor_profiler.errors import Fault
-from arbor_profiler.load.answers import choices, text
-from arbor_profiler.load.client import Client, Json, pooled
-from arbor_profiler.load.generator import request
+from arbor_profiler.load import answers
+from arbor_profiler.load.client import Client, Json
+from arbor_profiler.load.concurrency import run_in_pool
+from arbor_profiler.load.generator import path_and_body
 from arbor_profiler.process.launcher import Launcher
-from arbor_profiler.process.output import Output, decisive
+from arbor_profiler.process.output import error_excerpt
 from arbor_schemas.datasets import Question
 from arbor_schemas.measurements import TaskScore
 from arbor_schemas.spec import Spec
 
 
-async def answer(client: Client, spec: Spec, questions: Sequence[Question], concurrency: int) -> TaskScore:
-    api, right = spec.workload.api, dict[int, bool]()
+async def score_questions(client: Client, spec: Spec, rows: Sequence[Question], concurrency: int) -> TaskScore:
+    api = spec.workload.api
     limits: Json = {"max_tokens": spec.goal.accuracy.max_tokens}
-    limits |= {"ignore_eos": False} if "ignore_eos" in client.common else {}
-    limits |= {"stop": list(scoring.STOP)} if api == "completions" else {}
+    if "ignore_eos" in client.common_fields:
+        limits["ignore_eos"] = False
+    if api == "completions":
+        limits["stop"] = list(questions.STOP)
+    correct = [False] * len(rows)
 
     async def ask(number: int) -> None:
         pieces: list[str] = []
-        path, body = request(api, scoring.prompt(questions[number], api))
-        await client.post(path, body | limits, lambda event: pieces.extend(map(text, choices(event))))
-        right[number] = scoring.correct(questions[number], "".join(pieces))
 
-    await pooled(ask, range(len(questions)), concurrency)
-    answers = "".join(str(int(right[number])) for number in range(len(questions)))
-    return TaskScore(score=answers.count("1") / len(answers), answers=answers)
+        def receive(event: Json) -> None:
+            pieces.extend(answers.text(choice) for choice in answers.choices(event))
+
+        path, body = path_and_body(api, questions.prompt(rows[number], api))
+        await client.post(path, body | limits, receive)
+        correct[number] = questions.is_correct(rows[number], "".join(pieces))
+
+    await run_in_pool(ask, range(len(rows)), concurrency)
+    return TaskScore(score=sum(correct) / len(rows), answers="".join("1" if right else "0" for right in correct))
 
 
-async def run(command: Sequence[str], client: Client, key: str | None, launcher: Launcher) -> TaskScore:
-    places = {
-        "{url}": client.url,
-        "{port}": client.url.split(":")[-1].partition("/")[0],
-        "{model}": client.common["model"],
-    }
-    for name, value in places.items():
-        command = [word.replace(name, str(value)) for word in command]
+async def score_by_command(
+    command: Sequence[str], client: Client, api_key: str | None, launcher: Launcher
+) -> TaskScore:
+    placeholders = {"{url}": client.url, "{port}": urlsplit(client.url).port, "{model}": client.common_fields["model"]}
+    for placeholder, value in placeholders.items():
+        command = [word.replace(placeholder, str(value)) for word in command]
     # The key is always set, so that the user's real one is not sent to the server under test.
-    env = {"OPENAI_BASE_URL": f"{client.url}/v1", "OPENAI_API_KEY": key or "none"}
-    output = Output(launcher.secrets)
+    env = {"OPENAI_BASE_URL": f"{client.url}/v1", "OPENAI_API_KEY": api_key or "none"}
+    launcher = replace(launcher.with_new_output(), env=env)
     try:
-        await replace(launcher, env=env, output=output).run(command)
-        return TaskScore(score=scoring.score(output.text()))
+        await launcher.run(command)
+        return TaskScore(score=parse_score(launcher.output.text()))
     except (Fault, ValueError) as error:
-        raise Fault("error", "; ".join([f"goal.accuracy.command: {error}", *decisive(output.text())[-3:]])) from error
+        last_lines = error_excerpt(launcher.output.text())[-3:]
+        raise Fault("error", "; ".join([f"goal.accuracy.command: {error}", *last_lines])) from error

@@ -9,27 +9,27 @@ from arbor_schemas.settings import Settings, Value
 
 
 def fields(name: str, value: Value) -> Settings:
-    """Empty unless the value is an object."""
+    """A setting for each field of the option's value. Empty unless the value is a JSON object."""
     parsed = _parse(value)
     return _flatten(name, parsed) if isinstance(parsed, dict) else {}
 
 
-def merge(document: Value, name: str, value: Value) -> str:
-    """The document with the field `name` set."""
+def with_field(document: Value, name: str, value: Value) -> str:
+    """The JSON document with the field that the setting `name` stands for set to `value`."""
     flag, *parents, field = name.split(".")
-    root = place = _parse(document)
+    root = node = _parse(document)
     if not isinstance(root, dict):
         raise Fault("error", f"{name} cannot be set, since the value of {flag} is not a plain JSON object")
     for parent in parents:
-        if not isinstance(place.get(parent), dict):
-            place[parent] = {}
-        place = place[parent]
-    place[field] = _parse(value)
+        if not isinstance(node.get(parent), dict):
+            node[parent] = {}
+        node = node[parent]
+    node[field] = _parse(value)
     return json.dumps(root, ensure_ascii=False)
 
 
 def _parse(value: Value) -> Any:
-    """Text that is not JSON stands for itself."""
+    """Text that is not JSON is returned as it is."""
     with suppress(ValueError, TypeError, RecursionError):
         return json.loads(value)  # type: ignore[arg-type]
     return value
@@ -37,5 +37,9 @@ def _parse(value: Value) -> Any:
 
 def _flatten(name: str, value: Any) -> Settings:
     if isinstance(value, dict):
-        return {key: text for field, inner in value.items() for key, text in _flatten(f"{name}.{field}", inner).items()}
-    return {name: value if isinstance(value, str) and _parse(value) == value else json.dumps(value)}
+        settings = Settings()
+        for field, inner in value.items():
+            settings |= _flatten(f"{name}.{field}", inner)
+        return settings
+    is_plain_text = isinstance(value, str) and _parse(value) == value  # "2" needs its quotes to stay a string
+    return {name: value if is_plain_text else json.dumps(value)}

@@ -12,97 +12,126 @@ from arbor_schemas.survey import Flag, Survey
 _OPTION = re.compile(r"--?[A-Za-z]")  # so -1 is a value
 
 
-class _Piece(NamedTuple):
+class _Argument(NamedTuple):
+    """An option with its value, or a positional word."""
+
     words: Sequence[str]
-    name: str = ""  # canonical; a positional word has none
+    name: str = ""  # canonical; empty for a positional word
     value: Value = True
 
 
 def read(words: Sequence[str], survey: Survey, switches: Collection[str] = ()) -> Settings:
     """An option that neither the survey nor `switches` knows takes the next word, unless that is an option too."""
-    given = {piece.name: piece.value for piece in _pieces(words, survey, switches) if piece.name}
-    return {key: text for item in given.items() for key, text in json_options.fields(*item).items()} | given
+    given = {argument.name: argument.value for argument in _parse(words, survey, switches) if argument.name}
+    json_fields = Settings()
+    for name, value in given.items():
+        json_fields |= json_options.fields(name, value)
+    return json_fields | given
 
 
 def positionals(words: Sequence[str], survey: Survey) -> list[str]:
-    return [piece.words[0] for piece in _pieces(words, survey, ()) if not piece.name and piece.words[0] != ARGS]
+    unnamed = [argument.words[0] for argument in _parse(words, survey) if not argument.name]
+    return [word for word in unnamed if word != ARGS]
 
 
 def write(words: Sequence[str], survey: Survey, settings: Mapping[str, Value]) -> list[str]:
-    """Each setting replaces its last mention, and the others go; without one it comes at `{args}`, or at the end."""
+    """Each setting takes the place of its flag's last mention. A new flag goes at `{args}`, or at the end."""
     for key, value in settings.items():
-        fields = json_options.fields(key, value) if survey.flag(key) else {}
-        for field in (fields or {key: value}).items():
-            words = _replace(words, survey, *_merged(words, survey, *field))
+        json_fields = json_options.fields(key, value) if survey.flag(key) else {}
+        for name, new_value in (json_fields or {key: value}).items():
+            option, option_value = _merge_json_field(words, survey, name, new_value)
+            words = _set_option(words, survey, option, option_value)
     return list(words)
 
 
-def _merged(words: Sequence[str], survey: Survey, key: str, value: Value) -> tuple[str, Value]:
-    """A field joins the user's own JSON. If they give fields one by one, so do we: vLLM would ignore an object."""
-    if "." not in key or survey.flag(key) or not (flag := survey.flag(key.partition(".")[0])):
-        return key, value
-    name = flag.names[0]
-    given = {piece.name: piece.value for piece in _pieces(words, survey, ())}
-    if any(other.startswith(f"{name}.") for other in given):
-        return f"{name}.{key.partition('.')[2]}", value if isinstance(value, str) else str(value).lower()
-    return name, json_options.merge(given.get(name, survey.settings.get(name, "{}")), key, value)
-
-
-def _replace(words: Sequence[str], survey: Survey, key: str, value: Value) -> list[str]:
-    name = survey.canonical(key)
-    pieces = list(_pieces(words, survey, [name] if isinstance(value, bool) else []))
-    mentions = [index for index, piece in enumerate(pieces) if piece.name == name]
-    end = next((index for index, piece in enumerate(pieces) if piece.words[0] == ARGS), len(pieces))
-    place = mentions[-1] if mentions else end
-    joined = bool(mentions) and "=" in pieces[place].words[0]
-    before, after = (
-        [word for piece in side if piece.name != name for word in piece.words]
-        for side in (pieces[:place], pieces[place:])
-    )
-    return [*before, *_spell(key, value, survey.flag(key), joined), *after]
-
-
-def _spell(name: str, value: Value, flag: Flag | None, joined: bool) -> list[str]:
-    if flag is None:
-        if isinstance(value, bool):
-            return [name] if value else []
-        return [f"{name}={value}"] if joined else [name, value]
-    if flag.takes_value:
-        on, off = ("on", "off") if "on" in flag.choices else ("1", "0")
-        return [flag.names[0], value if isinstance(value, str) else on if value else off]
-    return [flag.names[0]] if enabled(value) != (name in flag.negations) else list(flag.negations[:1])
-
-
-def enabled(value: Value) -> bool:
+def is_enabled(value: Value) -> bool:
     return str(value).lower() in ("true", "on", "1", "enabled", "yes")
 
 
-def _pieces(words: Sequence[str], survey: Survey, switches: Collection[str]) -> Iterator[_Piece]:
+def _merge_json_field(words: Sequence[str], survey: Survey, key: str, value: Value) -> tuple[str, Value]:
+    """The option and value to write for a setting. A field of a JSON option is merged into the user's own object."""
+    stem, dot, field = key.partition(".")
+    flag = survey.flag(stem)
+    if not dot or not flag or survey.flag(key):
+        return key, value
+    name = flag.names[0]
+    given = {argument.name: argument.value for argument in _parse(words, survey)}
+    if any(other.startswith(f"{name}.") for other in given):  # vLLM ignores an object beside single fields
+        return f"{name}.{field}", value if isinstance(value, str) else str(value).lower()
+    document = given.get(name, survey.settings.get(name, "{}"))
+    return name, json_options.with_field(document, key, value)
+
+
+def _set_option(words: Sequence[str], survey: Survey, key: str, value: Value) -> list[str]:
+    name = survey.canonical(key)
+    switches = [name] if isinstance(value, bool) else []
+    arguments = list(_parse(words, survey, switches))
+    mentions = [index for index, argument in enumerate(arguments) if argument.name == name]
+    if mentions:
+        position = mentions[-1]
+        with_equals = "=" in arguments[position].words[0]
+    else:
+        first_words = [argument.words[0] for argument in arguments]
+        position = first_words.index(ARGS) if ARGS in first_words else len(arguments)
+        with_equals = False
+    before = _words_without(arguments[:position], name)
+    after = _words_without(arguments[position:], name)
+    return [*before, *_format_option(key, value, survey.flag(key), with_equals), *after]
+
+
+def _words_without(arguments: Sequence[_Argument], name: str) -> list[str]:
+    return [word for argument in arguments if argument.name != name for word in argument.words]
+
+
+def _format_option(name: str, value: Value, flag: Flag | None, with_equals: bool) -> list[str]:
+    if flag is None:
+        if isinstance(value, bool):
+            return [name] if value else []
+        return [f"{name}={value}"] if with_equals else [name, value]
+    if not flag.takes_value:
+        turned_on = not is_enabled(value) if name in flag.negations else is_enabled(value)
+        return [flag.names[0]] if turned_on else list(flag.negations[:1])
+    if isinstance(value, bool):
+        on, off = ("on", "off") if "on" in flag.choices else ("1", "0")
+        value = on if value else off
+    return [flag.names[0], value]
+
+
+def _parse(words: Sequence[str], survey: Survey, switches: Collection[str] = ()) -> Iterator[_Argument]:
     index = 0
     while index < len(words):
-        piece = _piece(words[index : index + 2], survey, switches)
-        index += len(piece.words)
-        yield piece
+        argument = _parse_one(words[index : index + 2], survey, switches)
+        index += len(argument.words)
+        yield argument
 
 
-def _piece(words: Sequence[str], survey: Survey, switches: Collection[str]) -> _Piece:
+def _parse_one(words: Sequence[str], survey: Survey, switches: Collection[str]) -> _Argument:
+    """The argument that starts at the first of one or two words."""
     if not _OPTION.match(words[0]):
-        return _Piece(words[:1])
-    spelling, joined, value = words[0].partition("=")
+        return _Argument(words[:1])
+    spelling, equals, value = words[0].partition("=")
     name, flag = _identify(spelling, survey)
-    if joined:
-        return _Piece(words[:1], name, value)
-    followed = len(words) > 1 and words[1] != ARGS and not survey.flag(words[1])  # a value may be optional
-    if followed and (flag.takes_value if flag else name not in switches and not _OPTION.match(words[1])):
-        return _Piece(words, name, words[1])
-    return _Piece(words[:1], name, not flag or spelling.replace("_", "-") not in flag.negations)
+    if equals:
+        return _Argument(words[:1], name, value)
+    if len(words) > 1 and words[1] != ARGS and not survey.flag(words[1]):  # a value may be optional
+        looks_like_value = name not in switches and not _OPTION.match(words[1])
+        takes_value = flag.takes_value if flag else looks_like_value
+        if takes_value:
+            return _Argument(words, name, words[1])
+    is_negation = flag is not None and spelling.replace("_", "-") in flag.negations
+    return _Argument(words[:1], name, not is_negation)
 
 
 def _identify(spelling: str, survey: Survey) -> tuple[str, Flag | None]:
-    """Also `--cache_type`, `-cc.mode` for a field, and `--tp` for the one flag that starts so, as argparse allows."""
+    """The canonical name and the flag.
+
+    As the engines do, this accepts `--cache_type`, `-cc.mode` for a field, and an unambiguous prefix such as `--tp`.
+    """
     stem, dot, field = (spelling, "", "") if survey.flag(spelling) else spelling.partition(".")
     flag = survey.flag(stem) or survey.flag(stem.replace("_", "-"))
     if not flag and stem.startswith("--"):
-        longer = [known for known in survey.flags if any(name.startswith(stem) for name in known.names)]
-        flag = longer[0] if len(longer) == 1 else None
-    return (flag.names[0] + dot + field if flag else spelling), flag
+        completions = [known for known in survey.flags if any(name.startswith(stem) for name in known.names)]
+        flag = completions[0] if len(completions) == 1 else None
+    if not flag:
+        return spelling, None
+    return flag.names[0] + dot + field, flag

@@ -11,54 +11,58 @@ from pathlib import Path
 
 import psutil
 
-from arbor_profiler.engines import gguf_header, llama_help
-from arbor_profiler.engines.custom import Engine
-from arbor_profiler.engines.program import Program
+from arbor_profiler.engines.base import Engine
+from arbor_profiler.engines.support import gguf_header, llama_help
+from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.host import locks
 from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.survey import Survey
 
-_PREFIXES = ("env", "nice", "ionice", "chrt", "taskset", "numactl", "stdbuf", "{env}")  # run the rest, on this host
-_GPU = re.compile(r"^ +(?!BLAS|CPU|RPC|AMX|Accelerate)\w+: .*\([1-9]\d* MiB", re.MULTILINE)
+# Programs that run the rest of their command line on this host.
+_COMMAND_PREFIXES = ("env", "nice", "ionice", "chrt", "taskset", "numactl", "stdbuf", "{env}")
+_GPU_LINE = re.compile(r"^ +(?!BLAS|CPU|RPC|AMX|Accelerate)\w+: .*\([1-9]\d* MiB", re.MULTILINE)
 
 
 class LlamaCpp(Engine):
     name = "llama.cpp"
     takes_address = True
     key_variable = "LLAMA_API_KEY"
-    variables = ("LLAMA_ARG_", "GGML_")
+    variable_prefixes = ("LLAMA_ARG_", "GGML_")
 
     def recognises(self, command: Sequence[str]) -> bool:
         end = self.program_end(command)
-        return end == 1 or (end > 1 and Path(command[0]).name in _PREFIXES)
+        return end == 1 or (end > 1 and Path(command[0]).name in _COMMAND_PREFIXES)
 
     def program_end(self, command: Sequence[str]) -> int:
         return next((i + 1 for i, word in enumerate(command) if Path(word).name.startswith("llama-server")), 0)
 
-    async def ask(self, program: Program) -> Survey:
+    async def query(self, program: Program) -> Survey:
+        flags, defaults = llama_help.parse(await program.run_with("--help"))
+        version = re.search(r"version: (.+)", await program.run_with("--version"))
         devices = ""
-        flags, defaults = llama_help.parse(await program.ask("--help"))
-        version = re.search(r"version: (.+)", await program.ask("--version"))
-        with suppress(Fault):  # old builds lack it
-            devices = await program.ask("--list-devices")
-        facts: Settings = {"gpu_offload": bool(_GPU.search(devices.partition("Available devices")[2]))}
+        with suppress(Fault):  # old builds lack this option
+            devices = await program.run_with("--list-devices")
+        facts: Settings = {"gpu_offload": bool(_GPU_LINE.search(devices.partition("Available devices")[2]))}
         return Survey(
             engine=self.name, version=version[1] if version else "", flags=flags, settings=defaults, facts=facts
         )
 
     def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
-        file = _model(survey, launcher)
+        file = _local_model_file(survey, launcher)
         header = gguf_header.read(file) if file else {}
-        whole = bool(header) and header.get("split.count", "0") in ("0", "1")
-        facts = {**survey.facts, **_facts(header), "can_quantize": whole and bool(self._quantizer(command, launcher))}
+        is_single_file = bool(header) and header.get("split.count", "0") in ("0", "1")
+        can_quantize = is_single_file and bool(self._find_quantizer(command, launcher))
+        facts = {**survey.facts, **_facts(header), "can_quantize": can_quantize}
         settings = dict(survey.settings)
         if "model_type" in facts:
             settings["prepare:quantize"] = facts["model_type"]
-        if settings.get("--threads") == "-1" and (cores := psutil.cpu_count(logical=False)):
-            settings["--threads"] = str(cores)  # the host's physical cores, whatever the affinity or quota
-        model = header.get("general.name") or Path(str(settings.get("--hf-repo") or settings.get("--model", ""))).name
+        physical_cores = psutil.cpu_count(logical=False)
+        if settings.get("--threads") == "-1" and physical_cores:
+            settings["--threads"] = str(physical_cores)  # what llama.cpp takes, whatever the affinity or quota
+        location = settings.get("--hf-repo") or settings.get("--model", "")
+        model = header.get("general.name") or Path(str(location)).name
         return survey.model_copy(update={"model": model[:200], "facts": facts, "settings": settings})
 
     async def prepare(
@@ -68,20 +72,21 @@ class LlamaCpp(Engine):
             return await super().prepare(step, value, survey, command, launcher, folder)
         if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z]\w*", value):
             raise Fault("error", f"{value} is not a type of quantization, such as Q8_0")
-        source, program = _model(survey, launcher), self._quantizer(command, launcher)
+        source = _local_model_file(survey, launcher)
+        program = self._find_quantizer(command, launcher)
         if not source or not program:
             raise Fault("error", "requantizing needs llama-quantize, and a model in one local file")
         return {"--model": str(await _quantize(program, source, value, launcher, folder))}
 
-    def _quantizer(self, command: Sequence[str], launcher: Launcher) -> str | None:
-        word = launcher.secrets.resolve(command[self.options_start(command) - 1])
-        path = launcher.environment.get("PATH", os.defpath)
-        server = shutil.which(launcher.cwd / word if os.sep in word else word, path=path)
-        beside = [str(Path(server).parent), str(Path(server).resolve().parent)] if server else []
-        return shutil.which("llama-quantize", path=os.pathsep.join([*beside, path]))
+    def _find_quantizer(self, command: Sequence[str], launcher: Launcher) -> str | None:
+        """Looks for llama-quantize beside the server, and then on the PATH."""
+        server = launcher.which(launcher.secrets.resolve(command[self.options_start(command) - 1]))
+        folders = [str(Path(server).parent), str(Path(server).resolve().parent)] if server else []
+        folders.append(launcher.environment.get("PATH", os.defpath))
+        return shutil.which("llama-quantize", path=os.pathsep.join(folders))
 
 
-def _model(survey: Survey, launcher: Launcher) -> Path | None:
+def _local_model_file(survey: Survey, launcher: Launcher) -> Path | None:
     if survey.facts.get("container") or survey.settings.keys() & {"--hf-repo", "--model-url", "--docker-repo"}:
         return None
     file = launcher.cwd / launcher.secrets.resolve(str(survey.settings.get("--model", "")))
@@ -106,7 +111,7 @@ async def _quantize(program: str, source: Path, kind: str, launcher: Launcher, f
     if target.exists():
         return target
     folder.mkdir(parents=True, exist_ok=True)
-    partial = target.with_suffix(".partial")  # one name, so what a killed run left is written over
+    partial = target.with_suffix(".partial")  # one name, so that a killed run's file is overwritten
     async with locks.on(folder) as held:
         try:
             if not target.exists():

@@ -18,7 +18,8 @@ from arbor_schemas.state import State
 from arbor_schemas.survey import Hardware
 
 _CGROUPS = Path("/sys/fs/cgroup")
-_FEATURES = ("sse4", "avx", "fma", "f16c", "amx", "asimd", "sve", "i8mm", "bf16")  # those that kernels are chosen by
+# The instruction sets that engines choose their kernels by.
+_FEATURES = ("sse4", "avx", "fma", "f16c", "amx", "asimd", "sve", "i8mm", "bf16")
 
 
 class Gpu(NamedTuple):
@@ -31,62 +32,74 @@ class Gpu(NamedTuple):
 
 
 def gpu_count() -> int:
-    return len(visible(installed(), os.environ))
+    return len(visible_gpus(installed_gpus(), os.environ))
 
 
-def gpus(serve: Serve) -> list[Gpu]:
+def campaign_gpus(serve: Serve) -> list[Gpu]:
     """`serve.devices` counts among the visible GPUs, so a campaign never leaves its allocation."""
-    found = visible(installed(), {**os.environ, **serve.env})
-    if serve.devices is None or not found:
-        return found
-    if missing := [number for number in serve.devices if not 0 <= number < len(found)]:
-        raise Fault("host", f"serve.devices names GPU {missing[0]}, but the visible ones are 0 to {len(found) - 1}")
-    return [found[number] for number in dict.fromkeys(serve.devices)]
+    visible = visible_gpus(installed_gpus(), {**os.environ, **serve.env})
+    if serve.devices is None or not visible:
+        return visible
+    for number in serve.devices:
+        if not 0 <= number < len(visible):
+            raise Fault("host", f"serve.devices names GPU {number}, but the visible ones are 0 to {len(visible) - 1}")
+    return [visible[number] for number in dict.fromkeys(serve.devices)]
 
 
 def lock_names(state: State) -> list[str]:
-    chosen = gpus(state.spec.serve) if state.survey and state.survey.hardware.kind != "cpu" else []
-    return [gpu.uuid for gpu in chosen] or [locks.CPU]
+    """The locks of all the devices that the campaign may use on this host."""
+    on_gpus = state.survey is not None and state.survey.hardware.kind != "cpu"
+    gpus = campaign_gpus(state.spec.serve) if on_gpus else []
+    return [gpu.uuid for gpu in gpus] or [locks.CPU]
 
 
-def visible(found: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
-    if not found or found[0].kind == "cuda":
-        return _pick(found, env.get("CUDA_VISIBLE_DEVICES"))
-    runtime = _pick(found, env.get("ROCR_VISIBLE_DEVICES"))  # HIP numbers what the runtime below it shows
-    return _pick(runtime, env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")))
+def visible_gpus(installed: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
+    if not installed or installed[0].kind == "cuda":
+        return _select(installed, env.get("CUDA_VISIBLE_DEVICES"))
+    in_runtime = _select(installed, env.get("ROCR_VISIBLE_DEVICES"))  # HIP numbers only what the ROCm runtime shows
+    return _select(in_runtime, env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")))
 
 
-def _pick(found: Sequence[Gpu], names: str | None) -> list[Gpu]:
-    """As the drivers read such a list: numbers or UUIDs, up to the first that names nothing."""
+def _select(gpus: Sequence[Gpu], names: str | None) -> list[Gpu]:
+    """Reads a list of numbers or UUIDs as the drivers do: it ends at the first entry that is invalid or repeated."""
     if names is None:
-        return list(found)
-    picked: list[Gpu] = []
-    for name in map(str.strip, names.split(",")):
-        named = [g for i, g in enumerate(found) if name == str(i) or (name[:4] == "GPU-" and g.uuid.startswith(name))]
-        if not named or named[0] in picked:
+        return list(gpus)
+    selected: list[Gpu] = []
+    for name in names.split(","):
+        gpu = _find_gpu(gpus, name.strip())
+        if gpu is None or gpu in selected:
             break
-        picked.append(named[0])
-    return picked
+        selected.append(gpu)
+    return selected
 
 
-def confine(chosen: Sequence[Gpu]) -> dict[str, str]:
-    """The variables that show a server these GPUs alone."""
-    numbers = ",".join(str(gpu.number) for gpu in chosen)
-    if chosen[0].kind == "cuda":
+def _find_gpu(gpus: Sequence[Gpu], name: str) -> Gpu | None:
+    for index, gpu in enumerate(gpus):
+        is_uuid_prefix = name.startswith("GPU-") and gpu.uuid.startswith(name)
+        if name == str(index) or is_uuid_prefix:
+            return gpu
+    return None
+
+
+def visibility_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """The environment variables that make only these GPUs visible to a process."""
+    numbers = ",".join(str(gpu.number) for gpu in gpus)
+    if gpus[0].kind == "cuda":
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": numbers}
-    shown = ",".join(map(str, range(len(chosen))))
-    return {"ROCR_VISIBLE_DEVICES": numbers, "HIP_VISIBLE_DEVICES": shown, "CUDA_VISIBLE_DEVICES": shown}
+    renumbered = ",".join(map(str, range(len(gpus))))
+    return {"ROCR_VISIBLE_DEVICES": numbers, "HIP_VISIBLE_DEVICES": renumbered, "CUDA_VISIBLE_DEVICES": renumbered}
 
 
-def installed() -> list[Gpu]:
-    return _nvidia() or amd(Path("/sys/class/kfd/kfd/topology/nodes"), Path("/dev/dri"))
+def installed_gpus() -> list[Gpu]:
+    return _nvidia_gpus() or amd_gpus(Path("/sys/class/kfd/kfd/topology/nodes"), Path("/dev/dri"))
 
 
-def _nvidia() -> list[Gpu]:
+def _nvidia_gpus() -> list[Gpu]:
     import pynvml as nvml  # type: ignore[import-untyped]
 
     def read(number: int) -> Gpu:
-        device, memory = nvml.nvmlDeviceGetHandleByIndex(number), 0
+        device = nvml.nvmlDeviceGetHandleByIndex(number)
+        memory = 0
         with suppress(nvml.NVMLError):  # a GPU that shares the host's memory reports none
             memory = nvml.nvmlDeviceGetMemoryInfo(device).total
         architecture = "sm{}{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(device))
@@ -101,52 +114,78 @@ def _nvidia() -> list[Gpu]:
     return []
 
 
-def amd(topology: Path, devices: Path) -> list[Gpu]:
-    """From the driver's topology, which ROCm numbers its GPUs by. A container lacks the device files of the others."""
-    found: list[Gpu] = []
+def amd_gpus(topology: Path, device_files: Path) -> list[Gpu]:
+    """In the order of the driver's topology, as ROCm numbers them. A container has device files only for its own."""
+    gpus: list[Gpu] = []
     for node in sorted(topology.glob("[0-9]*"), key=lambda path: int(path.name)):
-        facts = _numbers(node / "properties")
-        if facts.get("simd_count") and (devices / f"renderD{facts['drm_render_minor']}").exists():
-            version = facts.get("gfx_target_version", 0)
-            target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            memory = _numbers(node / "mem_banks/0/properties").get("size_in_bytes", 0)
-            local = crc32(platform.node().encode()) << 32 | facts["drm_render_minor"]  # unlike any other host's
-            uuid = f"GPU-{facts.get('unique_id') or local:016x}"
-            found.append(Gpu("rocm", len(found), uuid, f"AMD {target}", memory, target))
-    return found
+        properties = _read_properties(node / "properties")
+        if not properties.get("simd_count"):  # a processor
+            continue
+        minor = properties["drm_render_minor"]
+        if not (device_files / f"renderD{minor}").exists():
+            continue
+        version = properties.get("gfx_target_version", 0)
+        target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+        memory = _read_properties(node / "mem_banks/0/properties").get("size_in_bytes", 0)
+        fallback_id = crc32(platform.node().encode()) << 32 | minor  # differs between hosts
+        uuid = f"GPU-{properties.get('unique_id') or fallback_id:016x}"
+        gpus.append(Gpu("rocm", len(gpus), uuid, f"AMD {target}", memory, target))
+    return gpus
 
 
-def describe(chosen: Sequence[Gpu]) -> Hardware:
-    if chosen:
-        kind, _, _, name, memory, architecture = chosen[0]
-        return Hardware(
-            kind=kind, name=name, devices=len(chosen), cores=cores(), memory=memory, features=(architecture,)
-        )
-    lines = (line.partition(":") for line in _text(Path("/proc/cpuinfo")).split("\n\n")[0].splitlines())
-    facts = {key.strip(): value.strip() for key, _, value in lines}
-    features = tuple(f for f in facts.get("flags", facts.get("Features", "")).split() if f.startswith(_FEATURES))
-    name = facts.get("model name", platform.machine())
-    return Hardware(name=name, cores=cores(), memory=psutil.virtual_memory().total, features=features)
+def describe(gpus: Sequence[Gpu]) -> Hardware:
+    """Describes these GPUs, or the processor if there are none."""
+    if not gpus:
+        return _describe_cpu()
+    gpu = gpus[0]
+    return Hardware(
+        kind=gpu.kind,
+        name=gpu.name,
+        devices=len(gpus),
+        cores=usable_cores(),
+        memory=gpu.memory,
+        features=(gpu.architecture,),
+    )
 
 
-def cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    group = _text(Path("/proc/self/cgroup")).partition("0::/")[2].strip()
-    return min([allowed, *quotas(_CGROUPS, Path(group))])
+def _describe_cpu() -> Hardware:
+    first_core = _read_or_empty(Path("/proc/cpuinfo")).split("\n\n")[0]
+    fields = {}
+    for line in first_core.splitlines():
+        key, _, value = line.partition(":")
+        fields[key.strip()] = value.strip()
+    flags = fields.get("flags", fields.get("Features", "")).split()
+    return Hardware(
+        name=fields.get("model name", platform.machine()),
+        cores=usable_cores(),
+        memory=psutil.virtual_memory().total,
+        features=tuple(flag for flag in flags if flag.startswith(_FEATURES)),
+    )
 
 
-def quotas(root: Path, group: Path) -> list[int]:
-    """The cores that this control group and those above it allow, in either version of the interface."""
-    limits = [_text(root / level / "cpu.max").split() for level in (group, *group.parents)]
-    limits.append([_text(root / "cpu" / f"cpu.cfs_{name}_us").strip() for name in ("quota", "period")])
-    return [math.ceil(int(limit[0]) / int(limit[1])) for limit in limits if limit and limit[0].isdigit()]
+def usable_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cgroup = _read_or_empty(Path("/proc/self/cgroup")).partition("0::/")[2].strip()
+    return min([allowed or 1, *cpu_quotas(_CGROUPS, Path(cgroup))])
 
 
-def _numbers(file: Path) -> dict[str, int]:
-    return {name: int(value) for name, value in map(str.split, _text(file).splitlines())}
+def cpu_quotas(root: Path, cgroup: Path) -> list[int]:
+    """The numbers of cores that this control group and its parents allow, under cgroups v2 or v1."""
+    v2_limits = [_read_or_empty(root / level / "cpu.max").split() for level in (cgroup, *cgroup.parents)]
+    v1_limit = [_read_or_empty(root / "cpu" / f"cpu.cfs_{name}_us").strip() for name in ("quota", "period")]
+    quotas = []
+    for limit in (*v2_limits, v1_limit):
+        if limit and limit[0].isdigit():  # no limit is `max` or -1
+            quota, period = limit
+            quotas.append(math.ceil(int(quota) / int(period)))
+    return quotas
 
 
-def _text(file: Path) -> str:
+def _read_properties(file: Path) -> dict[str, int]:
+    return {name: int(value) for name, value in map(str.split, _read_or_empty(file).splitlines())}
+
+
+def _read_or_empty(file: Path) -> str:
     try:
         return file.read_text()
     except OSError:

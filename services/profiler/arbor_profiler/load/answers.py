@@ -2,11 +2,17 @@
 
 import math
 import reprlib
-from typing import Any
+from typing import Any, NamedTuple
 
-from arbor_profiler.load.client import Json, RequestFailed, encodable
+from arbor_profiler.load.client import Json, RequestFailed, without_surrogates
 
-MOST_TOKENS = 10**8  # far beyond any model's context
+MAX_TOKENS = 10**8  # far beyond any model's context
+
+
+class TokenCounts(NamedTuple):
+    generated: int = 0
+    prompt: int = 0
+    cached: int = 0
 
 
 class Malformed(RequestFailed):
@@ -16,7 +22,7 @@ class Malformed(RequestFailed):
 
 
 def mapping(value: object, name: str) -> Json:
-    """Null reads as empty, here and for lists and texts."""
+    """Null reads as empty, as it does in `items` and `string`."""
     if not isinstance(value, dict | None):
         raise Malformed(name, value, "an object")
     return value or {}
@@ -38,11 +44,11 @@ def objects(value: object, name: str) -> list[Json]:
 def string(value: object, name: str) -> str:
     if not isinstance(value, str | None):
         raise Malformed(name, value, "a string")
-    return encodable(value or "")
+    return without_surrogates(value or "")
 
 
 def count(value: Any, name: str) -> int:
-    if type(value) not in (int, float) or not 0 <= value <= MOST_TOKENS or value != int(value):
+    if type(value) not in (int, float) or not 0 <= value <= MAX_TOKENS or value != int(value):
         raise Malformed(name, value, "a possible number of tokens")
     return int(value)
 
@@ -57,7 +63,7 @@ def logprob(value: Any) -> float:
 
 
 def choices(event: Json) -> list[Json]:
-    """Of an answer that must have some. In a stream, the event with the usage need not."""
+    """Raises if there are none, so it is not for a stream, whose `usage` event may have none."""
     if event.get("choices") is None:
         raise Malformed("choices", None, "a list")
     return objects(event["choices"], "choices")
@@ -73,19 +79,20 @@ def reasoning(choice: Json) -> str:
     return string(delta.get("reasoning_content"), "reasoning_content") or string(delta.get("reasoning"), "reasoning")
 
 
-def counts(event: Json) -> tuple[int, int, int] | None:
-    """The generated, prompt and cached tokens, if this event has a `usage`."""
+def token_counts(event: Json) -> TokenCounts | None:
+    """None if this event has no `usage`."""
     usage = mapping(event.get("usage"), "usage")
     if not usage:
         return None
     generated = count(usage.get("completion_tokens"), "usage.completion_tokens")
     prompt = count(usage.get("prompt_tokens", 0), "usage.prompt_tokens")
-    _optional_count(usage, "total_tokens")
+    _optional_count(usage, "total_tokens")  # only checked
     details = mapping(usage.get("prompt_tokens_details"), "usage.prompt_tokens_details")
     timings = mapping(event.get("timings"), "timings")  # older llama.cpp
-    return generated, prompt, _optional_count(details, "cached_tokens") or _optional_count(timings, "cache_n")
+    cached = _optional_count(details, "cached_tokens") or _optional_count(timings, "cache_n")
+    return TokenCounts(generated, prompt, cached)
 
 
 def _optional_count(fields: Json, name: str) -> int:
-    """Sound servers write null for what they do not count."""
+    """Healthy servers write null for what they do not count."""
     return 0 if fields.get(name) is None else count(fields[name], name)

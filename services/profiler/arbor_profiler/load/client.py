@@ -1,23 +1,23 @@
-"""Requests to a server of ours. No proxy is used and no redirect followed, so they reach nothing else."""
+"""The HTTP client for a trial's server. It uses no proxy and follows no redirect, so it reaches nothing else."""
 
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
-UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)  # of odd JSON
+# What reading JSON of an unexpected shape can raise.
+BAD_JSON_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
-def encodable(text: str) -> str:
-    """JSON can spell half a surrogate pair, which no event or artifact can hold."""
+def without_surrogates(text: str) -> str:
+    """Replaces lone surrogates, which JSON can express but no event or artifact can hold."""
     return text.encode(errors="replace").decode()
 
 
@@ -25,11 +25,11 @@ class RequestFailed(Exception):
     """The message is `KIND` or `KIND: detail`, and the kind is short."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(encodable(message))
+        super().__init__(without_surrogates(message))
 
 
 class Refused(RequestFailed):
-    """With an HTTP status other than 200."""
+    """The server answered with an HTTP status other than 200."""
 
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(f"HTTP {status}: {detail}")
@@ -45,43 +45,44 @@ class Client:
     session: aiohttp.ClientSession
     url: str
     timeout: float
-    common: Json = field(default_factory=lambda: {"temperature": 0})  # in every request
-    heard: float = field(default_factory=time.monotonic)  # when the server last sent part of an answer
+    common_fields: Json = field(default_factory=lambda: {"temperature": 0})  # sent in every request
+    last_chunk_at: float = field(default_factory=time.monotonic)  # of any answer
 
     async def get(self, path: str, timeout: float = 10) -> bytes:
-        with _failures():
+        with _as_request_failed():
             async with asyncio.timeout(timeout), self.session.get(self.url + path, allow_redirects=False) as response:
-                await _accepted(response)
+                await _raise_for_status(response)
                 return await response.read()
 
     async def post(self, path: str, body: Json, receive: Callable[[Json], None]) -> bool:
-        """Pass on each object of the answer, streamed or whole. True if the answer marked its own end."""
-        request = self.session.post(self.url + path, json={**self.common, **body}, allow_redirects=False)
-        with _failures():
+        """Calls `receive` with each JSON object of the answer, streamed or not. False if a stream had no `[DONE]`."""
+        request = self.session.post(self.url + path, json={**self.common_fields, **body}, allow_redirects=False)
+        with _as_request_failed():
             async with asyncio.timeout(self.timeout), request as response:
-                await _accepted(response)
+                await _raise_for_status(response)
                 if not body.get("stream") and response.content_type != "text/event-stream":
-                    receive(_object(await response.read()))
+                    receive(_parse_object(await response.read()))
                     return True
-                return await self._follow(response, receive)
+                return await self._read_stream(response, receive)
 
-    async def _follow(self, response: aiohttp.ClientResponse, receive: Callable[[Json], None]) -> bool:
+    async def _read_stream(self, response: aiohttp.ClientResponse, receive: Callable[[Json], None]) -> bool:
         async for line in response.content:
             label, _, data = line.partition(b":")
             if label == b"error":
-                raise RequestFailed(f"stream error: {_detail(data)}")
-            if label == b"data" and (data := data.strip()):
-                self.heard = time.monotonic()
+                raise RequestFailed(f"stream error: {_error_message(data)}")
+            data = data.strip()
+            if label == b"data" and data:
+                self.last_chunk_at = time.monotonic()
                 if data == b"[DONE]":
                     return True
-                receive(_object(data))
+                receive(_parse_object(data))
         return False
 
 
 @asynccontextmanager
 async def connect(url: str, key: str | None, timeout: float) -> AsyncIterator[Client]:
     async with aiohttp.ClientSession(
-        # A kept connection that the server has just closed would read as a failed request.
+        # A keep-alive connection that the server has just closed would read as a failed request.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         headers={"Authorization": f"Bearer {key}"} if key else {},
         timeout=aiohttp.ClientTimeout(),
@@ -91,56 +92,35 @@ async def connect(url: str, key: str | None, timeout: float) -> AsyncIterator[Cl
         yield Client(session, url, timeout)
 
 
-async def pooled(work: Callable[[T], Coroutine[Any, Any, None]], items: Iterable[T], concurrency: int) -> None:
-    """Start each item as soon as one of `concurrency` places is free."""
-    waiting = iter(items)
-
-    async def worker() -> None:
-        for item in waiting:
-            await work(item)
-
-    await together(worker() for _ in range(concurrency))
-
-
-async def together(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """The first failure cancels the rest, and is raised."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-
-
 @contextmanager
-def _failures() -> Iterator[None]:
+def _as_request_failed() -> Iterator[None]:
     try:
         yield
     except TimeoutError as error:
         raise TimedOut("timeout") from error
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
         raise RequestFailed(f"connection: {error}") from error
-    except UNREADABLE as error:  # not JSON, or not OpenAI's
+    except BAD_JSON_ERRORS as error:  # not JSON, or not in OpenAI's format
         raise RequestFailed(f"bad answer: {type(error).__name__}: {error}") from error
 
 
-async def _accepted(response: aiohttp.ClientResponse) -> None:
+async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
     if response.status != 200:
-        raise Refused(response.status, _detail(await response.read()))
+        raise Refused(response.status, _error_message(await response.read()))
 
 
-def _object(data: bytes) -> Json:
+def _parse_object(data: bytes) -> Json:
     body = json.loads(data.decode(errors="replace"))
     if not isinstance(body, dict):
         raise RequestFailed(f"bad answer: {data[:40].decode(errors='replace')} is not a JSON object")
     if body.get("error") or body.get("object") == "error":
-        raise RequestFailed(f"stream error: {_detail(data)}")
+        raise RequestFailed(f"stream error: {_error_message(data)}")
     return body
 
 
-def _detail(data: bytes) -> str:
+def _error_message(data: bytes) -> str:
     try:
         body = json.loads(data)
         return str(body.get("error", body)["message"])
-    except UNREADABLE:
+    except BAD_JSON_ERRORS:
         return data.decode(errors="replace").strip()

@@ -14,15 +14,15 @@ from arbor_schemas.spec import Workload
 
 WORDS = (files(__package__) / "words.txt").read_text().split()  # common enough to be one token each
 WARM_UP_TOKENS = 8
-_DENSE = 2.5  # bytes a token, in code or numbers; prose has about 4
-_TEMPLATE = 48  # tokens
+_MIN_BYTES_PER_TOKEN = 2.5  # as in code or numbers; prose has about 4
+_TEMPLATE_TOKENS = 48  # allowed for a chat template
 
 
 class Prompt(NamedTuple):
     conversation: Conversation
-    tokens: int  # to generate
+    output_tokens: int
     arrival: float = 0  # seconds into a run at a fixed rate
-    shared: float = 0  # of its text, from the start, with another prompt of the launch
+    shared: float = 0  # the fraction of its text that is a prefix of another prompt of the launch
 
 
 class Batch(NamedTuple):
@@ -33,79 +33,97 @@ class Batch(NamedTuple):
 def plan(
     workload: Workload, seed: int, sweep: bool, dataset: Sequence[Conversation] = (), requests: int | None = None
 ) -> list[Batch]:
-    """The workload's run, then the sweep's. With fewer `requests`, the former is the start of the full run."""
+    """The workload's batch, then the sweep's. With fewer `requests`, the first batch is the start of the full one."""
     sizes = [(max(workload.requests, requests or 0), workload.concurrency)]
-    sizes += zip(workload.sweep_requests, workload.sweep, strict=True) if sweep else []
-    own, batches, sent = _drawn(dataset, random.Random(f"{seed} dataset")), [], list[Prompt]()
+    if sweep:
+        sizes += zip(workload.sweep_requests, workload.sweep, strict=True)
+    from_dataset = _dataset_conversations(dataset, random.Random(f"{seed} dataset"))
+    batches = []
+    earlier: list[Prompt] = []
     for run, (size, concurrency) in enumerate(sizes):
-        draw = random.Random(f"{seed} run {run}")
-        conversations = list(islice(own if dataset else _generated(workload, draw), size))
-        batch = _paced(conversations, workload, draw)[: requests if run == 0 else None]
-        batches.append(Batch(with_overlaps(batch, sent), concurrency))
-        sent += batch
+        rng = random.Random(f"{seed} run {run}")
+        conversations = from_dataset if dataset else _generated_conversations(workload, rng)
+        batch = _to_prompts(list(islice(conversations, size)), workload, rng)
+        if run == 0:
+            batch = batch[:requests]
+        batches.append(Batch(with_overlaps(batch, earlier), concurrency))
+        earlier += batch
     return batches
 
 
 def with_overlaps(batch: Sequence[Prompt], earlier: Sequence[Prompt] = ()) -> list[Prompt]:
-    """Sets what each shares with the others, and with those sent `earlier`."""
-    overlaps, marked = _overlaps([prompt.conversation.text for prompt in (*earlier, *batch)]), []
+    """Sets each prompt's `shared`, against the rest of the batch and the prompts sent `earlier`."""
+    lengths = _shared_prefix_lengths([prompt.conversation.text for prompt in (*earlier, *batch)])
+    marked = []
     for prompt in batch:
         text = prompt.conversation.text
-        marked.append(prompt._replace(shared=overlaps.get(text, 0) / max(1, len(text))))
+        marked.append(prompt._replace(shared=lengths.get(text, 0) / max(1, len(text))))
     return marked
 
 
-def unlike(prompt: Prompt, seen: Container[str], draw: random.Random) -> Prompt:
-    """Short prompts, and a dataset's duplicates, can come up twice."""
+def made_unique(prompt: Prompt, seen: Container[str], rng: random.Random) -> Prompt:
+    """Changes a prompt that was seen before. Short prompts, and a dataset's duplicates, can come up twice."""
     while prompt.conversation.text in seen:
-        prompt = prompt._replace(conversation=_behind_new_words(prompt.conversation, draw))
+        prompt = prompt._replace(conversation=_with_random_opening(prompt.conversation, rng))
     return prompt
 
 
-def fitting(dataset: Sequence[Conversation], room: int) -> tuple[Conversation, ...]:
-    """A prompt that the original cannot hold would fail whichever launch happened to draw it."""
-    if rows := tuple(row for row in dataset if len(row.text.encode()) / _DENSE + _TEMPLATE <= room):
-        return rows
-    raise Fault("error", "no prompt of workload.dataset is sure to fit in the server's context, with its output")
+def rows_that_fit(dataset: Sequence[Conversation], max_tokens: int) -> tuple[Conversation, ...]:
+    """A prompt too long for the original's context would fail whichever launch happened to draw it."""
+    max_bytes = (max_tokens - _TEMPLATE_TOKENS) * _MIN_BYTES_PER_TOKEN
+    rows = tuple(row for row in dataset if len(row.text.encode()) <= max_bytes)
+    if not rows:
+        raise Fault(
+            "error",
+            "no prompt of workload.dataset is sure to fit in the server's context, with its output: "
+            "use shorter prompts, lower workload.output_tokens, or give the server a longer context",
+        )
+    return rows
 
 
-def _generated(workload: Workload, draw: random.Random) -> Iterator[Conversation]:
-    shared, openings = draw.choices(WORDS, k=workload.shared_prefix), draw.sample(WORDS, len(WORDS))
+def _generated_conversations(workload: Workload, rng: random.Random) -> Iterator[Conversation]:
+    shared_prefix = rng.choices(WORDS, k=workload.shared_prefix)
+    openings = rng.sample(WORDS, len(WORDS))
     for number in count():
         # No two prompts start with the same two words, so a prefix cache finds only what is meant to be shared.
-        lap, place = divmod(number, len(openings))
-        opening = [openings[place], openings[(place + lap + 1) % len(openings)]]
-        length = draw.randint(*workload.input_tokens)
-        yield Conversation.of(" ".join([*shared, *opening, *draw.choices(WORDS, k=length)][:length]))
+        cycle, index = divmod(number, len(openings))
+        opening = [openings[index], openings[(index + cycle + 1) % len(openings)]]
+        length = rng.randint(*workload.input_tokens)
+        words = [*shared_prefix, *opening, *rng.choices(WORDS, k=length)]
+        yield Conversation.of(" ".join(words[:length]))
 
 
-def _drawn(dataset: Sequence[Conversation], draw: random.Random) -> Iterator[Conversation]:
-    """Each once. When they run out they come again behind two new words, or the repeats would hit the cache."""
-    yield from draw.sample(dataset, len(dataset))
+def _dataset_conversations(dataset: Sequence[Conversation], rng: random.Random) -> Iterator[Conversation]:
+    """Each row once, in random order. After that, rows repeat behind two new words, so as to miss the prefix cache."""
+    yield from rng.sample(dataset, len(dataset))
     while True:
-        yield _behind_new_words(draw.choice(dataset), draw)
+        yield _with_random_opening(rng.choice(dataset), rng)
 
 
-def _behind_new_words(conversation: Conversation, draw: random.Random) -> Conversation:
+def _with_random_opening(conversation: Conversation, rng: random.Random) -> Conversation:
     first, *rest = conversation.messages
-    opening = " ".join(draw.choices(WORDS, k=2))
+    opening = " ".join(rng.choices(WORDS, k=2))
     return Conversation(messages=(first.model_copy(update={"content": f"{opening}. {first.content}"}), *rest))
 
 
-def _paced(conversations: list[Conversation], workload: Workload, draw: random.Random) -> list[Prompt]:
-    prompts, arrival = [], 0.0
+def _to_prompts(conversations: list[Conversation], workload: Workload, rng: random.Random) -> list[Prompt]:
+    """Draws each output length and, at a fixed rate, the arrival times of a Poisson process."""
+    prompts = []
+    arrival = 0.0
     for conversation in conversations:
-        prompts.append(Prompt(conversation, draw.randint(*workload.output_tokens), arrival))
-        arrival += draw.expovariate(workload.rate) if workload.rate else 0
+        prompts.append(Prompt(conversation, rng.randint(*workload.output_tokens), arrival))
+        if workload.rate:
+            arrival += rng.expovariate(workload.rate)
     return prompts
 
 
-def _overlaps(texts: list[str]) -> dict[str, int]:
-    """The longest start that each text shares with another, which is one of its neighbours in order."""
+def _shared_prefix_lengths(texts: list[str]) -> dict[str, int]:
+    """The longest prefix that each text shares with another, which is one of its neighbours in sorted order."""
     longest: dict[str, int] = {}
     for pair in pairwise(sorted(texts)):
         length = len(commonprefix(pair))  # noqa: RUF071 - these are not paths
-        longest |= {text: max(length, longest.get(text, 0)) for text in pair}
+        for text in pair:
+            longest[text] = max(length, longest.get(text, 0))
     return longest
 
 
@@ -115,4 +133,5 @@ def warm_up(seed: int) -> Prompt:
 
 
 def digest(prompts: list[Prompt]) -> str:
-    return hashlib.sha256(repr([prompt[:2] for prompt in prompts]).encode()).hexdigest()[:16]
+    requests = [(prompt.conversation, prompt.output_tokens) for prompt in prompts]
+    return hashlib.sha256(repr(requests).encode()).hexdigest()[:16]

@@ -1,8 +1,8 @@
-"""Runs one command, and ends all that it started once the profiler lets go or dies.
+"""Runs one command, and ends every process that it started once the profiler is done with it or dies.
 
-A script, in a session of its own. Standard input brings the plan as one line of JSON, and is then a lifeline: the
-kernel closes it however the profiler ends. The command's exit code goes to standard output, and its own output to
-standard error. The device locks are inherited, so they are held until this exits.
+This is a script, run in a session of its own. It reads its plan from standard input as one line of JSON, and then
+waits for that pipe to close, which the kernel does however the profiler ends. The command's exit code goes to standard
+output, and the command's own output to standard error. The guard inherits the device locks, and holds them to its end.
 """
 
 import ctypes
@@ -17,9 +17,11 @@ from contextlib import suppress
 
 import psutil
 
-_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_SET_PARENT_DEATH_SIGNAL = 1  # options of prctl(2)
+_SET_CHILD_SUBREAPER = 36
 _STOP_SECONDS = 60  # for the user's stop command; a container left running costs more than an overrun
-_NOT_STARTED = 127
+_NOT_STARTED = 127  # the exit code that a shell gives
 
 
 def main() -> None:
@@ -37,15 +39,15 @@ def main() -> None:
             preexec_fn=lambda: _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
         )
     except (OSError, ValueError) as error:
-        _write(2, f"error: cannot run {plan['words'][0]}: {error}")
-        _write(1, str(_NOT_STARTED))
+        _write(_STDERR, f"error: cannot run {plan['words'][0]}: {error}")
+        _write(_STDOUT, str(_NOT_STARTED))
         return
     try:
-        _watch(command.pid, signals, detaches=bool(plan["stop"]))
+        _wait_for_exit(command.pid, signals, may_detach=bool(plan["stop"]))
     finally:
         if plan["stop"]:
-            _stop(plan["stop"], plan["env"])
-        _end(command.pid, plan["grace"])
+            _run_stop_command(plan["stop"], plan["env"])
+        _terminate_all(command.pid, plan["grace"])
 
 
 def _signal_pipe() -> int:
@@ -57,50 +59,62 @@ def _signal_pipe() -> int:
     return reader
 
 
-def _watch(pid: int, signals: int, detaches: bool) -> None:
-    """A wrapper that exits cleanly may have left the server running: among its children, or in a container."""
-    codes: dict[int, int] = {}
-    while 0 not in select.select([0, signals], [], [])[0] and set(os.read(signals, 256)) == {signal.SIGCHLD}:
-        survivors = _reap(codes)
-        if pid in codes and (codes[pid] or not (survivors or detaches)):
-            _write(1, str(codes[pid]))
+def _wait_for_exit(pid: int, signals: int, may_detach: bool) -> None:
+    """Returns when the command has ended, the profiler has closed the pipe, or a signal asks the guard to stop."""
+    exit_codes: dict[int, int] = {}
+    while True:
+        readable, _, _ = select.select([_STDIN, signals], [], [])
+        if _STDIN in readable:
+            return
+        received = set(os.read(signals, 256))
+        if received != {signal.SIGCHLD}:
+            return
+        has_children = _reap(exit_codes)
+        if pid not in exit_codes:
+            continue
+        # A wrapper that exits cleanly may have left the server running: among its children, or in a container.
+        server_may_live = exit_codes[pid] == 0 and (has_children or may_detach)
+        if not server_may_live:
+            _write(_STDOUT, str(exit_codes[pid]))
             return
 
 
-def _stop(words: list[str], env: dict[str, str]) -> None:
+def _run_stop_command(words: list[str], env: dict[str, str]) -> None:
     try:
         done = subprocess.run(words, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_STOP_SECONDS)
-        _write(2, f"serve.stop exited with {done.returncode} {done.stderr.decode(errors='replace').strip()}")
+        _write(_STDERR, f"serve.stop exited with {done.returncode} {done.stderr.decode(errors='replace').strip()}")
     except (OSError, subprocess.TimeoutExpired) as error:
-        _write(2, f"serve.stop failed: {error}")
+        _write(_STDERR, f"serve.stop failed: {error}")
 
 
-def _end(group: int, grace: float) -> None:
+def _terminate_all(group: int, grace: float) -> None:
     deadline = time.monotonic() + grace
-    _send(signal.SIGTERM)
+    _signal_descendants(signal.SIGTERM)
     while _reap({}):
         if time.monotonic() > deadline:
-            _send(signal.SIGKILL)  # each time round, since a dying process may still fork
+            _signal_descendants(signal.SIGKILL)  # each time round, since a dying process may still fork
         time.sleep(0.01)
-    if sys.platform != "linux":  # no subreaper there, so orphans are known by their group alone
+    if sys.platform != "linux":  # without a subreaper, orphans can be found only by their process group
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
 
 
-def _send(number: signal.Signals) -> None:
+def _signal_descendants(number: signal.Signals) -> None:
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             process.send_signal(number)
 
 
-def _reap(codes: dict[int, int]) -> bool:
-    """Note the children that have exited. True if any are left."""
-    try:
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
-            codes[child[0]] = os.waitstatus_to_exitcode(child[1])
-    except ChildProcessError:
-        return False
-    return True
+def _reap(exit_codes: dict[int, int]) -> bool:
+    """Adds the children that have exited to `exit_codes`. True if any children are left."""
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return False
+        if not pid:
+            return True
+        exit_codes[pid] = os.waitstatus_to_exitcode(status)
 
 
 def _prctl(option: int, value: int) -> None:

@@ -1,86 +1,25 @@
-"""Starts commands under the guard, so that none outlives its use."""
+"""Starts commands under the guard (`guard.py`), so that none is left running."""
 
 import asyncio
 import json
 import os
-import signal
+import shutil
 import sys
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
-
-import psutil
 
 from arbor_profiler.errors import Fault
-from arbor_profiler.process.output import Output, decisive
+from arbor_profiler.process.handle import Process
+from arbor_profiler.process.output import Output, error_excerpt
 from arbor_profiler.process.secrets import Secrets
 from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.spec import Serve
 
+COMMAND = "{command}"
 _GUARD = (sys.executable, "-P", str(Path(__file__).with_name("guard.py")))
-_ANSWER_SECONDS = 120  # for a question such as --help
-
-T = TypeVar("T")
-
-
-class Process:
-    def __init__(self, name: str, guard: asyncio.subprocess.Process) -> None:
-        assert guard.stdout
-        self.name = name
-        self._pid = guard.pid
-        self._report = asyncio.create_task(guard.stdout.readline())
-
-    async def wait(self) -> int | None:
-        """The exit code; None if the guard itself was ended."""
-        line = await asyncio.shield(self._report)
-        return int(line) if line else None
-
-    async def check(self, patience: float) -> None:
-        """Raise if it has exited, or does within `patience` seconds."""
-        if (await asyncio.wait([self._report], timeout=patience))[0]:
-            raise self.fault(await self.wait())
-
-    async def outlives(self, work: Awaitable[T]) -> T:
-        """Do the work, unless this exits first."""
-        task = asyncio.ensure_future(work)
-        try:
-            await asyncio.wait([task, self._report], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
-        if task.cancelled():
-            raise self.fault(await self.wait())
-        return task.result()
-
-    def fault(self, code: int | None) -> Fault:
-        if code is None:
-            return Fault("host", f"the guard of {self.name} was ended from outside")
-        ending = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
-        return Fault("exit", f"{self.name} {ending}", code)
-
-    def listening(self) -> set[tuple[str, int]]:
-        """The addresses at which it and its descendants listen."""
-        found: set[tuple[str, int]] = set()
-        for process in self.family():
-            with suppress(psutil.Error):
-                sockets = process.net_connections("tcp")
-                found.update((s.laddr.ip, s.laddr.port) for s in sockets if s.laddr and s.status == "LISTEN")
-        return found
-
-    def listener(self, port: int | None) -> psutil.Process | None:
-        """The server itself, beneath any wrappers."""
-        for process in self.family():
-            with suppress(psutil.Error):
-                if any(s.laddr and s.laddr.port == port and s.status == "LISTEN" for s in process.net_connections()):
-                    return process
-        return None
-
-    def family(self) -> list[psutil.Process]:
-        with suppress(psutil.Error):
-            return psutil.Process(self._pid).children(recursive=True)
-        return []
+_POLL_INTERVAL = 1
 
 
 @dataclass(frozen=True)
@@ -90,14 +29,14 @@ class Launcher:
     cwd: Path
     secrets: Secrets
     output: Output
-    env: Mapping[str, str] = field(default_factory=dict)  # over the profiler's own
-    locks: tuple[int, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the profiler's own environment
+    locks: tuple[int, ...] = ()  # file descriptors, which the guard holds until the command has ended
     grace: float = 1  # seconds from SIGTERM to SIGKILL
-    wrapper: Sequence[str] = ("{command}",)  # such as a profiler that must start the command itself
-    source: str = SOURCE  # what that stands for
-    sandbox: Sequence[str] = ()  # the words that put a command in one
+    wrapper: Sequence[str] = (COMMAND,)  # such as a profiler that must start the command itself
+    source: str = SOURCE  # the path that replaces `{source}`
+    sandbox: Sequence[str] = ()  # the words to put before a command to run it in the sandbox
     overlay: Mapping[str, str] = field(default_factory=dict)  # variables that point Python at a copy of the source
-    sockets: tuple[int, ...] = ()  # for the command to inherit
+    sockets: tuple[int, ...] = ()  # file descriptors for the command to inherit
     verbatim: bool = False  # the words are a specialist's, so `${NAME}` in them is only text
 
     @classmethod
@@ -107,24 +46,25 @@ class Launcher:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {
-            **self.secrets.environment,
-            **{name: self.resolve(text) for name, text in self.env.items()},
-            **self.overlay,
-        }
+        resolved = {name: self.resolve(text) for name, text in self.env.items()}
+        return {**self.secrets.environment, **resolved, **self.overlay}
 
     def resolve(self, text: str) -> str:
+        """Fills in `{source}` and `${NAME}`."""
         return self.secrets.resolve(text.replace(SOURCE, self.source))
+
+    def which(self, program: str) -> str | None:
+        """The file that a command starting with `program` would run."""
+        path = self.environment.get("PATH", os.defpath)
+        return shutil.which(self.cwd / program if os.sep in program else program, path=path)
+
+    def with_new_output(self) -> "Launcher":
+        return replace(self, output=Output(self.secrets))
 
     @asynccontextmanager
     async def start(self, name: str, words: Sequence[str], stop: Sequence[str] = ()) -> AsyncIterator[Process]:
-        words, env = [*(words if self.verbatim else map(self.resolve, words))], self.environment
-        if self.sandbox:  # variables such as LD_PRELOAD must not reach the sandbox's own programs
-            words = [*self.sandbox, "env", *(f"{name}={env[name]}" for name in self.env), *words]
-            env = dict(self.secrets.environment)
-        words = [word for part in self.wrapper for word in (words if part == "{command}" else [self.resolve(part)])]
-        stop = [self.resolve(word) for word in stop]
-        plan = json.dumps({"words": words, "stop": stop, "env": env, "grace": self.grace, "fds": self.sockets})
+        """Runs the command for the length of the block, and then `stop`. Messages call the command `name`."""
+        plan = self._guard_plan(words, stop)
         pipe = asyncio.subprocess.PIPE
         guard = await asyncio.create_subprocess_exec(
             *_GUARD,
@@ -136,55 +76,72 @@ class Launcher:
             start_new_session=True,
         )
         assert guard.stdin
-        ended = asyncio.create_task(self._drain(guard))
+        collecting = asyncio.create_task(self._collect_output(guard))
         try:
             guard.stdin.write(plan.encode() + b"\n")
             yield Process(name, guard)
         finally:
             guard.stdin.close()
-            await _despite_cancellation(ended)
+            await _wait_despite_cancellation(collecting)
 
-    async def _drain(self, guard: asyncio.subprocess.Process) -> None:
+    async def run(self, words: Sequence[str]) -> None:
+        async with self.start(Path(words[0]).name, words) as process:
+            await process.wait_for_success()
+
+    async def output_of(self, words: Sequence[str], timeout: float = 120, server_port: int | None = None) -> str:
+        """What a short command prints.
+
+        A wrapper script may ignore `--help` and start its server. With `server_port`, that fails without waiting.
+        """
+        launcher = self.with_new_output()
+        try:
+            async with asyncio.timeout(timeout), launcher.start(Path(words[0]).name, words) as process:
+                while not await process.exits_within(_POLL_INTERVAL):
+                    if server_port and process.listener_on(server_port):
+                        raise Fault("error", "it started a server instead of answering")
+                await process.wait_for_success()
+        except (Fault, TimeoutError) as error:
+            summary = f"`{' '.join(words)}` failed: {str(error) or 'no answer'}"
+            raise Fault("error", "\n".join((summary, *error_excerpt(launcher.output.text())))) from error
+        return launcher.output.text()
+
+    def _guard_plan(self, words: Sequence[str], stop: Sequence[str]) -> str:
+        if not self.verbatim:
+            words = [self.resolve(word) for word in words]
+        env = self.environment
+        if self.sandbox:  # variables such as LD_PRELOAD must not reach the sandbox's own programs
+            assignments = [f"{name}={env[name]}" for name in self.env]
+            words = [*self.sandbox, "env", *assignments, *words]
+            env = dict(self.secrets.environment)
+        wrapped: list[str] = []
+        for word in self.wrapper:
+            wrapped += words if word == COMMAND else [self.resolve(word)]
+        stop = [self.resolve(word) for word in stop]
+        return json.dumps({"words": wrapped, "stop": stop, "env": env, "grace": self.grace, "fds": self.sockets})
+
+    async def _collect_output(self, guard: asyncio.subprocess.Process) -> None:
+        """Returns once the guard has exited."""
         assert guard.stderr
         while True:
             try:
-                data = await asyncio.wait_for(guard.stderr.read(1 << 16), 1)
+                data = await asyncio.wait_for(guard.stderr.read(1 << 16), _POLL_INTERVAL)
             except TimeoutError:
                 if guard.returncode is None:
                     continue
-                return  # the guard was killed, and something that escaped it holds the pipe open
+                return  # the guard was killed, and a process that escaped it holds the pipe open
             if not data:
                 await guard.wait()
                 return
             self.output.write(data)
 
-    async def run(self, words: Sequence[str]) -> None:
-        async with self.start(Path(words[0]).name, words) as process:
-            if (code := await process.wait()) != 0:
-                raise process.fault(code)
 
-    async def ask(self, words: Sequence[str]) -> str:
-        """What a short command prints."""
-        output = Output(self.secrets)
-        try:
-            await asyncio.wait_for(replace(self, output=output).run(words), _ANSWER_SECONDS)
-        except (Fault, TimeoutError) as error:
-            raise unanswered(words, error, output) from error
-        return output.text()
-
-
-def unanswered(words: Sequence[str], error: Exception, output: Output) -> Fault:
-    failure = f"`{' '.join(words)}` failed: {str(error) or 'no answer'}"
-    return Fault("error", "\n".join((failure, *decisive(output.text()))))
-
-
-async def _despite_cancellation(task: asyncio.Task[None]) -> None:
-    """Nothing may go on while the command still runs, not even a cancelled caller."""
-    cancelled = None
+async def _wait_despite_cancellation(task: asyncio.Task[None]) -> None:
+    """Delays a cancellation until the task is done, so that no caller goes on while its command still runs."""
+    cancellation = None
     while not task.done():
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled
+            cancellation = error
+    if cancellation:
+        raise cancellation

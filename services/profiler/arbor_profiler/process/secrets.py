@@ -1,21 +1,21 @@
-"""`${NAME}` in a command: resolved on this host, and put back in whatever leaves it."""
+"""Resolves `${NAME}` in a command, and puts `${NAME}` back in any text that leaves this host."""
 
 import re
 from collections.abc import Mapping
 
 from arbor_profiler.errors import Fault
 from arbor_schemas.references import REFERENCE
+from arbor_schemas.secrets import MIN_SECRET_LENGTH, is_unsafe_to_log
 
-SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASSWORD)$", re.IGNORECASE)
-_SHORTEST = 4  # hiding a value such as `1` would only garble the log
+_MIN_REDACTED_LENGTH = 4  # hiding a value such as `1` would only garble the log
 
 
 class Secrets:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
-        self._names: dict[str, str] = {}  # by value
+        self._names_by_value: dict[str, str] = {}
         for name, value in environment.items():
-            if SECRET_NAME.search(name) and len(value) >= 2 * _SHORTEST:  # the server inherits these too
+            if len(value) >= MIN_SECRET_LENGTH and is_unsafe_to_log(name, value):  # the server inherits these too
                 self.hide(name, value)
 
     def resolve(self, text: str) -> str:
@@ -28,11 +28,11 @@ class Secrets:
         return self.environment[name]
 
     def hide(self, name: str, value: str) -> None:
-        parts = (value, *re.split(r"[,\n]", value))  # it may be a list of keys
-        self._names.update({part: name for part in parts if len(part) >= _SHORTEST})
+        parts = (value, *re.split(r"[,\n]", value))  # the value may be a list of keys
+        self._names_by_value.update({part: name for part in parts if len(part) >= _MIN_REDACTED_LENGTH})
 
     def redact(self, text: str) -> str:
-        if not self._names:
+        if not self._names_by_value:
             return text
-        values = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
-        return re.sub(values, lambda match: f"${{{self._names[match[0]]}}}", text)
+        values = "|".join(map(re.escape, sorted(self._names_by_value, key=len, reverse=True)))
+        return re.sub(values, lambda match: f"${{{self._names_by_value[match[0]]}}}", text)

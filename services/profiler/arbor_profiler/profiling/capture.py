@@ -1,4 +1,4 @@
-"""A server's profile, by the best source that works. A profiler's failure is only ever a note."""
+"""Takes a server's profile with the best profiler that works. A profiler's failure becomes a note in the profile."""
 
 import asyncio
 import tempfile
@@ -10,132 +10,144 @@ from pathlib import Path
 
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
-from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.launcher import COMMAND, Launcher
 from arbor_profiler.process.output import Output
 from arbor_profiler.profiling import traces
-from arbor_profiler.profiling.recorders import Record, Recorders, filled, written
+from arbor_profiler.profiling.recorders import Record, Recorders, files_in, fill_placeholders
 from arbor_profiler.profiling.traffic import Traffic
 from arbor_schemas.profiles import Phase, Profile
 from arbor_schemas.settings import Settings
 from arbor_schemas.survey import Survey
 
-Start = Callable[[Settings, Launcher], AbstractAsyncContextManager[Traffic]]  # the server, with these settings added
+StartServer = Callable[[Settings, Launcher], AbstractAsyncContextManager[Traffic]]  # with these settings added
 
-_OWN, _ENGINE = "serve.profile", "torch.profiler"  # in notes, and as folders
-_KERNELS, _NAME, _REASON = 40, 300, 400  # so that a profile fits in an event
-
-
-def wraps(command: Sequence[str]) -> bool:
-    """Such a profiler runs for the server's whole life, so nothing can be timed in its launch."""
-    return "{command}" in command
+# The names of two profilers, in notes and as folders.
+_USER_PROFILER = "serve.profile"
+_ENGINE_PROFILER = "torch.profiler"
+# Limits that keep a profile small enough for an event.
+_MAX_KERNELS = 40
+_MAX_NAME_LENGTH = 300
+_MAX_REASON_LENGTH = 400
 
 
 @dataclass
-class Capture:
-    command: Sequence[str]  # the user's own profiler, if any
+class ProfileCapture:
+    user_command: Sequence[str]  # `serve.profile`, or empty
     survey: Survey
     launcher: Launcher
-    start: Start
-    found: Profile = field(default_factory=lambda: Profile(source="phases"))
-    phases: dict[Phase, float] | None = None
+    start_server: StartServer
+    profile: Profile = field(default_factory=lambda: Profile(source="phases"))
+    phases: dict[Phase, float] | None = None  # None until the server has served the workload
     notes: list[str] = field(default_factory=list)
-    trying: str = ""  # the profiler that a failure would be put down to
+    active_profiler: str = ""  # the one that a failure is blamed on
+
+    @property
+    def wraps_server(self) -> bool:
+        """Whether the user's profiler starts the server. It then runs throughout, so that launch cannot be timed."""
+        return COMMAND in self.user_command
 
     def result(self, fault: Fault | None) -> Profile | None:
-        """None if the fault is the server's own."""
-        if fault and self.phases is None and not self.trying:
-            return None
+        """None if the fault is the server's own, and not a profiler's."""
         if fault:
-            self._excuse(fault)
+            if self.phases is None and not self.active_profiler:
+                return None
+            self._note_failure(fault)
         redact = self.launcher.secrets.redact
-        kernels = tuple(k.model_copy(update={"name": redact(k.name)}) for k in self.found.kernels[:_KERNELS])
-        note = " ".join([*self.notes, self.found.note]).strip()
-        profile = self.found.model_copy(update={"kernels": kernels, "phases": self.phases or {}, "note": note})
-        return profile.brief(_KERNELS, _NAME)
+        largest = self.profile.kernels[:_MAX_KERNELS]
+        kernels = tuple(kernel.model_copy(update={"name": redact(kernel.name)}) for kernel in largest)
+        note = " ".join([*self.notes, self.profile.note]).strip()
+        profile = self.profile.model_copy(update={"kernels": kernels, "phases": self.phases or {}, "note": note})
+        return profile.brief(_MAX_KERNELS, _MAX_NAME_LENGTH)
 
-    async def run(self) -> None:
-        """A profiler that keeps the server from serving is left out of the next launch."""
-        async with scratch(self.launcher) as folder:
-            for launch in (self._wrapped, self._with_engine):
+    async def launch_and_record(self) -> None:
+        """For a trial that only profiles. If the server fails under a profiler, it is launched again without it."""
+        async with trace_folder(self.launcher) as folder:
+            for launch in (self._launch_wrapped, self._launch_with_engine_profiler):
                 try:
                     await launch(folder)
                 except Exception as error:
-                    if not self.trying:
+                    if not self.active_profiler:
                         raise
-                    self._excuse(error)
+                    self._note_failure(error)
                 if self.phases is not None:
                     return
-            await self._attached(folder)
+            async with self.start_server({}, self.launcher) as traffic:
+                await self._record(traffic, folder, use_engine_profiler=False)
 
-    async def _wrapped(self, folder: Path) -> None:
-        if wraps(self.command):
-            self.trying = _OWN
-            async with self.start({}, replace(self.launcher, wrapper=filled(self.command, folder / _OWN))) as traffic:
-                self.phases = await traffic.phases()
-                await Recorders(traffic, self.launcher).unwrap()
-            await self._read(written(folder / _OWN))
+    async def record_after_timing(self, traffic: Traffic, folder: Path, use_engine_profiler: bool) -> None:
+        """For a server that has just been measured. It has worked so far, so no later fault fails the trial."""
+        self.phases = {}
+        await self._record(traffic, folder, use_engine_profiler)
 
     def engine_settings(self, folder: Path) -> Settings | None:
         """What a launch needs for the engine's profiler to be started later. None if there is no such profiler."""
-        (folder / _ENGINE).mkdir()
-        return ENGINES[self.survey.engine].profiling(self.survey, folder / _ENGINE)
+        (folder / _ENGINE_PROFILER).mkdir()
+        return ENGINES[self.survey.engine].profiler_settings(self.survey, folder / _ENGINE_PROFILER)
 
-    def without_engine(self, error: Exception) -> None:
-        """Notes that the server failed under those settings."""
-        self.trying = _ENGINE
-        self._excuse(error)
+    def note_engine_profiler_failure(self, error: Exception) -> None:
+        """Notes that the server failed under `engine_settings`."""
+        self.active_profiler = _ENGINE_PROFILER
+        self._note_failure(error)
 
-    async def follow(self, traffic: Traffic, folder: Path, with_engine: bool) -> None:
-        """In a launch that has been measured. The server has proved sound, so no fault is its own any more."""
-        self.phases = {}
-        await self._record(traffic, folder, with_engine)
+    async def _launch_wrapped(self, folder: Path) -> None:
+        if not self.wraps_server:
+            return
+        self.active_profiler = _USER_PROFILER
+        wrapper = fill_placeholders(self.user_command, folder / _USER_PROFILER)
+        async with self.start_server({}, replace(self.launcher, wrapper=wrapper)) as traffic:
+            self.phases = await traffic.measure_phases()
+            await Recorders(traffic, self.launcher).stop_wrapped_server()
+        await self._read_traces(files_in(folder / _USER_PROFILER))
 
-    async def _with_engine(self, folder: Path) -> None:
-        if (settings := self.engine_settings(folder)) is not None:
-            self.trying = _ENGINE if settings else ""
-            await self._attached(folder, settings)
+    async def _launch_with_engine_profiler(self, folder: Path) -> None:
+        settings = self.engine_settings(folder)
+        if settings is None:
+            return
+        self.active_profiler = _ENGINE_PROFILER if settings else ""
+        async with self.start_server(settings, self.launcher) as traffic:
+            await self._record(traffic, folder, use_engine_profiler=True)
 
-    async def _attached(self, folder: Path, settings: Settings | None = None) -> None:
-        """`settings` are those of the engine's profiler, if that is to be used."""
-        async with self.start(settings or {}, self.launcher) as traffic:
-            await self._record(traffic, folder, settings is not None)
-
-    async def _record(self, traffic: Traffic, folder: Path, with_engine: bool) -> None:
-        self.phases = await traffic.phases()
-        for name, record in self._sources(Recorders(traffic, self.launcher), with_engine).items():
+    async def _record(self, traffic: Traffic, folder: Path, use_engine_profiler: bool) -> None:
+        self.phases = await traffic.measure_phases()
+        profilers = self._profilers(Recorders(traffic, self.launcher), use_engine_profiler)
+        if not profilers:
+            self.notes.append("No profiler can see this engine's kernels; serve.profile can name one.")
+        for name, record in profilers.items():
+            self.active_profiler = name
             try:
-                self.trying = name
-                await self._read(await traffic.server.process.outlives(record(folder / name)))
+                files = await traffic.server.process.while_alive(record(folder / name))
+                await self._read_traces(files)
                 return
             except Exception as error:
-                self._excuse(error)
+                self._note_failure(error)
 
-    def _sources(self, recorders: Recorders, with_engine: bool) -> dict[str, Record]:
-        sources: dict[str, Record] = {}
-        if self.command and not wraps(self.command):
-            sources[_OWN] = partial(recorders.attach, self.command)
-        if with_engine:
-            sources[_ENGINE] = partial(recorders.engine, ENGINES[self.survey.engine])
+    def _profilers(self, recorders: Recorders, use_engine_profiler: bool) -> dict[str, Record]:
+        """The profilers that can attach to a running server, the best first."""
+        profilers: dict[str, Record] = {}
+        if self.user_command and not self.wraps_server:
+            profilers[_USER_PROFILER] = partial(recorders.attach, self.user_command)
+        if use_engine_profiler:
+            profilers[_ENGINE_PROFILER] = partial(recorders.engine_profiler, ENGINES[self.survey.engine])
         if self.survey.hardware.kind == "cpu":
-            sources |= recorders.samplers()
-        if not sources:
-            self.notes.append("No profiler can see this engine's kernels; serve.profile can name one.")
-        return sources
+            profilers |= recorders.samplers()
+        return profilers
 
-    async def _read(self, files: list[Path]) -> None:
-        self.found = await asyncio.to_thread(traces.merge, files)
-        self.trying = ""
+    async def _read_traces(self, files: list[Path]) -> None:
+        self.profile = await asyncio.to_thread(traces.merge, files)
+        self.active_profiler = ""
 
-    def _excuse(self, error: Exception) -> None:
-        reason = "it took too long" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        reason = " ".join(self.launcher.secrets.redact(reason).split())[:_REASON].rstrip(".")
-        self.notes.append(f"{self.trying or 'Profiling'} failed: {reason}.")
-        self.trying = ""
+    def _note_failure(self, error: Exception) -> None:
+        reason = str(error) or type(error).__name__
+        if isinstance(error, TimeoutError):
+            reason = "it took too long"
+        one_line = " ".join(self.launcher.secrets.redact(reason).split())
+        self.notes.append(f"{self.active_profiler or 'Profiling'} failed: {one_line[:_MAX_REASON_LENGTH].rstrip('.')}.")
+        self.active_profiler = ""
 
 
 @asynccontextmanager
-async def scratch(launcher: Launcher) -> AsyncIterator[Path]:
-    """Traces are large, so a guard removes the folder even if this process is killed."""
+async def trace_folder(launcher: Launcher) -> AsyncIterator[Path]:
+    """A temporary folder. Traces are large, so a guard removes it even if this process is killed."""
     with tempfile.TemporaryDirectory(prefix="arbor-profile-", ignore_cleanup_errors=True) as folder:
         cleaner = Launcher(launcher.cwd, launcher.secrets, Output(launcher.secrets))
         async with cleaner.start("the cleaner", ["true"], stop=["rm", "-rf", folder]):

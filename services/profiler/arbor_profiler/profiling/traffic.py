@@ -1,4 +1,4 @@
-"""The workload's requests, for a server that is being profiled. None of them is timed."""
+"""The workload's requests, for a server that is being profiled. None of them counts towards its score."""
 
 import asyncio
 import math
@@ -7,72 +7,75 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from arbor_profiler.load import generator, prompts
+from arbor_profiler.load import prompts
+from arbor_profiler.load.generator import LoadGenerator
+from arbor_profiler.load.running_server import RunningServer
 from arbor_profiler.profiling import phases
-from arbor_profiler.server import Server
 from arbor_schemas.datasets import Conversation
 from arbor_schemas.measurements import Run
 from arbor_schemas.profiles import Phase
 from arbor_schemas.spec import Workload
 
-_ALONE = 3  # requests that measure the prefill
-_LONGEST = 10  # seconds of profiling; an engine's trace grows by tens of megabytes in each
-_MOST = 10_000  # requests for one profiler
+_PREFILL_REQUESTS = 3  # sent one at a time, to measure the prefill
+_MAX_SECONDS = 10  # of profiling; an engine's trace grows by tens of megabytes a second
+_MAX_REQUESTS = 10_000  # for one profiler
 
 
 @dataclass
 class Traffic:
-    server: Server
+    server: RunningServer
     workload: Workload
     seed: int
     dataset: Sequence[Conversation]
     redact: Callable[[str], str]
     requests: int  # in one run of the workload
-    timed: Run | None = None  # that run, if the server has been through it already
-    seen: set[str] = field(default_factory=set)  # the prompts that it has had
-    drawn: int = 0  # how many of the seed's prompts are used up
-    lasted: float = 1  # seconds that the run took
+    timed_run: Run | None = None  # that run, if the server has already served it
+    sent_texts: set[str] = field(default_factory=set)
+    prompts_used: int = 0  # of the sequence that the seed gives
+    run_seconds: float = 1  # how long that run took
 
     @property
     def seconds(self) -> int:
-        """For a profiler to watch."""
-        return min(_LONGEST, math.ceil(self.lasted))
+        """How long a profiler should record."""
+        return min(_MAX_SECONDS, math.ceil(self.run_seconds))
 
-    async def phases(self) -> dict[Phase, float]:
-        """Comes first, so that no profiler slows it, and each finds the server warm."""
-        run = self.timed or await self._run_workload()
-        self.lasted = max(0.001, *(sample.done for sample in run.samples))
-        alone = self._load([prompt._replace(tokens=2) for prompt in self._fresh(_ALONE)], 1)
-        await self.server.process.outlives(alone.drive())
+    async def measure_phases(self) -> dict[Phase, float]:
+        """Call this before any profiler starts: none slows it, and each then finds the server warm."""
+        run = self.timed_run or await self._run_workload()
+        self.run_seconds = max(0.001, *(sample.done for sample in run.samples))
+        short_prompts = [prompt._replace(output_tokens=2) for prompt in self._new_prompts(_PREFILL_REQUESTS)]
+        alone = self._generator(short_prompts, concurrency=1)
+        await self.server.process.while_alive(alone.run())
         if alone.errors:
-            await self.server.process.check(generator.DYING)
-        return phases.shares(run.samples, alone.run.samples)
-
-    async def _run_workload(self) -> Run:
-        loaded = self._load(self._fresh(self.requests), self.workload.concurrency)
-        await self.server.process.outlives(loaded.drive())
-        await loaded.check(self.server.process)
-        return loaded.run
+            await self.server.process.raise_if_exiting()
+        return phases.shares(run.samples, alone.result().samples)
 
     @asynccontextmanager
-    async def flowing(self, seconds: float) -> AsyncIterator[None]:
-        """Keeps the server under load meanwhile, with requests enough for `seconds`."""
-        count = min(_MOST, math.ceil(self.requests * (1 + seconds / self.lasted)))
-        driving = asyncio.create_task(self._load(self._fresh(count), self.workload.concurrency).drive())
+    async def running(self, seconds: float) -> AsyncIterator[None]:
+        """Keeps the server under load during the block, with enough requests for `seconds`."""
+        count = min(_MAX_REQUESTS, math.ceil(self.requests * (1 + seconds / self.run_seconds)))
+        generator = self._generator(self._new_prompts(count), self.workload.concurrency)
+        sending = asyncio.create_task(generator.run())
         try:
             yield
         finally:
-            driving.cancel()
-            await asyncio.gather(driving, return_exceptions=True)
+            sending.cancel()
+            await asyncio.gather(sending, return_exceptions=True)
 
-    def _fresh(self, count: int) -> list[prompts.Prompt]:
+    async def _run_workload(self) -> Run:
+        generator = self._generator(self._new_prompts(self.requests), self.workload.concurrency)
+        await self.server.process.while_alive(generator.run())
+        await generator.raise_if_failed(self.server.process)
+        return generator.result()
+
+    def _new_prompts(self, count: int) -> list[prompts.Prompt]:
         """A prompt that was sent before would skip its prefill."""
-        self.drawn += count
-        planned = prompts.plan(self.workload, self.seed, False, self.dataset, self.drawn)[0].prompts[-count:]
-        draw = random.Random(f"{self.seed} traffic {self.drawn}")
-        fresh = [prompts.unlike(prompt, self.seen, draw) for prompt in planned]
-        self.seen.update(prompt.conversation.text for prompt in fresh)
-        return [prompt._replace(arrival=prompt.arrival - fresh[0].arrival) for prompt in fresh]
+        self.prompts_used += count
+        [batch] = prompts.plan(self.workload, self.seed, sweep=False, dataset=self.dataset, requests=self.prompts_used)
+        rng = random.Random(f"{self.seed} traffic {self.prompts_used}")
+        new = [prompts.made_unique(prompt, self.sent_texts, rng) for prompt in batch.prompts[-count:]]
+        self.sent_texts.update(prompt.conversation.text for prompt in new)
+        return [prompt._replace(arrival=prompt.arrival - new[0].arrival) for prompt in new]
 
-    def _load(self, batch: list[prompts.Prompt], concurrency: int | None) -> generator.Load:
-        return generator.Load(self.server.client, self.workload.api, batch, concurrency, self.redact)
+    def _generator(self, batch: list[prompts.Prompt], concurrency: int | None) -> LoadGenerator:
+        return LoadGenerator(self.server.client, self.workload.api, batch, concurrency, self.redact)

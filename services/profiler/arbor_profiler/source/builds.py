@@ -1,4 +1,4 @@
-"""Built copies of the source, one for each set of build options and patches. Each starts from a nearer one."""
+"""Built copies of the source, one for each set of build options and patches."""
 
 import asyncio
 import hashlib
@@ -13,15 +13,17 @@ from arbor_profiler.errors import Fault
 from arbor_profiler.host import locks
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.source import sandbox
-from arbor_profiler.source.place import Place, run_limited
+from arbor_profiler.source.limits import run_with_limits
+from arbor_profiler.source.source_copy import SourceCopy
 from arbor_schemas import build_commands
 from arbor_schemas.settings import BUILD, Settings
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
 
-_SECONDS = 4 * 3600  # the campaign's own budget ends a build sooner
-_SWITCH = re.compile(r"^([A-Z]\w+):BOOL=(\w+)$", re.MULTILINE)
-_MOST_OPTIONS = 300
+_BUILD_TIMEOUT = 4 * 3600  # the campaign's own budget ends a build sooner
+_CMAKE_BOOLEAN = re.compile(r"^([A-Z]\w+):BOOL=(\w+)$", re.MULTILINE)
+_MAX_OPTIONS = 300
+_BUILT_MARKER = "built"  # a file beside a finished copy; its time is that of the copy's last use
 
 
 @dataclass(frozen=True)
@@ -43,34 +45,57 @@ class Builds:
     def origin(self) -> Path:
         return self.folder / "origin" if self.packed else Path(str(self.serve.source))
 
-    def place_of(self, settings: Settings, digests: Sequence[str]) -> Path:
-        return self.folder / hashlib.sha256(repr((_options(settings), list(digests))).encode()).hexdigest()[:16]
+    def folder_for(self, settings: Settings, patch_digests: Sequence[str]) -> Path:
+        identity = repr((_build_options(settings), list(patch_digests)))
+        return self.folder / hashlib.sha256(identity.encode()).hexdigest()[:16]
 
-    def latest_first(self) -> list[Path]:
-        marks = sorted(self.folder.glob("*/built"), key=lambda mark: -mark.stat().st_mtime)
-        return [mark.parent for mark in marks]
+    def most_recent_first(self) -> list[Path]:
+        """The folders of the finished builds, by their last use."""
+        markers = sorted(self.folder.glob(f"*/{_BUILT_MARKER}"), key=lambda marker: -marker.stat().st_mtime)
+        return [marker.parent for marker in markers]
 
-    async def get(self, launcher: Launcher, settings: Settings, patches: Sequence[bytes] = ()) -> Place:
+    def remove(self, folder: Path) -> None:
+        (folder / _BUILT_MARKER).unlink(missing_ok=True)  # first, so that a half-deleted copy is never used
+        shutil.rmtree(folder, ignore_errors=True)
+
+    async def get(self, launcher: Launcher, settings: Settings, patches: Sequence[bytes] = ()) -> SourceCopy:
+        """The copy with these build options and patches, which is built if it does not exist yet."""
         self.folder.mkdir(parents=True, exist_ok=True)
         async with locks.on(self.folder):  # trials on other GPUs may want the same build
-            return await self._get(launcher, _options(settings), patches)
+            return await self._get(launcher, _build_options(settings), patches)
 
-    async def _get(self, launcher: Launcher, options: Settings, patches: Sequence[bytes]) -> Place:
-        folder = self.place_of(options, [hashlib.sha256(patch).hexdigest() for patch in patches])
-        place = Place(self.serve, folder / Path(str(self.serve.source)).name, self.prepared)
-        if not (folder / "built").exists():
-            nearest = (options, patches[:-1]) if patches else ({}, ())
-            base = (await self._get(launcher, *nearest)).tree if options or patches else self.origin
+    async def build(
+        self, copy: SourceCopy, launcher: Launcher, settings: Settings, timeout: float = _BUILD_TIMEOUT
+    ) -> None:
+        commands = build_commands.commands(self.serve, settings)
+        trusted_words = [word for words in self.serve.build for word in words]
+        inside = copy.launcher(replace(launcher, env={}), trusted_words, writable=True)
+        for words in commands:
+            await run_with_limits(inside, words, timeout)
+
+    async def _get(self, launcher: Launcher, options: Settings, patches: Sequence[bytes]) -> SourceCopy:
+        folder = self.folder_for(options, [hashlib.sha256(patch).hexdigest() for patch in patches])
+        copy = SourceCopy(self.serve, folder / Path(str(self.serve.source)).name, self.prepared)
+        if not (folder / _BUILT_MARKER).exists():
+            base = await self._base_tree(launcher, options, patches)
             try:
-                await asyncio.to_thread(self._lay_out, base, place.tree, patches[-1:])
-                await self.build(place, launcher, options)
+                await asyncio.to_thread(self._copy_and_patch, base, copy.tree, patches[-1:])
+                await self.build(copy, launcher, options)
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
-        (folder / "built").touch()
-        return place
+        (folder / _BUILT_MARKER).touch()
+        return copy
 
-    def _lay_out(self, base: Path, tree: Path, patches: Sequence[bytes]) -> None:
+    async def _base_tree(self, launcher: Launcher, options: Settings, patches: Sequence[bytes]) -> Path:
+        """The built tree that is one step away, so that the build is incremental."""
+        if patches:
+            return (await self._get(launcher, options, patches[:-1])).tree
+        if options:
+            return (await self._get(launcher, {}, ())).tree
+        return self.origin
+
+    def _copy_and_patch(self, base: Path, tree: Path, patches: Sequence[bytes]) -> None:
         shutil.rmtree(tree.parent, ignore_errors=True)
         trees.copy(base, tree, builds=sandbox.program() is not None)
         try:
@@ -79,28 +104,19 @@ class Builds:
         except trees.PatchError as error:
             raise Fault("error", str(error)) from None
 
-    async def build(self, place: Place, launcher: Launcher, settings: Settings, seconds: float = _SECONDS) -> None:
-        commands = build_commands.commands(self.serve, settings)
-        inside = place.enter(
-            replace(launcher, env={}), [word for words in self.serve.build for word in words], writable=True
-        )
-        for words in commands:
-            await run_limited(inside, words, seconds)
 
-
-def _options(settings: Settings) -> Settings:
+def _build_options(settings: Settings) -> Settings:
     return {key: value for key, value in sorted(settings.items()) if key.startswith(BUILD)}
 
 
-def options(place: Place) -> Settings:
-    """The switches of a CMake build, as they stand."""
-    caches = sorted(
-        place.tree.glob("*/CMakeCache.txt"), key=lambda path: path.parent.name != build_commands.folder(place.serve)
-    )
-    found = (
-        _SWITCH.findall(caches[0].read_text(errors="replace"))
-        if caches and build_commands.takes_options(place.serve)
-        else []
-    )
-    spelt = {BUILD + name: "ON" if value.upper() in ("ON", "TRUE", "1", "YES") else "OFF" for name, value in found}
-    return dict(list(spelt.items())[:_MOST_OPTIONS])
+def cmake_options(copy: SourceCopy) -> Settings:
+    """The boolean options in the copy's CMake cache, with their current values."""
+    caches = list(copy.tree.glob("*/CMakeCache.txt"))
+    if not caches or not build_commands.takes_options(copy.serve):
+        return {}
+    build_folder = build_commands.folder(copy.serve)
+    cache = next((path for path in caches if path.parent.name == build_folder), caches[0])
+    options = Settings()
+    for name, value in _CMAKE_BOOLEAN.findall(cache.read_text(errors="replace"))[:_MAX_OPTIONS]:
+        options[BUILD + name] = "ON" if value.upper() in ("ON", "TRUE", "1", "YES") else "OFF"
+    return options

@@ -1,4 +1,4 @@
-"""Runs a server inside the sandbox, and carries the profiler's connections to it: `relay.py FD PORT COMMAND...`.
+"""Runs a server inside the sandbox, and forwards the profiler's connections to it: `relay.py FD PORT COMMAND...`.
 
 FD is a socket that listens on the host's loopback. The server does not inherit it, and has no other way out.
 """
@@ -14,25 +14,26 @@ def main(descriptor: str, port: str, *command: str) -> None:
     listener = socket.socket(fileno=int(descriptor))
     threading.Thread(target=_accept, args=(listener, int(port)), daemon=True).start()
     code = subprocess.call(command)
-    sys.exit(128 - code if code < 0 else code)
+    sys.exit(128 - code if code < 0 else code)  # a signal's number, as a shell reports it
 
 
 def _accept(listener: socket.socket, port: int) -> None:
     while True:
-        threading.Thread(target=_carry, args=(listener.accept()[0], port), daemon=True).start()
+        connection, _ = listener.accept()
+        threading.Thread(target=_forward, args=(connection, port), daemon=True).start()
 
 
-def _carry(outer: socket.socket, port: int) -> None:
+def _forward(outer: socket.socket, port: int) -> None:
     with outer, suppress(OSError), socket.create_connection(("127.0.0.1", port)) as inner:
         for end in outer, inner:
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        requests = threading.Thread(target=_pump, args=(outer, inner), daemon=True)
+        requests = threading.Thread(target=_copy, args=(outer, inner), daemon=True)
         requests.start()
-        _pump(inner, outer)
+        _copy(inner, outer)
         requests.join()
 
 
-def _pump(source: socket.socket, sink: socket.socket) -> None:
+def _copy(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(1 << 16):
             sink.sendall(data)

@@ -8,12 +8,13 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt/rocm", "/opt/nvidia", "/sys")
-_ETC = (
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt/rocm", "/opt/nvidia", "/sys")
+_ETC_FILES = (
     "ld.so.cache",
     "ld.so.conf",
     "ld.so.conf.d",
@@ -24,58 +25,93 @@ _ETC = (
     "localtime",
     "nsswitch.conf",
 )
-_DEVICES = ("nvidia*", "kfd", "dri")
-_SCRATCH = 8 << 30  # bytes, for /tmp
+_GPU_DEVICE_FILES = ("nvidia*", "kfd", "dri")
+_TMP_BYTES = 8 << 30
 HOME = "/tmp/home"
-RELAY = Path(__file__).with_name("relay.py")
+_RELAY = Path(__file__).with_name("relay.py")
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: Path
+    writable: bool
 
 
 @cache
 def program() -> str | None:
-    """bwrap, if it is installed and this host lets it work."""
-    if found := shutil.which(os.environ.get("ARBOR_BWRAP") or "bwrap"):
-        trial = subprocess.run(
-            [found, "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True, check=False
-        )
-        return found if trial.returncode == 0 else None
-    return None
+    """The path of bwrap, if it is installed and this host lets it work."""
+    bwrap = shutil.which(os.environ.get("ARBOR_BWRAP") or "bwrap")
+    if bwrap is None:
+        return None
+    check = subprocess.run([bwrap, "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True, check=False)
+    return bwrap if check.returncode == 0 else None
 
 
-def wrap(
-    cwd: Path, readable: Iterable[Path], hidden: Iterable[Path], mounts: Iterable[tuple[str, Path, Path]], devices: bool
+def command_prefix(
+    cwd: Path, readable: Iterable[Path], hidden: Iterable[Path], mounts: Iterable[Mount], devices: bool
 ) -> list[str]:
-    """The words to put before a command. Later mounts lie over earlier ones. The whole home is never shown."""
+    """The words to put before a command to run it in the sandbox. Later mounts lie over earlier ones."""
     words = [str(program()), "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    words += ["--proc", "/proc", "--dev", "/dev", "--size", str(_SCRATCH), "--tmpfs", "/tmp", "--dir", HOME]
-    narrow = (path for path in readable if not any(wide.is_relative_to(path) for wide in (Path.home(), Path("/tmp"))))
-    wanted = {*map(Path, _SYSTEM), *(Path("/etc", name) for name in _ETC), *narrow}
-    shown = sorted(path for path in wanted if wanted.isdisjoint(path.parents))
-    words += [word for path in shown for word in ("--ro-bind-try", str(path), str(path))]
-    covered = (path for path in hidden if path.is_dir() and any(map(path.is_relative_to, shown)))
-    words += [word for path in covered for word in ("--tmpfs", str(path))]
-    nodes = (node for pattern in _DEVICES for node in Path("/dev").glob(pattern)) if devices else ()
-    words += [word for node in nodes for word in ("--dev-bind", str(node), str(node))]
-    words += [word for how, path, place in mounts for word in (how, str(path), str(place))]
+    words += ["--proc", "/proc", "--dev", "/dev", "--size", str(_TMP_BYTES), "--tmpfs", "/tmp", "--dir", HOME]
+    shown = _read_only_roots(readable)
+    for path in shown:
+        words += ["--ro-bind-try", str(path), str(path)]
+    for path in hidden:
+        if path.is_dir() and any(path.is_relative_to(root) for root in shown):
+            words += ["--tmpfs", str(path)]
+    if devices:
+        for pattern in _GPU_DEVICE_FILES:
+            for file in Path("/dev").glob(pattern):
+                words += ["--dev-bind", str(file), str(file)]
+    for mount in mounts:
+        words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
     return [*words, "--dir", str(cwd), "--chdir", str(cwd), "--remount-ro", "/", "--"]
 
 
+def _read_only_roots(readable: Iterable[Path]) -> list[Path]:
+    """The system's paths and `readable`, less those inside another. The whole home folder or /tmp is never shown."""
+    paths = {Path(folder) for folder in _SYSTEM_FOLDERS} | {Path("/etc", name) for name in _ETC_FILES}
+    for path in readable:
+        is_too_wide = Path.home().is_relative_to(path) or Path("/tmp").is_relative_to(path)
+        if not is_too_wide:
+            paths.add(path)
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+
+
+def relay_prefix(listener: int, port: int) -> tuple[str, ...]:
+    """The words that run a server under `relay.py`, which forwards the connections of the socket `listener` to it."""
+    return sys.executable, "-I", "-S", str(_RELAY), str(listener), str(port)
+
+
+def is_relay(command_line: Sequence[str]) -> bool:
+    """Whether the command line starts with a `relay_prefix`."""
+    return len(command_line) > 3 and command_line[3] == str(_RELAY)
+
+
 def toolchains(env: Mapping[str, str], programs: Iterable[str]) -> Iterator[Path]:
-    """The folders on PATH, and the whole of each Python or conda environment that holds one of them or a program."""
+    """The folders on PATH, and each whole Python or conda environment that holds such a folder or a program."""
     folders = [Path(folder) for folder in env.get("PATH", os.defpath).split(os.pathsep) if Path(folder).is_absolute()]
     yield from folders
-    yield from (Path(sys.prefix), Path(sys.base_prefix), RELAY)
-    for folder in (*folders, *(Path(word).parent for word in programs if Path(word).is_absolute())):
-        for prefix in {folder.parent, (folder / "python").resolve().parent.parent}:
-            if any((prefix / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")) or any(
-                prefix.glob("lib/python3*/os.py")
-            ):
+    yield from (Path(sys.prefix), Path(sys.base_prefix), _RELAY)
+    program_folders = [Path(word).parent for word in programs if Path(word).is_absolute()]
+    for folder in (*folders, *program_folders):
+        base_python_prefix = (folder / "python").resolve().parent.parent
+        for prefix in {folder.parent, base_python_prefix}:
+            if _is_python_environment(prefix):
                 yield prefix
 
 
-def named(texts: Iterable[str], cwd: Path) -> Iterator[Path]:
+def _is_python_environment(prefix: Path) -> bool:
+    is_venv_or_conda = (prefix / "pyvenv.cfg").exists() or (prefix / "conda-meta").exists()
+    return is_venv_or_conda or any(prefix.glob("lib/python3*/os.py"))
+
+
+def named_paths(texts: Iterable[str], cwd: Path) -> Iterator[Path]:
     """The files and folders that a command or its variables name, such as the model. Never the working folder."""
     for text in texts:
-        for part in filter(None, text.rpartition("=")[2].split(os.pathsep)):
+        value = text.rpartition("=")[2]
+        for part in filter(None, value.split(os.pathsep)):
             path = Path(os.path.normpath(cwd / part))
-            if os.path.exists(path) and not cwd.is_relative_to(path):  # noqa: PTH110 - a word may be too long a name
+            exists = os.path.exists(path)  # noqa: PTH110 - `Path.exists` raises on a word too long for a file name
+            if exists and not cwd.is_relative_to(path):
                 yield from {path, path.resolve()}

@@ -2,10 +2,11 @@
 
 import pytest
 
-from arbor_profiler.command import render
-from arbor_profiler.engines import ENGINES, detect, llama_help
+from arbor_profiler import render
+from arbor_profiler.engines import ENGINES, detect
+from arbor_profiler.engines.support import llama_help
 from arbor_profiler.errors import Fault
-from arbor_profiler.survey import in_force, survey
+from arbor_profiler.survey import settings_in_force, survey
 from arbor_schemas.spec import Knob, Serve, Spec
 from arbor_schemas.survey import Survey
 
@@ -59,7 +60,7 @@ def test_the_command_overrides_the_environment_which_overrides_defaults():
     knobs = (Knob(flag="-tb", default="3", values=("4",)), Knob(env="FUSED", default="off", values=("on",)))
     spec = Spec(serve=serve("nice -n 5 llama-server -np 2 --api-key ${KEY}", env={"A": "1"}), knobs=knobs)
     inherited = {"LLAMA_ARG_N_PARALLEL": "9", "LLAMA_ARG_KV_OFFLOAD": "0", "OMP_PROC_BIND": "true", "HOME": "/home"}
-    assert in_force(spec, ENGINES["llama.cpp"], LLAMA, inherited) == DEFAULTS | {
+    assert settings_in_force(spec, ENGINES["llama.cpp"], LLAMA, inherited) == DEFAULTS | {
         "--parallel": "2",
         "--kv-offload": False,
         "--threads-batch": "3",
@@ -100,7 +101,7 @@ def test_a_setting_replaces_every_spelling_of_its_flag(found, before, settings, 
 )
 def test_a_launch_gets_our_address_and_the_user_keeps_theirs(found, line, launched, pasted):
     command = render.configure(serve(line), found, {})
-    assert " ".join(render.launched(command, serve(line), found, 5).words) == launched
+    assert " ".join(render.on_loopback_port(command, serve(line), found, 5).words) == launched
     assert " ".join(command.at().words) == pasted
 
 

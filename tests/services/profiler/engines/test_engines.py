@@ -9,10 +9,13 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from arbor_cli.campaign_file import load
-from arbor_profiler.command import options, render
-from arbor_profiler.engines import ENGINES, argparse_help, detect
+from arbor_profiler import render
+from arbor_profiler.command import options
+from arbor_profiler.engines import ENGINES, detect
+from arbor_profiler.engines.support import argparse_help, torch_profiler
 from arbor_profiler.errors import Fault
 from arbor_profiler.load.client import connect
+from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.survey import survey
 from arbor_schemas.errors import BadInput
 from arbor_schemas.spec import Serve, Spec
@@ -120,7 +123,7 @@ async def test_the_release_and_the_model_are_surveyed(installed):
     assert (found.version, found.model, found.settings["--enable-prefix-caching"]) == ("9.1", "model", True)
     assert found.facts.items() >= {"variables": "VLLM_FAST", "moe": True, "quantized": True, "half_tp": "1"}.items()
     assert "twice_tp" not in found.facts  # four does not divide six heads
-    assert ENGINES["vllm"].devices(found, found.settings) == 6
+    assert ENGINES["vllm"].device_count(found, found.settings) == 6
 
 
 async def test_a_cached_model_is_found_and_a_missing_one_noted(installed, tmp_path):
@@ -130,6 +133,24 @@ async def test_a_cached_model_is_found_and_a_missing_one_noted(installed, tmp_pa
     (tmp_path / "hub/models--org--name/refs/main").write_text("abc")
     (tmp_path / "model").rename(tmp_path / "hub/models--org--name/snapshots/abc")
     assert (await installed("./vllm serve org/name")).facts["heads"] == "6"
+
+
+@pytest.mark.parametrize(
+    ("line", "published"),
+    [
+        ("api-key: [first, second]", False),
+        ("kv-transfer-config: {extra: {token: 7}}", False),
+        ("kv-transfer-config: {db_pass: open-sesame}", False),
+        ("compilation-config: {pass_config: {fuse_norm_quant: true}}", True),
+        ("max-num-batched-tokens: 8192", True),
+        ("tokenizer: org/some-tokenizer", True),
+    ],
+)
+def test_only_secrets_are_left_out_of_a_config_files_options(tmp_path, line, published):
+    (tmp_path / "c.yaml").write_text(line)
+    command = serve("vllm serve m --config c.yaml", cwd=str(tmp_path), env={"HF_HUB_CACHE": str(tmp_path)})
+    found = ENGINES["vllm"].examine(VLLM, command.command, Launcher.of(command))
+    assert (f"--{line.partition(':')[0]}" in found.settings) == published
 
 
 async def test_a_config_file_counts_below_the_command(installed, tmp_path):
@@ -173,7 +194,7 @@ def test_changes_go_where_the_placeholders_say(line, after):
 
 def test_our_address_goes_at_the_placeholder_too():
     wrapped = serve("./run {args} last")
-    command = render.launched(render.configure(wrapped, VLLM, {}), wrapped, VLLM, 5)
+    command = render.on_loopback_port(render.configure(wrapped, VLLM, {}), wrapped, VLLM, 5)
     assert " ".join(command.words) == "./run --port 5 --host 127.0.0.1 last"
 
 
@@ -221,7 +242,8 @@ async def test_a_script_that_serves_instead_of_answering_is_stopped_and_noted(be
 )
 def test_a_wrapper_that_cannot_work_is_refused(tmp_path, fields, message):
     script(tmp_path / "docker", DOCKER)
-    (file := tmp_path / "c.yaml").write_text(f"serve: {{engine: vllm, {fields}}}")
+    file = tmp_path / "c.yaml"
+    file.write_text(f"serve: {{engine: vllm, {fields}}}")
     with pytest.raises(BadInput, match=message):
         load(file)
 
@@ -235,8 +257,10 @@ def test_the_examples_are_valid(example, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["vllm", "sglang"])
-async def test_a_profile_is_the_devices_traces_without_stacks(name, tmp_path):
-    engine, bodies = ENGINES[name], []
+async def test_a_profile_is_the_devices_traces_without_stacks(name, tmp_path, monkeypatch):
+    engine = ENGINES[name]
+    bodies = []
+    monkeypatch.setattr(torch_profiler, "_POLL_INTERVAL", 0.01)
 
     async def answer(request):
         bodies.append(await request.text())
@@ -244,9 +268,10 @@ async def test_a_profile_is_the_devices_traces_without_stacks(name, tmp_path):
             (tmp_path / file).touch()
         return web.Response(text="Not JSON.")
 
-    (app := web.Application()).add_routes([web.post("/start_profile", answer), web.post("/stop_profile", answer)])
+    app = web.Application()
+    app.add_routes([web.post("/start_profile", answer), web.post("/stop_profile", answer)])
     async with TestServer(app) as server, connect(f"http://127.0.0.1:{server.port}", None, 5) as client:
         await engine.start_profile(client, tmp_path)
         assert await engine.stop_profile(client, tmp_path) == [tmp_path / "rank0.pt.trace.json.gz"]
-    told = configured("vllm serve", engine.profiling(VLLM, tmp_path)) + bodies[0]
+    told = configured("vllm serve", engine.profiler_settings(VLLM, tmp_path)) + bodies[0]
     assert 'with_stack": false' in told and str(tmp_path) in told

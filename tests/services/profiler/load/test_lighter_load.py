@@ -7,7 +7,6 @@ import pytest
 
 from arbor_cli.commands.exports.verification import recipe
 from arbor_cli.commands.exports.verification.measuring import Verification
-from arbor_profiler.host.usage import Meter
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.spec import Workload
@@ -57,15 +56,6 @@ async def test_a_run_that_stops_sending_is_like_one_of_that_many_requests(bench,
     assert not any(sample.error for sample in cut.runs[0].samples)
     counted = await bench.run(spec, inputs=inputs, sweep=True, requests=len(cut.runs[0].samples))
     assert list(map(work, cut.runs)) == list(map(work, counted.runs))
-
-
-@pytest.mark.parametrize(("sent", "quarters"), [(10, (0, 3, 5, 8, 10)), (400, (0, 100, 200, 300, 400))])
-def test_memory_is_marked_at_the_quarters_of_what_was_sent(sent, quarters):
-    done = 0
-    meter = Meter([], lambda: done)
-    for done in range(1, sent + 1):
-        meter.finished(done, 1000, open_ended=True)
-    assert meter.read(sent).memory == pytest.approx(quarters, rel=0.07)
 
 
 async def test_a_launch_for_a_profile_alone_gets_the_lighter_load_too(bench):

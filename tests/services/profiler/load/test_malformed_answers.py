@@ -1,4 +1,4 @@
-"""Whatever a server answers is its own doing, and never the host's."""
+"""A malformed answer is blamed on the server, and never on the host."""
 
 import json
 import math
@@ -10,6 +10,7 @@ from arbor_profiler.accuracy.predictions import Continuation
 from arbor_profiler.load.client import RequestFailed
 from arbor_profiler.load.generator import Answer
 from arbor_schemas.datasets import Question, Questions
+from arbor_schemas.measurements import Measurement
 
 IMPOSSIBLE = ["Infinity", "-Infinity", "NaN", "-1", '"16"', "1e30", "9" * 400, "1.5", "true", "[]"]
 AFTER_LOAD = 6  # the warm-up and four requests come first
@@ -18,11 +19,11 @@ AFTER_LOAD = 6  # the warm-up and four requests come first
 async def garbled(bench, garble, start, **order):
     spec = bench.spec("--garble", garble, "--garble-from", str(start), workload={"requests": 4})
     result = await bench.run(spec, **order)
-    assert result.model_dump_json()
+    assert Measurement.model_validate_json(result.model_dump_json()) == result  # it can be stored in an event
     return result
 
 
-def blamed(result, stage, words):
+def assert_blames_server(result, stage, words):
     assert (result.failure.stage, result.failure.kind) == (stage, "error")
     assert words in result.failure.message
     assert diagnose([result.failure.message], None, False).blame != "host"
@@ -37,7 +38,7 @@ def test_an_impossible_count_fails_the_request(name):
             Answer()._receive(event)
 
 
-def test_what_sound_servers_leave_out_is_no_fault():
+def test_what_healthy_servers_leave_out_is_no_fault():
     answer = Answer()
     answer._receive({"choices": [{"delta": {"content": None}, "finish_reason": None}], "usage": None})
     answer._receive({"usage": {"completion_tokens": 4.0, "prompt_tokens_details": {"cached_tokens": None}}})
@@ -48,7 +49,9 @@ def test_what_sound_servers_leave_out_is_no_fault():
 
 
 async def test_an_infinite_usage_in_the_warm_up_is_blamed_on_the_server(bench):
-    blamed(await garbled(bench, "usage.completion_tokens=Infinity", 1), "start", "usage.completion_tokens is inf")
+    assert_blames_server(
+        await garbled(bench, "usage.completion_tokens=Infinity", 1), "start", "usage.completion_tokens is inf"
+    )
 
 
 async def test_one_malformed_answer_is_one_failed_request(bench):
@@ -69,7 +72,7 @@ async def test_one_malformed_answer_is_one_failed_request(bench):
     ids=lambda value: value[:30],
 )
 async def test_a_malformed_stream_is_blamed_on_the_server(bench, garble, words):
-    blamed(await garbled(bench, garble, 2), "load", words)
+    assert_blames_server(await garbled(bench, garble, 2), "load", words)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +88,7 @@ async def test_a_malformed_stream_is_blamed_on_the_server(bench, garble, words):
     ids=lambda value: value[:50],
 )
 async def test_a_malformed_prediction_is_blamed_on_the_server(bench, garble, words):
-    blamed(await garbled(bench, garble, AFTER_LOAD, probe=True), "probe", words)
+    assert_blames_server(await garbled(bench, garble, AFTER_LOAD, probe=True), "probe", words)
 
 
 async def test_half_a_character_does_not_keep_the_reference_from_being_stored(bench):
@@ -96,4 +99,4 @@ async def test_half_a_character_does_not_keep_the_reference_from_being_stored(be
 @pytest.mark.parametrize(("garble", "words"), [("choices=null", "choices is null"), ("choices.0.text=4", "text is 4")])
 async def test_a_malformed_reply_to_a_question_is_blamed_on_the_server(bench, garble, words):
     inputs = {"questions": Questions(rows=(Question(question="What is 2 + 2?", answer="4"),))}
-    blamed(await garbled(bench, garble, AFTER_LOAD, inputs=inputs, thorough=True), "task", words)
+    assert_blames_server(await garbled(bench, garble, AFTER_LOAD, inputs=inputs, thorough=True), "task", words)

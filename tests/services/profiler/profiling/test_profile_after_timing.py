@@ -10,13 +10,12 @@ from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.measurements import Measurement, Run
 from arbor_schemas.profiles import Kernel, Profile
 from arbor_schemas.protocol.signing import MAX_EVENT_BYTES
-from tests.services.profiler.profiling.test_profiling import WRITE, engine, no_samplers, scratch, script  # noqa: F401 - fixtures
+from tests.services.profiler.profiling.test_profiling import STUCK_PROFILER, WRITE, script
 
-# ruff: noqa: F811
-pytestmark = pytest.mark.usefixtures("no_samplers")
+pytestmark = pytest.mark.usefixtures("scratch", "no_samplers")
 
 
-def heard(journal):
+def journaled_prompts(journal):
     return [json.loads(line) for line in journal.read_text().splitlines()]
 
 
@@ -24,11 +23,11 @@ async def test_the_profiler_starts_in_the_same_server_once_all_is_measured(bench
     journal, before = bench.folder / "journal", []
     spec = bench.spec("--journal", str(journal), workload={"sweep": (1,)})
     await bench.run(spec, sweep=True, probe=True)
-    measured = heard(journal)
+    measured = journaled_prompts(journal)
     journal.unlink()
 
     async def start(client, folder):
-        before.extend(heard(journal))
+        before.extend(journaled_prompts(journal))
 
     engine({"--colour": "profiled"})
     monkeypatch.setattr(ENGINES["custom"], "start_profile", start)
@@ -47,7 +46,7 @@ async def test_profiling_traffic_repeats_no_prompt_that_was_timed(bench, engine,
     spec = bench.spec("--journal", str(journal), workload={"sweep": (1, 2), "input_tokens": (1, 1)})
     inputs = {"prompts": Prompts(rows=tuple(Conversation.of(f"Row {n}") for n in range(rows)))} if rows else {}
     await bench.run(spec, inputs=inputs, sweep=True, requests=10, profile_above=0)
-    timed, later = heard(journal)[1:27], heard(journal)[27:]
+    timed, later = journaled_prompts(journal)[1:27], journaled_prompts(journal)[27:]
     assert len(later) > 3 and not set(timed) & set(later)
 
 
@@ -58,21 +57,27 @@ async def test_a_score_under_the_threshold_earns_no_profile(bench, engine):
 
 
 @pytest.mark.parametrize(
-    ("flags", "command", "seconds", "reason"),
+    ("flags", "command", "reason"),
     [
-        ((), script("sys.exit('error: not permitted')", "{output}"), 200, "not permitted"),
-        ((), script("os.kill(int(sys.argv[1]), 9); time.sleep(600)", "{pid}"), 200, "signal 9"),
-        ((), script("time.sleep(600)", "{seconds}"), 8, "ran out"),
-        (("--crash-at", "18"), None, 200, "exited with code 1"),
+        ((), script("sys.exit('error: not permitted')", "{output}"), "not permitted"),
+        ((), script("os.kill(int(sys.argv[1]), 9); time.sleep(600)", "{pid}"), "signal 9"),
+        (("--crash-at", "18"), None, "exited with code 1"),
     ],
-    ids=["the profiler fails", "the server is killed", "time runs out", "the server dies before the phases"],
+    ids=["the profiler fails", "the server is killed", "the server dies before the phases"],
 )
-async def test_trouble_during_the_profile_is_only_a_note(bench, engine, flags, command, seconds, reason):
+async def test_trouble_during_the_profile_is_only_a_note(bench, engine, flags, command, reason):
     engine({"--colour": "profiled"} if flags else None)
-    result = await bench.run(bench.spec(*flags, profile=command), seconds=seconds, profile_above=0)
+    result = await bench.run(bench.spec(*flags, profile=command), profile_above=0)
     assert (result.failure, len(bench.pids())) == (None, 1)
     assert [sample.error for sample in result.runs[0].samples] == [None] * 16
     assert reason in result.profile.note and result.profile_seconds > 0
+
+
+async def test_running_out_of_time_during_the_profile_is_only_a_note(bench, run_out_of_time):
+    result = await run_out_of_time(bench.run(bench.spec(profile=STUCK_PROFILER), profile_above=0))
+    assert (result.failure, len(bench.pids())) == (None, 1)
+    assert [sample.error for sample in result.runs[0].samples] == [None] * 16
+    assert "ran out" in result.profile.note and result.profile_seconds > 0
 
 
 @pytest.mark.parametrize("at", [1, 5, 20], ids=["start", "load", "probe"])
@@ -108,5 +113,5 @@ def test_a_profile_gives_way_to_the_samples_in_a_full_event():
     kernel = Kernel(name="k" * 300, total_us=1, count=1, share=1, category="gemm")
     profile = Profile(source="perf", kernels=(kernel,) * 40, categories={"gemm": 1})
     run = Run(concurrency=1, prompts="x" * (MAX_EVENT_BYTES - 8000), samples=())
-    fitted = jobs.fitted(Measurement(runs=(run,), profile=profile))
+    fitted = jobs.fit_in_event(Measurement(runs=(run,), profile=profile))
     assert (fitted.failure, fitted.runs, fitted.profile.categories) == (None, (run,), {"gemm": 1})

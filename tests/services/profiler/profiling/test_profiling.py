@@ -3,18 +3,17 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 
 import pytest
 
 from arbor_cli import campaign_file
-from arbor_profiler.engines import ENGINES
-from arbor_profiler.profiling import phases, recorders
+from arbor_profiler.profiling import phases
 from arbor_schemas.errors import BadInput
 from arbor_schemas.measurements import Sample
 from arbor_schemas.spec import Serve, Spec, Workload
 from tests.services.profiler.bench import until
-from tests.services.profiler.profiling.test_traces import KINETO
+
+pytestmark = pytest.mark.usefixtures("scratch")
 
 WRITE = "open(sys.argv[1], 'w').writelines(f'main;gemm_{n}_{\"x\" * 400} {n}\\n' for n in range(1, 51))"
 
@@ -23,18 +22,7 @@ def script(code, *words):
     return (sys.executable, "-c", f"import os, subprocess, sys, time\n{code}", *words)
 
 
-@pytest.fixture(autouse=True)
-def scratch(bench, tmp_path, monkeypatch):
-    """No test may leave a file or a server behind."""
-    (folder := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    yield folder
-    assert (list(folder.iterdir()), bench.survivors()) == ([], [])
-
-
-@pytest.fixture
-def no_samplers(monkeypatch):
-    monkeypatch.setattr(recorders.shutil, "which", lambda *_, **__: None)
+STUCK_PROFILER = script(f"{WRITE}; time.sleep(600)", "{output}", "{seconds}")
 
 
 async def profiled(bench, spec, **order):
@@ -84,40 +72,25 @@ async def test_a_failing_profiler_leaves_the_phases_and_a_reason(bench, no_sampl
     assert profile.note.startswith("serve.profile failed") and reason in profile.note
 
 
-async def test_a_profiler_that_outlasts_the_trial_leaves_the_phases(bench):
-    profile = await profiled(bench, bench.spec(profile=script("time.sleep(600)", "{seconds}")), seconds=4)
+async def test_a_profiler_that_outlasts_the_trial_leaves_the_phases(bench, run_out_of_time):
+    profile = await run_out_of_time(profiled(bench, bench.spec(profile=STUCK_PROFILER)))
     assert "ran out" in profile.note
 
 
 async def test_a_cancelled_trial_leaves_nothing(bench, scratch):
-    spec = bench.spec(profile=script(f"{WRITE}; time.sleep(600)", "{output}", "{seconds}"))
+    spec = bench.spec(profile=STUCK_PROFILER)
     trial = asyncio.create_task(bench.run(spec, purpose="profile"))
     await until(lambda: list(scratch.rglob("trace")))
     trial.cancel()
     with pytest.raises(asyncio.CancelledError):
         await trial
+    assert bench.pids() and not bench.survivors()
+    assert not list(scratch.iterdir())
 
 
 async def test_a_server_that_fails_by_itself_fails_the_trial(bench):
     result = await bench.run(bench.spec("--mode", "crash-load"), purpose="profile")
     assert (result.failure.stage, result.failure.kind, result.profile) == ("profile", "exit", None)
-
-
-@pytest.fixture
-def engine(monkeypatch):
-    """One with a profiler and two ranks."""
-
-    async def start(client, folder):
-        await client.get("/v1/models")
-
-    async def stop(client, folder):
-        for rank in "01":
-            (folder / rank).write_text(KINETO)
-        return list(folder.iterdir())
-
-    monkeypatch.setattr(ENGINES["custom"], "start_profile", start)
-    monkeypatch.setattr(ENGINES["custom"], "stop_profile", stop)
-    return lambda settings: monkeypatch.setattr(ENGINES["custom"], "profiling", lambda *_: settings)
 
 
 async def test_the_engines_profiler_is_switched_on_for_this_launch_alone(bench, engine):
@@ -151,7 +124,8 @@ async def test_perf_finds_that_llama_server_multiplies_matrices(bench, llama_ser
 
 
 def campaign(folder, profile):
-    (file := folder / "campaign.json").write_text(json.dumps({"serve": {"command": "true {port}", "profile": profile}}))
+    file = folder / "campaign.json"
+    file.write_text(json.dumps({"serve": {"command": "true {port}", "profile": profile}}))
     return campaign_file.load(file)
 
 

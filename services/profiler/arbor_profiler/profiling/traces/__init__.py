@@ -16,36 +16,40 @@ from arbor_schemas.profiles import Profile
 
 __all__ = ["BadTrace", "merge", "read"]
 
-_PIECE = 1 << 20  # characters; no line of a profiler's is longer
-_JSON = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([{\]]|$))')
+_CHUNK_SIZE = 1 << 20  # characters; no line of a profiler's is longer
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([{\]]|$))')
 _FORMATS = "a Kineto trace, a rocprof or nsys CSV of kernels, the text of `perf report --stdio`, or collapsed stacks"
 
 
 def read(file: Path) -> Profile:
-    return _tally(file).profile()
+    return _read_tally(file).profile()
 
 
 def merge(files: Iterable[Path]) -> Profile:
-    """The sum over ranks. Profilers leave other files beside those, and the same kernels in a second format."""
-    found: dict[str, Tally] = {}
+    """The sum over all ranks' files of one format.
+
+    Profilers also leave files that are no traces, and the same kernels in a second format. Device kernels are preferred
+    to CPU operators, and then the format with the most time.
+    """
+    by_format: dict[str, Tally] = {}
     problems = []
     for file in files:
         try:
-            tally = _tally(file)
-            found.setdefault(tally.source, Tally(tally.source)).absorb(tally)
+            tally = _read_tally(file)
+            by_format.setdefault(tally.source, Tally(tally.source)).merge(tally)
         except BadTrace as error:
             problems.append(f"{file.name}: {error}")
-    if not found:
+    if not by_format:
         raise BadTrace("; ".join(problems[:3]) or "no trace was written")
-    best = max(found.values(), key=lambda tally: (tally.source != kineto.CPU, tally.total_us))
+    best = max(by_format.values(), key=lambda tally: (tally.source != kineto.CPU, tally.total_us))
     best.notes += [f"Left out {problem}." for problem in problems if "truncated" in problem][:3]
     return best.profile()
 
 
-def _tally(file: Path) -> Tally:
+def _read_tally(file: Path) -> Tally:
     try:
         with file.open("rb") as stream:
-            tally = _parsed(decoded(stream))
+            tally = _parse(decoded(stream))
     except EOFError:
         raise BadTrace("it is truncated: the gzip stream ends early; copy or record it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -57,8 +61,8 @@ def _tally(file: Path) -> Tally:
     return tally
 
 
-def _parsed(stream: TextIO) -> Tally:
-    head = stream.read(_PIECE)
+def _parse(stream: TextIO) -> Tally:
+    head = stream.read(_CHUNK_SIZE)
     if not head.strip():
         raise BadTrace(f"it is empty; expected {_FORMATS}")
     if "\0" in head:
@@ -66,14 +70,15 @@ def _parsed(stream: TextIO) -> Tally:
             "it is binary, or not UTF-8; turn perf.data into text with `perf report --stdio`, "
             "and an .nsys-rep with `nsys stats --report cuda_gpu_kern_sum --format csv`"
         )
-    if _JSON.match(head):
-        return kineto.read(chain([head], iter(lambda: stream.read(_PIECE), "")), bare=head.lstrip()[0] == "[")
-    opening = io.StringIO(head + stream.readline(_PIECE)).readlines()
-    lines = chain(opening, iter(lambda: stream.readline(_PIECE), ""))
-    if header := tables.header(opening):
+    if _JSON_START.match(head):
+        chunks = chain([head], iter(lambda: stream.read(_CHUNK_SIZE), ""))
+        return kineto.read(chunks, is_bare_list=head.lstrip().startswith("["))
+    first_lines = io.StringIO(head + stream.readline(_CHUNK_SIZE)).readlines()
+    lines = chain(first_lines, iter(lambda: stream.readline(_CHUNK_SIZE), ""))
+    if header := tables.find_header(first_lines):
         return tables.read(lines, header)
-    if samples.is_perf(opening):
-        return samples.perf(lines)
-    if samples.is_collapsed(opening):
-        return samples.collapsed(lines)
+    if samples.is_perf(first_lines):
+        return samples.read_perf(lines)
+    if samples.is_collapsed(first_lines):
+        return samples.read_collapsed(lines)
     raise BadTrace(f"it is not {_FORMATS}; it starts with {head.strip().splitlines()[0][:80]!r}")

@@ -10,18 +10,24 @@ from ruamel.yaml import YAML
 from arbor_schemas.profiles import Category
 
 _ARGUMENTS = re.compile(r"<[^<>]*>|(?<=\w)\([^()]*\)")
-_LONGEST = 4000  # characters that are looked at
+_MAX_NAME_LENGTH = 4000
 
 
 def category(name: str) -> Category:
     """The function's own name decides. Its arguments count only where it is generic, as `cutlass::Kernel<Gemm>` is."""
-    name = name[:_LONGEST].lower()
-    return next((kind for text in (_bare(name), name) for kind, rule in _rules() if rule.search(text)), "other")
+    name = name[:_MAX_NAME_LENGTH].lower()
+    for text in (_without_arguments(name), name):
+        for kind, pattern in _rules():
+            if pattern.search(text):
+                return kind
+    return "other"
 
 
-def _bare(name: str) -> str:
-    while (shorter := _ARGUMENTS.sub("", name)) != name:
-        name = shorter
+def _without_arguments(name: str) -> str:
+    """Removes template and function arguments, the innermost first."""
+    removed = 1
+    while removed:
+        name, removed = _ARGUMENTS.subn("", name)
     return name
 
 

@@ -14,12 +14,13 @@ from arbor_profiler.profiling.traces.tally import BadTrace, Tally
 CPU = "kineto-cpu"
 
 
-def read(pieces: Iterator[str], bare: bool) -> Tally:
-    """A `bare` trace is the list of events alone."""
-    trace, number = _Trace(), 0
-    for number, event in enumerate(_events(pieces, "item" if bare else "traceEvents.item"), 1):
+def read(chunks: Iterator[str], is_bare_list: bool) -> Tally:
+    """A trace is an object with `traceEvents`, or that list alone."""
+    trace = _Trace()
+    number = 0
+    for number, event in enumerate(_events(chunks, "item" if is_bare_list else "traceEvents.item"), 1):
         try:
-            trace.take(event)
+            trace.add_event(event)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
             raise BadTrace(f"event {number} lacks a name, a start or a duration: {str(event)[:120]}") from None
     if not number:
@@ -27,52 +28,57 @@ def read(pieces: Iterator[str], bare: bool) -> Tally:
     return trace.tally()
 
 
-def _events(pieces: Iterator[str], place: str) -> Iterator[Any]:
-    source = _Source(pieces)
+def _events(chunks: Iterator[str], json_path: str) -> Iterator[Any]:
+    source = _ChunkFile(chunks)
     try:
-        yield from ijson.items(source, place)  # `use_float` would refuse unsigned 64-bit ids
+        yield from ijson.items(source, json_path)  # `use_float` would refuse unsigned 64-bit ids
     except (ijson.JSONError, ValueError) as error:
         if source.ended:
             raise BadTrace("it is truncated: the JSON ends early; copy or record it again") from None
         raise BadTrace(f"it is not valid JSON: {str(error).splitlines()[0]}") from None
 
 
-class _Source:
-    """The text as a file. ijson reads a file three times as fast as it can be fed."""
+class _ChunkFile:
+    """Presents the chunks as a file, which ijson reads three times as fast as chunks that are pushed to it."""
 
-    def __init__(self, pieces: Iterator[str]) -> None:
-        self.pieces, self.ended = pieces, False
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self.chunks = chunks
+        self.ended = False
 
     def read(self, size: int) -> bytes:
-        piece = next(self.pieces, "") if size else ""
-        self.ended = bool(size) and not piece
-        return piece.encode()
+        chunk = next(self.chunks, "") if size else ""
+        self.ended = bool(size) and not chunk
+        return chunk.encode()
 
 
 class _Trace:
     def __init__(self) -> None:
         self.kernels = Tally("kineto")
         self.threads = defaultdict[object, _Thread](_Thread)
-        self.graphs, self.launches = array("q"), array("q")  # correlation ids: of graph launches, and of kernels
+        # Correlation ids, which link a graph launch to its kernels.
+        self.graph_ids = array("q")
+        self.kernel_ids = array("q")
 
-    def take(self, event: dict[str, Any]) -> None:
-        if event.get("ph") != "X":
+    def add_event(self, event: dict[str, Any]) -> None:
+        if event.get("ph") != "X":  # only a "complete" event has a duration
             return
         kind = event.get("cat", "").lower()
         if kind == "kernel":
             self.kernels.add(str(event["name"]), float(event["dur"]))
-            self.launches.append(_correlation(event))
-            self.threads.clear()
-        elif kind == "cpu_op" and not self.launches:
+            self.kernel_ids.append(_correlation(event))
+            self.threads.clear()  # CPU operators count only in a trace without kernels
+        elif kind == "cpu_op" and not self.kernel_ids:
             self.threads[event.get("pid"), event.get("tid")].add(event)
         elif kind in ("cuda_runtime", "cuda_driver") and "GraphLaunch" in event["name"]:
-            self.graphs.append(_correlation(event))
+            self.graph_ids.append(_correlation(event))
 
     def tally(self) -> Tally:
-        tally = self.kernels if self.launches else self._operators()
-        if hidden := np.isin(self.graphs, self.launches, invert=True).sum():
+        tally = self.kernels if self.kernel_ids else self._operators()
+        hidden = np.isin(self.graph_ids, self.kernel_ids, invert=True).sum()
+        if hidden:
             tally.notes.append(
-                f"{hidden} of {len(self.graphs)} graph launches show no kernels, so work outside graphs is overstated."
+                f"{hidden} of {len(self.graph_ids)} graph launches show no kernels, "
+                "so work outside graphs is overstated."
             )
         return tally
 
@@ -89,20 +95,24 @@ def _correlation(event: dict[str, Any]) -> int:
 
 
 class _Thread:
-    """Its operators nest, and may come in any order. Millions fit, as columns of nanoseconds."""
+    """One thread's operators, which nest and may come in any order. Arrays of nanoseconds hold millions of them."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
-        self.starts, self.lengths = array("q"), array("q")
+        self.starts = array("q")
+        self.durations = array("q")
 
     def add(self, event: dict[str, Any]) -> None:
         self.names.append(sys.intern(event["name"]))
         self.starts.append(round(event["ts"] * 1000))
-        self.lengths.append(max(0, round(event["dur"] * 1000)))
+        self.durations.append(max(0, round(event["dur"] * 1000)))
 
     def self_times(self) -> Iterator[tuple[str, int]]:
-        own, parents = self.lengths[:], list[int]()
-        for index in np.lexsort((np.negative(self.lengths), np.asarray(self.starts))):
+        """Each operator's duration, less that of the operators within it."""
+        own = self.durations[:]
+        parents: list[int] = []
+        by_start_then_longest = np.lexsort((np.negative(self.durations), np.asarray(self.starts)))
+        for index in by_start_then_longest:
             start = self.starts[index]
             while parents and self._end(parents[-1]) <= start:
                 parents.pop()
@@ -112,4 +122,4 @@ class _Thread:
         return zip(self.names, own, strict=True)
 
     def _end(self, index: int) -> int:
-        return self.starts[index] + self.lengths[index]
+        return self.starts[index] + self.durations[index]

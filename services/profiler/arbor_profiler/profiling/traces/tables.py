@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from arbor_profiler.profiling.traces.tally import BadTrace, Tally
 
-_PREAMBLE = 50  # lines; nsys reports its progress above the header
-_WHOLE = re.compile(r"(\d{1,20}|\d{1,3}(?:[,.\s']\d{3}){1,6})(?:[.,]00?)?")  # a spreadsheet may group the digits
+_MAX_PREAMBLE = 50  # lines; nsys reports its progress above the header
+_INTEGER = re.compile(r"(\d{1,20}|\d{1,3}(?:[,.\s']\d{3}){1,6})(?:[.,]00?)?")  # a spreadsheet may group the digits
 _NOT_KERNELS = re.compile(
     r"(hip|cuda|cu)[A-Z]\w+|hsa_\w+|KERNEL_DISPATCH|[A-Z]+_API\w*|MEMORY_\w+|\[CUDA mem.*|(?i:total)"
 )
-_GRAPHS = (
+_NSYS_GRAPHS_NOTE = (
     "Unless nsys ran with --cuda-graph-trace=node, kernels inside CUDA graphs are missing, "
     "and the shares of the others are overstated."
 )
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 
     source: str
     name: str
-    time: str  # a length; or an end, where there is a start
+    time: str  # a duration, or an end time if there is a `start`
     calls: str = ""
     start: str = ""
     unit: float = 0.001  # in microseconds
@@ -48,81 +48,95 @@ class Header(NamedTuple):
     layout: Layout
 
 
-def header(opening: Sequence[str]) -> Header | None:
-    for (number, line), delimiter in product(enumerate(opening[:_PREAMBLE], 1), ",;\t|"):
-        titles = _titles(line[:10_000].split(delimiter))
+def find_header(first_lines: Sequence[str]) -> Header | None:
+    numbered_lines = enumerate(first_lines[:_MAX_PREAMBLE], 1)
+    for (number, line), delimiter in product(numbered_lines, ",;\t|"):
+        titles = _normalized_titles(line[:10_000].split(delimiter))
         for layout in _LAYOUTS:
-            if {layout.name, layout.time, layout.calls, layout.start} <= {*titles, ""}:
+            required = {layout.name, layout.time, layout.calls, layout.start} - {""}
+            if required.issubset(titles):
                 return Header(number, delimiter, titles, layout)
     return None
 
 
 def read(lines: Iterable[str], header: Header) -> Tally:
-    layout, percentages, rows = header.layout, list[float](), _Rows(lines, header)
-    tally = Tally(layout.source, notes=[_GRAPHS] if layout.source.startswith("nsys") else [])
+    layout = header.layout
+    rows = _Rows(lines, header)
+    percentages: list[float] = []
+    tally = Tally(layout.source, notes=[_NSYS_GRAPHS_NOTE] if layout.source.startswith("nsys") else [])
     for row in rows:
         if not _NOT_KERNELS.fullmatch(row[layout.name]):
             try:
-                tally.add(row[layout.name], _length(row, layout), _whole(row[layout.calls]) if layout.calls else 1)
+                duration = _duration_us(row, layout)
+                calls = _integer(row[layout.calls]) if layout.calls else 1
+                tally.add(row[layout.name], duration, calls)
             except (ValueError, BadTrace) as error:
                 raise BadTrace(f"line {rows.number}: {error}") from None
-        if (cell := row.get("percentage", row.get("time"))) is not None and layout.calls:
-            percentages.append(_percentage(cell))
-    tally.check_whole(percentages, 0.05, rows.last)
+        percentage = row.get("percentage", row.get("time"))  # nsys calls the column `Time (%)`
+        if layout.calls and percentage is not None:
+            percentages.append(_percentage(percentage))
+    tally.check_coverage(percentages, rounding_error=0.05, last_line=rows.last_line)
     return tally
 
 
 class _Rows:
     def __init__(self, lines: Iterable[str], header: Header) -> None:
-        self.lines, self.header = lines, header
-        self.number, self.last = header.line, ""
+        self.lines = lines
+        self.header = header
+        self.number = header.line
+        self.last_line = ""
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         titles = self.header.titles
         for line in islice(self.lines, self.header.line, None):
-            self.number, self.last = self.number + 1, line
+            self.number += 1
+            self.last_line = line
             cells = self._cells()
-            if not any(cells) or _titles(cells[:1]) == titles[:1] != [""]:  # blank, or a second file's header
+            repeats_header = bool(titles[0]) and _normalized_titles(cells[:1]) == titles[:1]  # files were joined
+            if not any(cells) or repeats_header:
                 continue
             if any(titles[len(cells) :]) or any(cells[len(titles) :]):
-                raise self._broken(f"has {len(cells)} fields, and the header has {len(titles)}")
+                raise self._bad_line(f"has {len(cells)} fields, and the header has {len(titles)}")
             row = dict(zip(titles, cells, strict=False))
             if not row[self.header.layout.name]:
-                raise self._broken("names no kernel")
+                raise self._bad_line("names no kernel")
             yield row
 
     def _cells(self) -> list[str]:
         try:
-            line = self.last.strip(" \n")
+            line = self.last_line.strip(" \n")
             reader = csv.reader([line], delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
             return [cell.strip() for cell in next(reader)]
         except csv.Error as error:
-            raise self._broken(f"is not CSV ({error})") from None
+            raise self._bad_line(f"is not CSV ({error})") from None
 
-    def _broken(self, fault: str) -> BadTrace:
+    def _bad_line(self, fault: str) -> BadTrace:
         problem = f"line {self.number} {fault}"
-        return BadTrace(problem if self.last.endswith("\n") else f"it is truncated: {problem}")
+        return BadTrace(problem if self.last_line.endswith("\n") else f"it is truncated: {problem}")
 
 
-def _titles(cells: Iterable[str]) -> list[str]:
+def _normalized_titles(cells: Iterable[str]) -> list[str]:
     return [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
 
 
-def _length(row: dict[str, str], layout: Layout) -> float:
+def _duration_us(row: dict[str, str], layout: Layout) -> float:
     if layout.unit >= 1:
         return float(row[layout.time]) * layout.unit
-    return (_whole(row[layout.time]) - (_whole(row[layout.start]) if layout.start else 0)) * layout.unit
+    nanoseconds = _integer(row[layout.time])
+    if layout.start:
+        nanoseconds -= _integer(row[layout.start])
+    return nanoseconds * layout.unit
 
 
 def _percentage(cell: str) -> float:
-    """Only a check on the file, so an unreadable one is no error."""
+    """Percentages only serve to check that no rows are missing, so an unreadable one is not an error."""
     try:
         return float(cell.strip("% ").replace(",", "."))
     except ValueError:
         return math.nan
 
 
-def _whole(cell: str) -> int:
-    if match := _WHOLE.fullmatch(cell):
+def _integer(cell: str) -> int:
+    if match := _INTEGER.fullmatch(cell):
         return int(re.sub(r"\D", "", match[1]))
     raise ValueError(f"{cell[:40]!r} is not a whole number; use the file as the profiler wrote it")

@@ -1,4 +1,4 @@
-"""Time by name, as every reader adds it up."""
+"""The time and the number of calls of each kernel, which every reader adds up."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -28,15 +28,15 @@ class Tally:
         self.times[name] += microseconds
         self.counts[name] += count
 
-    def absorb(self, other: "Tally") -> None:
+    def merge(self, other: "Tally") -> None:
         for name, microseconds in other.times.items():
             self.add(name, microseconds, other.counts[name])
         self.notes += other.notes
 
-    def check_whole(self, percentages: list[float], rounding: float, last_line: str) -> None:
-        """A report's own percentages show whether rows are missing. Whole rows may have been left out on purpose."""
+    def check_coverage(self, percentages: list[float], rounding_error: float, last_line: str) -> None:
+        """Checks by a report's own percentages that no rows are missing. Whole rows may be left out on purpose."""
         covered = sum(percentages)
-        if percentages and covered + rounding * len(percentages) < 99.9:
+        if percentages and covered + rounding_error * len(percentages) < 99.9:
             if not last_line.endswith("\n"):
                 raise BadTrace(f"it is truncated: it ends within a line, at {covered:.1f}% of the time")
             self.notes.append(f"The file's rows cover only {covered:.1f}% of the time; the shares are of that part.")

@@ -1,18 +1,7 @@
-import json
-
 import pytest
 
-from arbor_profiler.accuracy.scoring import STOP, correct, prompt, score
+from arbor_profiler.accuracy.questions import STOP, is_correct, prompt
 from arbor_schemas.datasets import Question
-
-BAR = "Requesting API:  50%|█████     | 5/10 [00:01<00:01,  4.20it/s, acc=0.5]\r100%|██████████| 10/10 [00:02<00:00]\n"
-TABLE = """local-completions (model=m), gen_kwargs: (None), limit: 10.0, num_fewshot: 5, batch_size: 1
-|Tasks|Version|     Filter     |n-shot|  Metric   |   |Value |   |Stderr|
-|-----|------:|----------------|-----:|-----------|---|-----:|---|-----:|
-|group|    N/A|                |      |           |   |      |   |      |
-|gsm8k|      3|flexible-extract|     5|exact_match|↑  |0.7100|±  |0.0131|
-|     |       |strict-match    |     5|exact_match|↑  |0.6000|±  |0.0132|
-"""
 
 
 def test_a_base_model_is_led_into_the_answer_and_stopped_at_the_next_question():
@@ -50,7 +39,7 @@ def test_a_base_model_is_led_into_the_answer_and_stopped_at_the_next_question():
     ],
 )
 def test_a_right_answer_counts_however_it_is_put(answer, reply):
-    assert correct(Question(question="?", answer=answer), reply)
+    assert is_correct(Question(question="?", answer=answer), reply)
 
 
 @pytest.mark.parametrize(
@@ -76,52 +65,4 @@ def test_a_right_answer_counts_however_it_is_put(answer, reply):
     ids=lambda value: value[:30],
 )
 def test_a_wrong_answer_or_a_mere_mention_does_not_count(answer, reply):
-    assert not correct(Question(question="?", answer=answer), reply)
-
-
-@pytest.mark.parametrize(
-    "output",
-    [
-        BAR + TABLE + "Finished in 12.5s\n",
-        TABLE.replace("|   |Value", "|Value").replace("|↑  ", ""),
-        '{"n": 10, "accuracy": 0.71, "seconds": 3}\n' + BAR,
-        json.dumps({"score": 0.71, "tasks": {"a": {"score": 0.2}}}, indent=2),
-        "{'acc': 0.71}",
-        "accuracy: 0.5\nAccuracy: 0.710\nInvalid: 0.000\nLatency: 12.3 s\n",
-        "12:00:01 INFO final score = 71% (71 of 100)\r\nTime to score: 12.3\n",
-        "\x1b[32maccuracy: 71/100\x1b[0m",
-        "accuracy=0.71 stderr=0.01\nmin_accuracy=0.5",
-        BAR + "0.71\n\n",
-        "71 %",
-    ],
-)
-def test_the_score_is_found_among_a_commands_other_output(output):
-    assert score(output) == pytest.approx(0.71)
-
-
-def test_a_score_of_zero_is_a_score():
-    assert score("0") == score('{"score": 0}') == score("accuracy: 0.0") == 0
-
-
-@pytest.mark.parametrize(
-    "output",
-    [
-        "",
-        BAR,
-        "50%\r100%",
-        "10/10",
-        "Done in 12.5",
-        "12.5s",
-        "Elapsed seconds:\n12.5",
-        "score: 12.5 s",
-        "accuracy: 0,71",
-        "accuracy: 0.5\naccuracy: nan",
-        '{"accuracy": null}',
-        json.dumps({"a": {"score": 0.1}, "b": {"score": 0.2}}),
-        TABLE.replace("↑", "↓"),
-        TABLE.replace("exact_match|↑", "word_perplexity|"),
-    ],
-)
-def test_anything_else_is_refused_with_the_remedy(output):
-    with pytest.raises(ValueError, match=r"accuracy: 0\.71"):
-        score(output)
+    assert not is_correct(Question(question="?", answer=answer), reply)

@@ -12,11 +12,12 @@ from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Settings
 from arbor_schemas.spec import Spec
 
-SMALL, LARGER = model.REPOSITORY, "HuggingFaceTB/SmolLM2-360M-Instruct"
+SMALL = model.REPOSITORY
+LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setup:
     folder: Path  # of this run alone
     server: Path
     minutes: float
@@ -37,7 +38,8 @@ class Setting:
             "budget": {"time": f"{self.minutes * 60:.0f}s"},
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        (file := self.folder / "campaign.yaml").write_text(json.dumps(campaign))
+        file = self.folder / "campaign.yaml"
+        file.write_text(json.dumps(campaign))
         return file
 
     def spec(self) -> Spec:

@@ -1,10 +1,10 @@
-"""Any OpenAI-compatible server. An adapter overrides what its engine knows better."""
+"""The base class of every engine adapter."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from arbor_profiler.command import wrappers
-from arbor_profiler.engines.program import Program
+from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.load.client import Client
 from arbor_profiler.process.launcher import Launcher
@@ -13,12 +13,15 @@ from arbor_schemas.survey import Survey
 
 
 class Engine:
+    """As it stands, this is the `custom` engine: any OpenAI-compatible server. An adapter overrides what it knows."""
+
     name = "custom"
     takes_address = False  # whether --host and --port can be added to any command
-    key_variable = "API_KEY"  # that may hold the key which the server asks of clients
-    variables: tuple[str, ...] = ()  # prefixes of the variables that tune it
+    key_variable = "API_KEY"  # the environment variable that may hold the server's API key
+    variable_prefixes: tuple[str, ...] = ()  # of the environment variables that tune the engine
 
     def recognises(self, command: Sequence[str]) -> bool:
+        """Whether the command starts this engine."""
         return self.program_end(command) > 0
 
     def program_end(self, command: Sequence[str]) -> int:
@@ -27,34 +30,34 @@ class Engine:
 
     def options_start(self, command: Sequence[str]) -> int:
         """The index of the first word that is addressed to the server."""
-        inner = wrappers.inner_start(command)
-        return max(1, inner + self.program_end(command[inner:]))
+        start = wrappers.index_after_image(command)
+        return max(1, start + self.program_end(command[start:]))
 
-    async def ask(self, program: Program) -> Survey:
-        """What the installed program says of itself: its version, flags and defaults."""
+    async def query(self, program: Program) -> Survey:
+        """Runs the installed program to learn its version, flags and defaults."""
         return Survey(engine=self.name)
 
     def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
-        """Add what follows from the user's settings, such as facts about the model."""
+        """Adds what follows from the user's settings, such as facts about the model."""
         return survey
 
-    def devices(self, survey: Survey, settings: Settings) -> int:
-        """How many a launch uses, with these settings in force."""
+    def device_count(self, survey: Survey, settings: Settings) -> int:
+        """How many devices a launch uses, with these settings in force."""
         return survey.hardware.devices
 
-    def profiling(self, survey: Survey, folder: Path) -> Settings | None:
-        """The settings under which its own profiler can write to `folder`. None if it has no profiler."""
+    def profiler_settings(self, survey: Survey, folder: Path) -> Settings | None:
+        """The settings that let the engine's own profiler write to `folder`. None if it has no profiler."""
         return None
 
     async def start_profile(self, client: Client, folder: Path) -> None:
         raise NotImplementedError
 
     async def stop_profile(self, client: Client, folder: Path) -> list[Path]:
-        """The devices' traces, once they are whole."""
+        """Returns the devices' trace files, once they are completely written."""
         raise NotImplementedError
 
     async def prepare(
         self, step: str, value: Value, survey: Survey, command: Sequence[str], launcher: Launcher, folder: Path
     ) -> Settings:
-        """Make the files of `prepare:STEP` in `folder`, and return the settings that use them."""
+        """Makes the files of `prepare:STEP` in `folder`, and returns the settings that use them."""
         raise Fault("error", f"a {self.name} engine has no step called {step}")

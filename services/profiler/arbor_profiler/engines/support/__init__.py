@@ -1,0 +1,1 @@
+"""What the adapters are built from: readers of help texts and model files, and ways to call an engine."""

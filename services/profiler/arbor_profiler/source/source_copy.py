@@ -1,0 +1,102 @@
+"""A copy of the source, and how commands run against it: in the sandbox where there is one."""
+
+import os
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from arbor_profiler.host import hardware
+from arbor_profiler.host.model_cache import hub_cache
+from arbor_profiler.process.launcher import Launcher
+from arbor_profiler.process.secrets import Secrets
+from arbor_profiler.source import sandbox
+from arbor_profiler.source.sandbox import Mount
+from arbor_schemas.build_commands import SOURCE
+from arbor_schemas.references import REFERENCE
+from arbor_schemas.secrets import is_unsafe_for_sandbox
+from arbor_schemas.spec import Serve
+
+_INHERITED_VARIABLE = re.compile(
+    r"PATH|LANG|LC_\w+|TZ|CC|CXX|C\w*FLAGS|LD_LIBRARY_PATH|PYTHONPATH|HF_HOME|HF_HUB_CACHE"
+    r"|(CUDA|HIP|ROCR|ROCM|HSA|NCCL|OMP|GOMP|KMP|GGML|LLAMA_ARG|VLLM|SGLANG|TORCH|PYTORCH|CMAKE)_\w+"
+)
+
+
+@dataclass(frozen=True)
+class SourceCopy:
+    serve: Serve
+    tree: Path
+    prepared: Path  # the profiler's folder, which lies in the home
+
+    @property
+    def visible_path(self) -> Path:
+        """Where commands see the copy. The sandbox mounts it over the user's own tree."""
+        return Path(str(self.serve.source)) if sandbox.program() else self.tree
+
+    @property
+    def gpu_variables(self) -> dict[str, str]:
+        """The variables that keep a command on the GPUs whose locks it holds."""
+        gpus = hardware.campaign_gpus(self.serve)
+        return hardware.visibility_variables(gpus) if gpus else {}
+
+    def launcher(
+        self,
+        base: Launcher,
+        trusted_words: Sequence[str] = (),
+        writable: bool = False,
+        devices: bool = False,
+        home: Path | None = None,
+        outputs: Sequence[Path] = (),
+    ) -> Launcher:
+        """A launcher whose commands use this copy. If the copy is `writable`, they also start in it.
+
+        Of the user's files, only those that `trusted_words` name are readable. `home` and `outputs` are writable.
+        """
+        launcher = replace(base, cwd=self.tree if writable else base.cwd, source=str(self.visible_path))
+        if not sandbox.program():
+            return self._with_python_path(launcher)
+        cwd = Path(self.serve.cwd).absolute()
+        inside = Secrets(_sandbox_environment(launcher.secrets.environment, self.serve))
+        words = [inside.resolve(text) for text in (*trusted_words, *self.serve.env.values())]
+        named = [path for path in sandbox.named_paths(words, cwd) if not path.is_relative_to(self.visible_path)]
+        readable = [
+            *sandbox.toolchains(inside.environment, words),
+            *named,
+            *map(Path, self.serve.readable),
+            Path(inside.environment["HF_HUB_CACHE"]),
+        ]
+        mounts = [Mount(path, path, writable=False) for path in named if path.is_relative_to(self.prepared)]
+        mounts.append(Mount(self.tree, self.visible_path, writable))
+        if home:
+            mounts.append(Mount(home, Path(sandbox.HOME), writable=True))
+        mounts += [Mount(path, path, writable=True) for path in outputs]
+        arbor_home = self.prepared.parent
+        prefix = sandbox.command_prefix(self.visible_path if writable else cwd, readable, [arbor_home], mounts, devices)
+        return replace(launcher, secrets=inside, sandbox=prefix)
+
+    def _with_python_path(self, launcher: Launcher) -> Launcher:
+        is_package = (self.tree / "__init__.py").exists()
+        paths = [str(self.tree.parent if is_package else self.tree)]
+        if existing := launcher.environment.get("PYTHONPATH"):
+            paths.append(existing)
+        return replace(launcher, overlay={"PYTHONPATH": os.pathsep.join(paths)})
+
+
+def command_on_users_tree(serve: Serve) -> tuple[str, ...]:
+    return tuple(word.replace(SOURCE, serve.source or SOURCE) for word in serve.command)
+
+
+def _sandbox_environment(environment: Mapping[str, str], serve: Serve) -> dict[str, str]:
+    """Holds no secret. One that the command refers to is replaced by a random value, made for this launch."""
+    referenced = REFERENCE.findall(" ".join((*serve.command, *serve.env.values())))
+    inside = {"HOME": sandbox.HOME, "HF_HUB_CACHE": str(hub_cache(environment)), "HF_HUB_OFFLINE": "1"}
+    for name, value in environment.items():
+        is_needed = name in referenced or _INHERITED_VARIABLE.fullmatch(name)
+        if is_needed and not is_unsafe_for_sandbox(name):
+            inside[name] = value
+    for name in referenced:
+        if is_unsafe_for_sandbox(name):
+            inside[name] = secrets.token_hex(16)
+    return inside
