@@ -62,7 +62,7 @@ def test_what_check_prints_reads_back_the_same(read):
         ("serve: {command: 'a | b'}", "needs a shell"),
         ("", "serve.command: is required"),
         ("#" * 1_000_001, "over 1 MB"),
-        ("a: " + "[" * 50_000, "nested too deeply"),
+        ("- " * 5000, "nested too deeply"),
         (b"name: \xff", "c.yaml:1: is not UTF-8"),
         (b"\xef\xbb\xbf#\n\xff", "c.yaml:2: is not UTF-8"),
         (SERVE.encode("utf-16"), "is not UTF-8"),

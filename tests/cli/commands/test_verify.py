@@ -13,7 +13,8 @@ from arbor_cli.commands.exports.verification.verdict import judge
 from arbor_eventstore.export import writing
 from arbor_schemas.spec import Goal, Serve, Workload
 from tests.services.profiler.bench import SERVER
-from tests.support.sim import author, simulate
+from tests.support import script
+from tests.support.sim import Campaign, author, simulate
 from tests.support.terminal import arbor, ask
 from tests.support.world import World, each_sample
 
@@ -41,24 +42,33 @@ def test_a_gain_that_is_still_there_holds(exported):
     found = ask("verify", exported("--batch", ["1", "8"]), "--yes", "--pairs", "5")
     assert found.keys() >= {"verdict", "reason", "gain", "kl", "claimed", "launches"}
     assert found["verdict"] == "holds" and found["gain"]["low"] > 1 and found["kl"] < 0.01
-    assert found["claimed"]["ratio"] == pytest.approx(2, rel=0.1) and found["launches"] >= 10
+    assert found["claimed"]["ratio"] == pytest.approx(2, rel=0.1) and found["launches"] >= 12
 
 
 @pytest.mark.parametrize(
     ("flag", "values", "verdict", "reason"),
     [
-        ("--token-ms", ["5", "6.5"], "no_gain", ""),
         ("--precision", ["high", "low"], "harmful", "accuracy: KL"),
         ("--removed", ["off", "on"], "crashed", "unrecognized arguments: --removed"),
     ],
 )
-def test_a_recipe_that_lost_its_gain_or_its_accuracy_exits_1(exported, flag, values, verdict, reason):
+def test_a_recipe_that_loses_accuracy_or_crashes_exits_1(exported, flag, values, verdict, reason):
     found = ask("verify", exported(flag, values), "--yes", "--pairs", "2", code=1)
     assert found["verdict"] == verdict and reason in found["reason"]
 
 
+@pytest.mark.parametrize(("speed", "reason"), [(0.5, "slower than the original"), (1, "interval includes 1")])
+def test_a_recipe_that_lost_its_gain_does_not_hold(speed, reason):
+    campaign = Campaign(World({"--x": ["a", "b"]}, lambda s: speed if s["--x"] == "b" else 1))
+    script.launch(campaign, 0, "calibrate")
+    script.compare(campaign, script.grow(campaign, {"--x": "b"}), pairs=4)
+    verdict = judge(campaign.state)
+    assert verdict.verdict == "no_gain" and reason in verdict.reason
+
+
 def test_it_shows_the_commands_and_runs_nothing_unless_you_agree(exported, tmp_path):
-    file, (keyboard, terminal) = exported("--batch", ["1", "8"]), pty.openpty()
+    file = exported("--batch", ["1", "8"])
+    keyboard, terminal = pty.openpty()
     os.write(keyboard, b"\n")
     for stdin, words in (terminal, "Run them?"), (subprocess.DEVNULL, "give --yes"):
         stderr = arbor("verify", file, stdin=stdin, code=2).stderr

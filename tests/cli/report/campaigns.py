@@ -1,6 +1,7 @@
-"""Campaigns to report on."""
+"""Campaigns to report on. Each is simulated once, so tests must not change them."""
 
 import hashlib
+from functools import cache
 
 from arbor_cli.commands import output
 from arbor_cli.report import pages
@@ -35,6 +36,7 @@ class _Batching(World):
         return run.model_copy(update={"samples": samples})
 
 
+@cache
 def swept():
     world = _Batching(**vars(everyday()))
     world.options["workload"] = Workload(concurrency=4, requests=4, sweep=(1, 16))
@@ -42,6 +44,7 @@ def swept():
     return simulate(world)
 
 
+@cache
 def slow():
     """Its original would take 400 s over the workload."""
     workload = Workload(concurrency=4, requests=400, output_tokens=(100, 100))
@@ -49,16 +52,19 @@ def slow():
     return simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noise=0.005, options=options))
 
 
+@cache
 def cramped():
     """With far more values than launches. Each is a gain."""
     values = [f"v{number}" for number in range(30)]
     return simulate(World({"--x": values}, lambda s: 2 ** (s["--x"] != "v0"), noise=0.005), launches=10)
 
 
+@cache
 def gainless():
     return simulate(World({"--colour": ["red", "blue"]}))
 
 
+@cache
 def failed():
     return simulate(World({}, fault=lambda settings, trial: crash("error: no such model")))
 
@@ -68,6 +74,7 @@ class _Hostile(World):
         return Survey(engine=HOSTILE, version=HOSTILE, model=HOSTILE, hardware=Hardware(name=HOSTILE))
 
 
+@cache
 def hostile():
     """With markup wherever a user, a server or a model can put text. #1 is kept, and #2 crashed."""
 

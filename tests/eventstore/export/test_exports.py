@@ -44,7 +44,7 @@ def lie(campaign, who, seen=3):
 
 
 @pytest.fixture(scope="module")
-def troubled():
+def with_junk():
     """A whole campaign, with junk, a forgery, a repeat and false citations, in the middle and at the end."""
     campaign = Campaign(everyday(), launches=24)
     for until in (lambda state: len(state.trials) > 2), (lambda state: state.result):
@@ -68,26 +68,26 @@ def verdict(lines, root=None):
 
 
 @pytest.fixture
-def file(troubled, tmp_path):
-    output.save(exported(troubled.entries), tmp_path / "sim.jsonl")
+def file(with_junk, tmp_path):
+    output.save(exported(with_junk.entries), tmp_path / "sim.jsonl")
     return tmp_path / "sim.jsonl"
 
 
-def test_an_export_gives_back_every_byte_and_is_safe_to_print(troubled):
-    lines = exported(troubled.entries)
+def test_an_export_gives_back_every_byte_and_is_safe_to_print(with_junk):
+    lines = exported(with_junk.entries)
     found = verdict(lines)
-    assert found.export.entries == [replace(entry, time=round(entry.time, 6)) for entry in troubled.entries]
-    assert [json.loads(line)["position"] for line in lines] == list(range(1, len(troubled.entries) + 1))
+    assert found.export.entries == [replace(entry, time=round(entry.time, 6)) for entry in with_junk.entries]
+    assert [json.loads(line)["position"] for line in lines] == list(range(1, len(with_junk.entries) + 1))
     assert json.loads(lines[0])["event"]["type"] == "CampaignStarted"
     assert all(line.isprintable() for line in lines)
 
 
-def test_true_voids_are_listed_and_fail_nothing(troubled, file, capsys):
+def test_true_voids_are_listed_and_fail_nothing(with_junk, file, capsys):
     assert auditing.audit(str(file), ROOT.upper(), json=True) == 0
     found = json.loads(capsys.readouterr().out)
-    assert {void["line"]: void["reason"] for void in found["voids"]} == dict(troubled.ledger.voids)
-    assert [made["node"] for made in found["decisions"]] == [*troubled.state.keeps, troubled.state.result.node]
-    assert (found["root"], found["decisions"][-1]["gain"]) == (ROOT, troubled.state.result.gain.model_dump())
+    assert {void["line"]: void["reason"] for void in found["voids"]} == dict(with_junk.ledger.voids)
+    assert [made["node"] for made in found["decisions"]] == [*with_junk.state.keeps, with_junk.state.result.node]
+    assert (found["root"], found["decisions"][-1]["gain"]) == (ROOT, with_junk.state.result.gain.model_dump())
 
 
 def flip(data, rng):
@@ -126,17 +126,17 @@ KINDS = ["time", "subject", "signature", "bytes", "delete", "insert", "swap"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_any_tampering_is_pinned_to_its_line_even_with_the_hashes_recomputed(troubled, kind):
-    rng, rows = random.Random(kind), [codec.decode(line) for line in exported(troubled.entries)]
+def test_any_tampering_is_pinned_to_its_line_even_with_the_hashes_recomputed(with_junk, kind):
+    rng, rows = random.Random(kind), [codec.decode(line) for line in exported(with_junk.entries)]
     last = len(rows) - (2 if kind in ("delete", "swap") else 1)
-    for at in (0, last, rng.choice(sorted(troubled.ledger.voids)[:-1]) - 1, *rng.sample(range(last), 3)):
+    for at in (0, last, rng.choice(sorted(with_junk.ledger.voids)[:-1]) - 1, *rng.sample(range(last), 3)):
         changed = tampered(rows, at, kind, rng)
         for version in changed, recomputed(changed):
             assert parse("".join(codec.encode(*row) + "\n" for row in version)).flaw.line == at + 1
 
 
-def test_no_character_of_a_line_can_be_changed(troubled):
-    first, second = exported(troubled.entries[:2])
+def test_no_character_of_a_line_can_be_changed(with_junk):
+    first, second = exported(with_junk.entries[:2])
     for at in random.Random(0).sample(range(len(first)), 400):
         edited = first[:at] + ("7" if first[at] != "7" else "8") + first[at + 1 :]
         assert parse(f"{edited}\n{second}\n").flaw.line == 1, edited
@@ -163,9 +163,9 @@ def test_one_false_citation_does_not_fail_a_running_campaign():
     assert verdict(exported(campaign.entries)).verdict == "unfinished"
 
 
-def test_only_a_member_in_good_standing_can_export(troubled):
-    assert verdict(exported(troubled.entries, author("reader", root="22" * 32).identity)).flaw.line == 1
-    assert ROOT in verdict(exported(troubled.entries), root="0" * 32).flaw.reason
+def test_only_a_member_in_good_standing_can_export(with_junk):
+    assert verdict(exported(with_junk.entries, author("reader", root="22" * 32).identity)).flaw.line == 1
+    assert ROOT in verdict(exported(with_junk.entries), root="0" * 32).flaw.reason
     campaign = Campaign(everyday())
     revocation = Revocation.issue(ROOT_SECRET, READER.certificate.key)
     campaign.must("operator", e.MemberRevoked(root_key=READER.root_key, revocation=revocation))
@@ -219,7 +219,7 @@ def test_the_audit_says_that_the_load_was_lighter(tmp_path, capsys):
     assert "Measured on a lighter load" in capsys.readouterr().out
 
 
-def test_a_file_that_stops_early_is_unfinished(troubled, file, capsys):
+def test_a_file_that_stops_early_is_unfinished(with_junk, file, capsys):
     whole = file.read_bytes()
     for end in 30, len(whole) // 2, whole.rindex(b"\n", 0, -1) + 1, len(whole) - 2:
         file.write_bytes(whole[:end])
@@ -227,27 +227,33 @@ def test_a_file_that_stops_early_is_unfinished(troubled, file, capsys):
         assert "UNFINISHED: the file stops" in capsys.readouterr().out
 
 
-def test_artifacts_are_verified_by_their_digests(troubled):
+def test_artifacts_are_verified_by_their_digests(with_junk):
     artifacts = {hashlib.sha256(data).hexdigest(): data for data in (b"a log\n", b"\x00\xff")}
-    *events, text, binary = exported(troubled.entries, artifacts=artifacts)
+    *events, text, binary = exported(with_junk.entries, artifacts=artifacts)
     assert verdict([*events, text, binary]).export.artifacts == artifacts
     assert verdict([*events, text.replace("a log", "a lie"), binary]).flaw.line == len(events) + 1
     assert verdict([*events, text]).verdict == "unfinished"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])  # PowerShell's > writes the last
 def test_a_trip_through_windows_does_no_harm(file, encoding):
     file.write_bytes((file.read_text() + "\n \n").replace("\n", "\r\n").encode(encoding))
     assert audit(read(file)).verdict == "verified"
 
 
-def test_spacing_by_a_json_tool_does_no_harm(troubled):
-    assert verdict([json.dumps(json.loads(line)) for line in exported(troubled.entries)]).verdict == "verified"
+def test_spacing_by_a_json_tool_does_no_harm(with_junk):
+    assert verdict([json.dumps(json.loads(line)) for line in exported(with_junk.entries)]).verdict == "verified"
 
 
 @pytest.mark.parametrize(
     ("content", "remedy"),
-    [(b"", "arbor export"), (b"\x1f\x8b\xff", "unpack"), (b"{}", "not an export"), (b'{"arbor_export":2}', "upgrade")],
+    [
+        (b"", "arbor export"),
+        (b"\x1f\x8b\xff", "unpack"),
+        (b"{}", "not an export"),
+        (b'{"arbor_export":2}', "upgrade"),
+        ('{"arbor_export":1}'.encode("utf-16-le"), "not UTF-8"),
+    ],
 )
 def test_another_kind_of_file_gets_a_remedy(tmp_path, content, remedy):
     (tmp_path / "x").write_bytes(content)
@@ -255,12 +261,12 @@ def test_another_kind_of_file_gets_a_remedy(tmp_path, content, remedy):
         read(tmp_path / "x")
 
 
-def test_replay_gives_the_tree_of_any_moment(troubled, file, capsys):
+def test_replay_gives_the_tree_of_any_moment(with_junk, file, capsys):
     def nodes(at):
         auditing.replay(str(file), at, json=True)
         return json.loads(capsys.readouterr().out)["nodes"]
 
-    assert nodes(None) == node_rows(troubled.state)
+    assert nodes(None) == node_rows(with_junk.state)
     keep = audit(read(file)).decisions[0]
     assert [nodes(keep.approved.position - back)[keep.node]["outcome"] for back in (1, 0)] == ["open", "kept"]
     file.write_text(file.read_text().replace('"position":9,', '"position":10,'))
@@ -281,7 +287,7 @@ def test_a_failed_write_leaves_the_earlier_file(file):
 
 
 def store(campaign):
-    """Says a simulated campaign again on the home's broker, with an input and some junk."""
+    """Publishes a simulated campaign on the home's broker, with an input and some junk."""
 
     async def write():
         async with broker.log() as log:
@@ -297,7 +303,8 @@ def store(campaign):
                 await log.until(lambda position=position: log.ledgers["abc"].position == position)
             await stream.publish("arbor.log.abc.x", b"\xff")
 
-    with Connector.open(home := Home.locate().create()) as broker:
+    home = Home.locate().create()
+    with Connector.open(home) as broker:
         asyncio.run(write())
 
 
@@ -323,8 +330,8 @@ def test_a_campaign_is_exported_from_a_home_and_checked_without_one(nats_server,
         (5, ',"event":{', ',"event": {"type":"x",'),
     ],
 )
-def test_no_unsigned_field_can_ride_along(troubled, line, old, new):
-    lines = list(exported(troubled.entries))
+def test_no_unsigned_field_can_ride_along(with_junk, line, old, new):
+    lines = list(exported(with_junk.entries))
     lines[line] = lines[line].replace(old, new, 1)
     assert verdict(lines).flaw.line == line + 1
 
