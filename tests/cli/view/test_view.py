@@ -64,7 +64,7 @@ def test_an_unfinished_campaign_always_says_what_it_waits_for(states):
 def test_the_live_view_fits_the_screen_and_keeps_text_as_text(states):
     rows = node_rows(states[-1])[:1]
     rows += [rows[0] | {"id": n, "parent": n - 1, "title": "[red]x\x1b[2J\n" * 9} for n in range(1, 2000)]
-    console = Console(file=io.StringIO(), width=70)
+    console = Console(file=io.StringIO(), width=70, force_terminal=False)
     console.print(live_frame(["\x1b]0;title\x07"], branches(rows), ["[/b]"], height=12))
     lines = console.file.getvalue().splitlines()
     assert len(lines) < 12 and max(map(len, lines)) <= 70 and all(line.isprintable() for line in lines)
