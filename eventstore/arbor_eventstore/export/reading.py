@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import webencodings  # type: ignore[import-untyped]
+
 from arbor_eventstore.export.lines import FORMAT, VERSION_KEY, ArtifactLine, EventLine, Header, decode, seal_message
 from arbor_schemas.errors import BadInput
 from arbor_schemas.members import Certificate, verified
@@ -64,7 +66,8 @@ def read(file: str | Path) -> Export:
         content = sys.stdin.buffer.read() if file == "-" else Path(file).expanduser().read_bytes()
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}; give a file from arbor export") from None
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    # UTF-8, or UTF-16 if a byte-order mark says so, as after PowerShell's `>`. A damaged byte fails its line's check.
+    text, _ = webencodings.decode(content, "utf-8", errors="replace")
     versions = {int(version) for version in _VERSION.findall(text)}
     if not versions:
         raise BadInput(
