@@ -7,6 +7,7 @@ import pytest
 
 from arbor_cli.commands.exports.verification import recipe
 from arbor_cli.commands.exports.verification.measuring import Verification
+from arbor_profiler.accuracy import probe
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.spec import Workload
@@ -66,7 +67,8 @@ async def test_a_launch_for_a_profile_alone_gets_the_lighter_load_too(bench):
 
 
 @pytest.mark.parametrize(("own", "sent"), [(False, 9), (True, 12)])
-async def test_a_recipe_is_verified_under_the_load_that_proved_it_unless_you_give_yours(bench, own, sent):
+async def test_a_recipe_is_verified_under_its_own_load_unless_you_give_yours(bench, monkeypatch, own, sent):
+    monkeypatch.setattr(probe, "PASSAGES", probe.PASSAGES[:1])  # only the timed load matters here
     spec = bench.spec(engine="custom")
     campaign = Campaign(World({"--batch": ["2", "8"]}, options={"serve": spec.serve, "workload": spec.workload}))
     launch(campaign, 0, "calibrate")
