@@ -73,7 +73,7 @@ def specialist(
 def broker(
     folder: Annotated[Path, typer.Argument(help="A broker's folder from arbor init, as DIR/broker-1.")],
     allow_old_server: Annotated[
-        bool, typer.Option("--allow-old-server", help="Run a nats-server with known holes.")
+        bool, typer.Option("--allow-old-server", help="Run a nats-server with known security holes.")
     ] = False,
 ) -> None:
     """Run one of a deployment's nats-servers."""
