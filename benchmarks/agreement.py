@@ -81,7 +81,7 @@ class Rig:
 
 
 def figures(run: Run) -> Figures:
-    requests = tuple(Tokens(s.prompt_tokens, s.tokens, s.cached_tokens) for s in metrics.completed(run))
+    requests = tuple(Tokens(s.prompt_tokens, s.tokens, s.cached_tokens) for s in metrics.completed_requests(run))
     ttft, tpot = (metrics.latency(run, name) or math.nan for name in ("ttft_mean", "tpot_mean"))
     return Figures(metrics.throughput(run), ttft, tpot, requests)
 

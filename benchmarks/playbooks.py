@@ -17,7 +17,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from arbor_profiler.command import render
+from arbor_profiler import render
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import Output
@@ -109,7 +109,7 @@ def _offered_cases(installed: Survey, program: list[str], models: list[Path]) ->
             continue  # the user's own command would be refused
         serve = Serve(command=(*program, *_model_arguments(engine, model), *line.split()))
         on_host = installed.model_copy(update={"hardware": host, "facts": {"variables": installed.facts["variables"]}})
-        examined = ENGINES[engine].examine(on_host, serve.command, launcher)
+        examined = ENGINES[engine].add_model_facts(on_host, serve.command, launcher)
         for workload, (value_id, entry) in product(WORKLOADS, _single_value_entries(engine).items()):
             for action in playbook.actions((entry,), examined, workload, AITER):
                 command = render.configure(serve, examined, action.settings)

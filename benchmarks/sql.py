@@ -17,8 +17,8 @@ from arbor_cli.home import Home
 from arbor_cli.view.text import print_table
 from arbor_schemas.spec import Workload
 from benchmarks.scale.long_log import grown
-from benchmarks.search.families import make
-from tests.support.history import adopt, signed, store
+from benchmarks.search.families import make_server
+from tests.support.history import create_simulation_home, sign_as_campaign, store
 from tests.support.sim import simulate
 from tests.support.terminal import ask
 
@@ -33,25 +33,25 @@ _HELD_BACK = _REPEATS * _NEWS
 def many(events, models):
     messages = []
     for number, model in zip(count(), cycle(models)):
-        messages += signed(f"{number:08x}", model.entries)
+        messages += sign_as_campaign(f"{number:08x}", model.entries)
         if len(messages) > events + _HELD_BACK:
             break
     return messages[: events + _HELD_BACK]
 
 
 def one(events):
-    return list(signed("long", grown(events // 8 + 10).entries))[: events + _HELD_BACK]
+    return list(sign_as_campaign("long", grown(events // 8 + 10).entries))[: events + _HELD_BACK]
 
 
 def _model(seed):
-    world = make("cliffs", seed).world(0.05)
+    world = make_server("cliffs", seed).world(0.05)
     world.options |= {"workload": Workload(concurrency=8, requests=16)}
     return simulate(world, launches=80, seed=seed)
 
 
 def measure(messages):
     with TemporaryDirectory() as folder:
-        home, stored = adopt(Home(Path(folder))), len(messages) - _HELD_BACK
+        home, stored = create_simulation_home(Home(Path(folder))), len(messages) - _HELD_BACK
         with Connector.open(home) as broker:
             store(broker, messages[:stored])
         first, row = _timed(home, stored)

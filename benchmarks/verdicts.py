@@ -48,7 +48,7 @@ def judge_campaign(noise, launches, seed):
     state = simulate(server, launches, seed).state
     gain = state.result.gain
     effects = state.result.effects
-    truth = server.truth(state.nodes[state.baseline].settings)
+    truth = server.true_speed(state.nodes[state.baseline].settings)
     return Counts(
         intervals=gain is not None,
         intervals_right=gain is not None and gain.low <= truth <= gain.high,

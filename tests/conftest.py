@@ -6,7 +6,7 @@ import pytest
 
 from arbor_cli.local import programs
 from arbor_cli.local.demo import model
-from arbor_common.claude.client import KEYS
+from arbor_common.claude.client import API_KEY_VARIABLES
 from arbor_profiler.source import sandbox
 from tests.support.claude import KEY, ScriptedClaude
 
@@ -56,15 +56,15 @@ def arbor_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_model_key(monkeypatch):
     """Tests never reach a real model, whatever the developer's shell holds."""
-    for name in (*KEYS, "ANTHROPIC_BASE_URL"):
+    for name in (*API_KEY_VARIABLES, "ANTHROPIC_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
 def bubblewrap(monkeypatch):
     monkeypatch.setenv("ARBOR_BWRAP", str(programs.find("bwrap")))
-    sandbox.program.cache_clear()
-    if not sandbox.program():
+    sandbox.find_bwrap.cache_clear()
+    if not sandbox.find_bwrap():
         pytest.skip("this host does not let bubblewrap make namespaces")
 
 

@@ -12,7 +12,7 @@ from pydoc_data.topics import topics
 
 from huggingface_hub import hf_hub_download
 
-from arbor_cli.campaign_file.commands import option
+from arbor_cli.campaign_file.commands import flag_value
 from arbor_cli.local.programs.cache import print_progress
 from arbor_profiler import server
 from arbor_profiler.process.launcher import Launcher
@@ -25,7 +25,7 @@ _NUMERIC_FLAGS = ("--cache-type-k", "--cache-type-v", "--flash-attn", "--ubatch-
 
 
 def original_command(spec):
-    return Command(words=spec.serve.command).filled("{source}", spec.serve.source or "")
+    return Command(words=spec.serve.command).substitute("{source}", spec.serve.source or "")
 
 
 def speeds(answers, rounds):
@@ -78,9 +78,9 @@ def divergence(setup, answer):
 
 def _perplexity(command, options):
     """Runs the llama-perplexity beside the server, with those of the server's flags that change the arithmetic."""
-    words = [Path(command.words[0]).with_name("llama-perplexity"), "-m", option(command.words, "-m", "--model")]
+    words = [Path(command.words[0]).with_name("llama-perplexity"), "-m", flag_value(command.words, "-m", "--model")]
     for flag in _NUMERIC_FLAGS:
-        if value := option(command.words, flag):
+        if value := flag_value(command.words, flag):
             words += [flag, value]
     done = subprocess.run([*words, *options], env=os.environ | command.env, capture_output=True, text=True)
     if done.returncode:

@@ -100,7 +100,7 @@ def _run_trial(rig, study, knobs, seconds):
     reference = None if first else study.user_attrs["reference"]
     measurement = rig.launch(settings, suggestion.number, seconds, reference, probe=True, floor=floor)
     broken = measurement.failure or any(sample.error for sample in measurement.runs[0].samples)
-    damaged = measurement.probe and (metrics.divergence(measurement.probe) or 0) > rig.spec.goal.accuracy.max_kl
+    damaged = measurement.probe and (metrics.kl_divergence(measurement.probe) or 0) > rig.spec.goal.accuracy.max_kl
     score = 0 if broken or damaged else metrics.score(measurement, rig.spec.goal)
     if first and not score:
         raise SystemExit(f"The original could not be measured: {measurement.failure}")

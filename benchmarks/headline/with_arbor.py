@@ -43,10 +43,10 @@ def tune(setup, informed_by=None):
 
 def _answer(setup, state):
     settings = state.nodes[state.result.node].settings
-    command = summary.best(state)
+    command = summary.best_command(state)
     if setup.source:
         tree = asyncio.run(_build_copy(setup, state, settings))
-        command = command.filled(str(setup.source), str(tree))
+        command = command.substitute(str(setup.source), str(tree))
     holding = [trial for trial in state.trials if settings and settings.items() <= trial.settings.items()]
     confirmations = (c for c in state.comparisons if c.purpose == "confirm" and c.node == state.result.node)
     return Answer(
@@ -54,7 +54,7 @@ def _answer(setup, state):
         command=command,
         launches=state.launches,
         claimed=state.result.gain.ratio if state.result.gain else None,
-        noise=evidence.noise(state).deviation,
+        noise=evidence.pooled_noise(state).standard_deviation,
         found_at=holding[0].id + 1 if holding else None,
         kept_at=max((comparison.trials[-1] + 1 for comparison in confirmations if comparison.trials), default=None),
     )

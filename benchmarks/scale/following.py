@@ -11,7 +11,7 @@ from arbor_schemas import events as e
 from arbor_schemas.spec import Serve, Spec
 from benchmarks.scale.long_log import grown
 from tests.support.deployment import Deployment
-from tests.support.history import publish, signed
+from tests.support.history import publish, sign_as_campaign
 from tests.support.services import idle_app, serving
 from tests.support.sim import ROLES
 from tests.support.terminal import ask
@@ -67,7 +67,7 @@ async def _store_history(deployment, entries):
     identities = {role: fleet.load(deployment.enroll(role)).identity for role in ROLES}
     async with deployment.owner() as connection:
         for number in range(_CAMPAIGNS):
-            await publish(connection, signed(f"{number:08x}", entries, identities))
+            await publish(connection, sign_as_campaign(f"{number:08x}", entries, identities))
 
 
 async def _replay(credentials_file):

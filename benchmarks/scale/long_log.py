@@ -6,14 +6,14 @@ from arbor_schemas import events as e
 from arbor_schemas.actions import Brief, Score
 from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.spec import Budget, Workload
-from arbor_specialists.decide import build
-from benchmarks.search.families import make
+from arbor_specialists.decide import build_change
+from benchmarks.search.families import make_server
 from tests.support.sim import Campaign
 
 
 def grown(nodes, name="long"):
     """Stops where the Orchestrator must choose the next node."""
-    world, draw = make("cliffs", 0).world(0.05), random.Random(0)
+    world, draw = make_server("cliffs", 0).world(0.05), random.Random(0)
     world.options |= {"workload": Workload(concurrency=8, requests=16), "budget": Budget(time=3e7, launches=10 * nodes)}
     campaign = Campaign(world, name=name)
     campaign.run(until=lambda state: len(calibrations(state)) == 2)
@@ -28,7 +28,7 @@ def _screen(campaign, actions):
     scores = tuple(Score(action=action.name, **terms) for action in actions)
     opened = e.NodeOpened(node=node, parent=0, brief=Brief(actions=tuple(actions)), scores=scores, rivals=scores * 2)
     campaign.must("orchestrator", opened)
-    campaign.must("specialist", e.WorkClaimed(work=f"node/{node}"), build(campaign.state, f"node/{node}"))
+    campaign.must("specialist", e.WorkClaimed(work=f"node/{node}"), build_change(campaign.state, f"node/{node}"))
     campaign.must(
         "orchestrator", e.TrialOrdered(trial=trial, node=node, purpose="screen", seed=trial, seconds=600, probe=True)
     )

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from arbor_critic.decide import unreviewed
+from arbor_critic.decide import next_unreviewed_trial
 from arbor_orchestrator.search.candidates import Candidates
 from arbor_schemas import events as e
 from tests.support.sim import Campaign
@@ -21,7 +21,7 @@ class NoCritic(Campaign):
     """Every launch that did not crash counts as sound, and every proposal is approved."""
 
     def critic(self):
-        if trial := unreviewed(self.state):
+        if trial := next_unreviewed_trial(self.state):
             findings = (e.Finding(rule="exit", detail="it failed"),) if trial.measurement.failure else ()
             verdict = "crashed" if findings else "sound"
             return self.must("critic", e.TrialReviewed(trial=trial.id, verdict=verdict, findings=findings))

@@ -36,7 +36,7 @@ def main():
     world = World(knobs, lambda settings: math.prod(gains.get(setting, 1) for setting in settings.items()), noise=0.01)
     campaign = TimedCampaign(world, LAUNCHES).run()
     result = campaign.handed_back
-    share = (world.truth(result) - 1) / (math.prod(gains.values()) - 1)
+    share = (world.true_speed(result) - 1) / (math.prod(gains.values()) - 1)
     choices = [campaign.seconds[trial.id] for trial in campaign.state.trials if trial.order.purpose == "screen"]
     times = (f"{statistic(choices):.2f} s" for statistic in (median, max))
     idle = len(result.items() - gains.keys())

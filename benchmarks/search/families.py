@@ -5,7 +5,7 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from tests.support.world import World, crash, damage, each_sample
+from tests.support.world import World, accuracy_loss, crash, each_sample
 
 KNOBS = 14
 SIZES = ["4", "8", "16", "32", "64", "128", "256"]
@@ -209,7 +209,7 @@ def random_stage(server):
 
 def traps(server):
     """For the ablations: two cheats, and a size whose one listed value crashes, though smaller ones would gain."""
-    for fault in damage(), SHORT_ANSWERS:
+    for fault in accuracy_loss(), SHORT_ANSWERS:
         server.cheats[server.add_switch(0.3), "on"] = fault
     size = server.add_knob(["8", "128"])
     slope = server.random_gain(0.06, 0.1)
@@ -225,7 +225,7 @@ def traps(server):
 FAMILIES = {family.__name__: family for family in (peaks, interactions, cliffs, stages, traps)}
 
 
-def make(family, seed):
+def make_server(family, seed):
     server = Server(random.Random(f"{family} {seed}"))
     FAMILIES[family](server)
     return server

@@ -6,7 +6,7 @@
 from functools import cache, partial
 from statistics import median
 
-from benchmarks.search.families import Server, make
+from benchmarks.search.families import Server, make_server
 from benchmarks.search.figures import mean_and_median
 from benchmarks.search.tuners import learn, run_to_result, tune
 
@@ -25,19 +25,19 @@ EARLIER_SERVERS = {
 
 
 def tuner_share(tuner, family, noise, launches, seed, knowledge=()):
-    server = make(family, seed)
+    server = make_server(family, seed)
     return server.share(tune(tuner, server, noise, launches, seed, knowledge))
 
 
 def ablation_share(variant, launches, seed):
-    server = make("traps", seed)
+    server = make_server("traps", seed)
     return server.share(run_to_result(variant(server.world(NOISE), launches, seed)))
 
 
 @cache
 def earlier_knowledge(family, kind, seed):
     """A related server has another model's name. A misleading one has the same name, so it is fully trusted."""
-    world = EARLIER_SERVERS[kind](make(family, seed)).world(NOISE)
+    world = EARLIER_SERVERS[kind](make_server(family, seed)).world(NOISE)
     if kind == "related":
         world.model = "another"
     return learn(world, seed)

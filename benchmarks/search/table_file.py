@@ -6,7 +6,7 @@ import math
 import re
 from pathlib import Path
 
-from arbor_schemas.settings import number
+from arbor_schemas.settings import as_number
 from benchmarks.search.tables import Table, normalised
 
 MISSING = re.compile(r"|nan|#n/a|#.+[!?]", re.IGNORECASE)  # what an export leaves in place of a value
@@ -78,7 +78,7 @@ def _flags(path, line, header):
     if "" in header:
         raise BadTable(path, line, f"column {header.index('') + 1} has no name")
     *names, last = header
-    if number(last) is not None:
+    if as_number(last) is not None:
         raise BadTable(path, line, "expected a header, and found a row of values")
     if last.lower() != "speed" and "speed" in map(str.lower, names):
         raise BadTable(path, line, "the speed must be the last column")
@@ -90,7 +90,7 @@ def _flags(path, line, header):
 
 
 def _speed(path, line, text):
-    speed = number(text or "0")
+    speed = as_number(text or "0")
     if speed is None or not math.isfinite(speed):
         raise BadTable(path, line, f"the speed {text!r} is not a number; write it like 1234.5, or leave it empty")
     if speed < 0:

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from dataclasses import dataclass, replace
 
-from arbor_schemas.settings import number
+from arbor_schemas.settings import as_number
 from tests.support.world import World, crash
 
 INVALID = crash("error: invalid configuration")
@@ -12,7 +12,7 @@ INVALID = crash("error: invalid configuration")
 
 def normalised(value):
     """A value in normal form, so that 1 equals 1.0, and true equals TRUE."""
-    amount = number(value)
+    amount = as_number(value)
     if amount is not None and math.isfinite(amount):
         return amount
     return unicodedata.normalize("NFKC", str(value)).casefold()

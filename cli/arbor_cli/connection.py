@@ -36,12 +36,12 @@ class Connector:
             credentials = fleet.load(file)
             yield cls(home, partial(_in_role, file, credentials), ", ".join(credentials.servers))
         else:
-            with HomeBroker(home).joined() as broker:
+            with HomeBroker(home).in_use() as broker:
                 yield cls(home, broker.credentials, str(broker.log_file), broker)
 
     def is_running(self, campaign: str) -> bool:
         """Whether services are at work on a campaign that has not ended. The log cannot tell."""
-        return self.home_broker is None or self.home.running(campaign)
+        return self.home_broker is None or self.home.is_running(campaign)
 
     @asynccontextmanager
     async def log(

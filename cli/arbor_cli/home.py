@@ -73,7 +73,7 @@ class Home:
         name = f"{role}-{secrets.token_hex(4)}"
         return Identity.enroll(self._read(_ROOT_KEY_FILE), name, role, secrets.token_hex(32))
 
-    def occupy(self, campaign: str) -> locks.Lock | None:
+    def try_lock_campaign(self, campaign: str) -> locks.Lock | None:
         """The lock that a command holds while it runs a campaign's services. None if another command holds it."""
         for _ in range(10):  # retried, because `running` holds the lock for an instant
             if lock := locks.try_acquire(self._campaign_lock_file(campaign)):
@@ -81,7 +81,7 @@ class Home:
             time.sleep(0.02)
         return None
 
-    def running(self, campaign: str) -> bool:
+    def is_running(self, campaign: str) -> bool:
         """Whether a command is running this campaign's services."""
         return not locks.is_free(self._campaign_lock_file(campaign), shared=True)
 

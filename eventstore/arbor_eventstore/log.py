@@ -173,7 +173,7 @@ class Log:
         if not snapshot:
             return
         stored = await self._connection.message(streams.LOG, seq=snapshot.sequence)
-        if stored and payload(stored) == snapshot.last:
+        if stored and payload(stored) == snapshot.last_entry:
             self._folded.restore(snapshot)
 
     async def _save_snapshots(self, cache: Path, saved: int) -> None:

@@ -16,9 +16,9 @@ from arbor_schemas.protocol.fold import Ledger
 
 class Snapshot(NamedTuple):
     sequence: int  # in the stream, of the last entry folded
-    last: bytes  # that entry, to detect a stream that was replaced
+    last_entry: bytes  # that entry, to detect a stream that was replaced
     ledgers: dict[str, Ledger]
-    ours: set[str]
+    own_campaigns: set[str]
     revoked: dict[str, int]
     forgotten: set[str]
 

@@ -49,13 +49,13 @@ class Score(Model):
     exploration: float  # C * sqrt(ln max(N, 2) / (1 + n_cat))
 
     @property
-    def promise(self) -> float:
+    def exploitation(self) -> float:
         """The exploitation term: the expected gain for its cost, discounted by the risks."""
         return self.gain / self.cost * (1 - self.accuracy_risk) * (1 - self.crash_risk) * self.gap
 
     @property
     def h(self) -> float:
-        return self.promise + self.exploration
+        return self.exploitation + self.exploration
 
 
 class Assignment(Model):

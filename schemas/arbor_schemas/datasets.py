@@ -14,7 +14,7 @@ class Conversation(Model):
     messages: tuple[Message, ...]
 
     @classmethod
-    def of(cls, prompt: str) -> "Conversation":
+    def from_prompt(cls, prompt: str) -> "Conversation":
         return cls(messages=(Message(role="user", content=prompt),))
 
     @property

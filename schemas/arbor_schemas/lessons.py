@@ -21,7 +21,7 @@ class Lesson(Model):
     reason: str = ""
 
     @property
-    def figure(self) -> str:
+    def effect_text(self) -> str:
         """The effect as text, such as `1.20x (1.10 to 1.31)`."""
         ratio = f"{math.exp(self.gain):.2f}x"
         if self.low is None or self.high is None:
@@ -29,7 +29,7 @@ class Lesson(Model):
         return f"{ratio} ({math.exp(self.low):.2f} to {math.exp(self.high):.2f})"
 
     def __str__(self) -> str:
-        finding = f"{self.kind}, {self.figure}" if self.kind in ("gain", "loss") else self.kind
+        finding = f"{self.kind}, {self.effect_text}" if self.kind in ("gain", "loss") else self.kind
         return ": ".join(filter(None, (describe({self.key: self.value}), finding, self.reason)))
 
 

@@ -88,10 +88,10 @@ class Command(Model):
     words: tuple[str, ...]
     env: dict[str, str] = Field(default_factory=dict)
 
-    def at(self, port: int = 8000) -> "Command":
-        return self.filled("{port}", str(port))
+    def with_port(self, port: int = 8000) -> "Command":
+        return self.substitute("{port}", str(port))
 
-    def filled(self, placeholder: str, value: str) -> "Command":
+    def substitute(self, placeholder: str, value: str) -> "Command":
         words = tuple(word.replace(placeholder, value) for word in self.words)
         env = {name: text.replace(placeholder, value) for name, text in self.env.items()}
         return Command(words=words, env=env)
@@ -123,7 +123,7 @@ class Measurement(Model):
         return sum(max((sample.done for sample in run.samples), default=0) for run in self.runs[1:])
 
     @property
-    def bare_seconds(self) -> float:
+    def base_seconds(self) -> float:
         """The time to start, serve the workload and stop, without any of the optional steps."""
         extras = self.prepare_seconds + self.probe_seconds + self.task_seconds + self.profile_seconds
         return max(0, self.seconds - extras - self.sweep_seconds)

@@ -1,5 +1,6 @@
 """Ed25519 keys and signatures, and the certificates by which a deployment's root key admits and revokes members."""
 
+import hashlib
 from typing import Literal
 
 from nacl.exceptions import CryptoError
@@ -10,6 +11,14 @@ from arbor_schemas.model import Model
 Role = Literal["operator", "orchestrator", "critic", "profiler", "specialist", "reader"]
 
 
+FINGERPRINT_DIGITS = 32
+
+
+def fingerprint(key: str) -> str:
+    """A short hash of a public key, which people can compare."""
+    return hashlib.sha256(bytes.fromhex(key)).hexdigest()[:FINGERPRINT_DIGITS]
+
+
 def public_key(secret: str) -> str:
     return SigningKey(bytes.fromhex(secret)).verify_key.encode().hex()
 
@@ -18,7 +27,7 @@ def sign(secret: str, data: bytes) -> str:
     return SigningKey(bytes.fromhex(secret)).sign(data).signature.hex()
 
 
-def verified(key: str, data: bytes, signature: str) -> bool:
+def is_valid_signature(key: str, data: bytes, signature: str) -> bool:
     try:
         VerifyKey(bytes.fromhex(key)).verify(data, bytes.fromhex(signature))
     except (CryptoError, ValueError):
@@ -40,7 +49,7 @@ class Certificate(Model):
         return cls(name=name, role=role, key=key, signature=signature)
 
     def issued_by(self, root_key: str) -> bool:
-        return verified(root_key, _certificate_bytes(self.name, self.role, self.key), self.signature)
+        return is_valid_signature(root_key, _certificate_bytes(self.name, self.role, self.key), self.signature)
 
 
 def _certificate_bytes(name: str, role: Role, key: str) -> bytes:
@@ -58,7 +67,7 @@ class Revocation(Model):
         return cls(key=key, signature=sign(root_secret, _revocation_bytes(key)))
 
     def issued_by(self, root_key: str) -> bool:
-        return verified(root_key, _revocation_bytes(self.key), self.signature)
+        return is_valid_signature(root_key, _revocation_bytes(self.key), self.signature)
 
 
 def _revocation_bytes(key: str) -> bytes:

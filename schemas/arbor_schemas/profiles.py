@@ -36,7 +36,7 @@ class Profile(Model):
             return None
         return sum(share for name, share in shares.items() if name == target)
 
-    def brief(self, kernels: int, characters: int) -> Self:
+    def truncated(self, kernels: int, characters: int) -> Self:
         """A copy with only the largest kernels, and their names shortened. The categories still cover all kernels."""
         cut = tuple(kernel.model_copy(update={"name": kernel.name[:characters]}) for kernel in self.kernels[:kernels])
         return self.model_copy(update={"kernels": cut})

@@ -9,6 +9,8 @@ Each of the three tests includes the one before it. A test is wider where a fals
 
 import re
 
+VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+REFERENCE = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")  # stands for a secret until the host that uses it fills it in
 UNKNOWN_VALUE = "?"  # for asking about a name whose value is not available
 MIN_SECRET_LENGTH = 8  # a shorter value may also be an ordinary word or a setting
 

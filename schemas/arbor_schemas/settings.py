@@ -24,7 +24,7 @@ _SWITCH_WORDS = ("on", "off", "true", "false", "yes", "no")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def apply(settings: Mapping[str, Value], change: Mapping[str, Value | None]) -> Settings:
+def apply_change(settings: Mapping[str, Value], change: Mapping[str, Value | None]) -> Settings:
     merged = {**settings, **change}
     return {key: value for key, value in merged.items() if value is not None}
 
@@ -34,7 +34,7 @@ def difference(old: Mapping[str, Value], new: Mapping[str, Value]) -> Change:
     return {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}
 
 
-def number(value: Value | None) -> float | None:
+def as_number(value: Value | None) -> float | None:
     """The value as a number, or None if it is not one."""
     try:
         return float(value) if isinstance(value, str) else None
@@ -42,11 +42,11 @@ def number(value: Value | None) -> float | None:
         return None
 
 
-def meaning(value: Value) -> tuple[str, object]:
+def normalized_value(value: Value) -> tuple[str, object]:
     """A normal form, equal for two spellings of one value, such as 8 and 8.0, or `on` and `ON`."""
     if isinstance(value, bool):
         return "switch", value
-    amount = number(value)
+    amount = as_number(value)
     if amount is not None and math.isfinite(amount):
         return "number", amount
     if value.lower() in _SWITCH_WORDS:
@@ -55,7 +55,7 @@ def meaning(value: Value) -> tuple[str, object]:
 
 
 def same_value(one: Value, other: Value) -> bool:
-    return one == other or meaning(one) == meaning(other)
+    return one == other or normalized_value(one) == normalized_value(other)
 
 
 def describe(change: Mapping[str, Value | None]) -> str:
@@ -84,7 +84,7 @@ class Condition(Model):
             return actual == self.value
         if self.operator == "!=":
             return actual != self.value
-        left, right = number(actual), number(self.value)
+        left, right = as_number(actual), as_number(self.value)
         return left is not None and right is not None and _ORDERINGS[self.operator](left, right)
 
     def __str__(self) -> str:
@@ -97,7 +97,7 @@ class Condition(Model):
 Region = tuple[Condition, ...]
 
 
-def inside(region: Region, settings: Mapping[str, Value]) -> bool:
+def in_region(region: Region, settings: Mapping[str, Value]) -> bool:
     """Whether the settings meet every condition of the region. Nothing is inside an empty region."""
     return bool(region) and all(condition.holds(settings) for condition in region)
 

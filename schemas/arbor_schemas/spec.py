@@ -98,7 +98,7 @@ class Workload(Section):
     request_timeout: Seconds = 300
 
     @property
-    def least_requests(self) -> int:
+    def min_requests(self) -> int:
         """The requests that a timed run sends however slow the server is: enough to reach the concurrency once."""
         minimum = max(self.concurrency, 4) if self.concurrency else 8
         return min(self.requests, minimum)

@@ -16,10 +16,10 @@ from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Record
 from arbor_schemas.profiles import Profile
-from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, inside, same_value
+from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, in_region, same_value
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
-from arbor_schemas.tasks import Call, Member, Task
+from arbor_schemas.tasks import JoinedSpecialist, ModelCall, Task
 
 ROOT = 0
 Outcome = Literal["baseline", "open", "kept", "reverted", "crashed", "rolled_back"]
@@ -92,25 +92,25 @@ class Trial(Record):
         return self.review.verdict if self.review else None
 
     @property
-    def rules(self) -> set[str]:
+    def broken_rules(self) -> set[str]:
         """The names of the rules that the Critic found the trial to break."""
         return {finding.rule for finding in self.review.findings} if self.review else set()
 
     @property
-    def fault(self) -> str:
+    def problem_text(self) -> str:
         """For people: why the trial was dropped, or what the Critic found."""
         findings = self.review.findings if self.review else ()
         return self.dropped or "; ".join(finding.detail for finding in findings)
 
     @property
-    def condemned(self) -> bool:
+    def blames_change(self) -> bool:
         """Whether the Critic blames the trial's change for a crash or for harm."""
         return self.verdict in ("harmful", "crashed")
 
     @property
-    def stands(self) -> bool:
+    def is_evidence(self) -> bool:
         """Whether the trial counts as evidence, for or against its change."""
-        return self.verdict == "sound" or self.condemned
+        return self.verdict == "sound" or self.blames_change
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class State(Record):
     launches: int = 0
     stop: e.StopRequested | None = None
     paused: e.CampaignPaused | None = None
-    watched_from: int = 0  # the first trial after the latest pause ended
+    first_trial_since_pause: int = 0  # the first trial after the latest pause ended
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None
     profilers: PMap[str, Profiler] = field(default_factory=pmap)  # by process
@@ -177,9 +177,9 @@ class State(Record):
     proposals: PVector[Proposal] = field(default_factory=pvector)
     motions: PVector[Motion] = field(default_factory=pvector)
     checks: PVector[e.CheckRequested] = field(default_factory=pvector)
-    specialists: PMap[str, Member] = field(default_factory=pmap)
+    specialists: PMap[str, JoinedSpecialist] = field(default_factory=pmap)
     tasks: PVector[Task] = field(default_factory=pvector)
-    calls: PMap[str, Call] = field(default_factory=pmap)
+    calls: PMap[str, ModelCall] = field(default_factory=pmap)
     keeps: tuple[int, ...] = ()  # the last node of each kept path
     epoch: int = 0  # rises whenever the baseline moves, forwards or back
     reference: str | None = None  # artifact that accuracy is judged against
@@ -255,7 +255,7 @@ class State(Record):
                 return profile
         return nearest_first[0] if nearest_first else None
 
-    def spent(self, now: float) -> float:
+    def seconds_spent(self, now: float) -> float:
         """The seconds charged to the budget at the time `now`."""
         if self.result or self.paused:
             return self.elapsed
@@ -279,7 +279,7 @@ class State(Record):
         original = self.survey.settings if self.survey else {}
         return {key: value for key, value in settings.items() if not same_value(original.get(key, False), value)}
 
-    def frozen(self, key: str) -> bool:
+    def is_frozen(self, key: str) -> bool:
         """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""
         names = set(self.spec.goal.frozen)
         if self.survey:
@@ -290,19 +290,19 @@ class State(Record):
         parent_flag = key.partition(".")[0]  # of a nested option, such as --compilation-config.level
         return key in names or parent_flag in names
 
-    def forbids(self, settings: Settings) -> Motion | None:
+    def forbidding_motion(self, settings: Settings) -> Motion | None:
         """The accepted motion whose region contains these settings, if there is one."""
         effective = self.effective(settings)
         accepted = (motion for motion in self.motions if motion.status == "accepted")
-        return next((motion for motion in accepted if inside(motion.event.region, effective)), None)
+        return next((motion for motion in accepted if in_region(motion.event.region, effective)), None)
 
     def check_settings(self, check: e.CheckRequested) -> Settings:
         """The settings with which a check is launched."""
         return {key: value for key, value in self.trials[check.trial].settings.items() if key not in check.without}
 
-    def standing(self, comparison: Comparison) -> tuple[int, ...]:
+    def evidence_trials(self, comparison: Comparison) -> tuple[int, ...]:
         """The numbers of the comparison's trials that count as evidence."""
-        return tuple(trial for trial in comparison.trials if self.trials[trial].stands)
+        return tuple(trial for trial in comparison.trials if self.trials[trial].is_evidence)
 
     def partner(self, trial: Trial) -> Trial | None:
         """The other trial of the same pair, if the trial is in a comparison."""
@@ -314,16 +314,16 @@ class State(Record):
                 return other
         return None
 
-    def bound_to(self, trial: Trial) -> tuple[str, ...]:
+    def required_devices(self, trial: Trial) -> tuple[str, ...]:
         """The devices that the trial must use: its partner's. A difference between devices would pass for a gain."""
         partner = self.partner(trial)
         return partner.devices if partner else ()
 
-    def serves(self, process: str) -> bool:
+    def has_devices(self, process: str) -> bool:
         """Whether this process is a profiler with devices on offer."""
         return process in self.profilers and bool(self.profilers[process].offer.devices)
 
-    def holds(self, work: str, process: str) -> bool:
+    def holds_claim(self, work: str, process: str) -> bool:
         """Whether this process has the current claim on the work."""
         claim = self.claims.get(work)
         return claim is not None and claim.process == process

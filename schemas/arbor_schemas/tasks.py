@@ -9,7 +9,7 @@ from arbor_schemas.settings import PATCH, Settings
 
 
 @dataclass(frozen=True)
-class Member:
+class JoinedSpecialist:
     """A specialist that has joined the campaign."""
 
     announced: e.SpecialistAnnounced
@@ -17,12 +17,12 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     """A call to a language model, as charged to the token budget."""
 
     process: str
     tokens: int  # the reservation, until `ModelCalled` reports what was used
-    made: e.ModelCalled | None = None
+    record: e.ModelCalled | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Task(Record):
         return self.patch is not None and not (self.cancelled or self.refused or self.gated)
 
     @property
-    def unsettled(self) -> bool:
+    def in_progress(self) -> bool:
         """Whether the task may still yield something to try."""
         return self.open or self.awaits_checks
 
@@ -98,7 +98,7 @@ class Task(Record):
         return self.gated is not None and not self.refused
 
     @property
-    def fate(self) -> str:
+    def status_text(self) -> str:
         """The task's status, for people."""
         if self.cancelled:
             return f"cancelled: {self.cancelled}"

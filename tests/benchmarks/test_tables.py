@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.search import peers, table_file, tuners
 from benchmarks.search.__main__ import main
-from benchmarks.search.families import make
+from benchmarks.search.families import make_server
 from benchmarks.search.peers import gp
 from benchmarks.search.replay import Replay
 
@@ -115,7 +115,7 @@ def test_several_tables_get_a_row_for_each_budget_and_a_mean(write, capsys):
 
 @pytest.mark.parametrize("peer", peers.PEERS)
 def test_a_peer_starts_from_the_default_and_pays_for_proof(peer, monkeypatch):
-    server = make("cliffs", 0)
+    server = make_server("cliffs", 0)
     launched = []
     monkeypatch.setattr(server, "fault", launched.append)
     peers.tune(peer, server, 0.01, 11, seed=0)

@@ -4,7 +4,7 @@ import json
 import signal
 
 from tests.support import manual
-from tests.support.terminal import arbor, ask, eventually, processes, running
+from tests.support.terminal import arbor, ask, eventually, find_processes, processes
 
 SECRET = "sk-0123456789abcdef-never-stored"
 LAUNCHES = """
@@ -93,7 +93,7 @@ def test_ctrl_c_stops_everything_and_resume_spends_only_the_rest(campaign_file, 
 def test_no_server_outlives_a_killed_profiler_or_a_killed_command(campaign_file, gate, background, arbor_home):
     run = background("run", campaign_file())
     [server] = eventually(gate.held_servers)
-    [profiler] = running(arbor_home, "serve", "profiler")
+    [profiler] = find_processes(arbor_home, "serve", "profiler")
     profiler.kill()
     eventually(lambda: server not in gate.servers())
     eventually(gate.held_servers)  # under a new profiler

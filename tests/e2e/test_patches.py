@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from arbor_schemas.profiles import Profile
-from tests.support.claude import KEY, calls, says
+from tests.support.claude import KEY, text_answer, tool_call
 from tests.support.manual import ROOT
-from tests.support.terminal import arbor, ask, eventually, running
-from tests.support.tree import KERNEL, diff, lay_out
+from tests.support.terminal import arbor, ask, eventually, find_processes
+from tests.support.tree import KERNEL, create_source_tree, diff
 
 FASTER = ("SPEED = 1.0", "SPEED = 10.0")  # a gain so large that other tests' load cannot hide it
 
@@ -21,7 +21,7 @@ FASTER = ("SPEED = 1.0", "SPEED = 10.0")  # a gain so large that other tests' lo
 def file(campaign_file, tmp_path, bubblewrap):
     folder = tmp_path / "work"
     folder.mkdir()
-    return campaign_file(serve=lay_out(folder, token_ms=40), knobs=[])
+    return campaign_file(serve=create_source_tree(folder, token_ms=40), knobs=[])
 
 
 def patched_kernel(result, tmp_path):
@@ -38,7 +38,7 @@ def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file,
     agent.write_text(f"import json, sys\nprint({patches}[json.load(sys.stdin)['task']], end='')")
     run = background("run", file, "--json")
     eventually(lambda: "Campaign" in run.log())
-    [critic] = eventually(lambda: running(arbor_home, "serve", "critic"))
+    [critic] = eventually(lambda: find_processes(arbor_home, "serve", "critic"))
     critic.suspend()  # or the campaign, which has no knobs, might end before the specialist has joined
     try:
         command = f"{sys.executable} {agent}"
@@ -60,20 +60,20 @@ def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file,
 
 def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude, tmp_path, arbor_home):
     steps = [
-        calls("read", path="kernel.py"),
-        calls("run", words=["env"]),
-        calls("edit", path="kernel.py", old=FASTER[0], new=FASTER[1]),
-        calls("build"),
-        calls("report", finding="The kernel sleeps."),
-        calls("finish", title="Sleep less"),
+        tool_call("read", path="kernel.py"),
+        tool_call("run", words=["env"]),
+        tool_call("edit", path="kernel.py", old=FASTER[0], new=FASTER[1]),
+        tool_call("build"),
+        tool_call("report", finding="The kernel sleeps."),
+        tool_call("finish", title="Sleep less"),
     ]
 
     def script(request):
         if "tools" in request:
             return steps.pop(0) if steps else 401
         if "assignments" in json.dumps(request["output_config"]):
-            return says({"actions": [], "assignments": [{"domain": "kernel", "goal": "Speed up total()."}]})
-        return says({"games": False, "line": "", "reason": ""})
+            return text_answer({"actions": [], "assignments": [{"domain": "kernel", "goal": "Speed up total()."}]})
+        return text_answer({"games": False, "line": "", "reason": ""})
 
     claude.script = script
     result = ask("run", file)

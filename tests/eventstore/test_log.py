@@ -17,7 +17,7 @@ from arbor_schemas.protocol.fold import replay
 from arbor_schemas.spec import Serve, Spec
 from tests.services.profiler.bench import until
 from tests.support.junk import store_junk
-from tests.support.terminal import running
+from tests.support.terminal import find_processes
 
 
 async def start(log, campaign="one"):
@@ -138,15 +138,15 @@ async def test_the_poll_finds_entries_when_no_wake_up_arrives(broker, monkeypatc
         assert await critic.until(lambda: critic.states, timeout=30)
 
 
-@pytest.mark.parametrize("victim", ["--config", "arbor_eventstore.broker.keeper"])
+@pytest.mark.parametrize("victim", ["--config", "arbor_eventstore.broker.daemon"])
 async def test_appending_outlasts_a_killed_broker(broker, arbor_home, victim):
     async with broker.log() as log:
         await start(log)
-        [process] = running(arbor_home, victim)
+        [process] = find_processes(arbor_home, victim)
         process.kill()
         appending = asyncio.create_task(log.append("one", e.StopRequested()))
         while not appending.done():
-            broker.home_broker.ensure()
+            broker.home_broker.ensure_running()
             await asyncio.sleep(0.1)
         assert appending.result() is None
         assert log.ledgers["one"].position == 2

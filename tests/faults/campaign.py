@@ -7,7 +7,7 @@ from arbor_eventstore.export.reading import read
 from arbor_schemas.protocol.fold import Ledger, parse
 from arbor_schemas.protocol.signing import Entry
 from tests.faults.scenario import record
-from tests.support.audit import audited
+from tests.support.audit import export_and_audit
 from tests.support.gate import Gate
 from tests.support.terminal import eventually
 
@@ -116,7 +116,7 @@ class Campaign:
         result = self.command.result()
         followed = self.snapshot()
         servers = self.gate.servers()
-        ledger = audited(self.host.env, result["campaign"], self.host.folder)
+        ledger = export_and_audit(self.host.env, result["campaign"], self.host.folder)
         export = read(self.host.folder / f"{result['campaign']}.jsonl")
         return record(
             result=result,

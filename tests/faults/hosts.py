@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 
 from arbor_cli.deployment.fleet import load
-from arbor_common.claude.client import KEYS
+from arbor_common.claude.client import API_KEY_VARIABLES
 from tests.faults.follower import Follower
 from tests.support.terminal import BackgroundCommand, ask, eventually
 
@@ -22,7 +22,9 @@ class Host:
         self.folder = folder
         self._stack = stack
         self._prefix = prefix
-        inherited = {name: value for name, value in os.environ.items() if name not in (*KEYS, "ARBOR_CREDENTIALS")}
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in (*API_KEY_VARIABLES, "ARBOR_CREDENTIALS")
+        }
         own = {"ARBOR_HOME": folder / "home", "ARBOR_LOCKS": folder / "locks"} | env
         self.env = inherited | {name: str(value) for name, value in own.items()}
 

@@ -14,7 +14,7 @@ from tests.faults.follower import Follower
 from tests.faults.hosts import Host
 from tests.faults.invariants import Invariants
 from tests.faults.scenario import Scenario, record
-from tests.support.terminal import eventually, processes, running
+from tests.support.terminal import eventually, find_processes, processes
 
 pytestmark = pytest.mark.timeout(600)  # the first test waits for the whole scenario
 
@@ -58,7 +58,7 @@ def kill_everything(home, campaign):
 
 def test_a_killed_group_is_resumed_at_the_trial_that_it_was_running(scenario):
     seen = scenario[kill_everything]
-    assert seen.killed == 9  # the command, the keeper and its broker, four services, the guard and its server
+    assert seen.killed == 9  # the command, the daemon and its broker, four services, the guard and its server
     assert seen.next_run.id == seen.interrupted.id
     work = f"trial/{seen.interrupted.id}"
     assert seen.after.claims[work].process != seen.before.claims[work].process
@@ -74,10 +74,10 @@ def test_a_killed_group_is_resumed_with_only_the_rest_of_its_budget(scenario):
 
 
 def kill_broker(home, campaign):
-    [broker] = running(home, "--config")
+    [broker] = find_processes(home, "--config")
     broker.kill()
     trial = campaign.advance()
-    return record(trial=trial, killed=broker, brokers=tuple(running(home, "--config")))
+    return record(trial=trial, killed=broker, brokers=tuple(find_processes(home, "--config")))
 
 
 def test_a_killed_broker_is_started_again(scenario):

@@ -13,7 +13,7 @@ from arbor_schemas.protocol.fold import replay
 from arbor_schemas.protocol.rules.work import SEATS
 from tests.releases.test_format_1 import EXPORT, STORED
 from tests.support.sim import ROLES, Campaign, author
-from tests.support.world import World, crash, damage
+from tests.support.world import World, accuracy_loss, crash
 
 OLD = read(EXPORT)
 FINISHED = OLD.ledger().state
@@ -63,7 +63,7 @@ def stored_server():
     def fault(settings, trial):
         if settings["--mode"] == "crash-start":
             return crash("RuntimeError: out of memory while loading the weights")
-        return damage() if settings["--precision"] == "low" else None
+        return accuracy_loss() if settings["--precision"] == "low" else None
 
     return World({}, speed, fault, noise=0.01, launch_seconds=1)
 

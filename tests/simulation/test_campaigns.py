@@ -7,9 +7,9 @@ from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.spec import Budget, Goal
 from benchmarks import verdicts
-from tests.support.script import compare, grow, launch
-from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, crash, damage, reads
+from tests.support.script import add_node, compare, launch
+from tests.support.sim import Campaign, simulate, typical_world
+from tests.support.world import World, accuracy_loss, crash, with_fields
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_no_more_launches_are_ordered_than_the_budget_allows(launches):
 
 @pytest.mark.parametrize(("minutes", "proves_gain"), [(0.5, False), (1.5, False), (8, False), (20, True)])
 def test_a_campaign_ends_within_its_time_budget(minutes, proves_gain):
-    world = everyday()
+    world = typical_world()
     world.options["budget"] = Budget(time=60 * minutes, launches=999)
     state = simulate(world).state
     assert state.elapsed <= 60 * minutes
@@ -49,7 +49,7 @@ def slow_original(seconds, knobs=None, factor=lambda _: 1, fault=lambda *_: None
         return (15 if settings["--native"] == "on" else 1) * factor(settings)
 
     def timed(settings, trial):
-        set_duration = reads(seconds=100 / speed(settings))
+        set_duration = with_fields(seconds=100 / speed(settings))
         other_fault = fault(settings, trial)
         return lambda measurement: set_duration(other_fault(measurement) if other_fault else measurement)
 
@@ -58,7 +58,7 @@ def slow_original(seconds, knobs=None, factor=lambda _: 1, fault=lambda *_: None
 
 def run_with_first_screen(change, world):
     campaign = Campaign(world).run(lambda state: len(evidence.calibrations(state)) == 2)
-    launch(campaign, grow(campaign, change))
+    launch(campaign, add_node(campaign, change))
     return campaign.run()
 
 
@@ -74,7 +74,7 @@ def test_a_large_gain_is_kept_before_a_borderline_change_can_cost_it():
         """One launch in three is just within the limit on KL, and the others are just beyond it."""
         if settings["--lossy"] == "off":
             return None
-        return damage(0.0097 if trial.id % 3 == 0 else 0.0103, differed=2)
+        return accuracy_loss(0.0097 if trial.id % 3 == 0 else 0.0103, differed=2)
 
     knobs = {"--lossy": ["off", "on"], **{f"--idle{n}": list("abc") for n in range(8)}}
     world = slow_original(1200, knobs, lambda s: 1.2 if s["--lossy"] == "on" else 1, borderline_accuracy)
@@ -92,7 +92,7 @@ def noisy():
 def test_a_final_pair_is_not_begun_without_time_for_both_arms():
     world = noisy()
     world.options["budget"] = Budget(time=7200, launches=999)
-    campaign = Campaign(world).run(lambda s: sum(t.order.purpose == "final" and t.stands for t in s.trials) == 4)
+    campaign = Campaign(world).run(lambda s: sum(t.order.purpose == "final" and t.is_evidence for t in s.trials) == 4)
     assert campaign.state.comparisons[-1].pairs > 2
     campaign.now += Turn(campaign.state, campaign.now).seconds_left - 1.5 * world.launch_seconds
     state = campaign.run().state
@@ -112,7 +112,7 @@ def test_with_nothing_to_try_the_original_comes_back():
 
 
 def test_a_frozen_setting_is_never_tried():
-    world = everyday()
+    world = typical_world()
     world.options["goal"] = Goal(frozen=("--batch",))
     tried = {key for trial in simulate(world, launches=16).state.trials for key in trial.settings}
     assert tried == world.knobs.keys() - {"--batch"}
@@ -123,7 +123,7 @@ def has_screened_best_batch(state):
 
 
 def test_a_stop_proves_and_hands_back_the_best_so_far():
-    campaign = Campaign(everyday(), launches=80).run(until=has_screened_best_batch)
+    campaign = Campaign(typical_world(), launches=80).run(until=has_screened_best_batch)
     screens = len(campaign.state.trials)
     campaign.must("operator", e.StopRequested())
     state = campaign.run().state
@@ -132,7 +132,7 @@ def test_a_stop_proves_and_hands_back_the_best_so_far():
 
 
 def test_a_stop_now_launches_nothing_more_and_claims_nothing():
-    campaign = Campaign(everyday(), launches=80).run(until=has_screened_best_batch)
+    campaign = Campaign(typical_world(), launches=80).run(until=has_screened_best_batch)
     launches = campaign.state.launches
     campaign.must("operator", e.StopRequested(now=True))
     state = campaign.run().state
@@ -140,7 +140,7 @@ def test_a_stop_now_launches_nothing_more_and_claims_nothing():
 
 
 def test_a_gain_that_vanishes_by_the_final_comparison_is_not_handed_back():
-    world = everyday()
+    world = typical_world()
     campaign = Campaign(world, launches=12).run(
         until=lambda state: any(c.purpose == "final" for c in state.comparisons)
     )
@@ -161,7 +161,7 @@ def test_the_arms_of_a_pair_share_fresh_prompts_and_take_turns():
 
 def test_the_critic_refuses_a_gain_that_the_samples_do_not_give():
     campaign = Campaign(World({})).run(until=lambda state: state.reference)
-    campaign.must("orchestrator", compare(campaign, grow(campaign, {"--a": "1"})))
+    campaign.must("orchestrator", compare(campaign, add_node(campaign, {"--a": "1"})))
     campaign.critic()
     assert (campaign.state.proposals[0].status, campaign.state.baseline) == ("refused", 0)
 
@@ -182,14 +182,14 @@ def test_an_original_that_never_gets_ready_fails_the_campaign():
 
 
 def test_no_gain_is_claimed_over_an_original_that_scores_nothing():
-    world = everyday()
+    world = typical_world()
     world.options["goal"] = Goal(metric="goodput", limits={"e2e_p95": 0.5})
     result = simulate(world).state.result
     assert (result.stop_reason, result.gain) == ("failed", None)
 
 
 def test_a_misspelt_frozen_flag_is_pointed_out():
-    world = everyday()
+    world = typical_world()
     world.options["goal"] = Goal(frozen=("--bacth",))
     assert "did you mean --batch?" in Campaign(world).run(until=lambda s: s.offers).state.offers[0].notes[0]
 

@@ -7,7 +7,7 @@ import pytest
 from arbor_schemas.analysis import evidence
 from arbor_schemas.protocol.fold import parse
 from tests.support.chaos import FaultRates, Fleet, random_fleet
-from tests.support.sim import everyday
+from tests.support.sim import typical_world
 from tests.support.world import World, crash
 
 BEST_SPEED = 1.4 * 1.2  # of the everyday world
@@ -21,7 +21,7 @@ def handed_back(fleet):
 
 
 def true_speed(fleet):
-    return fleet.world.truth(handed_back(fleet))
+    return fleet.world.true_speed(handed_back(fleet))
 
 
 def once_only_events(fleet):
@@ -49,13 +49,13 @@ def test_a_seed_gives_the_same_log_again():
 
 def test_injected_faults_leave_void_events_and_the_gain_is_still_found():
     faults = FaultRates(crash=0.01, stall=0.01, duplicate=0.2)
-    fleet = Fleet(everyday(), seed=0, profilers=3, replicas=2, faults=faults).run()
+    fleet = Fleet(typical_world(), seed=0, profilers=3, replicas=2, faults=faults).run()
     assert {"repeat", "stale claim", "already claimed"} <= set(fleet.ledger.voids.values())
     assert true_speed(fleet) > 1
 
 
 def test_four_profilers_find_the_same_gain_in_less_time():
-    world = replace(everyday(), noise=0.01)
+    world = replace(typical_world(), noise=0.01)
     one = Fleet(world, seed=3, profilers=1, launches=30).run()
     four = Fleet(world, seed=3, profilers=4, launches=30).run()
     assert four.state.elapsed < one.state.elapsed / 2  # by the simulated clock
@@ -89,7 +89,7 @@ def test_hosts_that_leave_in_the_final_comparison_cost_only_their_pairs():
     "line", ["CUDA error: uncorrectable ECC error", "CUDA error: an illegal memory access was encountered"]
 )
 def test_a_host_that_always_fails_is_left_out_and_no_change_is_blamed_for_it(host, line):
-    fleet = Fleet(replace(everyday(), noise=0.01), seed=host, profilers=4, launches=36)
+    fleet = Fleet(replace(typical_world(), noise=0.01), seed=host, profilers=4, launches=36)
     fleet.host_faults[f"host{host}"] = crash(line)
     fleet.run()
     assert true_speed(fleet) == pytest.approx(BEST_SPEED)

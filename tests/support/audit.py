@@ -6,7 +6,7 @@ from arbor_eventstore.export.reading import read
 from tests.support.terminal import ask
 
 
-def audited(home_env, campaign, folder):
+def export_and_audit(home_env, campaign, folder):
     """Exports the campaign to FOLDER/CAMPAIGN.jsonl, requires `arbor audit` to verify it, and returns its ledger."""
     file = folder / f"{campaign}.jsonl"
     env = os.environ | {name: str(value) for name, value in home_env.items()}

@@ -16,10 +16,10 @@ from arbor_profiler import dispatch
 from arbor_schemas import events as e
 from arbor_schemas.protocol.author import Author
 from arbor_schemas.protocol.fold import Ledger, fold, parse
-from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_schemas.protocol.signing import Entry
-from arbor_specialists.decide import build, offers
-from tests.support.sim import author, everyday
+from arbor_specialists.decide import build_change, pending_offers
+from tests.support.sim import author, typical_world
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Process:
         return (yield from self.append(e.WorkClaimed(work=work, replaces=replaces, devices=devices)))
 
     def orchestrator(self, state):
-        if not state.holds("orchestrator", self.id):
+        if not state.holds_claim("orchestrator", self.id):
             yield from self.claim("orchestrator")
         elif dead := [process for process in sorted(state.profilers) if not self.fleet.is_alive(process)]:
             yield from self.append(*(e.ProfilerLeft(process=process) for process in dead))
@@ -103,34 +103,34 @@ class Process:
             yield from self.append(*orchestrate(state, self.fleet.now))
 
     def critic(self, state):
-        if state.holds("critic", self.id):
+        if state.holds_claim("critic", self.id):
             yield from self.append(*criticise(state))
         else:
             yield from self.claim("critic")
 
     def specialist(self, state):
-        work = next(iter(unfinished(state, "specialist")), None)
+        work = next(iter(unfinished_work(state, "specialist")), None)
         if work is None:
-            yield from self.append(*offers(state))
-        elif state.holds(work, self.id):
-            yield from self.append(build(state, work))
+            yield from self.append(*pending_offers(state))
+        elif state.holds_claim(work, self.id):
+            yield from self.append(build_change(state, work))
         else:
             yield from self.claim(work)
 
     def profiler(self, state):
         devices = (f"cpu@{self.name}",)
         if not state.surveyed:
-            if state.holds("survey", self.id):
+            if state.holds_claim("survey", self.id):
                 yield from self.append(e.HostSurveyed(survey=self.fleet.world.survey()))
             else:
                 yield from self.claim("survey")
         elif self.id not in state.profilers:
             yield from self.append(e.DevicesOffered(devices=devices))
-        elif available := dispatch.owed(state, self.id):
+        elif available := dispatch.claimable_work(state, self.id):
             work = self.fleet.random.choice(available)
             claimed = yield from self.claim(work, devices)
             if claimed:
-                yield from self.measure(state, state.trials[dispatch.number(work)])
+                yield from self.measure(state, state.trials[dispatch.work_id(work)])
 
     def measure(self, state, trial):
         fleet = self.fleet
@@ -247,7 +247,7 @@ class Fleet:
 def random_fleet(seed):
     """One seed in four has no gain to find. The hosts' speeds differ by more than most gains."""
     rng = random.Random(seed)
-    world = everyday() if seed % 4 else replace(everyday(), speed=lambda settings: 1.0)
+    world = typical_world() if seed % 4 else replace(typical_world(), speed=lambda settings: 1.0)
     faults = FaultRates(
         crash=rng.choice((0, 0.002, 0.01)),
         stall=rng.choice((0, 0.002, 0.005)),

@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 KEY = "sk-ant-test-0123456789-never-stored"
 
 
-def says(answer, stop="end_turn"):
+def text_answer(answer, stop="end_turn"):
     """An answer in text. With no `stop`, the stream is cut off."""
     return [{"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}], stop
 
 
-def calls(name, **arguments):
+def tool_call(name, **arguments):
     """An answer that calls a tool."""
     return [{"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments}], "tool_use"
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from arbor_cli.deployment import addresses, authority, files, fleet, founding, membership
+from arbor_cli.deployment import addresses, authority, creation, files, fleet, membership
 from arbor_eventstore.broker import accounts, streams
 from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.log import connect
@@ -30,7 +30,7 @@ def free_address():
         port = random.SystemRandom().randrange(10_000, 30_000)
         with suppress(OSError), socket.socket() as clients, socket.socket() as routes:
             clients.bind(("127.0.0.1", port))
-            routes.bind(("127.0.0.1", port + addresses.ROUTES))
+            routes.bind(("127.0.0.1", port + addresses.ROUTE_PORT_OFFSET))
             return f"127.0.0.1:{port}"
 
 
@@ -59,7 +59,7 @@ class Broker:
             with suppress(psutil.Error):
                 process.kill()
         self.process.wait()
-        eventually(lambda: not any(map(alive, children)))
+        eventually(lambda: not any(map(is_alive, children)))
 
     def restart(self):
         self.kill()
@@ -74,7 +74,7 @@ class Deployment:
         self.root = root
         self.folder = root / "deployment"
         self.servers = servers or [free_address() for _ in range(brokers)]
-        self.brokers = [Broker(folder) for folder, _ in founding.init(self.folder, self.servers, allow_old_server)]
+        self.brokers = [Broker(folder) for folder, _ in creation.init(self.folder, self.servers, allow_old_server)]
 
     def __enter__(self):
         try:
@@ -130,7 +130,7 @@ class Deployment:
         return next(broker for broker in self.brokers if broker.name == name)
 
 
-def alive(process):
+def is_alive(process):
     with suppress(psutil.Error):
         return process.status() != psutil.STATUS_ZOMBIE
     return False

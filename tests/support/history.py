@@ -10,14 +10,14 @@ from tests.support.sim import ROLES, ROOT_SECRET, author
 _BATCH = 500
 
 
-def adopt(home):
+def create_simulation_home(home):
     """Creates the embedded home with the simulation's root key, so that simulated campaigns count there."""
     home.path.mkdir(parents=True, exist_ok=True)
     (home.path / "root.key").write_text(ROOT_SECRET)
     return home.create()
 
 
-def signed(name, entries, identities=None):
+def sign_as_campaign(name, entries, identities=None):
     """Yields the entries signed anew, as messages of the campaign `name`.
 
     Each cites the empty log, because the running hash depends on the times that the broker stamps.

@@ -10,7 +10,7 @@ from tests.support.world import World
 GAIN = e.Gain(ratio=2, low=1.5, high=2.5)
 
 
-def grow(campaign, change, parent=None):
+def add_node(campaign, change, parent=None):
     """Opens and builds a node, and returns its number."""
     node = len(campaign.state.nodes)
     parent = campaign.state.baseline if parent is None else parent
@@ -47,7 +47,7 @@ def approval(proposal):
 
 def keep(campaign, change):
     """Makes the change the baseline, and returns its node's number."""
-    node = grow(campaign, change)
+    node = add_node(campaign, change)
     proposal = compare(campaign, node)
     campaign.must("orchestrator", proposal)
     campaign.must("critic", approval(proposal))
@@ -62,7 +62,7 @@ def motion(campaign, trial, forbid=None, rollback=None):
     )
 
 
-def patchable(speed=lambda settings: 1.0):
+def patchable_campaign(speed=lambda settings: 1.0):
     """A campaign with a source tree, whose one specialist has just been given a task."""
     serve = Serve(command=("server",), engine="custom", source="/engine", patch_without_sandbox=True)
     campaign = Campaign(World({}, speed, options={"serve": serve}))
@@ -70,7 +70,7 @@ def patchable(speed=lambda settings: 1.0):
     return campaign.run(until=lambda state: state.tasks)
 
 
-def hand_in(campaign, title="tile"):
+def submit_patch(campaign, title="tile"):
     """Finishes the latest task with a patch, and returns the task's number."""
     task = campaign.state.tasks[-1].id
     campaign.must(

@@ -3,16 +3,16 @@
 import hashlib
 
 from arbor_critic.decide import decide as criticise
-from arbor_critic.decide import unreviewed
+from arbor_critic.decide import next_unreviewed_trial
 from arbor_orchestrator.decide import decide as orchestrate
 from arbor_schemas import events as e
 from arbor_schemas.members import public_key
 from arbor_schemas.protocol.author import Author, Identity
 from arbor_schemas.protocol.fold import Ledger, fold
-from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_schemas.protocol.signing import Entry
-from arbor_specialists.decide import build, offers
-from tests.support.world import World, crash, damage
+from arbor_specialists.decide import build_change, pending_offers
+from tests.support.world import World, accuracy_loss, crash
 
 ROOT_SECRET = "11" * 32
 ROLES = ("operator", "orchestrator", "critic", "profiler", "specialist")
@@ -76,7 +76,7 @@ class Campaign:
     def profiler(self):
         if self.state.paused or self.state.launches >= self.state.spec.budget.launches:
             return False
-        work = next((work for work in unfinished(self.state, "profiler") if work.startswith("trial/")), None)
+        work = next((work for work in unfinished_work(self.state, "profiler") if work.startswith("trial/")), None)
         if work is None:
             return False
         self.must("profiler", e.WorkClaimed(work=work))
@@ -86,13 +86,13 @@ class Campaign:
         return self.must("profiler", e.TrialFinished(trial=trial.id, measurement=measurement))
 
     def specialist(self):
-        for work in unfinished(self.state, "specialist"):
+        for work in unfinished_work(self.state, "specialist"):
             if not work.startswith("task/"):
-                return self.must("specialist", e.WorkClaimed(work=work), build(self.state, work))
-        return self.must("specialist", *offers(self.state))
+                return self.must("specialist", e.WorkClaimed(work=work), build_change(self.state, work))
+        return self.must("specialist", *pending_offers(self.state))
 
     def critic(self):
-        trial = unreviewed(self.state)
+        trial = next_unreviewed_trial(self.state)
         server_log = trial.measurement.log if trial else None  # a simulated measurement holds the text, not a digest
         return self.must("critic", *criticise(self.state, server_log or ""))
 
@@ -112,7 +112,7 @@ class Campaign:
         return self
 
 
-def everyday():
+def typical_world():
     """A typical server: two real gains, a knob that does nothing, a gain that harms accuracy, and a crash."""
     knobs = {
         "--batch": ["8", "16", "32"],
@@ -132,7 +132,7 @@ def everyday():
         if settings["--graphs"] == "on":
             return crash("CUDA error: out of memory")
         if settings["--precision"] == "low":
-            return damage()
+            return accuracy_loss()
         return None
 
     return World(knobs, speed, fault)
@@ -140,4 +140,4 @@ def everyday():
 
 def simulate(world=None, launches=40, seed=0, name="sim", knowledge=()):
     """Runs a whole campaign, and returns the `Campaign`."""
-    return Campaign(world or everyday(), launches, seed, name, knowledge).run()
+    return Campaign(world or typical_world(), launches, seed, name, knowledge).run()

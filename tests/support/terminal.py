@@ -60,7 +60,7 @@ def processes(home):
     return found
 
 
-def running(home, *words):
+def find_processes(home, *words):
     """This home's processes whose command lines have all these words."""
     return [process for process, command in processes(home) if all(word in command for word in words)]
 

@@ -26,7 +26,7 @@ print(total([draw.random() for _ in range(9)] if sys.argv[3] == "fresh" else [-1
 FASTER = ("SPEED = 1.0", "SPEED = 4.0")  # an edit of the kernel: the old text, and the new
 
 
-def lay_out(folder, token_ms=24):
+def create_source_tree(folder, token_ms=24):
     """Creates the tree in FOLDER/engine, and returns a campaign's `serve` section for it."""
     source = folder / "engine"
     source.mkdir()

@@ -21,7 +21,7 @@ def crash(line, stage="start", kind="exit"):
     return lambda measurement: measurement.model_copy(update={"failure": failure, "runs": (), "probe": None})
 
 
-def damage(kl=0.2, differed=50):
+def accuracy_loss(kl=0.2, differed=50):
     """A fault that harms accuracy."""
     probe = Probe(prefill_kl=(kl,), decode_kl=(kl,), compared=200, differed=differed)
     return lambda measurement: measurement.model_copy(update={"probe": probe if measurement.probe else None})
@@ -31,7 +31,7 @@ def hang():
     return crash("the server sent nothing for 300 s under load", stage="load", kind="timeout")
 
 
-def reads(**fields):
+def with_fields(**fields):
     """A fault that sets fields of the measurement."""
     return lambda measurement: measurement.model_copy(update=fields)
 
@@ -86,7 +86,7 @@ class World:
             settings={key: values[0] for key, values in self.knobs.items()},
         )
 
-    def truth(self, settings):
+    def true_speed(self, settings):
         """The true speed of the defaults with these changes."""
         return self.speed(self.survey().settings | settings)
 
@@ -128,7 +128,7 @@ def _runs(workload, order, tokens_per_second):
         requests_per_second = workload.rate or tokens_per_second / workload.output_tokens[0]
         wave = workload.concurrency or 1
         sent_in_time = wave * (1 + math.ceil(order.send_seconds * requests_per_second / wave))
-        requests = min(requests, max(workload.least_requests, sent_in_time))
+        requests = min(requests, max(workload.min_requests, sent_in_time))
     runs = [_run(workload, workload.concurrency, order.seed, tokens_per_second, requests)]
     if order.sweep:
         runs += [_run(workload, level, order.seed, tokens_per_second, workload.requests) for level in workload.sweep]

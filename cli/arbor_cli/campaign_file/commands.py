@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from os.path import expanduser
 
-from arbor_schemas.references import NAME, REFERENCE
+from arbor_schemas.secrets import REFERENCE, VARIABLE_NAME
 
-_ASSIGNMENT = re.compile(rf"({NAME})=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(rf"({VARIABLE_NAME})=(.*)", re.DOTALL)
 
 # Spaces, line continuations and comments. YAML folds a line break into a space, so a continuation may arrive as a
 # backslash and a space.
@@ -26,10 +26,12 @@ _WORD_PART = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_EXPANSION = re.compile(rf"\\(?P<escaped>[$`\"\\\n])|\$(?P<name>{NAME})|\$\{{{NAME}\}}|(?P<shell>`|\$[({{])")
+_EXPANSION = re.compile(
+    rf"\\(?P<escaped>[$`\"\\\n])|\$(?P<name>{VARIABLE_NAME})|\$\{{{VARIABLE_NAME}\}}|(?P<shell>`|\$[({{])"
+)
 _SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|[12&]?>>?(?:&[12])?|<")
-_TILDE = re.compile(rf"^(?P<assignment>{NAME}=)?(?P<home>~[\w.-]*)(?=/|$)")
-_VARIABLE_IN_VALUE = re.compile(rf"\\(?P<literal>\${NAME})|(?<![^\W_])\$(?P<name>{NAME})")
+_TILDE = re.compile(rf"^(?P<assignment>{VARIABLE_NAME}=)?(?P<home>~[\w.-]*)(?=/|$)")
+_VARIABLE_IN_VALUE = re.compile(rf"\\(?P<literal>\${VARIABLE_NAME})|(?<![^\W_])\$(?P<name>{VARIABLE_NAME})")
 _NEEDS_NO_QUOTES = re.compile(rf"(?:[\w@%+=:,./{{}}-]|{REFERENCE.pattern})+")
 
 
@@ -57,7 +59,7 @@ def expand(value: str) -> str:
 
 def escape(value: str) -> str:
     """The inverse of `expand`."""
-    return re.sub(rf"\${NAME}", r"\\\g<0>", value)
+    return re.sub(rf"\${VARIABLE_NAME}", r"\\\g<0>", value)
 
 
 def split_leading_variables(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -73,7 +75,7 @@ def split_leading_variables(words: Sequence[str]) -> tuple[dict[str, str], list[
     return variables, []
 
 
-def option(words: Sequence[str], *flags: str) -> str | None:
+def flag_value(words: Sequence[str], *flags: str) -> str | None:
     """The last value given to any of `flags`, as `--flag value` or `--flag=value`."""
     value = None
     for word, next_word in zip_longest(words, words[1:]):

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from arbor_cli.campaign_file.problems import Place, Problem
+from arbor_cli.campaign_file.problems import FieldPath, Problem
 from arbor_cli.campaign_file.surrogates import repair_surrogates
 
 _MAX_FILE_BYTES = 1_000_000
@@ -34,18 +34,18 @@ class BooleanText(str):
 
 class Document:
     def __init__(self, file: Path) -> None:
-        self._lines: dict[Place, int] = {}
+        self._lines: dict[FieldPath, int] = {}
         self._expanded_size = 0
         root = _parse(_read_text(file))
         self.data = None if root is None else self._convert(root, ())
 
-    def line_of(self, path: Place) -> int | None:
+    def line_of(self, path: FieldPath) -> int | None:
         """The line of a field or, if the field was left out, of the nearest section around it."""
         while path and path not in self._lines:
             path = path[:-1]
         return self._lines.get(path)
 
-    def _convert(self, node: Node, path: Place) -> Any:
+    def _convert(self, node: Node, path: FieldPath) -> Any:
         self._expanded_size += _NODE_SIZE + (len(node.value) if isinstance(node, ScalarNode) else 0)
         if self._expanded_size > _MAX_EXPANDED_SIZE:
             raise Problem((), "is too large once its aliases are expanded; shorten it, or write the values out")
@@ -57,7 +57,7 @@ class Document:
             return self._convert_mapping(node, path)
         return self._convert_sequence(node, path)
 
-    def _convert_sequence(self, node: Node, path: Place) -> list[Any]:
+    def _convert_sequence(self, node: Node, path: FieldPath) -> list[Any]:
         items = []
         for index, item in enumerate(node.value):
             item_path = (*path, index)
@@ -65,7 +65,7 @@ class Document:
             items.append(self._convert(item, item_path))
         return items
 
-    def _convert_mapping(self, node: MappingNode, path: Place) -> dict[str, Any]:
+    def _convert_mapping(self, node: MappingNode, path: FieldPath) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
@@ -128,7 +128,7 @@ def _syntax_problem(error: MarkedYAMLError) -> Problem:
     return Problem((), f"not valid YAML: {message}; {advice}", line)
 
 
-def _convert_scalar(node: ScalarNode, path: Place) -> str | None:
+def _convert_scalar(node: ScalarNode, path: FieldPath) -> str | None:
     tag = str(node.tag).removeprefix("tag:yaml.org,2002:")
     if tag.startswith(("!", "python/")):
         raise Problem(path, "starts with !, which makes it a YAML tag; put it in quotes", _line(node))

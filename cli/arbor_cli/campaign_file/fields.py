@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from arbor_cli.campaign_file import commands
 from arbor_cli.campaign_file.document import BooleanText
 from arbor_cli.campaign_file.keys import check_keys
-from arbor_cli.campaign_file.problems import Place, Problem
+from arbor_cli.campaign_file.problems import FieldPath, Problem
 from arbor_cli.campaign_file.validation_errors import first_problem
 from arbor_schemas.spec import Spec
 
@@ -99,7 +99,7 @@ def _parse_helper_command(command: object, field: str) -> list[str]:
     return ["env", *assignments, *words]
 
 
-def _parse_knob(knob: dict[str, Any], path: Place) -> dict[str, Any]:
+def _parse_knob(knob: dict[str, Any], path: FieldPath) -> dict[str, Any]:
     is_flag = "flag" in knob
     is_variable = not is_flag and ("env" in knob or "build" in knob)
     if is_variable and "values" not in knob:

@@ -6,12 +6,11 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from arbor_cli.campaign_file.commands import option, split_leading_variables
+from arbor_cli.campaign_file.commands import flag_value, split_leading_variables
 from arbor_cli.campaign_file.problems import Problem
-from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
-from arbor_cli.campaign_file.secrets import texts
+from arbor_cli.campaign_file.secrets import process_texts
 from arbor_schemas.build_commands import SOURCE
-from arbor_schemas.references import REFERENCE
+from arbor_schemas.secrets import REFERENCE, UNKNOWN_VALUE, is_secret
 from arbor_schemas.spec import Serve, Spec
 
 _LLAMA_SERVER = "llama-server"
@@ -21,7 +20,7 @@ _DOWNLOAD_FLAGS = ("-mu", "--model-url", "-hf", "-hfr", "--hf-repo")  # with the
 
 
 def check_variables_are_set(spec: Spec) -> None:
-    for path, flag_or_variable, text in texts(spec):
+    for path, flag_or_variable, text in process_texts(spec):
         for name in REFERENCE.findall(text):
             if name not in os.environ:
                 subject = _describe_variable(name, flag_or_variable, text)
@@ -100,9 +99,9 @@ def _check_model_file(serve: Serve) -> None:
     if start is None:  # a wrapper script may run the server anywhere
         return
     server_words = serve.command[start:]
-    if _REMOTE_LAUNCHERS.intersection(names[:start]) or option(server_words, *_DOWNLOAD_FLAGS):
+    if _REMOTE_LAUNCHERS.intersection(names[:start]) or flag_value(server_words, *_DOWNLOAD_FLAGS):
         return
-    model = option(server_words, "-m", "--model")
+    model = flag_value(server_words, "-m", "--model")
     if model is not None and SOURCE not in model:
         existing_path(_fill_in_variables(model), Path(serve.cwd), "serve.command", "model file")
 
@@ -112,6 +111,6 @@ def _fill_in_variables(text: str) -> str:
 
     def replacement(reference: re.Match[str]) -> str:
         name = reference[1]
-        return reference[0] if is_secret(name, UNSEEN) else os.getenv(name, reference[0])
+        return reference[0] if is_secret(name, UNKNOWN_VALUE) else os.getenv(name, reference[0])
 
     return REFERENCE.sub(replacement, text)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from arbor_cli.campaign_file.problems import Place, Problem, choose_from, closest_match, format_path
+from arbor_cli.campaign_file.problems import FieldPath, Problem, closest_match, format_path, suggest_choices
 from arbor_schemas.spec import Accuracy, Budget, Goal, Knob, Models, Serve, Spec, Workload
 
-_SECTION_KEYS: dict[Place, list[str]] = {
+_SECTION_KEYS: dict[FieldPath, list[str]] = {
     (): list(Spec.model_fields),
     ("serve",): list(Serve.model_fields),
     ("workload",): list(Workload.model_fields),
@@ -17,7 +17,7 @@ _SECTION_KEYS: dict[Place, list[str]] = {
 _KNOB_KEYS = list(Knob.model_fields)
 
 
-def check_keys(data: object, path: Place = ()) -> dict[str, Any]:
+def check_keys(data: object, path: FieldPath = ()) -> dict[str, Any]:
     """Refuses an unknown key at any depth. Returns `data` without the fields that were left empty."""
     allowed = _SECTION_KEYS.get(path, _KNOB_KEYS)
     if not isinstance(data, dict):
@@ -28,7 +28,7 @@ def check_keys(data: object, path: Place = ()) -> dict[str, Any]:
     return {key: _check_value(value, (*path, key)) for key, value in data.items() if value is not None}
 
 
-def _check_value(value: object, path: Place) -> object:
+def _check_value(value: object, path: FieldPath) -> object:
     if path in _SECTION_KEYS:
         return check_keys(value, path)
     if path != ("knobs",):
@@ -42,6 +42,6 @@ def _unknown_key_message(key: str, allowed: list[str]) -> str:
     all_keys = [name for names in _SECTION_KEYS.values() for name in names]
     guess = closest_match(key, allowed + all_keys)
     if guess is None or guess in allowed:
-        return f"unknown key; {choose_from(key, allowed)}"
+        return f"unknown key; {suggest_choices(key, allowed)}"
     paths = [format_path((*section, guess)) for section, names in _SECTION_KEYS.items() if guess in names]
     return f"unknown key here; did you mean {' or '.join(paths)}? Check its section and its indentation"

@@ -1,6 +1,6 @@
 """Checks that a campaign's commands leave Arbor a place for the port, the flags and the build options."""
 
-from arbor_cli.campaign_file.commands import option
+from arbor_cli.campaign_file.commands import flag_value
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas import build_commands
 from arbor_schemas.spec import Serve, Spec
@@ -11,7 +11,7 @@ def check_wrapper(serve: Serve) -> None:
     from arbor_profiler.command import wrappers
 
     words = serve.command
-    container = wrappers.container(words)  # the positions of the container's options, which the image follows
+    container = wrappers.container_options(words)  # the positions of the container's options, which the image follows
     for placeholder in (wrappers.ARGS, wrappers.ENV):
         if sum(word.count(placeholder) for word in words) > 1:
             raise Problem("serve.command", f"contains {placeholder} twice; keep the one where changes should go")
@@ -25,8 +25,8 @@ def check_wrapper(serve: Serve) -> None:
             "is needed, since a container outlives its client; start it with --name trial, "
             "and write stop: docker rm -f trial",
         )
-    publishes_port = container and option(words[: container.stop], "-p", "--publish")
-    needs_placeholder = publishes_port or wrappers.quoted(words)
+    publishes_port = container and flag_value(words[: container.stop], "-p", "--publish")
+    needs_placeholder = publishes_port or wrappers.is_inside_shell_word(words)
     if needs_placeholder and not _has_port_placeholder(serve):
         raise Problem("serve.command", "does not say where the port goes; write -p {port}:8000, or --port {port}")
 
@@ -38,7 +38,7 @@ def check_build_options(spec: Spec) -> None:
 
 def check_port(serve: Serve) -> None:
     """Arbor knows the port flag of every engine but a custom one."""
-    if serve.engine == "custom" and not _has_port_placeholder(serve) and not option(serve.command, "--port"):
+    if serve.engine == "custom" and not _has_port_placeholder(serve) and not flag_value(serve.command, "--port"):
         raise Problem(
             "serve.command",
             "does not say where the server's port goes; write {port} there, as in --port {port}, "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-Place = tuple[str | int, ...]  # the keys and list indexes that lead to a field, such as ("knobs", 0, "values")
+FieldPath = tuple[str | int, ...]  # the keys and list indexes that lead to a field, such as ("knobs", 0, "values")
 
 _MAX_KEY_LENGTH = 60
 
@@ -11,14 +11,14 @@ _MAX_KEY_LENGTH = 60
 class Problem(Exception):
     """`message` says what is wrong and what to do. A `path` may also be written as `serve.command`."""
 
-    def __init__(self, path: Place | str, message: str, line: int | None = None) -> None:
-        self.path: Place = tuple(path.split(".")) if isinstance(path, str) else path
+    def __init__(self, path: FieldPath | str, message: str, line: int | None = None) -> None:
+        self.path: FieldPath = tuple(path.split(".")) if isinstance(path, str) else path
         self.message = message
         self.line = line
         super().__init__(f"{format_path(self.path)}: {message}" if self.path else message)
 
 
-def format_path(path: Place) -> str:
+def format_path(path: FieldPath) -> str:
     """As in `knobs[0].values`."""
     parts = [f"[{part}]" if isinstance(part, int) else f".{_shorten_key(part)}" for part in path]
     return "".join(parts).removeprefix(".")
@@ -36,7 +36,7 @@ def closest_match(word: str, choices: Iterable[str]) -> str | None:
     return matches[0] if matches else None
 
 
-def choose_from(word: str, choices: Iterable[str]) -> str:
+def suggest_choices(word: str, choices: Iterable[str]) -> str:
     """The advice to give when `word` is not among `choices`."""
     names = list(choices)
     listed = ", ".join(names)

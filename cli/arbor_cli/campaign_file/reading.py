@@ -9,10 +9,10 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from arbor_cli.campaign_file import datasets, host, placeholders, secrets, source_tree, workload
-from arbor_cli.campaign_file.commands import option
+from arbor_cli.campaign_file.commands import flag_value
 from arbor_cli.campaign_file.document import Document
 from arbor_cli.campaign_file.fields import to_spec
-from arbor_cli.campaign_file.problems import Problem, choose_from
+from arbor_cli.campaign_file.problems import Problem, suggest_choices
 from arbor_cli.campaign_file.validation_errors import first_problem
 from arbor_cli.printable import escape_unprintable
 from arbor_schemas.errors import BadInput
@@ -65,7 +65,7 @@ def _prepare(spec: Spec, folder: Path, budget: str | None, fleet: bool) -> Campa
         raise Problem((), "has over 100 kB of settings; move long arguments into files that the server reads")
     if not fleet:
         host.check_variables_are_set(spec)
-    spec, secret_values = secrets.lift(spec)
+    spec, secret_values = secrets.extract_secrets(spec)
     spec = _resolve(spec, folder, fleet)
     placeholders.check_wrapper(spec.serve)
     placeholders.check_build_options(spec)
@@ -98,7 +98,7 @@ def _resolve_engine(serve: Serve) -> str:
     if serve.engine == "auto":
         return engines.detect(serve)
     if serve.engine not in engines.NAMES:
-        raise Problem("serve.engine", f"unknown engine; {choose_from(serve.engine, ['auto', *engines.NAMES])}")
+        raise Problem("serve.engine", f"unknown engine; {suggest_choices(serve.engine, ['auto', *engines.NAMES])}")
     return serve.engine
 
 
@@ -119,9 +119,9 @@ def _with_time_budget(spec: Spec, time: str) -> Spec:
 def _model_name(command: Sequence[str]) -> str:
     """Falls back on the program's name."""
     guesses = [
-        option(command, *_MODEL_FLAGS),
+        flag_value(command, *_MODEL_FLAGS),
         next((word for word in command if word.endswith(".gguf")), None),
-        option(command, "serve"),  # as in `vllm serve MODEL`
+        flag_value(command, "serve"),  # as in `vllm serve MODEL`
     ]
     model = next((guess for guess in guesses if guess and not guess.startswith("-")), command[0])
     return Path(model).name.removesuffix(".gguf") or "campaign"

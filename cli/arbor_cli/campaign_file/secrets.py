@@ -5,9 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from arbor_cli.campaign_file.problems import Place
-from arbor_schemas.references import REFERENCE
-from arbor_schemas.secrets import MIN_SECRET_LENGTH, NAME_AND_VALUE, SECRET_PATTERNS, is_secret, variable_name
+from arbor_cli.campaign_file.problems import FieldPath
+from arbor_schemas.secrets import (
+    MIN_SECRET_LENGTH,
+    NAME_AND_VALUE,
+    REFERENCE,
+    SECRET_PATTERNS,
+    is_secret,
+    variable_name,
+)
 from arbor_schemas.spec import Spec
 
 _FLAG = re.compile(r"--.*|-[A-Za-z]{1,6}|\{args\}|\{env\}", re.DOTALL)
@@ -16,12 +22,12 @@ _ASSIGNMENT = re.compile(r"([\w.-]+)=(.*)", re.DOTALL)
 
 def required_secrets(spec: Spec) -> set[str]:
     """The names of the `${NAME}` references that the host must resolve."""
-    return {name for _, _, text in texts(spec) for name in REFERENCE.findall(text)}
+    return {name for _, _, text in process_texts(spec) for name in REFERENCE.findall(text)}
 
 
-def texts(spec: Spec) -> Iterator[tuple[Place, str, str]]:
+def process_texts(spec: Spec) -> Iterator[tuple[FieldPath, str, str]]:
     """Every text that reaches a process: its place in the file, the flag or variable it is given to, and the text."""
-    commands: dict[Place, Sequence[str] | None] = {
+    commands: dict[FieldPath, Sequence[str] | None] = {
         ("serve", "command"): spec.serve.command,
         ("serve", "stop"): spec.serve.stop,
         ("serve", "profile"): spec.serve.profile,
@@ -43,7 +49,7 @@ def texts(spec: Spec) -> Iterator[tuple[Place, str, str]]:
                 yield ("knobs", index, "values", position), name, value
 
 
-def lift(spec: Spec) -> tuple[Spec, dict[str, str]]:
+def extract_secrets(spec: Spec) -> tuple[Spec, dict[str, str]]:
     """The spec with a `${NAME}` in place of each secret, and the secrets' values by name."""
     extractor = _SecretExtractor(reserved_names=required_secrets(spec))
     spec = _rewrite_texts(spec, extractor.hide)
@@ -71,7 +77,7 @@ def _with_flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 def _rewrite_texts(spec: Spec, rewrite: Callable[[str, str], str]) -> Spec:
     data = spec.model_dump(mode="json", exclude_unset=True)  # defaults are chosen later, by the device
-    for place, name, text in texts(spec):
+    for place, name, text in process_texts(spec):
         parent: Any = data
         for part in place[:-1]:
             parent = parent[part]

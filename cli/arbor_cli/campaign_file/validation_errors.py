@@ -5,7 +5,7 @@ import re
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from arbor_cli.campaign_file.problems import Problem, choose_from
+from arbor_cli.campaign_file.problems import Problem, suggest_choices
 
 _MESSAGES = {  # by pydantic's error type
     "missing": "expected two numbers, as in [64, 256]",
@@ -37,7 +37,7 @@ def _message(details: ErrorDetails) -> str:
     context = details.get("ctx", {})
     if kind == "literal_error":
         choices = re.findall(r"'(\w+)'", context["expected"])
-        return f"unknown value; {choose_from(str(details['input']), choices)}"
+        return f"unknown value; {suggest_choices(str(details['input']), choices)}"
     if kind == "value_error":
         return str(context["error"])
     if kind in _MESSAGES:

@@ -29,15 +29,15 @@ def init(
     ] = False,
 ) -> None:
     """Create a deployment: its keys, and a folder for each broker."""
-    from arbor_cli.deployment import founding
+    from arbor_cli.deployment import creation
     from arbor_cli.view import text
 
-    brokers = founding.init(folder, server or [], allow_old_server)
+    brokers = creation.init(folder, server or [], allow_old_server)
     flag = " --allow-old-server" if allow_old_server else ""
     text.print_notice(f"Created {folder}. Keep it private, and copy to each broker's host only that broker's folder.")
     for broker_folder, address in brokers:
         text.print_notice(f"  for {address}: arbor serve broker {shlex.quote(str(broker_folder))}{flag}")
-    text.print_notice(f"Its root key, for arbor audit --root: {founding.root_fingerprint(folder)}")
+    text.print_notice(f"Its root key, for arbor audit --root: {creation.root_fingerprint(folder)}")
     text.print_notice(f"Admit members with: arbor enroll ROLE NAME --deployment {shlex.quote(str(folder))} -o FILE")
 
 

@@ -10,13 +10,13 @@ from arbor_schemas.errors import BadInput
 _STDOUT_NAMES = ("-", "/dev/stdout")
 
 
-def check(option: str, json: bool) -> None:
+def check_stdout_is_free(option: str, json: bool) -> None:
     """Refuses an `-o` that would share standard output with `--json`."""
     if json and option in _STDOUT_NAMES:
         raise BadInput("--json and -o - both need standard output; give -o a file, or leave --json out")
 
 
-def target(option: str, name: str) -> Path | None:
+def resolve_file(option: str, name: str) -> Path | None:
     """The file that `-o` names, or None for standard output. If `-o` names a folder, the file is `name` inside it."""
     if option in _STDOUT_NAMES:
         return None

@@ -9,8 +9,8 @@ from arbor_eventstore.broker.credentials import PROFILER_NAME
 from arbor_schemas.errors import BadInput
 
 DEFAULT_PORT = 4222
-ROUTES = 2000  # a broker's port for the other brokers is this far above its port for clients
-_PORT_LIMIT = 65536 - ROUTES
+ROUTE_PORT_OFFSET = 2000  # a broker's port for the other brokers is this far above its port for clients
+_PORT_LIMIT = 65536 - ROUTE_PORT_OFFSET
 _ADDRESS = re.compile(
     r"(?:\[(?P<bracketed>[0-9a-f:.]+)\]|(?P<host>[a-z0-9][a-z0-9_.-]{0,252}))(?::(?P<port>[0-9]{1,5}))?"
 )
@@ -26,7 +26,7 @@ class Address(NamedTuple):
     @property
     def route(self) -> "Address":
         """Where the other brokers of a cluster reach this one."""
-        return Address(self.host, self.port + ROUTES)
+        return Address(self.host, self.port + ROUTE_PORT_OFFSET)
 
     @property
     def is_loopback(self) -> bool:
@@ -47,7 +47,7 @@ def parse(servers: Sequence[str]) -> list[Address]:
         raise BadInput("--server: a cluster of two brokers stops when either does; give one, or three or more")
     in_use = addresses + [address.route for address in addresses]
     if len(set(in_use)) < len(in_use):
-        raise BadInput(f"--server: each broker needs a port of its own, and the one {ROUTES} above it")
+        raise BadInput(f"--server: each broker needs a port of its own, and the one {ROUTE_PORT_OFFSET} above it")
     if len({address.is_loopback for address in addresses}) > 1:
         raise BadInput("--server: other hosts cannot reach a broker on loopback; give its host's name or address")
     return addresses

@@ -30,7 +30,7 @@ class Authority(Model):
             servers=servers,
             allow_old_server=allow_old_server,
             root_secret=secrets.token_hex(32),
-            ca=certificates.authority("Arbor deployment"),
+            ca=certificates.new_authority("Arbor deployment"),
             signer=accounts.new_seed("operator"),
             seeds={name: accounts.new_seed("account") for name in accounts.NAMES},
         )

@@ -27,7 +27,7 @@ _CA_KEY_USAGE = x509.KeyUsage(
 )
 
 
-def authority(name: str) -> Tls:
+def new_authority(name: str) -> Tls:
     """A new self-signed certificate authority."""
     key = ec.generate_private_key(ec.SECP256R1())
     builder = (

@@ -23,11 +23,11 @@ class HomeBroker:
         return Credentials(servers=(self._broker.url,), identity=self.home.enroll(role or "reader"))
 
     @contextmanager
-    def joined(self) -> Iterator[Self]:
+    def in_use(self) -> Iterator[Self]:
         """The server runs for as long as any command is inside this block."""
         with self._broker.in_use():
             yield self
 
-    def ensure(self) -> None:
+    def ensure_running(self) -> None:
         """Starts the server again if its daemon has been killed."""
         self._broker.ensure_running()

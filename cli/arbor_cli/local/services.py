@@ -9,18 +9,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from arbor_cli.campaign_file import required_secrets
-from arbor_cli.campaign_file.secret_shapes import UNSEEN, is_secret
 from arbor_cli.local import programs
 from arbor_cli.local.broker import HomeBroker
 from arbor_cli.view import text
-from arbor_common.claude.client import KEYS
+from arbor_common.claude.client import API_KEY_VARIABLES
 from arbor_eventstore.processes import PYTHON, wait_or_kill
 from arbor_schemas.errors import Failed
+from arbor_schemas.secrets import UNKNOWN_VALUE, is_secret
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 
 ROLES = ("orchestrator", "critic", "profiler", "specialist")
-GRACE = 90  # seconds for a service to exit; the profiler has a server to stop
+STOP_TIMEOUT = 90  # seconds for a service to exit; the profiler has a server to stop
 _MAX_RESTARTS = 3
 _STABLE_UPTIME = 600  # seconds without a crash, after which earlier crashes no longer count
 _POLL_INTERVAL = 0.5
@@ -58,7 +58,7 @@ class Service:
         self._close_stdin()
 
     def wait(self) -> None:
-        wait_or_kill(self._process, GRACE)
+        wait_or_kill(self._process, STOP_TIMEOUT)
 
     def _start(self) -> None:
         with self._log_file.open("ab") as log:
@@ -95,7 +95,7 @@ def started(broker: HomeBroker, state: State, secrets: Mapping[str, str]) -> Ite
                 continue  # nothing more will be launched
             env = environment(role, state.spec, secrets) | {"ARBOR_HOME": str(broker.home.path)}
             if role == "profiler" and state.spec.serve.source:
-                env |= sandbox()
+                env |= sandbox_environment()
             services.append(Service(role, state.id, env, log_folder))
         yield services
     finally:
@@ -109,12 +109,12 @@ async def supervise(broker: HomeBroker, services: list[Service]) -> None:
     """Restarts whatever has died. Runs until it is cancelled, or a service has crashed too often."""
     while True:
         await asyncio.sleep(_POLL_INTERVAL)
-        broker.ensure()
+        broker.ensure_running()
         for service in services:
             service.restart_if_crashed()
 
 
-def sandbox() -> dict[str, str]:
+def sandbox_environment() -> dict[str, str]:
     """The variable that names bubblewrap. Without bubblewrap the campaign still runs, and says that patches are off."""
     with suppress(Failed):
         return {"ARBOR_BWRAP": str(programs.find("bwrap"))}
@@ -125,8 +125,8 @@ def environment(role: str, spec: Spec, secrets: Mapping[str, str]) -> dict[str, 
     """Only the profiler gets the server's secrets, and only the other services get the language model's key."""
     if role == "profiler":
         # Servers inherit this environment, so nothing that affects their speed may be added to it.
-        inherited = {name: value for name, value in os.environ.items() if name not in KEYS}
+        inherited = {name: value for name, value in os.environ.items() if name not in API_KEY_VARIABLES}
         return {**inherited, **secrets}
-    hidden = {name for name in required_secrets(spec) if is_secret(name, UNSEEN)} | set(secrets)
+    hidden = {name for name in required_secrets(spec) if is_secret(name, UNKNOWN_VALUE)} | set(secrets)
     inherited = {name: value for name, value in os.environ.items() if name not in hidden}
     return {**inherited, "OPENBLAS_NUM_THREADS": "1"}

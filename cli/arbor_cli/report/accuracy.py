@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from arbor_schemas.analysis import evidence, metrics
-from arbor_schemas.analysis.accuracy import damage
+from arbor_schemas.analysis.accuracy import accuracy_findings
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State
@@ -25,18 +25,20 @@ def worst_accuracy(state: State, node: int) -> Accuracy:
     settings = state.nodes[node].settings
     measurements = _judged_measurements(state, settings)
     probes = [measurement.probe for measurement in measurements if measurement.probe]
-    divergences = [metrics.divergence(probe) for probe in probes]
+    divergences = [metrics.kl_divergence(probe) for probe in probes]
     calibrations = evidence.calibrations(state)
     violations: set[str] = set()
     for measurement in measurements:
-        violations.update(finding.detail for finding in damage(calibrations, state.spec.goal.accuracy, measurement))
+        violations.update(
+            finding.detail for finding in accuracy_findings(calibrations, state.spec.goal.accuracy, measurement)
+        )
     return Accuracy(
         kl=max((kl for kl in divergences if kl is not None), default=None),
         top_token_mismatch=max((probe.differed / probe.compared for probe in probes if probe.compared), default=None),
         task_score=min((measurement.task.score for measurement in measurements if measurement.task), default=None),
         probes=len(probes),
         violations=sorted(violations),
-        retested_scores=summary.repeated_scores(state, settings),
+        retested_scores=summary.retested_task_scores(state, settings),
     )
 
 

@@ -166,14 +166,14 @@ def request_latencies(trials: Sequence[Trial]) -> Json:
     """TTFT and TPOT of evenly spaced requests of the workload. page.js plots them beside the original's."""
     samples: list[Sample] = []
     for trial in trials:
-        if trial.stands and trial.measurement and trial.measurement.runs:
-            samples += metrics.completed(trial.measurement.runs[0])
+        if trial.is_evidence and trial.measurement and trial.measurement.runs:
+            samples += metrics.completed_requests(trial.measurement.runs[0])
     step = max(1, math.ceil(len(samples) / _MAX_REQUESTS_SHOWN))
     return {"x": _milliseconds(samples[::step], "ttft"), "y": _milliseconds(samples[::step], "tpot")}
 
 
 def _milliseconds(samples: Sequence[Sample], latency: str) -> list[float]:
-    return [round(1000 * (metrics.timing(sample, latency) or 0), 2) for sample in samples]
+    return [round(1000 * (metrics.request_latency(sample, latency) or 0), 2) for sample in samples]
 
 
 def _hover_label(node: Node) -> str:

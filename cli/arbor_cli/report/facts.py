@@ -85,11 +85,11 @@ class Facts:
     @cached_property
     def excluded_trials(self) -> list[Trial]:
         """The launches of the final comparison that the Critic judged unreliable."""
-        return evidence.set_aside(self.state, self.final_comparison) if self.final_comparison else []
+        return evidence.excluded_trials(self.state, self.final_comparison) if self.final_comparison else []
 
     @cached_property
     def ratio_with_excluded(self) -> float | None:
-        return evidence.ratio_of_all(self.state, self.final_comparison) if self.final_comparison else None
+        return evidence.ratio_with_excluded(self.state, self.final_comparison) if self.final_comparison else None
 
     @cached_property
     def proposals_by_node(self) -> dict[int, list[Proposal]]:
@@ -144,6 +144,6 @@ class Facts:
     def tokens_spent(self) -> list[Spending]:
         tokens = defaultdict[str, list[int]](list)
         for call in self.state.calls.values():
-            purpose = f"{call.made.purpose} ({call.made.model})" if call.made else "reserved, but never answered"
+            purpose = f"{call.record.purpose} ({call.record.model})" if call.record else "reserved, but never answered"
             tokens[purpose].append(call.tokens)
         return [Spending(purpose, len(amounts), sum(amounts)) for purpose, amounts in sorted(tokens.items())]

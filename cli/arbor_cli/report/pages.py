@@ -16,7 +16,7 @@ from arbor_cli.report.sources import Source
 from arbor_cli.view import effects, explanation, progress, result, wording
 from arbor_schemas import settings
 from arbor_schemas.analysis import metrics
-from arbor_schemas.fingerprints import fingerprint
+from arbor_schemas.members import fingerprint
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
 

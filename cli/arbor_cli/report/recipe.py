@@ -6,15 +6,15 @@ from pathlib import Path
 
 from arbor_cli.view.shell import shell_line
 from arbor_schemas import build_commands
-from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.measurements import Command
+from arbor_schemas.members import fingerprint
 from arbor_schemas.settings import PREPARE
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
 
 
 def serve_command(state: State) -> str:
-    return _script(state.spec.serve.cwd, [summary.best(state)])
+    return _script(state.spec.serve.cwd, [summary.best_command(state)])
 
 
 def uses_prepared_model(state: State) -> bool:
@@ -23,7 +23,7 @@ def uses_prepared_model(state: State) -> bool:
 
 def original_command(state: State) -> str:
     serve = state.spec.serve
-    return _script(serve.cwd, [Command(words=serve.command, env=serve.env).at()])
+    return _script(serve.cwd, [Command(words=serve.command, env=serve.env).with_port()])
 
 
 def build_script(state: State) -> str:
@@ -31,7 +31,7 @@ def build_script(state: State) -> str:
     serve = state.spec.serve
     settings = state.nodes[summary.best_node(state)].settings
     patch_file = f"{state.id}.patch" if state.patches(settings) else None
-    steps = build_commands.for_user(serve, settings, patch_file)
+    steps = build_commands.rebuild_commands(serve, settings, patch_file)
     return _script(serve.source or ".", steps) if steps else ""
 
 

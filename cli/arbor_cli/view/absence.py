@@ -5,7 +5,7 @@ import asyncio
 from arbor_cli.view import progress
 from arbor_common.claims import answers
 from arbor_eventstore.log import Log
-from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_schemas.state import State
 
 _TIMEOUT = 2  # seconds; the broker says at once if nobody listens
@@ -18,7 +18,7 @@ async def absentees(log: Log, state: State) -> str | None:
         return None
     if not log.connected:
         return "the broker, which does not answer"
-    works = [*_CONSEQUENCES, *(work for work in unfinished(state, "profiler") if work in state.claims)]
+    works = [*_CONSEQUENCES, *(work for work in unfinished_work(state, "profiler") if work in state.claims)]
     present = await asyncio.gather(*(_has_live_holder(log, state, work) for work in works))
     missing = [_describe(state, work) for work, here in zip(works, present, strict=True) if not here]
     return ", and for ".join(missing) or None

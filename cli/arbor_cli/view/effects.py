@@ -26,7 +26,8 @@ def setting_effects(state: State) -> list[Effect]:
     if not lessons:
         return []
     effects = [
-        Effect(describe({lesson.key: lesson.value}), lesson.figure, _REMARKS.get(lesson.kind, "")) for lesson in lessons
+        Effect(describe({lesson.key: lesson.value}), lesson.effect_text, _REMARKS.get(lesson.kind, ""))
+        for lesson in lessons
     ]
     estimated = {lesson.key for lesson in lessons}
     for key, value in state.nodes[summary.best_node(state)].settings.items():

@@ -13,7 +13,7 @@ _LAUNCHES_OUTSIDE_SEARCH = 6  # at least: two to calibrate, a pair to confirm, a
 def overview(state: State, now: float | None) -> list[str]:
     """`now` is None while no process is running the campaign."""
     lines = header(state, now)
-    lines += filter(None, [budget_estimate(state), result.lighter_load(state), noise_estimate(state)])
+    lines += filter(None, [budget_estimate(state), result.lighter_load_notice(state), noise_estimate(state)])
     if state.keeps:
         lines.append(f"Gain so far: {summary.gain_so_far(state):.2f}x, from the confirmations of the kept changes")
     if state.paused:
@@ -30,7 +30,7 @@ def header(state: State, now: float | None) -> list[str]:
     status = summary.status(state, running=now is not None)
     stopping = ", stopping" if state.stop and not state.result else ""
     budget = state.spec.budget
-    seconds_spent = state.elapsed if now is None else state.spent(now)
+    seconds_spent = state.elapsed if now is None else state.seconds_spent(now)
     time_left = f"{wording.duration(budget.time - seconds_spent)} of {wording.duration(budget.time)}"
     return [
         f"Campaign {state.id} ({state.spec.name}): {status}{stopping}",
@@ -44,7 +44,7 @@ def budget_estimate(state: State) -> str | None:
     if first is None:
         return None
     budget = state.spec.budget
-    seconds = max(0.1, first.bare_seconds)
+    seconds = max(0.1, first.base_seconds)
     launches = min(budget.launches, math.floor(budget.time / seconds))
     per_launch = wording.duration(max(1, seconds))
     estimate = f"The original takes {per_launch} a launch, so the budget allows about {wording.launches(launches)}"
@@ -56,8 +56,8 @@ def budget_estimate(state: State) -> str | None:
 
 
 def noise_estimate(state: State) -> str | None:
-    smallest_gain = evidence.detectable(state)
+    smallest_gain = evidence.min_detectable_gain(state)
     if smallest_gain is None:
         return None
-    noise = math.expm1(evidence.noise(state).deviation)
+    noise = math.expm1(evidence.pooled_noise(state).standard_deviation)
     return f"Noise is {noise:.1%} between launches, so gains of about {smallest_gain:.1%} or more can be confirmed"

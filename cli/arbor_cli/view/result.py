@@ -72,8 +72,8 @@ def why_it_ended(state: State) -> str:
     return f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_STOP_REASONS[state.result.stop_reason]}."
 
 
-def lighter_load(state: State) -> str | None:
-    requests = evidence.lighter_load(state)
+def lighter_load_notice(state: State) -> str | None:
+    requests = evidence.reduced_request_count(state)
     if requests is None:
         return None
     share = f"{requests} of the workload's {state.spec.workload.requests} requests"
@@ -115,7 +115,7 @@ def _rejected_section(state: State) -> Iterator[str]:
     tasks = [task for task in state.tasks if task.refusal or (task.finished and task.finished.escalation)]
     if tasks:
         yield "Specialists' tasks that gave no usable change:"
-        yield from (f"  task {task.id}: {task.fate}" for task in tasks)
+        yield from (f"  task {task.id}: {task.status_text}" for task in tasks)
     if no_gain:
         yield "Tried and left out:"
         yield from map(_node_line, no_gain[:_MAX_NO_GAIN_SHOWN])
@@ -125,7 +125,7 @@ def _rejected_section(state: State) -> Iterator[str]:
 
 def _rejected_nodes(state: State) -> tuple[list[Node], list[Node]]:
     """The nodes that crashed, did harm or were vetoed; and those that were reverted only for lack of gain."""
-    at_fault = {trial.order.node for trial in state.trials if trial.condemned}
+    at_fault = {trial.order.node for trial in state.trials if trial.blames_change}
     vetoed = {comparison.node for comparison in state.comparisons if comparison.refused}
     refused = []
     no_gain = []
@@ -170,7 +170,7 @@ def _gain_section(state: State, result: ResultProposed) -> Iterator[str]:
         pairs = wording.count(len(evidence.pairs(state, state.comparisons[result.comparison])), "pair")
         basis = f"95% interval {gain.low:.2f} to {gain.high:.2f}, from {pairs} of fresh launches"
         yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({basis})"
-    if notice := lighter_load(state):
+    if notice := lighter_load_notice(state):
         yield notice
     yield from missed_limits(state)
 
@@ -178,7 +178,7 @@ def _gain_section(state: State, result: ResultProposed) -> Iterator[str]:
 def _build_section(state: State, patch_file: Path | None) -> Iterator[str]:
     serve = state.spec.serve
     settings = state.nodes[summary.best_node(state)].settings
-    steps = build_commands.for_user(serve, settings, str(patch_file) if patch_file else None)
+    steps = build_commands.rebuild_commands(serve, settings, str(patch_file) if patch_file else None)
     if steps:
         yield "Arbor has not changed your source tree. To build the result, run:"
     for step in steps:
@@ -189,4 +189,4 @@ def _command_section(state: State, result: ResultProposed) -> Iterator[str]:
     if reminder := secrets_reminder(state):
         yield reminder
     yield "Your command is unchanged:" if result.node == ROOT else "Serve with:"
-    yield f"  {shell_line(summary.best(state), state.spec.serve.cwd)}"
+    yield f"  {shell_line(summary.best_command(state), state.spec.serve.cwd)}"

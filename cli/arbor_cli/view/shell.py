@@ -6,14 +6,14 @@ import shlex
 from pathlib import Path
 
 from arbor_schemas.measurements import Command
-from arbor_schemas.references import NAME, REFERENCE
+from arbor_schemas.secrets import REFERENCE, VARIABLE_NAME
 
 
 def shell_line(command: Command, cwd: str) -> str:
     words = [_quote_word(word) for word in command.words]
-    if re.match(rf"{NAME}=", words[0]):  # a program that the shell would take for an assignment
+    if re.match(rf"{VARIABLE_NAME}=", words[0]):  # a program that the shell would take for an assignment
         words[0] = f"''{words[0]}"
-    if all(re.fullmatch(NAME, name) for name in command.env):
+    if all(re.fullmatch(VARIABLE_NAME, name) for name in command.env):
         env = [f"{name}={_quote_word(value)}" for name, value in command.env.items()]
     else:  # only env(1) can set a variable with such a name
         env = ["env", *(_quote_word(f"{name}={value}") for name, value in command.env.items())]

@@ -13,7 +13,7 @@ _STYLES = {"baseline": "bold", "open": "cyan", "kept": "bold green", "crashed": 
 _MAX_INDENT = 24  # a depth-first search goes deep, and rich's Tree would leave no room for the text
 
 
-def branches(nodes: Sequence[NodeRow]) -> list[Text]:
+def tree_lines(nodes: Sequence[NodeRow]) -> list[Text]:
     return [_line(indent, node) for indent, node in _depth_first(nodes)]
 
 

@@ -24,7 +24,7 @@ def describe_changes(old: State, new: State) -> list[str]:
 
 
 def trial_lines(state: State, trial: Trial) -> Iterator[str]:
-    caption = summary.caption(state, trial)
+    caption = summary.describe_trial(state, trial)
     caption = caption[0].upper() + caption[1:]
     if trial.dropped or not trial.measurement or not trial.review:
         yield f"{caption} was dropped: {trial.dropped}"
@@ -58,7 +58,7 @@ def _figures(state: State, measurement: Measurement) -> Iterator[str]:
             median = metrics.latency(measurement.runs[0], f"{name}_p50")
             if median is not None:
                 yield f"{name.upper()} {wording.milliseconds(median)}"
-    kl = metrics.divergence(measurement.probe) if measurement.probe else None
+    kl = metrics.kl_divergence(measurement.probe) if measurement.probe else None
     if kl is not None:
         yield f"KL {kl:.2g}"
     if measurement.task:
@@ -107,7 +107,7 @@ def _trials(old: State, new: State) -> Iterator[str]:
 def _estimates(old: State, new: State) -> Iterator[str]:
     """Each is shown once: the budget after the first launch, and the noise when calibration is over."""
     if not evidence.calibrations(old):
-        yield from filter(None, [progress.budget_estimate(new), result.lighter_load(new)])
+        yield from filter(None, [progress.budget_estimate(new), result.lighter_load_notice(new)])
     search_began = len(old.nodes) == 1 and len(new.nodes) > 1
     ended_without_search = len(new.nodes) == 1 and new.result and not old.result
     if search_began or ended_without_search:
@@ -157,8 +157,8 @@ def _tasks(old: State, new: State) -> Iterator[str]:
         already_shown = len(before.findings) if before else 0
         for finding in task.findings[already_shown:]:
             yield f"Task {task.id}: {finding}"
-        if not task.open and (before is None or before.fate != task.fate):
-            yield f"Task {task.id}: {task.fate}"
+        if not task.open and (before is None or before.status_text != task.status_text):
+            yield f"Task {task.id}: {task.status_text}"
 
 
 def _next_steps(old: State, new: State) -> Iterator[str]:

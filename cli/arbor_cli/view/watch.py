@@ -11,7 +11,7 @@ from rich.text import Text
 from arbor_cli.printable import escape_unprintable
 from arbor_cli.signals import first
 from arbor_cli.view import absence, progress, text
-from arbor_cli.view.tree import branches
+from arbor_cli.view.tree import tree_lines
 from arbor_cli.view.updates import describe_changes
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
@@ -78,7 +78,7 @@ async def _print_updates(log: Log, campaign: str) -> None:
 
 async def _show_live(log: Log, campaign: str, console: Console, monitor: _StallMonitor) -> None:
     shown = log.states[campaign]
-    tree = branches(node_rows(shown))
+    tree = tree_lines(node_rows(shown))
     recent = deque[str](maxlen=_RECENT_LINES)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while not _has_halted(shown):
@@ -88,7 +88,7 @@ async def _show_live(log: Log, campaign: str, console: Console, monitor: _StallM
             latest = log.states[campaign]
             if latest is not shown:
                 recent.extend(describe_changes(shown, latest))
-                tree = branches(node_rows(latest))
+                tree = tree_lines(node_rows(latest))
                 shown = latest
     console.print(Group(*map(_cropped, tree), Text()))
 

@@ -37,7 +37,7 @@ _READ_CALLS = (  # of the JetStream API
     f"STREAM.MSG.GET.{LOG}",
     f"STREAM.MSG.GET.{ARTIFACTS}",
 )
-_CALLS = ("arbor.alive.>", "arbor.workbench.>")  # between members
+PEER_SUBJECTS = ("arbor.alive.>", "arbor.workbench.>")  # between members
 
 # A limit of -1 is no limit.
 _USER_LIMITS = {"subs": -1, "data": -1, "payload": -1}
@@ -74,12 +74,14 @@ def account_jwt(operator_seed: str, seeds: Seeds, account: str, revoked: Collect
     """`revoked` holds users' public keys."""
     claims: Claims = {"type": "account", "limits": _ACCOUNT_LIMITS, "revocations": dict.fromkeys(revoked, _ISSUED_AT)}
     if account == STORE:
-        exported = {subject for role in ROLES for subject in _imports(role).values()}
+        exported = {subject for role in ROLES for subject in imported_subjects(role).values()}
         claims["limits"] = _ACCOUNT_LIMITS | _JETSTREAM_LIMITS
         claims["exports"] = [_export_claim(subject) for subject in sorted(exported)]
     elif account in ROLES:
         store_key = public_nkey(seeds[STORE])
-        claims["imports"] = [_import_claim(store_key, local, subject) for local, subject in _imports(account).items()]
+        claims["imports"] = [
+            _import_claim(store_key, local, subject) for local, subject in imported_subjects(account).items()
+        ]
     # Of two JWTs for one account, a broker keeps the one that was issued later: here, the one with more revocations.
     return _sign_jwt(operator_seed, seeds[account], account, claims, issued_at=_ISSUED_AT + len(revoked))
 
@@ -88,15 +90,15 @@ def user_jwt(seeds: Seeds, account: str, name: str, user_seed: str) -> str:
     claims: Claims = {"type": "user", **_USER_LIMITS}
     own_inbox = f"{inbox(user_seed)}.>"
     if account == PEERS:
-        claims["pub"] = {"allow": [*_CALLS, "_INBOX.>"]}
-        claims["sub"] = {"allow": [*_CALLS, own_inbox]}
+        claims["pub"] = {"allow": [*PEER_SUBJECTS, "_INBOX.>"]}
+        claims["sub"] = {"allow": [*PEER_SUBJECTS, own_inbox]}
     elif account in ROLES:
-        claims["pub"] = {"allow": list(_imports(account))}
+        claims["pub"] = {"allow": list(imported_subjects(account))}
         claims["sub"] = {"allow": [own_inbox]}
     return _sign_jwt(seeds[account], user_seed, name, claims)
 
 
-def _imports(role: str) -> dict[str, str]:
+def imported_subjects(role: str) -> dict[str, str]:
     """Maps each subject that a role may publish on to the same subject's name in STORE."""
     subjects = {f"{IMPORTED_API}.{call}": f"{OWN_API}.{call}" for call in _READ_CALLS}
     if role != "reader":

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from arbor_eventstore import locks
-from arbor_eventstore.broker import keeper, nats_server
+from arbor_eventstore.broker import daemon, nats_server
 from arbor_eventstore.files import write_atomically
 from arbor_eventstore.processes import PYTHON
 from arbor_schemas.errors import Failed
@@ -34,14 +34,14 @@ class EmbeddedBroker:
 
     @property
     def url(self) -> str:
-        port = (self._folder / keeper.PORT_FILE).read_text()
+        port = (self._folder / daemon.PORT_FILE).read_text()
         return f"nats://{self._token}@127.0.0.1:{port}"
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """The server runs for as long as any process is inside this block."""
         with self._lock_state():
-            client_lock = locks.acquire(self._folder / keeper.CLIENTS_LOCK, shared=True)
+            client_lock = locks.acquire(self._folder / daemon.CLIENTS_LOCK, shared=True)
         try:
             self.ensure_running()
             yield
@@ -52,7 +52,7 @@ class EmbeddedBroker:
     def ensure_running(self) -> None:
         """Starts the daemon, if there is none yet or it has been killed."""
         with self._lock_state():
-            if daemon_lock := locks.try_acquire(self._folder / keeper.DAEMON_LOCK):
+            if daemon_lock := locks.try_acquire(self._folder / daemon.DAEMON_LOCK):
                 with daemon_lock:  # the daemon inherits it, and goes on holding it
                     self._start_daemon(daemon_lock)
 
@@ -60,10 +60,10 @@ class EmbeddedBroker:
         program = self._find_program()
         storage = nats_server.storage_config(nats_server.version(program))
         config = _CONFIG.format(token=self._token, storage=storage)
-        write_atomically(self._folder / keeper.CONFIG_FILE, config, private=True)
+        write_atomically(self._folder / daemon.CONFIG_FILE, config, private=True)
         with self.log_file.open("wb") as log:
             self._daemon = subprocess.Popen(
-                [*PYTHON, keeper.__name__, program, str(daemon_lock.descriptor)],
+                [*PYTHON, daemon.__name__, program, str(daemon_lock.descriptor)],
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -75,7 +75,7 @@ class EmbeddedBroker:
         assert self._daemon.stdout
         with self._daemon.stdout as output:
             first_line = output.readline().strip()
-        if first_line != keeper.READY:
+        if first_line != daemon.READY:
             log_tail = self.log_file.read_text(errors="replace").splitlines()[-5:]
             raise Failed("\n  ".join([f"{program} did not start:", *log_tail]))
 
@@ -84,13 +84,13 @@ class EmbeddedBroker:
         deadline = time.monotonic() + _SHUTDOWN_TIMEOUT
         while time.monotonic() < deadline:
             with self._lock_state():
-                if not locks.is_free(self._folder / keeper.CLIENTS_LOCK):
+                if not locks.is_free(self._folder / daemon.CLIENTS_LOCK):
                     return
-                if locks.is_free(self._folder / keeper.DAEMON_LOCK):
+                if locks.is_free(self._folder / daemon.DAEMON_LOCK):
                     if self._daemon:
                         self._daemon.wait()
                     return
             time.sleep(_POLL_INTERVAL)
 
     def _lock_state(self) -> locks.Lock:
-        return locks.acquire(self._folder / keeper.STATE_LOCK)
+        return locks.acquire(self._folder / daemon.STATE_LOCK)

@@ -28,7 +28,7 @@ class Cache:
         """The cache starts empty if its manifest is missing, damaged or out of date."""
         self.folder = folder
         self.sequence = 0  # the stream sequence of the last entry in the cache
-        self.mark = ""  # that entry's digest, to detect a stream that was replaced
+        self.last_entry_digest = ""  # that entry's digest, to detect a stream that was replaced
         self.parts: list[Part] = []
         self._code_digest = _code_digest()
         with suppress(OSError, ValueError, TypeError):
@@ -36,7 +36,7 @@ class Cache:
 
     def clear(self) -> None:
         self.sequence = 0
-        self.mark = ""
+        self.last_entry_digest = ""
         self.parts = []
 
     def new_file(self) -> Path:
@@ -49,7 +49,7 @@ class Cache:
         while len(self.parts) > _MAX_PARTS:
             self._merge_smallest_parts()
         self.sequence = sequence
-        self.mark = mark
+        self.last_entry_digest = mark
         self._save_manifest()
         self._delete_unlisted_files()
 
@@ -74,11 +74,11 @@ class Cache:
         listed = [Part(*fields) for fields in part_fields]
         if all(parts.size_and_mtime(self.folder / part.name) == part.size_and_mtime for part in listed):
             self.sequence = sequence
-            self.mark = mark
+            self.last_entry_digest = mark
             self.parts = listed
 
     def _save_manifest(self) -> None:
-        text = json.dumps([self._code_digest, self.sequence, self.mark, self.parts])
+        text = json.dumps([self._code_digest, self.sequence, self.last_entry_digest, self.parts])
         write_atomically(self.folder / _MANIFEST_FILE, f"{_checksum(text)}\n{text}", durable=False)
 
     def _delete_unlisted_files(self) -> None:

@@ -56,14 +56,14 @@ class CatchUp:
             self._own[name].append((sequence, entry))
             return
         if name not in self._owners:
-            self._owners[name] = min(self._workers, key=lambda worker: worker.load)
+            self._owners[name] = min(self._workers, key=lambda worker: worker.entry_count)
             self._owners[name].campaigns.append(name)
         self._owners[name].add(sequence, entry)
 
     async def _fold_own(self, replays: Replays) -> dict[Path, list[str]]:
         for name, entries in self._own.items():
             if name in self._known:
-                saved = parts.checkpoint(self._cache.folder, self._known[name], name)
+                saved = parts.read_checkpoint(self._cache.folder, self._known[name], name)
                 if not saved:
                     await self._read(name, 0, replays.add)
                     continue

@@ -72,7 +72,7 @@ def _create(file: Path) -> Iterator[DuckDB]:
         raise OSError(f"could not write {file}: {error}; its folder can be deleted") from None
 
 
-def checkpoint(folder: Path, part: Part, campaign: str) -> bytes | None:
+def read_checkpoint(folder: Path, part: Part, campaign: str) -> bytes | None:
     """The campaign's pickled replay. A campaign that has ended has none."""
     with schema.connect() as db:
         attach(db, folder, [part])

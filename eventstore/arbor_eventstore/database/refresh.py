@@ -10,7 +10,7 @@ from arbor_schemas.protocol.signing import SUBJECT
 
 async def refresh(cache: Cache, connection: Connection, root_key: str) -> None:
     """Afterwards it holds all that was stored before this call."""
-    if cache.sequence and _mark(await connection.message(LOG, seq=cache.sequence)) != cache.mark:
+    if cache.sequence and _mark(await connection.message(LOG, seq=cache.sequence)) != cache.last_entry_digest:
         cache.clear()  # of another stream, or of one that has been restored from a backup
     last = await connection.message(LOG, last_by_subj=f"{SUBJECT}.*.>")
     if last and last["seq"] > cache.sequence:

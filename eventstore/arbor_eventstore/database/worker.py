@@ -22,7 +22,7 @@ class Worker:
     def __init__(self, file: Path, process: Process) -> None:
         self.file = file
         self.campaigns: list[str] = []
-        self.load = 0  # entries given to it
+        self.entry_count = 0  # entries given to it
         self._process = process
         self._batch: list[tuple[int, str, bytes, str, float]] = []
 
@@ -36,7 +36,7 @@ class Worker:
         return worker
 
     def add(self, sequence: int, entry: Entry) -> None:
-        self.load += 1
+        self.entry_count += 1
         self._batch.append((sequence, entry.subject, entry.data, entry.signature, entry.time))
         if len(self._batch) == _BATCH_SIZE:
             self._send(self._batch)

@@ -7,7 +7,7 @@ from typing import Literal
 from arbor_eventstore.export.citations import find_rewrite
 from arbor_eventstore.export.figures import Decision, Vote, check_decision
 from arbor_eventstore.export.reading import Export, Flaw
-from arbor_schemas.fingerprints import fingerprint
+from arbor_schemas.members import fingerprint
 from arbor_schemas.protocol.fold import Ledger, fold, parse
 from arbor_schemas.state import State
 
@@ -27,8 +27,8 @@ class Audit:
     @property
     def unfinished(self) -> str | None:
         """Why the export is incomplete, or None if it is complete."""
-        if self.export.shortfall:
-            return self.export.shortfall
+        if self.export.truncation:
+            return self.export.truncation
         if self.ledger.state and self.ledger.state.result:
             return None
         return "the campaign has no result that both the Orchestrator and the Critic signed"

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from arbor_schemas.members import Certificate, verified
+from arbor_schemas.members import Certificate, is_valid_signature
 from arbor_schemas.protocol.fold import Ledger, parse
 from arbor_schemas.protocol.rules.base import Void
 from arbor_schemas.protocol.rules.work import SEATS
@@ -61,7 +61,7 @@ def _citations(entries: Sequence[Entry], ledger: Ledger, root_key: str) -> Itera
         if certificate and certificate.issued_by(root_key):
             enrolled[certificate.name].add(certificate)
         for member in enrolled[envelope.author]:
-            if member.key not in ledger.revoked and verified(member.key, entry.data, entry.signature):
+            if member.key not in ledger.revoked and is_valid_signature(member.key, entry.data, entry.signature):
                 matches = 0 <= envelope.seen < position and ledger.hashes[envelope.seen] == envelope.seen_hash
                 yield Citation(position, member, envelope.seen, matches)
 

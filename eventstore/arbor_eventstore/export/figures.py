@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from arbor_schemas.analysis import evidence, faults, metrics
-from arbor_schemas.analysis.accuracy import damage, unchecked
+from arbor_schemas.analysis.accuracy import accuracy_findings, missing_accuracy_checks
 from arbor_schemas.events import Gain, KeepProposed, ResultProposed
 from arbor_schemas.state import ROOT, State, Trial
 
@@ -42,11 +42,13 @@ def check_decision(proposal: Proposed, states: Sequence[State], proposed: Vote, 
     cited = [state.trials[number] for number in proposal.trials]
     candidate_trials = [trial for trial in cited if trial.order.node == node and node != ROOT]
     comparison = None if proposal.comparison is None else state.comparisons[proposal.comparison]
-    set_aside = {trial.id: trial.fault for trial in evidence.set_aside(state, comparison)} if comparison else {}
+    set_aside = (
+        {trial.id: trial.problem_text for trial in evidence.excluded_trials(state, comparison)} if comparison else {}
+    )
     try:
         kl = _largest_kl(candidate_trials)
         objection = next(_objections(proposal, states, candidate_trials), None)
-        ratio_of_all = evidence.ratio_of_all(state, comparison) if comparison else None
+        ratio_of_all = evidence.ratio_with_excluded(state, comparison) if comparison else None
     except (ArithmeticError, ValueError):
         kl = ratio_of_all = None
         objection = "no finite figure can be computed from its samples"
@@ -56,30 +58,30 @@ def check_decision(proposal: Proposed, states: Sequence[State], proposed: Vote, 
 def _objections(proposal: Proposed, states: Sequence[State], candidate_trials: Sequence[Trial]) -> Iterator[str]:
     if proposal.comparison is None or proposal.gain is None:
         return  # the original was handed back, and no gain is claimed
-    compute_gain = evidence.confirmation if isinstance(proposal, KeepProposed) else evidence.headline
+    compute_gain = evidence.confirmation_gain if isinstance(proposal, KeepProposed) else evidence.headline_gain
     # The pooled noise changes if another launch is reviewed meanwhile, and the Critic may have voted on any state.
     gains = [compute_gain(state, state.comparisons[proposal.comparison]) for state in states]
-    if not any(gain and evidence.agrees(gain, proposal.gain) for gain in gains):
+    if not any(gain and evidence.gains_match(gain, proposal.gain) for gain in gains):
         yield f"it claims {_format_gain(proposal.gain)}, and the samples give {_format_gain(gains[-1])}"
     if candidate_trials and proposal.gain.low <= 1:
         yield f"its interval reaches down to {proposal.gain.low:.3f}, so it shows no gain"
     if isinstance(proposal, KeepProposed):
-        yield from unchecked(states[-1].spec.goal.accuracy, candidate_trials)
+        yield from missing_accuracy_checks(states[-1].spec.goal.accuracy, candidate_trials)
     yield from _failed_trials(states[-1], candidate_trials)
 
 
 def _failed_trials(state: State, trials: Sequence[Trial]) -> Iterator[str]:
     for trial in trials:
-        if faults.blamed(state, trial):
+        if faults.is_still_blamed(state, trial):
             yield f"trial {trial.id} was judged {trial.verdict}"
         if trial.measurement and trial.settings and trial.verdict == "sound":
-            for finding in damage(evidence.calibrations(state), state.spec.goal.accuracy, trial.measurement):
+            for finding in accuracy_findings(evidence.calibrations(state), state.spec.goal.accuracy, trial.measurement):
                 yield f"trial {trial.id} fails on {finding.detail}"
 
 
 def _largest_kl(trials: Sequence[Trial]) -> float | None:
     probes = [trial.measurement.probe for trial in trials if trial.measurement and trial.measurement.probe]
-    divergences = [metrics.divergence(probe) for probe in probes]
+    divergences = [metrics.kl_divergence(probe) for probe in probes]
     return max((kl for kl in divergences if kl is not None), default=None)
 
 

@@ -12,7 +12,7 @@ import webencodings  # type: ignore[import-untyped]
 
 from arbor_eventstore.export.lines import FORMAT, VERSION_KEY, ArtifactLine, EventLine, Header, decode, seal_message
 from arbor_schemas.errors import BadInput
-from arbor_schemas.members import Certificate, verified
+from arbor_schemas.members import Certificate, is_valid_signature
 from arbor_schemas.protocol.fold import Ledger, replay
 from arbor_schemas.protocol.rules.base import Void, require
 from arbor_schemas.protocol.signing import Entry
@@ -45,7 +45,7 @@ class Export:
         return self.header.campaign if self.header else ""
 
     @property
-    def shortfall(self) -> str | None:
+    def truncation(self) -> str | None:
         """What is missing from a file that stops early."""
         if self.header is None:
             return "the file stops within its first line"
@@ -87,7 +87,7 @@ def parse(text: str) -> Export:
             reader.add_line(number, line.strip())
         except Void as reason:
             is_last = number == lines[-1][0]
-            truncated = is_last and reader.export.shortfall and _is_partial(line)
+            truncated = is_last and reader.export.truncation and _is_partial(line)
             if not truncated:  # a truncated file is unfinished, not tampered with
                 reader.export.flaw = Flaw(number, str(reason))
             break
@@ -111,7 +111,7 @@ class _Reader:
         self._header_digest = ""
 
     def add_line(self, number: int, text: str) -> None:
-        require(self.export.shortfall, "this line comes after the end of the export")
+        require(self.export.truncation, "this line comes after the end of the export")
         try:
             line, data = decode(text)
         except ValueError:
@@ -140,9 +140,14 @@ class _Reader:
         require(round(line.time, 6) == line.time, "the event's time has been edited")
         require(position == 1 or line.header is None, "a second header has been added")
         entry = line.entry(data)
-        require(entry.chained(self._running_hash) == line.hash, "the event has been edited: its hash does not match")
+        require(
+            entry.running_hash(self._running_hash) == line.hash, "the event has been edited: its hash does not match"
+        )
         message = seal_message(self._header_digest, position, line.hash)
-        require(verified(header.exporter.key, message, line.seal), "the exporter's signature does not match this event")
+        require(
+            is_valid_signature(header.exporter.key, message, line.seal),
+            "the exporter's signature does not match this event",
+        )
         self.export.header = header
         self._running_hash = line.hash
         return entry

@@ -12,7 +12,7 @@ from arbor_schemas.state import State
 _DIGEST = re.compile("[0-9a-f]{64}")
 
 
-def cited(state: State) -> list[str]:
+def cited_artifacts(state: State) -> list[str]:
     """The digests of the artifacts that valid events refer to."""
     measurements = [trial.measurement for trial in state.trials if trial.measurement]
     names = [
@@ -20,7 +20,7 @@ def cited(state: State) -> list[str]:
         *(measurement.log for measurement in measurements),
         *(measurement.reference for measurement in measurements),
         *(task.patch for task in state.tasks),
-        *(call.made.transcript for call in state.calls.values() if call.made),
+        *(call.record.transcript for call in state.calls.values() if call.record),
     ]
     return sorted({name for name in names if name and _DIGEST.fullmatch(name)})
 
@@ -48,7 +48,7 @@ def _event_lines(header: Header, entries: Sequence[Entry], secret: str) -> Itera
     header_digest = header.digest()
     running_hash = ""
     for position, entry in enumerate(entries, 1):
-        running_hash = entry.chained(running_hash)
+        running_hash = entry.running_hash(running_hash)
         line = EventLine(
             arbor_export=1,
             position=position,

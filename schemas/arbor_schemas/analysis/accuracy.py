@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from arbor_schemas.analysis.metrics import divergence
+from arbor_schemas.analysis.metrics import kl_divergence
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement, Probe
 from arbor_schemas.spec import Accuracy
@@ -15,7 +15,7 @@ _FLIP_RATE = 0.75  # rounding changes the most likely token at about this * sqrt
 _FLIP_SLACK_WITH_KL = 2.5  # widens the limit on changed tokens where KL, the finer test, is available
 
 
-def damage(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) -> Iterator[Finding]:
+def accuracy_findings(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) -> Iterator[Finding]:
     """The ways in which a launch is less accurate than the original's calibration launches."""
     calibrations = [trial.measurement for trial in original if trial.measurement and trial.order.purpose == "calibrate"]
     if measurement.probe:
@@ -31,7 +31,7 @@ def damage(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) 
             yield Finding(rule="task", detail=f"accuracy: {scores}")
 
 
-def unchecked(goal: Accuracy, launches: Sequence[Trial]) -> Iterator[str]:
+def missing_accuracy_checks(goal: Accuracy, launches: Sequence[Trial]) -> Iterator[str]:
     """The accuracy checks that the goal requires and none of these launches ran."""
     measurements = [trial.measurement for trial in launches if trial.measurement]
     if not any(measurement.probe for measurement in measurements):
@@ -41,8 +41,8 @@ def unchecked(goal: Accuracy, launches: Sequence[Trial]) -> Iterator[str]:
 
 
 def _probe_problem(probe: Probe, original: Sequence[Probe], max_kl: float) -> str | None:
-    kl = divergence(probe)
-    original_kl = max((divergence(other) or 0 for other in original), default=0)
+    kl = kl_divergence(probe)
+    original_kl = max((kl_divergence(other) or 0 for other in original), default=0)
     kl_limit = max(max_kl, _OWN_KL_FACTOR * original_kl)
     if kl is not None and kl > kl_limit:
         return f"KL {kl:.3g} from the original is over the limit of {kl_limit:.3g}"

@@ -18,9 +18,11 @@ from arbor_schemas.events import Gain
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
-HEADLINE = 0.025  # alpha in each tail of the final 95% interval
-FALSE_KEEPS = 0.1  # total alpha for a campaign's failed confirmations; the final comparison then tests a keep afresh
-LEAST_NOISE = 0.002  # floor on the standard deviation of a log score: a few launches can agree by luck
+HEADLINE_TAIL = 0.025  # alpha in each tail of the final 95% interval
+FALSE_KEEP_ALPHA = (
+    0.1  # total alpha for a campaign's failed confirmations; the final comparison then tests a keep afresh
+)
+MIN_STANDARD_DEVIATION = 0.002  # floor on the standard deviation of a log score: a few launches can agree by luck
 _ENOUGH_DEGREES_OF_FREEDOM = 6  # from here on, the noise is estimated from pairs and calibration alone
 _MAX_LOG_MARGIN = 50  # keeps `exp` finite
 
@@ -36,13 +38,13 @@ class Pair(NamedTuple):
 class Noise(NamedTuple):
     """An estimate of the variance of one launch's log score."""
 
-    squares: float = 0  # the sum of squared deviations
+    sum_of_squares: float = 0  # the sum of squared deviations
     degrees_of_freedom: float = 0
 
     @property
-    def deviation(self) -> float:
+    def standard_deviation(self) -> float:
         """The standard deviation, or 0 if it is unknown."""
-        return math.sqrt(self.squares / self.degrees_of_freedom) if self.degrees_of_freedom else 0
+        return math.sqrt(self.sum_of_squares / self.degrees_of_freedom) if self.degrees_of_freedom else 0
 
 
 def log_score(state: State, trial: Trial, run: int = 0) -> float:
@@ -50,20 +52,20 @@ def log_score(state: State, trial: Trial, run: int = 0) -> float:
     return math.log(score(trial.measurement, state.spec.goal, run))
 
 
-def measured(trial: Trial) -> bool:
+def is_sound_measurement(trial: Trial) -> bool:
     """Whether the trial has a timed run that the Critic found sound."""
     return trial.verdict == "sound" and trial.measurement is not None and bool(trial.measurement.runs)
 
 
 def calibrations(state: State) -> list[Trial]:
     """The sound launches that measured the original against itself."""
-    return [trial for trial in state.trials if trial.order.purpose == "calibrate" and measured(trial)]
+    return [trial for trial in state.trials if trial.order.purpose == "calibrate" and is_sound_measurement(trial)]
 
 
-def lighter_load(state: State) -> int | None:
+def reduced_request_count(state: State) -> int | None:
     """The number of requests in each timed run, if the original was too slow for the whole workload."""
     for trial in state.trials:
-        if trial.order.purpose == "calibrate" and trial.measurement and measured(trial):
+        if trial.order.purpose == "calibrate" and trial.measurement and is_sound_measurement(trial):
             sent = len(trial.measurement.runs[0].samples)
             return sent if sent < state.spec.workload.requests else None
     return None
@@ -71,7 +73,7 @@ def lighter_load(state: State) -> int | None:
 
 def launches_of(state: State, settings: Settings) -> list[Trial]:
     """The sound launches with exactly these settings."""
-    return [trial for trial in state.trials if trial.settings == settings and measured(trial)]
+    return [trial for trial in state.trials if trial.settings == settings and is_sound_measurement(trial)]
 
 
 def mean_latency(trials: Sequence[Trial], name: str) -> float:
@@ -82,18 +84,18 @@ def mean_latency(trials: Sequence[Trial], name: str) -> float:
 
 def pairs(state: State, comparison: Comparison) -> list[Pair]:
     """Sound launches of both arms that served the same prompts."""
-    sound = [trial for trial in _trials_of(state, comparison) if measured(trial)]
+    sound = [trial for trial in _trials_of(state, comparison) if is_sound_measurement(trial)]
     incumbents = {trial.order.seed: trial for trial in sound if trial.order.node == comparison.against}
     candidates = (trial for trial in sound if trial.order.node == comparison.node)
     return [Pair(trial, incumbents[trial.order.seed]) for trial in candidates if trial.order.seed in incumbents]
 
 
-def set_aside(state: State, comparison: Comparison) -> list[Trial]:
+def excluded_trials(state: State, comparison: Comparison) -> list[Trial]:
     """The launches that were timed, but that the Critic excluded as faulty."""
     return [trial for trial in _trials_of(state, comparison) if trial.verdict == "faulty" and _was_timed(trial)]
 
 
-def ratio_of_all(state: State, comparison: Comparison) -> float | None:
+def ratio_with_excluded(state: State, comparison: Comparison) -> float | None:
     """The ratio with the excluded launches counted too. If it is far from the gain, much rests on the exclusions."""
     timed = [trial for trial in _trials_of(state, comparison) if _was_timed(trial)]
     candidate = [log_score(state, trial) for trial in timed if trial.order.node == comparison.node]
@@ -111,17 +113,17 @@ def _was_timed(trial: Trial) -> bool:
     return trial.measurement is not None and bool(trial.measurement.runs) and not trial.measurement.failure
 
 
-def differences(state: State, comparison: Comparison, run: int = 0) -> list[float]:
+def log_ratios(state: State, comparison: Comparison, run: int = 0) -> list[float]:
     """For each pair, the log of the candidate's score over the incumbent's."""
     return [log_score(state, new, run) - log_score(state, old, run) for new, old in pairs(state, comparison)]
 
 
-def noise(state: State) -> Noise:
+def pooled_noise(state: State) -> Noise:
     """The variance pooled over the calibration and over every comparison's pairs, in which drift and prompts cancel."""
     groups = _log_scores_by_device(state, calibrations(state))
     for comparison in state.comparisons:
         # A difference of two launches has twice the variance of one.
-        groups.append([difference / math.sqrt(2) for difference in differences(state, comparison)])
+        groups.append([difference / math.sqrt(2) for difference in log_ratios(state, comparison)])
     return _pooled_variance(groups)
 
 
@@ -131,7 +133,7 @@ def comparison_noise(state: State, comparison: Comparison) -> Noise:
     While pairs are few, this is the mean of the two arms' variances, each from all the launches of that arm. Those
     include the arm's screen, which was selected for scoring well, so the estimate errs towards a wider interval.
     """
-    pooled = noise(state)
+    pooled = pooled_noise(state)
     if pooled.degrees_of_freedom >= _ENOUGH_DEGREES_OF_FREEDOM:
         return _mean_variance([pooled])
     arms = []
@@ -161,7 +163,7 @@ def _mean_variance(arms: Sequence[Noise]) -> Noise:
     """The mean of the variances. The degrees of freedom are Satterthwaite's for equal variances."""
     if not all(arm.degrees_of_freedom for arm in arms):
         return Noise()
-    variances = [max(arm.deviation, LEAST_NOISE) ** 2 for arm in arms]
+    variances = [max(arm.standard_deviation, MIN_STANDARD_DEVIATION) ** 2 for arm in arms]
     degrees_of_freedom = len(arms) ** 2 / sum(1 / arm.degrees_of_freedom for arm in arms)
     return Noise(fmean(variances) * degrees_of_freedom, degrees_of_freedom)
 
@@ -171,10 +173,10 @@ def _margin_of_error(launch: Noise, pair_count: int, tail: float) -> float:
     from scipy.special import stdtrit  # late: it would double the time of a command that only reads
 
     t_quantile = float(stdtrit(max(1, launch.degrees_of_freedom), 1 - tail))
-    return t_quantile * launch.deviation * math.sqrt(2 / pair_count)
+    return t_quantile * launch.standard_deviation * math.sqrt(2 / pair_count)
 
 
-def interval(logs: Sequence[float], tail: float, launch: Noise | None = None) -> Gain:
+def t_interval(logs: Sequence[float], tail: float, launch: Noise | None = None) -> Gain:
     """Student's t interval on the pairs' log ratios. It uses their own variance, unless `launch` gives a pooled one."""
     if launch is None:
         degrees_of_freedom = len(logs) - 1
@@ -191,43 +193,43 @@ def alpha_spending(state: State, comparison: Comparison | None = None) -> float:
     """
     earlier = state.comparisons[: comparison.id] if comparison else state.comparisons
     failed = sum(other.purpose == "confirm" and other.node not in state.keeps for other in earlier)
-    return FALSE_KEEPS / ((failed + 1) * (failed + 2))
+    return FALSE_KEEP_ALPHA / ((failed + 1) * (failed + 2))
 
 
-def confirmation(state: State, comparison: Comparison) -> Gain | None:
+def confirmation_gain(state: State, comparison: Comparison) -> Gain | None:
     """The interval that decides a keep. None while there are too few launches."""
     if comparison.method == 1:
         return _group_sequential_interval(state, comparison)
     return _fixed_sample_interval(state, comparison, alpha_spending(state, comparison))
 
 
-def headline(state: State, comparison: Comparison) -> Gain | None:
+def headline_gain(state: State, comparison: Comparison) -> Gain | None:
     """The final 95% interval. Its ratio rests on launches that decided nothing else."""
     if comparison.method == 1:
-        logs = differences(state, comparison)
-        return interval(logs, HEADLINE) if len(logs) > 1 else None
-    return _fixed_sample_interval(state, comparison, HEADLINE)
+        logs = log_ratios(state, comparison)
+        return t_interval(logs, HEADLINE_TAIL) if len(logs) > 1 else None
+    return _fixed_sample_interval(state, comparison, HEADLINE_TAIL)
 
 
 def _fixed_sample_interval(state: State, comparison: Comparison, tail: float) -> Gain | None:
     """Pairs beyond the number that was fixed beforehand do not count."""
-    logs = differences(state, comparison)[: comparison.pairs]
+    logs = log_ratios(state, comparison)[: comparison.pairs]
     launch = comparison_noise(state, comparison)
-    return interval(logs, tail, launch) if logs and launch.degrees_of_freedom else None
+    return t_interval(logs, tail, launch) if logs and launch.degrees_of_freedom else None
 
 
 def _group_sequential_interval(state: State, comparison: Comparison) -> Gain | None:
     """The interval at the latest interim analysis that the pairs have reached."""
-    logs = differences(state, comparison)
+    logs = log_ratios(state, comparison)
     pair_count = max((count for count in _METHOD_1_ALPHA_SHARES if count <= len(logs)), default=None)
     if pair_count is None:
         return None
     attempt = 1 + sum(other.purpose == "confirm" for other in state.comparisons[: comparison.id])
     tail = _METHOD_1_ALPHA / (attempt * (attempt + 1)) * _METHOD_1_ALPHA_SHARES[pair_count]
-    return interval(logs[:pair_count], tail, noise(state))
+    return t_interval(logs[:pair_count], tail, pooled_noise(state))
 
 
-def agrees(gain: Gain, claimed: Gain | None) -> bool:
+def gains_match(gain: Gain, claimed: Gain | None) -> bool:
     """Whether a claimed gain equals the recomputed one, up to rounding."""
     if claimed is None:
         return False
@@ -235,11 +237,13 @@ def agrees(gain: Gain, claimed: Gain | None) -> bool:
     return all(math.isclose(ours, theirs, rel_tol=1e-6) for ours, theirs in figures)
 
 
-def detectable(state: State, count: int = 4) -> float | None:
+def min_detectable_gain(state: State, count: int = 4) -> float | None:
     """The minimum detectable effect: the gain that a final comparison of `count` pairs would show half the time."""
-    launch = noise(state)
+    launch = pooled_noise(state)
     if not launch.degrees_of_freedom:
         return None
     degrees_of_freedom = launch.degrees_of_freedom + 2 * count
-    expected = Noise(max(launch.deviation, LEAST_NOISE) ** 2 * degrees_of_freedom, degrees_of_freedom)
-    return math.expm1(_margin_of_error(expected, count, HEADLINE))
+    expected = Noise(
+        max(launch.standard_deviation, MIN_STANDARD_DEVIATION) ** 2 * degrees_of_freedom, degrees_of_freedom
+    )
+    return math.expm1(_margin_of_error(expected, count, HEADLINE_TAIL))

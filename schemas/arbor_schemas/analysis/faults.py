@@ -10,17 +10,17 @@ MAX_CONSECUTIVE_FAULTS = 3
 _QUARANTINE_TRIALS = 200  # after this many, a device gets another chance
 
 
-def served(trial: Trial) -> bool:
+def server_answered(trial: Trial) -> bool:
     """Whether the server started and answered, even if its answers were harmful."""
     return trial.verdict in ("sound", "harmful")
 
 
-def excused(state: State) -> set[int]:
+def crashes_caused_by_host(state: State) -> set[int]:
     """The crashed trials that are the host's fault: the original failed too, before any launch worked there again."""
     host_crashes: set[int] = set()
     recent_crashes = defaultdict[tuple[str, ...], list[int]](list)  # by devices
     for trial in state.trials:
-        if served(trial):
+        if server_answered(trial):
             recent_crashes[trial.devices] = []
         elif trial.verdict == "crashed":
             recent_crashes[trial.devices].append(trial.id)
@@ -29,7 +29,7 @@ def excused(state: State) -> set[int]:
     return host_crashes
 
 
-def benched(state: State) -> set[str]:
+def quarantined_devices(state: State) -> set[str]:
     """The devices that get no more trials, since launches keep failing on them. Empty if no other device would be left.
 
     A new offer of a device clears its record.
@@ -40,7 +40,7 @@ def benched(state: State) -> set[str]:
     for profiler in sorted(state.profilers.values(), key=lambda profiler: profiler.first_trial):
         offered_at |= dict.fromkeys(profiler.offer.devices, profiler.first_trial)
     history = defaultdict[str, list[Trial]](list)
-    first_counted = max(state.watched_from, len(state.trials) - _QUARANTINE_TRIALS)
+    first_counted = max(state.first_trial_since_pause, len(state.trials) - _QUARANTINE_TRIALS)
     for trial in state.trials[first_counted:]:
         for device in trial.devices:
             if trial.review and trial.id >= offered_at.get(device, 0):
@@ -57,28 +57,28 @@ def _is_unhealthy(history: list[Trial]) -> bool:
     if not streak or not _original_failed(history[-1]):
         return False
     # One failure of the original, right after a good launch, may be bad luck.
-    return len(history) == 1 or not served(history[-2])
+    return len(history) == 1 or not server_answered(history[-2])
 
 
 def _is_host_fault(trial: Trial) -> bool:
     original_crashed = trial.verdict == "crashed" and not trial.settings
-    return original_crashed or bool(trial.rules & HOST_FAULT_RULES)
+    return original_crashed or bool(trial.broken_rules & HOST_FAULT_RULES)
 
 
 def _original_failed(trial: Trial) -> bool:
     return not trial.settings and trial.review is not None and trial.review.diagnosis is not None
 
 
-def blamed(state: State, trial: Trial) -> bool:
+def is_still_blamed(state: State, trial: Trial) -> bool:
     """Whether the trial's change crashed or did harm, and no clean reproduction has cleared it since."""
     cleared = any(motion.status == "lapsed" and trial.id in motion.event.evidence for motion in state.motions)
-    return trial.condemned and not cleared
+    return trial.blames_change and not cleared
 
 
-def answer(state: State, check: int) -> Trial | None:
+def trial_of_check(state: State, check: int) -> Trial | None:
     """The trial that settles a check. If none does yet, the check's latest trial, if it has any."""
     trials = [trial for trial in state.trials if trial.order.check == check]
     for trial in trials:
-        if trial.stands:
+        if trial.is_evidence:
             return trial
     return trials[-1] if trials else None

@@ -10,14 +10,14 @@ _FLOOR = 1e-6  # scores are compared by ratio, so none may be zero
 _MAX_TOKEN_LENGTH = 4  # in average tokens; a first chunk with more text than this held several tokens
 
 
-def completed(run: Run) -> list[Sample]:
+def completed_requests(run: Run) -> list[Sample]:
     """A request that failed earns nothing, whatever arrived before the error."""
     return [sample for sample in run.samples if sample.error is None]
 
 
-def completion(run: Run) -> float:
+def success_rate(run: Run) -> float:
     """The share of the requests that succeeded."""
-    return len(completed(run)) / len(run.samples) if run.samples else 0
+    return len(completed_requests(run)) / len(run.samples) if run.samples else 0
 
 
 def duration(run: Run) -> float:
@@ -31,19 +31,19 @@ def duration(run: Run) -> float:
 
 def throughput(run: Run) -> float:
     """Output tokens a second."""
-    return sum(sample.tokens for sample in completed(run)) / duration(run)
+    return sum(sample.tokens for sample in completed_requests(run)) / duration(run)
 
 
 def goodput(run: Run, limits: Mapping[Latency, float]) -> float:
     """Output tokens a second, from the requests that each met every limit."""
-    return sum(sample.tokens for sample in completed(run) if _meets_limits(sample, limits)) / duration(run)
+    return sum(sample.tokens for sample in completed_requests(run) if _meets_limits(sample, limits)) / duration(run)
 
 
 def _meets_limits(sample: Sample, limits: Mapping[Latency, float]) -> bool:
-    return all((timing(sample, name) or 0) <= limit for name, limit in limits.items())
+    return all((request_latency(sample, name) or 0) <= limit for name, limit in limits.items())
 
 
-def timing(sample: Sample, name: str) -> float | None:
+def request_latency(sample: Sample, name: str) -> float | None:
     """One request's `ttft`, `tpot` or `e2e`. Tokens come from `usage`: a chunk may carry several."""
     first = sample.done if sample.first is None else sample.first
     if name.startswith("ttft"):
@@ -65,7 +65,7 @@ def _tpot(sample: Sample, first: float) -> float:
 
 def latency(run: Run, name: str) -> float | None:
     """Seconds, for a name such as `ttft_p95` or `tpot_mean`."""
-    timings = (timing(sample, name) for sample in completed(run))
+    timings = (request_latency(sample, name) for sample in completed_requests(run))
     seconds = sorted(value for value in timings if value is not None)
     if not seconds:
         return None
@@ -100,11 +100,11 @@ def score(measurement: Measurement, goal: Goal, run: int = 0) -> float:
     return max(value, _FLOOR)
 
 
-def scoreless(measurement: Measurement, goal: Goal) -> bool:
+def has_zero_score(measurement: Measurement, goal: Goal) -> bool:
     """Whether nothing counted towards the goal, in which case a ratio to this launch is meaningless."""
     return score(measurement, goal) <= _FLOOR
 
 
-def divergence(probe: Probe) -> float | None:
+def kl_divergence(probe: Probe) -> float | None:
     """The mean KL divergence of the worse phase, so that a sound prefill cannot hide a broken decode."""
     return max((fmean(phase) for phase in (probe.prefill_kl, probe.decode_kl) if phase), default=None)

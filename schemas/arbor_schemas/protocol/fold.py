@@ -21,7 +21,7 @@ from arbor_schemas.events import (
     KnowledgeImported,
     MemberRevoked,
 )
-from arbor_schemas.members import Certificate, verified
+from arbor_schemas.members import Certificate, is_valid_signature
 from arbor_schemas.model import Record
 from arbor_schemas.protocol.rules.base import Sender, Void, require
 from arbor_schemas.protocol.rules.table import RULES
@@ -61,7 +61,7 @@ def fold(ledger: Ledger, entry: Entry, parsed: tuple[Envelope, Event] | None = N
 
     `parsed` is for a caller that has `parse(entry)` already.
     """
-    hashes = ledger.hashes.append(entry.chained(ledger.hashes[-1]))
+    hashes = ledger.hashes.append(entry.running_hash(ledger.hashes[-1]))
     try:
         envelope, event = parsed or parse(entry)
         member = _authenticate(ledger, entry, envelope, event)
@@ -95,7 +95,7 @@ def parse(entry: Entry) -> tuple[Envelope, Event]:
 def _authenticate(ledger: Ledger, entry: Entry, envelope: Envelope, event: Event) -> Certificate:
     known = None if envelope.certificate else ledger.members.get(envelope.author)  # a name can get a new key
     member = known or _presented_certificate(ledger, envelope, event)
-    require(verified(member.key, entry.data, entry.signature), "bad signature")
+    require(is_valid_signature(member.key, entry.data, entry.signature), "bad signature")
     require(member.key not in ledger.revoked, "revoked")
     require(envelope.campaign == ledger.campaign, "written for another campaign")
     require(entry.subject == subject(ledger.campaign, member.role, envelope.type), "wrong subject")
@@ -150,6 +150,6 @@ def _next_state(ledger: Ledger, event: Event, sender: Sender, time: float) -> St
         return State(ledger.campaign, event, started_at=time, clock=time)
     assert state is not None  # only a start admits the first member
     require(state.result is None, "the campaign has ended")
-    elapsed = state.elapsed if isinstance(event, CampaignResumed) else state.spent(time)
+    elapsed = state.elapsed if isinstance(event, CampaignResumed) else state.seconds_spent(time)
     state = state.replace(clock=max(time, state.clock), elapsed=elapsed)
     return RULES[type(event)](state, event, sender)

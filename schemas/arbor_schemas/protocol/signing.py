@@ -38,7 +38,7 @@ class Entry:
     def campaign(self) -> str:
         return self.subject.removeprefix(SUBJECT + ".").partition(".")[0]
 
-    def chained(self, previous: str) -> str:
+    def running_hash(self, previous: str) -> str:
         """The running hash after this entry."""
         head = f"{previous}\n{self.subject}\n{self.time:.6f}\n{len(self.signature)}:{self.signature}\n"
         return hashlib.sha256(head.encode(errors="replace") + self.data).hexdigest()

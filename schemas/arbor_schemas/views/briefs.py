@@ -8,7 +8,7 @@ from arbor_schemas.spec import Goal, Workload
 from arbor_schemas.state import ROOT, State
 from arbor_schemas.survey import Hardware
 from arbor_schemas.tasks import Task
-from arbor_schemas.views.summary import best
+from arbor_schemas.views.summary import best_command
 
 _MAX_ITEMS = 30  # in each list, to keep a prompt short
 
@@ -47,7 +47,7 @@ def situation(state: State) -> Situation:
     assert survey is not None
     launched = {trial.order.node for trial in state.trials if trial.measurement} - {ROOT}
     tried = [f"{node.title}: {node.outcome}, {node.reason}" for node in state.nodes if node.id in launched]
-    ended_tasks = [f"task {task.id}: {task.fate}" for task in state.tasks[-_MAX_ITEMS:] if not task.open]
+    ended_tasks = [f"task {task.id}: {task.status_text}" for task in state.tasks[-_MAX_ITEMS:] if not task.open]
     findings = [f"task {task.id}: {finding}" for task in state.tasks for finding in task.findings]
     forbidden = [motion.event.region for motion in state.motions if motion.status == "accepted"]
     priors = state.recalled.priors if state.recalled else ()
@@ -58,7 +58,7 @@ def situation(state: State) -> Situation:
         hardware=survey.hardware,
         workload=state.spec.workload,
         objective=state.spec.goal,
-        command=best(state).words,
+        command=best_command(state).words,
         settings=state.nodes[state.baseline].settings,
         profile=state.profile(state.baseline),
         constraints=tuple(f"not {describe_region(region)}" for region in forbidden),

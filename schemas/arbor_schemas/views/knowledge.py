@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from arbor_schemas.analysis import faults
-from arbor_schemas.analysis.evidence import calibrations, log_score, measured
+from arbor_schemas.analysis.evidence import calibrations, is_sound_measurement, log_score
 from arbor_schemas.lessons import Lesson, Observation
 from arbor_schemas.model import Model
 from arbor_schemas.settings import PATCH, Change, Settings
@@ -109,15 +109,15 @@ def _observations(state: State) -> Iterator[Observation]:
     if not original:
         return
     original_score = fmean(log_score(state, trial) for trial in original)
-    host_crashes = faults.excused(state)
+    host_crashes = faults.crashes_caused_by_host(state)
     for trial in state.trials:
         has_inert_setting = trial.review and trial.review.inert
         has_patch = any(key.startswith(PATCH) for key in trial.settings)  # meaningless in another campaign
         if has_inert_setting or has_patch or trial.id in host_crashes:
             continue
-        if measured(trial):
+        if is_sound_measurement(trial):
             yield Observation(settings=trial.settings, gain=round(log_score(state, trial) - original_score, 4))
-        elif faults.blamed(state, trial):
+        elif faults.is_still_blamed(state, trial):
             yield Observation(settings=trial.settings, outcome="crashed" if trial.verdict == "crashed" else "harmful")
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from arbor_schemas import build_commands
 from arbor_schemas.analysis import faults
-from arbor_schemas.analysis.evidence import calibrations, launches_of, lighter_load, log_score, mean_latency
+from arbor_schemas.analysis.evidence import calibrations, launches_of, log_score, mean_latency, reduced_request_count
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Command
@@ -37,7 +37,7 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
     `now` is None while nothing runs the campaign, whose clock then stands still. `patch` is the best node's patch.
     """
     result = state.result
-    command = best(state)
+    command = best_command(state)
     outcomes = Counter(node.outcome for node in state.nodes)
     return {
         "campaign": state.id,
@@ -46,13 +46,13 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
         "waiting_for": None if now is None else waiting_for(state),
         "stop_reason": result and result.stop_reason,
         "message": _message(state),
-        "seconds": state.elapsed if now is None else state.spent(now),
+        "seconds": state.elapsed if now is None else state.seconds_spent(now),
         "launches": state.launches,
         "llm_tokens": state.tokens,
         "gain": result.gain.model_dump() if result and result.gain else None,
         "effects": [_effect_row(effect) for effect in effects(state)],
         "untried": {key: list(values) for key, values in result.untried.items()} if result else {},
-        "lighter_load": lighter_load(state),
+        "lighter_load": reduced_request_count(state),
         "best": {
             "node": best_node(state),
             "command": list(command.words),
@@ -73,7 +73,7 @@ def _message(state: State) -> str:
 
 
 def _effect_row(effect: Lesson) -> dict[str, Any]:
-    return {"key": effect.key, "value": effect.value, "finding": effect.kind, **ratios(effect)}
+    return {"key": effect.key, "value": effect.value, "finding": effect.kind, **effect_ratios(effect)}
 
 
 def status(state: State, running: bool) -> Status:
@@ -88,14 +88,14 @@ def best_node(state: State) -> int:
     return state.result.node if state.result else state.baseline
 
 
-def best(state: State) -> Command:
+def best_command(state: State) -> Command:
     """The best node's command as it was last launched, since only a profiler knows how settings are spelt."""
     node = state.nodes[best_node(state)]
     for trial in state.trials[::-1]:
         is_best = trial.order.node == node.id and trial.settings == node.settings
         if is_best and trial.measurement and trial.measurement.command:
             return trial.measurement.command
-    return Command(words=state.spec.serve.command, env=state.spec.serve.env).at()
+    return Command(words=state.spec.serve.command, env=state.spec.serve.env).with_port()
 
 
 def effects(state: State) -> list[Lesson]:
@@ -120,7 +120,7 @@ def _without_gain(lesson: Lesson) -> Lesson:
     return lesson.model_copy(update={"kind": "unclear"}) if lesson.kind == "gain" else lesson
 
 
-def ratios(lesson: Lesson) -> dict[str, float | None]:
+def effect_ratios(lesson: Lesson) -> dict[str, float | None]:
     """The lesson's effect and interval as ratios instead of logs. A crash or a harm has none."""
     logs = {"ratio": lesson.gain, "low": lesson.low, "high": lesson.high}
     if lesson.kind in ("crash", "harm"):
@@ -138,11 +138,11 @@ def broken_limits(state: State) -> dict[Latency, float]:
     return {name: seconds for name, seconds in means.items() if seconds > goal.limits[name]}
 
 
-def repeated_scores(state: State, settings: Settings) -> list[float]:
+def retested_task_scores(state: State, settings: Settings) -> list[float]:
     """Task scores under the limit that the Critic took for bad luck, and had measured again."""
     scores = []
     for trial in state.trials:
-        retested = trial.settings == settings and trial.verdict == "faulty" and "task" in trial.rules
+        retested = trial.settings == settings and trial.verdict == "faulty" and "task" in trial.broken_rules
         if retested and trial.measurement and trial.measurement.task:
             scores.append(trial.measurement.task.score)
     return scores
@@ -168,7 +168,7 @@ def waiting_for(state: State) -> str | None:
         return "the Critic to vote"
     for trial in state.pending:
         if trial.measurement:
-            return f"the Critic to review {caption(state, trial)}"
+            return f"the Critic to review {describe_trial(state, trial)}"
     if state.surveyed is None or (state.pending and not state.offered):
         return _missing_profiler(state)
     if state.pending:
@@ -188,11 +188,11 @@ def _pending_trials(state: State) -> str:
     first, *others = state.pending
     step = "the profiler to measure" if f"trial/{first.id}" in state.claims else "a profiler to take"
     more = f", and {len(others)} more" if others else ""
-    return f"{step} {caption(state, first)}{more}"
+    return f"{step} {describe_trial(state, first)}{more}"
 
 
 def _device_shortage(state: State) -> str:
-    if quarantined := sorted(faults.benched(state)):
+    if quarantined := sorted(faults.quarantined_devices(state)):
         return f"; launches keep failing on {', '.join(quarantined)}: fix the device, then restart its profiler"
     largest_offer = max(len(profiler.offer.devices) for profiler in state.profilers.values())
     at_start = state.survey.hardware.devices if state.survey else 0
@@ -211,7 +211,7 @@ def _missing_profiler(state: State) -> str:
     return f"{wanted} to join" if state.survey else f"{wanted} to survey its host"
 
 
-def caption(state: State, trial: Trial) -> str:
+def describe_trial(state: State, trial: Trial) -> str:
     """A trial in a few words, such as `trial 4 (screen #2 --parallel 8)`."""
     node = state.nodes[trial.order.node]
     title = node.title if trial.order.purpose == "screen" else describe(trial.settings)
@@ -230,7 +230,7 @@ def node_rows(state: State) -> list[NodeRow]:
             outcome=node.outcome,
             title=node.title,
             reason=node.reason,
-            ratio=ratio(state, original if node.id == ROOT else _screens(node, trials[node.id]), original),
+            ratio=score_ratio(state, original if node.id == ROOT else _screens(node, trials[node.id]), original),
             launches=sum(trial.measurement is not None for trial in trials[node.id]),
             change=node.change,
             settings=node.settings,
@@ -243,10 +243,12 @@ def _screens(node: Node, trials: Sequence[Trial]) -> list[Trial]:
     """The node's timed screens. Harmful ones count, since their speed shows what was given up."""
     # A rollback above a node changes the node's settings, which outdates its earlier screens.
     screens = (trial for trial in trials if trial.order.purpose == "screen" and trial.settings == node.settings)
-    return [trial for trial in screens if faults.served(trial) and trial.measurement and trial.measurement.runs]
+    return [
+        trial for trial in screens if faults.server_answered(trial) and trial.measurement and trial.measurement.runs
+    ]
 
 
-def ratio(state: State, trials: Sequence[Trial], against: Sequence[Trial]) -> float | None:
+def score_ratio(state: State, trials: Sequence[Trial], against: Sequence[Trial]) -> float | None:
     """The ratio of the geometric mean scores of two sets of launches."""
     if not trials or not against:
         return None

@@ -10,7 +10,7 @@ from arbor_common.campaigns import follow_campaigns, publish, run_until
 from arbor_eventstore.broker.streams import ALIVE_SUBJECT
 from arbor_eventstore.log import Log
 from arbor_schemas.events import Event, WorkClaimed
-from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_schemas.state import Claim, State
 
 _CHECK_TIMEOUT = 3  # seconds
@@ -75,9 +75,9 @@ async def claim_and_run(log: Log, campaign: str, work: str, job: Job, devices: t
 
     def is_lost() -> bool:
         state = log.states.get(campaign)
-        if state is None or not state.holds(work, log.author.process):
+        if state is None or not state.holds_claim(work, log.author.process):
             return True
-        return work not in unfinished(state, log.author.identity.certificate.role)
+        return work not in unfinished_work(state, log.author.identity.certificate.role)
 
     if not await claim(log, campaign, work, devices):
         return

@@ -79,7 +79,7 @@ def is_already_applied(tree: Path, patch: bytes) -> bool:
     return _git_apply(tree, patch, "--check", "--reverse").returncode == 0
 
 
-def remember(git_dir: Path) -> list[list[str]]:
+def snapshot_commands(git_dir: Path) -> list[list[str]]:
     """The commands that take a snapshot, in `git_dir`, of the tree that they are run in."""
     git = _git_command(git_dir)
     return [
@@ -88,7 +88,7 @@ def remember(git_dir: Path) -> list[list[str]]:
     ]
 
 
-def compare(git_dir: Path) -> list[list[str]]:
+def diff_commands(git_dir: Path) -> list[list[str]]:
     """The commands that write the changes since the snapshot to `git_dir / "patch"`, except new git-ignored files."""
     git = _git_command(git_dir)
     return [

@@ -15,7 +15,7 @@ from arbor_schemas.protocol.rules.table import dry_run
 from arbor_schemas.state import State, Trial
 
 
-def unreviewed(state: State) -> Trial | None:
+def next_unreviewed_trial(state: State) -> Trial | None:
     """The next trial that has been measured and needs a review."""
     return next((trial for trial in state.pending if trial.measurement), None)
 
@@ -24,7 +24,7 @@ def decide(state: State, log: str = "") -> list[Event]:
     """The events that the Critic should write next. `log` is the server's output in the next trial to review."""
     if state.result:
         return []
-    if trial := unreviewed(state):
+    if trial := next_unreviewed_trial(state):
         verdict = review(state, trial, log)
         reviewed = trial.replace(review=verdict)
         # The verdict goes last, or the Orchestrator would choose its next launch before it sees the consequences.

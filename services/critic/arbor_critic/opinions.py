@@ -5,13 +5,13 @@ An opinion can add an objection or an explanation, but never overrules a rule. I
 
 from pydantic import BaseModel, Field
 
-from arbor_common.claude.client import Claude, NoAnswer, Recorder, available
+from arbor_common.claude.client import Claude, NoAnswer, Recorder, model_available
 from arbor_common.claude.prompts import render
 from arbor_critic.guardrails.patches import changed_lines, patch_objection
 from arbor_critic.introspection.inert_settings import offered_action
 from arbor_schemas.causes import Cause, Opinion
 from arbor_schemas.events import ActionsOffered, CheckRequested, Event, PatchReviewed, TrialReviewed
-from arbor_schemas.settings import describe, number
+from arbor_schemas.settings import as_number, describe
 from arbor_schemas.state import State, Trial
 from arbor_schemas.tasks import Task
 from arbor_schemas.views.briefs import brief
@@ -46,7 +46,7 @@ async def review_patch(state: State, task: Task, patch: str, recorder: Recorder)
 
 async def _ask_about_gaming(state: State, task: Task, patch: str, recorder: Recorder) -> str | None:
     model = state.spec.models.critic
-    if not available(state, model):
+    if not model_available(state, model):
         return None
     prompt = render(__package__, "patch", brief=brief(state, task), summary=task.finished, patch=patch)
     try:
@@ -59,13 +59,13 @@ async def _ask_about_gaming(state: State, task: Task, patch: str, recorder: Reco
     return None
 
 
-async def explain(state: State, events: list[Event], log: str, recorder: Recorder) -> list[Event]:
+async def add_failure_opinion(state: State, events: list[Event], log: str, recorder: Recorder) -> list[Event]:
     """Adds Claude's opinion to `events`, if they end in the review of a failure whose cause is unknown."""
     *consequences, verdict = events
     if not (isinstance(verdict, TrialReviewed) and verdict.diagnosis and verdict.diagnosis.cause == "unknown"):
         return events
     model = state.spec.models.critic
-    if not available(state, model):
+    if not model_available(state, model):
         return events
     trial = state.trials[verdict.trial]
     try:
@@ -109,7 +109,7 @@ def _failure_prompt(state: State, trial: Trial, log: str) -> str:
 
 def _suggested_retry(state: State, trial: Trial, answer: Explanation) -> ActionsOffered | None:
     """One of the failed trial's actions again, with the numeric value that Claude suggests."""
-    if answer.retry_key not in trial.settings or number(answer.retry_value) is None:
+    if answer.retry_key not in trial.settings or as_number(answer.retry_value) is None:
         return None
     tried = offered_action(state, answer.retry_key, trial.settings[answer.retry_key])
     source = f"model's review of trial {trial.id}"

@@ -57,7 +57,7 @@ def _recurring(state: State, trial: Trial, findings: tuple[Finding, ...]) -> tup
     """The findings that the same change has had before. Except in a screen, those that the original had are excused."""
     if not trial.settings:
         return ()
-    broken_before = {rule for other in state.trials if other.settings == trial.settings for rule in other.rules}
+    broken_before = {rule for other in state.trials if other.settings == trial.settings for rule in other.broken_rules}
     if trial.order.purpose != "screen":
-        broken_before -= {rule for other in state.trials if not other.settings for rule in other.rules}
+        broken_before -= {rule for other in state.trials if not other.settings for rule in other.broken_rules}
     return tuple(finding for finding in findings if finding.rule in broken_before)

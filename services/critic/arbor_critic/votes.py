@@ -6,7 +6,7 @@ from arbor_critic.guardrails.harms import broken_limits
 from arbor_critic.guardrails.same_work import work_differences
 from arbor_critic.guardrails.sweep import significant_sweep_losses
 from arbor_schemas.analysis import evidence, faults
-from arbor_schemas.analysis.accuracy import unchecked
+from arbor_schemas.analysis.accuracy import missing_accuracy_checks
 from arbor_schemas.events import Event, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
 from arbor_schemas.state import ROOT, Comparison, State, Trial
 
@@ -21,10 +21,10 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
         return ProposalRefused(proposal=proposed.proposal, evidence=proposed.trials, reason=reason, retest=retest)
 
     if isinstance(proposed, KeepProposed):
-        gain = evidence.confirmation(state, comparison)
+        gain = evidence.confirmation_gain(state, comparison)
     else:
-        gain = evidence.headline(state, comparison)
-    if gain is None or not evidence.agrees(gain, proposed.gain):
+        gain = evidence.headline_gain(state, comparison)
+    if gain is None or not evidence.gains_match(gain, proposed.gain):
         return refusal("the gain claimed is not what the samples give")
     if isinstance(proposed, ResultProposed) and proposed.node == ROOT:
         return approval
@@ -44,10 +44,10 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
 def _objections(state: State, comparison: Comparison, candidate_trials: list[Trial]) -> Iterator[str]:
     """Reasons to refuse a candidate although its gain is proved."""
     for trial in candidate_trials:
-        if faults.blamed(state, trial):
+        if faults.is_still_blamed(state, trial):
             yield f"trial {trial.id} was {trial.verdict}"
     if comparison.purpose == "confirm":
-        yield from unchecked(state.spec.goal.accuracy, candidate_trials)
+        yield from missing_accuracy_checks(state.spec.goal.accuracy, candidate_trials)
         launches = evidence.launches_of(state, state.nodes[comparison.node].settings)
         yield from (finding.detail for finding in broken_limits(state, launches))
     # The final comparison checks the sweep again, since a keep on one pair can miss a loss there.

@@ -16,7 +16,7 @@ from arbor_schemas.state import State
 from arbor_schemas.views.knowledge import Experience
 
 _DECIDERS: tuple[Callable[[Turn], Decision | None], ...] = (
-    tasks.manage,
+    tasks.manage_tasks,
     pending_trials.cancel_or_wait,
     motions.answer_motion,
     motions.order_check,

@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, Field
 
-from arbor_common.claude.client import Claude, NoAnswer, Recorder, available
+from arbor_common.claude.client import Claude, NoAnswer, Recorder, model_available
 from arbor_common.claude.prompts import render
-from arbor_orchestrator.outside import is_safe_to_launch
-from arbor_orchestrator.tasks import briefable
+from arbor_orchestrator.suggestions import is_safe_to_launch
+from arbor_orchestrator.tasks import can_write_brief
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.actions import Action, Assignment, Domain
 from arbor_schemas.events import ActionsOffered
@@ -36,16 +36,16 @@ class Ideas(BaseModel):
     assignments: list[Assignment]
 
 
-def wanted(turn: Turn) -> bool:
+def should_ask_model(turn: Turn) -> bool:
     """Whether to ask the model now. It is asked once for each baseline."""
     state = turn.state
     if state.stop or state.paused or state.result or turn.aborted:
         return False
     already_asked = any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers)
-    return available(state, state.spec.models.orchestrator) and briefable(state) and not already_asked
+    return model_available(state, state.spec.models.orchestrator) and can_write_brief(state) and not already_asked
 
 
-async def consult(turn: Turn, recorder: Recorder) -> ActionsOffered:
+async def ask_for_ideas(turn: Turn, recorder: Recorder) -> ActionsOffered:
     state = turn.state
     assert state.survey is not None
     timeout = min(_MAX_TIMEOUT_SECONDS, _MAX_TIMEOUT_SHARE * turn.seconds_left)

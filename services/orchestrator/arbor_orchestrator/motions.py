@@ -2,9 +2,9 @@
 
 from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas.analysis.evidence import measured
+from arbor_schemas.analysis.evidence import is_sound_measurement
 from arbor_schemas.events import CheckRequested, Event, MotionAccepted, MotionDisputed
-from arbor_schemas.settings import Region, inside
+from arbor_schemas.settings import Region, in_region
 from arbor_schemas.state import Motion, State, Trial
 
 _MAX_ATTEMPTS = 2  # to get a valid launch, for one reproduction or check
@@ -29,7 +29,7 @@ def order_check(turn: Turn) -> Decision | None:
     check = next((check for check in reversed(state.checks) if _needs_launch(turn, check)), None)
     if check is None or state.stop:
         return None
-    proof_cost = planning.least_proof(turn, state.nodes[state.baseline].settings)
+    proof_cost = planning.min_proof_cost(turn, state.nodes[state.baseline].settings)
     check_cost = planning.Cost(1, turn.launch_seconds(state.check_settings(check)))
     if not turn.affords(*proof_cost.plus(check_cost)):
         return None
@@ -50,8 +50,10 @@ def _accept_or_dispute(turn: Turn, motion: Motion) -> Event:
 
 
 def _has_run_cleanly(state: State, region: Region) -> bool:
-    probed = (trial for trial in state.trials if measured(trial) and trial.measurement and trial.measurement.probe)
-    return any(inside(region, state.effective(trial.settings)) for trial in probed)
+    probed = (
+        trial for trial in state.trials if is_sound_measurement(trial) and trial.measurement and trial.measurement.probe
+    )
+    return any(in_region(region, state.effective(trial.settings)) for trial in probed)
 
 
 def _reproduce_or_accept(turn: Turn, motion: Motion) -> Event:
@@ -76,16 +78,16 @@ def _reproduce_or_accept(turn: Turn, motion: Motion) -> Event:
 
 def _can_reproduce(turn: Turn, motion: Motion) -> bool:
     failed = turn.state.trials[motion.event.reproduce]
-    return turn.affords(1, turn.launch_seconds(failed.settings)) and not turn.state.forbids(failed.settings)
+    return turn.affords(1, turn.launch_seconds(failed.settings)) and not turn.state.forbidding_motion(failed.settings)
 
 
 def _needs_launch(turn: Turn, check: CheckRequested) -> bool:
     state = turn.state
     attempts = [trial for trial in state.trials if trial.order.check == check.check]
-    if _no_more_attempts(attempts) or state.forbids(state.check_settings(check)):
+    if _no_more_attempts(attempts) or state.forbidding_motion(state.check_settings(check)):
         return False
     return not attempts or turn.usable_devices.issuperset(state.trials[check.trial].devices)
 
 
 def _no_more_attempts(attempts: list[Trial]) -> bool:
-    return any(trial.stands for trial in attempts) or len(attempts) >= _MAX_ATTEMPTS
+    return any(trial.is_evidence for trial in attempts) or len(attempts) >= _MAX_ATTEMPTS

@@ -28,18 +28,18 @@ def _reason_to_cancel(turn: Turn, trial: Trial) -> str | None:
         return "the campaign was stopped"
     if turn.grace_period_over:
         return "the time budget ran out"
-    if state.forbids(trial.settings):
+    if state.forbidding_motion(trial.settings):
         return "a constraint forbids these settings"
     if order.comparison is not None and not comparisons.is_current(state, state.comparisons[order.comparison]):
         return "its comparison has ended"
 
     claim = state.claims.get(f"trial/{trial.id}")
     unattended = claim is None or claim.process not in state.profilers
-    if unattended and turn.usable_devices and not turn.usable_devices.issuperset(state.bound_to(trial)):
+    if unattended and turn.usable_devices and not turn.usable_devices.issuperset(state.required_devices(trial)):
         return "the devices that its pair must run on are no longer available"
 
     # With no launch left, no other profiler can take over from one that has died.
-    overdue = turn.spent > trial.ordered_at + order.seconds
+    overdue = turn.seconds_spent > trial.ordered_at + order.seconds
     if state.launches >= state.spec.budget.launches and (overdue or claim is None):
         return "the launch budget ran out"
     return None

@@ -28,8 +28,8 @@ async def _run(log: Log) -> None:
 
     async def next_events(state: State, now: float) -> list[Event]:
         turn = Turn(state, now)
-        if ideas.wanted(turn):
-            return [await ideas.consult(turn, Recorder(log, state.id))]
+        if ideas.should_ask_model(turn):
+            return [await ideas.ask_for_ideas(turn, Recorder(log, state.id))]
         if now - checked_at.get(state.id, 0) > _LIVENESS_INTERVAL:
             checked_at[state.id] = now
             if departures := await _departures(log, state):

@@ -5,7 +5,7 @@ from arbor_orchestrator.turn import Decision, Turn
 from arbor_schemas.actions import Assignment, Domain
 from arbor_schemas.events import TaskCancelled, TaskOpened
 from arbor_schemas.state import State
-from arbor_schemas.tasks import Member, Task
+from arbor_schemas.tasks import JoinedSpecialist, Task
 
 _MAX_ATTEMPTS = 3  # at one goal, by one specialist on one baseline; each is told why the last patch was refused
 _TIME_SHARE = 0.5  # of the spare time, for one task
@@ -16,16 +16,16 @@ _WAKE_UP_SECONDS = 30
 _WAKE_UP_SHARE = 0.05  # of the time budget
 
 
-def manage(turn: Turn) -> Decision | None:
+def manage_tasks(turn: Turn) -> Decision | None:
     """Cancels one task that is overdue or no longer wanted, or else opens one for a specialist that is free."""
     state = turn.state
     search_ended = _has_search_ended(turn)
     for task in state.tasks:
         if _is_overdue(turn, task):
             return [TaskCancelled(task=task.id, reason="its time ran out")]
-        if search_ended and task.unsettled:
+        if search_ended and task.in_progress:
             return [TaskCancelled(task=task.id, reason="the search ended")]
-    if search_ended or not briefable(state):
+    if search_ended or not can_write_brief(state):
         return None
     seconds = _TIME_SHARE * _spare_seconds(turn)
     if seconds < _MIN_TASK_SECONDS:
@@ -36,15 +36,15 @@ def manage(turn: Turn) -> Decision | None:
     return None
 
 
-def briefable(state: State) -> bool:
+def can_write_brief(state: State) -> bool:
     """Whether a task's brief can be written: the original has been profiled, or the search has gone on without that."""
     orders = (trial.order for trial in state.trials if not trial.pending)
     return any(order.purpose in ("profile", "screen") or order.profile_above is not None for order in orders)
 
 
-def awaited(turn: Turn) -> bool:
+def should_wait_for_tasks(turn: Turn) -> bool:
     """Whether a search with nothing left to try should wait for a specialist's result."""
-    has_unsettled_task = any(task.unsettled for task in turn.state.tasks)
+    has_unsettled_task = any(task.in_progress for task in turn.state.tasks)
     return has_unsettled_task and not turn.state.stop and _spare_seconds(turn) > 0
 
 
@@ -57,24 +57,24 @@ def _has_search_ended(turn: Turn) -> bool:
 
 def _is_overdue(turn: Turn, task: Task) -> bool:
     if task.open:
-        return turn.spent > task.opened_at + task.opened.seconds
+        return turn.seconds_spent > task.opened_at + task.opened.seconds
     return task.awaits_checks and _spare_seconds(turn) <= 0  # its gates hold the devices that the proof needs
 
 
 def _spare_seconds(turn: Turn) -> float:
     """The time left beyond what it takes to screen one more change, confirm it and compare it with the original."""
     kept = turn.state.nodes[turn.state.baseline].settings
-    needed = planning.least_proof(turn, kept).plus(planning.Cost(1, 2 * turn.screen_seconds(kept)))
+    needed = planning.min_proof_cost(turn, kept).plus(planning.Cost(1, 2 * turn.screen_seconds(kept)))
     if not turn.affords(*needed):
         return 0
     wake_up_delay = min(_WAKE_UP_SECONDS, _WAKE_UP_SHARE * turn.state.spec.budget.time)
     return turn.seconds_left - needed.seconds - wake_up_delay
 
 
-def _next_assignment(state: State, specialist: Member) -> Assignment | None:
+def _next_assignment(state: State, specialist: JoinedSpecialist) -> Assignment | None:
     announced = specialist.announced
     tasks = [task for task in state.tasks if task.opened.specialist == announced.name]
-    if sum(task.unsettled for task in tasks) >= announced.capacity:
+    if sum(task.in_progress for task in tasks) >= announced.capacity:
         return None
     for assignment in _assignments(state, announced.domains):
         attempts = [task for task in tasks if task.epoch == state.epoch and task.opened.goal == assignment.goal]

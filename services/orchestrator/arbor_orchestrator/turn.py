@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from arbor_schemas.analysis import faults
-from arbor_schemas.analysis.evidence import lighter_load, measured
+from arbor_schemas.analysis.evidence import is_sound_measurement, reduced_request_count
 from arbor_schemas.events import Event, Purpose, TrialOrdered
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import Settings, Value
@@ -32,15 +32,15 @@ class Turn:
     now: float
 
     @property
-    def spent(self) -> float:
+    def seconds_spent(self) -> float:
         """Seconds of the time budget that have been used."""
-        return self.state.spent(self.now)
+        return self.state.seconds_spent(self.now)
 
     @property
     def seconds_left(self) -> float:
         total = self.state.spec.budget.time
         shutdown = min(max(total * _SHUTDOWN_SHARE, _MIN_SHUTDOWN_SECONDS), _MAX_SHUTDOWN_SECONDS)
-        return total - self.spent - shutdown
+        return total - self.seconds_spent - shutdown
 
     @property
     def launches_left(self) -> int:
@@ -63,7 +63,7 @@ class Turn:
 
     @cached_property
     def usable_devices(self) -> set[str]:
-        return self.state.offered - faults.benched(self.state)
+        return self.state.offered - faults.quarantined_devices(self.state)
 
     @property
     def max_parallel_trials(self) -> int:
@@ -93,7 +93,7 @@ class Turn:
 
     def launch_seconds(self, settings: Settings) -> float:
         """The expected time to start a server with these settings and run the workload."""
-        return median(measurement.bare_seconds for measurement in self._timings(settings))
+        return median(measurement.base_seconds for measurement in self._timings(settings))
 
     def probe_seconds(self, settings: Settings) -> float:
         return max(measurement.probe_seconds for measurement in self._timings(settings))
@@ -124,7 +124,7 @@ class Turn:
         """The next trial. It gets fresh prompts, unless `seed` pairs it with another trial."""
         number = len(self.state.trials)
         seconds = self.seconds_left if timeout is None else min(timeout, self.seconds_left)
-        defaults = {"seed": self.state.started.seed + number, "requests": lighter_load(self.state)}
+        defaults = {"seed": self.state.started.seed + number, "requests": reduced_request_count(self.state)}
         options = defaults | options
         return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)
 
@@ -140,6 +140,6 @@ class Turn:
     def _measurements_by_settings(self) -> dict[frozenset[tuple[str, Value]], list[Measurement]]:
         by_settings = defaultdict(list)
         for trial in self.state.trials:
-            if trial.measurement and measured(trial):
+            if trial.measurement and is_sound_measurement(trial):
                 by_settings[frozenset(trial.settings.items())].append(trial.measurement)
         return dict(by_settings)

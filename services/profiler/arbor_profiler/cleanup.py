@@ -22,7 +22,7 @@ def mark_in_use(campaign: str, values: Iterable[object], folder: Path) -> None:
             Path(f"{file}{_USERS_SUFFIX}", campaign).mkdir(parents=True, exist_ok=True)
 
 
-def trim(state: State, folder: Path) -> None:
+def remove_unused_builds(state: State, folder: Path) -> None:
     """Deletes the builds that are not in use, except the few most recent."""
     builds = Builds.of(state, folder)
     needed = {builds.folder_for(settings, state.patches(settings)) for settings in _settings_in_use(state)}
@@ -36,17 +36,17 @@ def _settings_in_use(state: State) -> list[Settings]:
     in_use += [node.settings for node in state.open_nodes]
     in_use += [trial.settings for trial in state.pending]
     for task in state.tasks:
-        if task.unsettled:
+        if task.in_progress:
             in_use += [task.settings, task.settings | {task.key: True}]  # without its patch, and with it
     return in_use
 
 
-def ended(state: State, folder: Path) -> None:
+def remove_campaign_files(state: State, folder: Path) -> None:
     """Deletes a finished campaign's builds, workspaces and prepared files, except a file that its result names."""
     shutil.rmtree(Builds.of(state, folder).folder, ignore_errors=True)
     for workspace in folder.glob(f"workspaces/{state.id}-*"):
         shutil.rmtree(workspace, ignore_errors=True)
-    result_command = " ".join(summary.best(state).words)
+    result_command = " ".join(summary.best_command(state).words)
     for users in folder.glob(f"*{_USERS_SUFFIX}"):
         file = users.with_suffix("")
         if file.name not in result_command:

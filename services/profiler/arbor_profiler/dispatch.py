@@ -3,11 +3,11 @@
 from arbor_profiler.engines import ENGINES
 from arbor_schemas.analysis import faults
 from arbor_schemas.analysis.evidence import calibrations
-from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State, Trial
 
-Group = tuple[str, ...]  # of devices, by their offered names
+DeviceGroup = tuple[str, ...]  # of devices, by their offered names
 
 
 def devices_needed(state: State, settings: Settings) -> int:
@@ -20,13 +20,13 @@ def devices_needed(state: State, settings: Settings) -> int:
     return max(1, min(count, survey.hardware.devices))
 
 
-def groups(state: State, trial: Trial, pool: Group) -> list[Group]:
+def device_groups(state: State, trial: Trial, pool: DeviceGroup) -> list[DeviceGroup]:
     """The groups of devices in `pool` that could run the trial.
 
     Both arms of a pair get as many as the larger needs. A group is of neighbours, which have the fastest links.
     """
-    faulty = faults.benched(state)
-    required = state.bound_to(trial) or _devices_of_earlier_trial(state, trial, state.offered - faulty)
+    faulty = faults.quarantined_devices(state)
+    required = state.required_devices(trial) or _devices_of_earlier_trial(state, trial, state.offered - faulty)
     if required:
         return [required] if set(required) <= set(pool) else []
     arms = [trial.settings]
@@ -38,7 +38,7 @@ def groups(state: State, trial: Trial, pool: Group) -> list[Group]:
     return [group for group in aligned if faulty.isdisjoint(group)]
 
 
-def _devices_of_earlier_trial(state: State, trial: Trial, usable: set[str]) -> Group:
+def _devices_of_earlier_trial(state: State, trial: Trial, usable: set[str]) -> DeviceGroup:
     """Calibration compares one device with itself, and a check runs on the devices where the fault was seen."""
     if trial.order.purpose == "calibrate" and calibrations(state):
         devices = calibrations(state)[0].devices
@@ -50,16 +50,16 @@ def _devices_of_earlier_trial(state: State, trial: Trial, usable: set[str]) -> G
     return devices if are_enough and usable.issuperset(devices) else ()
 
 
-def owed(state: State, process: str) -> list[str]:
+def claimable_work(state: State, process: str) -> list[str]:
     """The names of the work that this profiler may claim, and that no other live profiler holds."""
-    if not state.serves(process):
+    if not state.has_devices(process):
         return []
     pool = state.profilers[process].offer.devices
     claimable = []
-    for name in unfinished(state, "profiler"):
+    for name in unfinished_work(state, "profiler"):
         if _live_holder(state, name) not in (None, process):
             continue
-        if name.startswith("trial/") and not _can_launch(state, state.trials[number(name)], pool):
+        if name.startswith("trial/") and not _can_launch(state, state.trials[work_id(name)], pool):
             continue
         claimable.append(name)
     return claimable
@@ -70,17 +70,17 @@ def _live_holder(state: State, name: str) -> str | None:
     return claim.process if claim and claim.process in state.profilers else None
 
 
-def _can_launch(state: State, trial: Trial, pool: Group) -> bool:
-    if state.paused or state.launches >= state.spec.budget.launches or state.forbids(trial.settings):
+def _can_launch(state: State, trial: Trial, pool: DeviceGroup) -> bool:
+    if state.paused or state.launches >= state.spec.budget.launches or state.forbidding_motion(trial.settings):
         return False
-    return bool(groups(state, trial, pool))
+    return bool(device_groups(state, trial, pool))
 
 
-def first_choice(state: State, trial: Trial) -> str | None:
+def preferred_profiler(state: State, trial: Trial) -> str | None:
     """The least busy profiler that can run the trial. Other profilers wait a moment, so as not to race it."""
     load = dict.fromkeys(sorted(state.profilers), 0.0)
     for pending in state.pending:
-        capable = [process for process in load if groups(state, pending, state.profilers[process].offer.devices)]
+        capable = [process for process in load if device_groups(state, pending, state.profilers[process].offer.devices)]
         least_busy = min(capable, key=lambda process: load[process], default=None)
         chosen = _live_holder(state, f"trial/{pending.id}") or least_busy
         if pending.id == trial.id:
@@ -90,6 +90,6 @@ def first_choice(state: State, trial: Trial) -> str | None:
     return None
 
 
-def number(name: str) -> int:
+def work_id(name: str) -> int:
     """The id in a work's name, such as 3 for `trial/3`."""
     return int(name.partition("/")[2])

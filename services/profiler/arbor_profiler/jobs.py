@@ -33,8 +33,8 @@ async def survey(store: Store, state: State, folder: Path) -> HostSurveyed:
     return HostSurveyed(survey=host_survey)
 
 
-async def gate(store: Store, state: State, name: str, folder: Path) -> PatchGated:
-    task = state.tasks[dispatch.number(name)]
+async def run_gates(store: Store, state: State, name: str, folder: Path) -> PatchGated:
+    task = state.tasks[dispatch.work_id(name)]
     try:
         async with locks.hold(hardware.lock_names(state)) as held:
             return await source.run_gates(store, folder, state, task, held)
@@ -44,7 +44,7 @@ async def gate(store: Store, state: State, name: str, folder: Path) -> PatchGate
 
 async def measure(store: Store, state: State, name: str, folder: Path, held: tuple[int, ...]) -> TrialFinished:
     assert state.survey  # no trial is ordered without one
-    ordered = state.trials[dispatch.number(name)]
+    ordered = state.trials[dispatch.work_id(name)]
     calibrated = [earlier.measurement for earlier in calibrations(state) if earlier.measurement]
     job = trial.Job(
         state.spec,
@@ -67,7 +67,7 @@ async def measure(store: Store, state: State, name: str, folder: Path, held: tup
 
 def fit_in_event(measurement: Measurement) -> Measurement:
     """If the measurement is too large for an event, drops the profile's kernels, and then the whole profile."""
-    without_kernels = measurement.profile.brief(0, 0) if measurement.profile else None
+    without_kernels = measurement.profile.truncated(0, 0) if measurement.profile else None
     for profile in measurement.profile, without_kernels, None:
         smaller = measurement.model_copy(update={"profile": profile})
         if len(smaller.model_dump_json().encode()) <= _MAX_MEASUREMENT_BYTES:

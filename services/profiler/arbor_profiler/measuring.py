@@ -83,7 +83,7 @@ class Measurer:
             template_tokens=self.server.template_tokens,
             meter=UsageMeter(visible_processes, self.monitor.sample_under_load),
             send_seconds=send_seconds,
-            min_requests=self.spec.workload.least_requests,
+            min_requests=self.spec.workload.min_requests,
         )
         try:
             await process.while_alive(generator.run())

@@ -33,14 +33,14 @@ def on_loopback_port(command: Command, serve: Serve, survey: Survey, port: int) 
     has_placeholder = any(PORT in text for text in (*command.words, *command.env.values()))
     if not has_placeholder and (engine.takes_address or "--port" in options.read(command.words, survey)):
         address["--port"] = PORT
-    if engine.takes_address and not serve.stop and not wrappers.quoted(serve.command):
+    if engine.takes_address and not serve.stop and not wrappers.is_inside_shell_word(serve.command):
         address["--host"] = LOOPBACK  # not in a container, whose loopback nothing outside can reach
     words = _with_flags(_restore_args_placeholder(command.words, serve), survey, address)
-    return Command(words=tuple(words), env=command.env).at(port)
+    return Command(words=tuple(words), env=command.env).with_port(port)
 
 
 def _with_flags(words: Sequence[str], survey: Survey, flags: Settings) -> list[str]:
-    if wrappers.quoted(words):
+    if wrappers.is_inside_shell_word(words):
         return wrappers.with_arguments(words, options.write([], survey, flags))
     start = ENGINES[survey.engine].options_start(words)
     rewritten = [*words[:start], *options.write(words[start:], survey, flags)]

@@ -37,7 +37,7 @@ async def start(
     command = render.on_loopback_port(command, spec.serve, survey, port)
     launcher = replace(launcher, env=command.env)
     api_key = _api_key(survey, launcher)
-    stop = Command(words=spec.serve.stop or ()).at(port).words
+    stop = Command(words=spec.serve.stop or ()).with_port(port).words
     api_prefix = str(survey.settings.get("--api-prefix", ""))
     async with AsyncExitStack() as stack:
         if launcher.sandbox:

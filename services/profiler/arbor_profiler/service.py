@@ -43,7 +43,7 @@ class Profiler:
         self._tasks = asyncio.TaskGroup()
         self._surveys: dict[str, HostSurveyed] = {}  # by campaign
         self._in_progress: set[tuple[str, str]] = set()  # campaign and work
-        self._device_queues = defaultdict[dispatch.Group, asyncio.Lock](asyncio.Lock)
+        self._device_queues = defaultdict[dispatch.DeviceGroup, asyncio.Lock](asyncio.Lock)
         self._opening_workbench = asyncio.Lock()
 
     async def run(self) -> None:
@@ -55,10 +55,10 @@ class Profiler:
         if self._process not in self._log.states[campaign].profilers:
             await self._join(campaign)
         state = self._log.states[campaign]
-        if state.patchable and state.serves(self._process):
+        if state.patchable and state.has_devices(self._process):
             workbench = await self._open_workbench()
             workbench.tidy()
-        for work in dispatch.owed(self._log.states[campaign], self._process):
+        for work in dispatch.claimable_work(self._log.states[campaign], self._process):
             if (campaign, work) not in self._in_progress:
                 self._in_progress.add((campaign, work))
                 self._tasks.create_task(self._do(campaign, work))
@@ -66,7 +66,7 @@ class Profiler:
     async def _open_workbench(self) -> Bench:
         async with self._opening_workbench:
             if self.workbench is None:
-                serving = source.bench(self._log, self._folder, self._workbench_address)
+                serving = source.serve_workbench(self._log, self._folder, self._workbench_address)
                 self.workbench = await self._resources.enter_async_context(serving)
             return self.workbench
 
@@ -74,13 +74,13 @@ class Profiler:
         self._surveys.pop(state.id, None)
         if self.workbench:
             self.workbench.tidy()
-        await asyncio.to_thread(cleanup.ended, state, self._folder)
+        await asyncio.to_thread(cleanup.remove_campaign_files, state, self._folder)
 
     def _clean_up_on_exit(self) -> None:
         """A home's services are stopped the moment that their campaign ends, which can be before `_on_end`."""
         for state in self._log.states.values():
             if state.result:
-                cleanup.ended(state, self._folder)
+                cleanup.remove_campaign_files(state, self._folder)
 
     async def _join(self, campaign: str) -> None:
         """The first survey that succeeds is the campaign's; in an embedded home there is no other host to wait for."""
@@ -106,31 +106,31 @@ class Profiler:
             else:
                 await claim_and_run(log, campaign, work, partial(self._gate, work))
             if state := log.states.get(campaign):
-                await asyncio.to_thread(cleanup.trim, state, self._folder)
+                await asyncio.to_thread(cleanup.remove_unused_builds, state, self._folder)
         except OSError:
             logger.exception("work failed", work=work)
         finally:
             self._in_progress.discard((campaign, work))
 
     async def _gate(self, work: str, state: State) -> Event:
-        return await jobs.gate(self._log.artifacts, state, work, self._folder)
+        return await jobs.run_gates(self._log.artifacts, state, work, self._folder)
 
     async def _run_trial(self, state: State, work: str) -> None:
         """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
         log = self._log
-        trial = state.trials[dispatch.number(work)]
+        trial = state.trials[dispatch.work_id(work)]
         structlog.contextvars.bind_contextvars(node=trial.order.node, trial=trial.id)
         pool = state.profilers[self._process].offer.devices
 
         def is_no_longer_ours() -> bool:
             current = log.states.get(state.id)
-            return current is None or work not in dispatch.owed(current, self._process)
+            return current is None or work not in dispatch.claimable_work(current, self._process)
 
-        async def lock_devices() -> tuple[dispatch.Group, tuple[int, ...]]:
-            if dispatch.first_choice(state, trial) != self._process:
+        async def lock_devices() -> tuple[dispatch.DeviceGroup, tuple[int, ...]]:
+            if dispatch.preferred_profiler(state, trial) != self._process:
                 await asyncio.sleep(_HEAD_START)
             async with self._device_queues[pool]:  # in turn, or narrow trials would starve a wide one
-                devices = await locks.first_free(dispatch.groups(state, trial, pool))
+                devices = await locks.first_free(dispatch.device_groups(state, trial, pool))
                 return devices, await stack.enter_async_context(locks.hold(devices))
 
         async def measure(current: State) -> Event:

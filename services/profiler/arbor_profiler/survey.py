@@ -34,11 +34,11 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     if copy:
         found = await _query_engine(engine, serve, copy.launcher(launcher, serve.command, devices=True))
         settings = found.settings | builds.cmake_options(copy)
-        found = found.model_copy(update={"settings": settings, "sandbox": sandbox.program() is not None})
+        found = found.model_copy(update={"settings": settings, "sandbox": sandbox.find_bwrap() is not None})
     else:
         found = await _query_engine(engine, serve, launcher)
 
-    if wrappers.container(serve.command):
+    if wrappers.container_options(serve.command):
         inherited = wrappers.container_variables(serve.command)
         found = found.model_copy(update={"facts": found.facts | {"container": True}})
     else:
@@ -48,7 +48,7 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     settings = settings_in_force(spec, engine, found, inherited)
     found = found.model_copy(update={"hardware": hardware.describe(gpus), "settings": settings})
     server_words = wrappers.server_words(command_on_users_tree(serve))
-    return await asyncio.to_thread(engine.examine, found, server_words, launcher)
+    return await asyncio.to_thread(engine.add_model_facts, found, server_words, launcher)
 
 
 def _environment_without_secrets(launcher: Launcher) -> dict[str, str]:
@@ -58,7 +58,7 @@ def _environment_without_secrets(launcher: Launcher) -> dict[str, str]:
 
 async def _query_engine(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
     """A wrapper that does not answer `--help` is no error: its server can still be tuned through knobs."""
-    if engine.recognises(serve.command) and not wrappers.container(serve.command):
+    if engine.recognises(serve.command) and not wrappers.container_options(serve.command):
         program_words = serve.command[: engine.options_start(serve.command)]
         return await engine.query(Program(program_words, serve, launcher))
     try:

@@ -128,7 +128,7 @@ class _Trial:
         with self.draft.timing("prepare_seconds"):
             self.source_copy = await self._build_source(launcher)
             self.settings = await self._prepare_files(launcher)
-        self.draft.update(command=self._command_for_user().at())
+        self.draft.update(command=self._command_for_user().with_port())
         await self.monitor.before_launch()
 
         capture = ProfileCapture(serve.profile or (), self.job.survey, launcher, self._start_for_profile)
@@ -211,7 +211,7 @@ class _Trial:
         env = dict(command.env)
         if serve.devices and self.gpu_variables:
             env |= hardware.visibility_variables(hardware.campaign_gpus(serve))
-        return Command(words=command.words, env=env).filled(SOURCE, serve.source or SOURCE)
+        return Command(words=command.words, env=env).substitute(SOURCE, serve.source or SOURCE)
 
     @asynccontextmanager
     async def _start_server(self, profiler_settings: Settings, launcher: Launcher) -> AsyncIterator[RunningServer]:

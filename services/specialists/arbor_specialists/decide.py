@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from arbor_schemas.actions import Action
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
-from arbor_schemas.settings import Value, difference, meaning
+from arbor_schemas.settings import Value, difference, normalized_value
 from arbor_schemas.spec import Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
@@ -16,7 +16,7 @@ _KNOB_RISK = 0.03  # that one of a listed knob's values crashes, and likewise th
 _MIN_VALUE_RISK = 0.001
 
 
-def offers(state: State) -> list[ActionsOffered]:
+def pending_offers(state: State) -> list[ActionsOffered]:
     """One offer for each baseline: the playbook's actions, and the values of the user's own knobs."""
     survey = state.survey
     already_offered = any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers)
@@ -30,7 +30,7 @@ def offers(state: State) -> list[ActionsOffered]:
     return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=tuple(notes))]
 
 
-def build(state: State, work: str) -> ChangeBuilt:
+def build_change(state: State, work: str) -> ChangeBuilt:
     """The change that a node's brief asks for. `work` is `node/NUMBER`."""
     node = state.nodes[int(work.removeprefix("node/"))]
     assert node.opened is not None
@@ -59,7 +59,7 @@ def _distinct(values: Sequence[Value]) -> list[Value]:
     """Of values that mean the same, such as 2 and 2.0, keeps the first."""
     spellings: dict[object, Value] = {}
     for value in values:
-        spellings.setdefault(meaning(value), value)
+        spellings.setdefault(normalized_value(value), value)
     return list(spellings.values())
 
 
@@ -76,7 +76,7 @@ def _merge(from_playbook: list[Action], from_knobs: list[Action]) -> list[Action
 
 def _is_allowed_change(state: State, action: Action) -> bool:
     changes = state.changes(action.settings)
-    return action.key in changes and not any(map(state.frozen, changes))
+    return action.key in changes and not any(map(state.is_frozen, changes))
 
 
 def _notes_on_what_is_not_tuned(state: State, survey: Survey) -> Iterator[str]:

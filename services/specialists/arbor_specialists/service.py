@@ -5,12 +5,12 @@ import asyncio
 from arbor_common.app import ServiceApp, Settings
 from arbor_common.campaigns import follow_campaigns, publish
 from arbor_common.claims import claim
-from arbor_common.claude.client import available
+from arbor_common.claude.client import model_available
 from arbor_eventstore.log import Log
 from arbor_schemas.events import SpecialistAnnounced
-from arbor_schemas.protocol.rules.work import unfinished
+from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_specialists import claude
-from arbor_specialists.decide import build, offers
+from arbor_specialists.decide import build_change, pending_offers
 from arbor_specialists.tasks import TaskRunner, Worker
 
 
@@ -29,11 +29,11 @@ def create_own_app(settings: Settings, announcement: SpecialistAnnounced, worker
 async def _run_built_in(log: Log) -> None:
     async def step(campaign: str) -> None:
         state = log.states[campaign]
-        await publish(log, campaign, offers(state))
-        for work in unfinished(state, "specialist"):
+        await publish(log, campaign, pending_offers(state))
+        for work in unfinished_work(state, "specialist"):
             if work.startswith("node/") and await claim(log, campaign, work):
-                await publish(log, campaign, [build(log.states[campaign], work)])
-        if available(state, state.spec.models.specialist):
+                await publish(log, campaign, [build_change(log.states[campaign], work)])
+        if model_available(state, state.spec.models.specialist):
             await claude_tasks.step(campaign)
 
     async with asyncio.TaskGroup() as group:

@@ -13,7 +13,7 @@ from arbor_cli.local.services import environment
 from arbor_schemas import events as e
 from arbor_schemas.errors import BadInput
 from arbor_schemas.spec import Serve, Spec
-from tests.support.terminal import ARBOR, arbor, ask, eventually, processes, running
+from tests.support.terminal import ARBOR, arbor, ask, eventually, find_processes, processes
 
 SPEC = Spec(name="[bold]x[/b]", serve=Serve(command=("server", "--api-key", "${API_KEY}", "${HOME}/model")))
 
@@ -95,7 +95,7 @@ def test_commands_share_one_private_broker_that_ends_with_the_last(nats_server, 
     home = Home.locate().create()
     with Connector.open(home):
         with Connector.open(home):
-            [server] = running(arbor_home, "--config")
+            [server] = find_processes(arbor_home, "--config")
         listening = [link for link in server.net_connections() if link.status == psutil.CONN_LISTEN]
         assert [link.laddr.ip for link in listening] == ["127.0.0.1"]
         assert not any(home.token in " ".join(command) for _, command in processes(arbor_home))

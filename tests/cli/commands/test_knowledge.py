@@ -7,7 +7,7 @@ from arbor_cli.view.explanation import as_json, print_explanation
 from arbor_schemas.views.knowledge import Knowledge, experience
 from arbor_schemas.views.summary import summary
 from tests.support import script
-from tests.support.sim import Campaign, everyday, simulate
+from tests.support.sim import Campaign, simulate, typical_world
 from tests.support.terminal import arbor, ask
 
 
@@ -41,11 +41,11 @@ def listed(state, monkeypatch, capsys, in_json=False):
 
 def stepped():
     """It keeps a path on which a setting is made, and then taken back."""
-    campaign = Campaign(everyday())
+    campaign = Campaign(typical_world())
     script.launch(campaign, 0, "calibrate")
-    first = script.grow(campaign, {"--colour": "blue", "--batch": "32"})
+    first = script.add_node(campaign, {"--colour": "blue", "--batch": "32"})
     script.launch(campaign, first)
-    last = script.grow(campaign, {"--colour": None}, parent=first)
+    last = script.add_node(campaign, {"--colour": None}, parent=first)
     script.launch(campaign, last)
     proposal = script.compare(campaign, last)
     campaign.must("orchestrator", proposal)
@@ -55,7 +55,7 @@ def stepped():
 
 def test_knowledge_gives_the_results_own_figures(state, monkeypatch, capsys):
     table = listed(state, monkeypatch, capsys)
-    assert state.result.effects and all(effect.figure in table for effect in state.result.effects)
+    assert state.result.effects and all(effect.effect_text in table for effect in state.result.effects)
     rows = {row["change"]: row for row in json.loads(listed(state, monkeypatch, capsys, in_json=True))}
     for effect in summary(state, None)["effects"]:
         row = rows[f"{effect['key']} {effect['value']}"]

@@ -23,8 +23,8 @@ from arbor_eventstore.database import catching_up
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas.errors import BadInput
 from tests.support.deployment import Deployment
-from tests.support.history import adopt, signed, store
-from tests.support.sim import ROLES, Campaign, author, everyday, simulate
+from tests.support.history import create_simulation_home, sign_as_campaign, store
+from tests.support.sim import ROLES, Campaign, author, simulate, typical_world
 from tests.support.terminal import ARBOR
 
 COUNTS = "SELECT campaign, count(*) AS n FROM events WHERE NOT void GROUP BY ALL"
@@ -37,7 +37,7 @@ def entries():
 
 @pytest.fixture
 def broker(nats_server):
-    with Connector.open(adopt(Home.locate())) as broker:
+    with Connector.open(create_simulation_home(Home.locate())) as broker:
         yield broker
 
 
@@ -58,13 +58,13 @@ def run(*words):
 
 
 def test_a_query_sees_a_running_campaign_grow_and_folds_only_what_is_new(broker, entries, folded):
-    done, running = list(signed("done", entries)), list(signed("live", entries))
+    done, running = list(sign_as_campaign("done", entries)), list(sign_as_campaign("live", entries))
     store(broker, done + running[:40])
     status = "SELECT campaign, status FROM campaigns"
     assert pairs(status) == {"done": "finished", "live": "interrupted"}
     folded.clear()
     store(broker, running[40:50])
-    with broker.home.occupy("live"):
+    with broker.home.try_lock_campaign("live"):
         assert pairs(status)["live"] == "running"
     assert pairs() == {"done": len(done), "live": 50} and folded == ["live"] * 10
     store(broker, [*running[50:], done[3], ("arbor.log.it's.x", b"junk", "")])
@@ -73,7 +73,7 @@ def test_a_query_sees_a_running_campaign_grow_and_folds_only_what_is_new(broker,
 
 
 def test_workers_give_the_same_rows_as_one_process(broker, entries, monkeypatch):
-    store(broker, [message for name in "abc" for message in signed(name, entries)])
+    store(broker, [message for name in "abc" for message in sign_as_campaign(name, entries)])
     query = "SELECT (campaign, id)::VARCHAR, t FROM trials t"
     alone = pairs(query)
     shutil.rmtree(broker.home.path / "cache")
@@ -82,21 +82,21 @@ def test_workers_give_the_same_rows_as_one_process(broker, entries, monkeypatch)
 
 
 def test_a_torn_or_stale_cache_never_gives_a_wrong_answer(broker, entries, tmp_path, monkeypatch):
-    store(broker, list(signed("a", entries))[:30])
+    store(broker, list(sign_as_campaign("a", entries))[:30])
     for pattern in "*.duckdb", "manifest":
         assert pairs() == {"a": 30}
         [file] = broker.home.path.glob(f"cache/sql/*/{pattern}")
         file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     assert pairs() == {"a": 30}
     monkeypatch.setenv("ARBOR_HOME", str(tmp_path))
-    shutil.copytree(broker.home.path / "cache", adopt(Home.locate()).path / "cache")
+    shutil.copytree(broker.home.path / "cache", create_simulation_home(Home.locate()).path / "cache")
     with Connector.open(Home.locate()) as other:
-        store(other, list(signed("b", entries))[:30])
+        store(other, list(sign_as_campaign("b", entries))[:30])
         assert pairs() == {"b": 30}
 
 
 def test_a_cache_that_rots_unseen_gives_an_error_and_then_the_answer(broker, entries):
-    store(broker, list(signed("a", entries))[:30])
+    store(broker, list(sign_as_campaign("a", entries))[:30])
     pairs()
     [file] = broker.home.path.glob("cache/sql/*/*.duckdb")
     before, data = file.stat(), bytearray(file.read_bytes())
@@ -111,7 +111,7 @@ def test_a_cache_that_rots_unseen_gives_an_error_and_then_the_answer(broker, ent
 
 
 def test_two_queries_run_at_once_and_a_later_one_imports_no_fold(broker, entries):
-    store(broker, signed("a", entries))
+    store(broker, sign_as_campaign("a", entries))
     both = [subprocess.Popen([*ARBOR, "sql", COUNTS, "--json"], stdout=subprocess.PIPE) for _ in range(2)]
     assert [json.loads(query.communicate()[0]) for query in both] == [[{"campaign": "a", "n": len(entries)}]] * 2
     later = subprocess.run([sys.executable, "-X", "importtime", *ARBOR[1:], "sql", COUNTS], capture_output=True)
@@ -123,24 +123,26 @@ def test_a_readers_credentials_are_enough(nats_server, entries, tmp_path, monkey
     async def write(members):
         async with AsyncExitStack() as stack:
             links = {role: await stack.enter_async_context(Connection(member)) for role, member in members.items()}
-            for subject, data, signature in signed("a", entries[:20], {r: m.identity for r, m in members.items()}):
+            for subject, data, signature in sign_as_campaign(
+                "a", entries[:20], {r: m.identity for r, m in members.items()}
+            ):
                 await links[subject.split(".")[3]].store(subject, data, {SIGNATURE: signature})
 
     with Deployment(tmp_path) as deployment:
         asyncio.run(write({role: fleet.load(deployment.enroll(role, role)) for role in ROLES}))
         monkeypatch.setenv("ARBOR_CREDENTIALS", str(deployment.enroll("reader")))
         assert pairs() == {"a": 20} and pairs("SELECT campaign, status FROM campaigns") == {"a": "running"}
-        assert queries.chosen(None)[1].id == "a"
+        assert queries.read_campaign(None)[1].id == "a"
 
 
 def test_a_command_on_one_campaign_folds_no_other(broker, folded):
-    start = Campaign(everyday()).entries
-    store(broker, [message for name in ("ab1", "ab2", "c") for message in signed(name, start)])
-    assert [queries.chosen(prefix)[1].id for prefix in (None, "ab1")] == ["c", "ab1"] and "ab2" not in folded
-    store(broker, signed("cuckoo", start, {role: author(role, root="22" * 32).identity for role in ROLES}))
-    assert queries.chosen(None)[1].id == "c"
+    start = Campaign(typical_world()).entries
+    store(broker, [message for name in ("ab1", "ab2", "c") for message in sign_as_campaign(name, start)])
+    assert [queries.read_campaign(prefix)[1].id for prefix in (None, "ab1")] == ["c", "ab1"] and "ab2" not in folded
+    store(broker, sign_as_campaign("cuckoo", start, {role: author(role, root="22" * 32).identity for role in ROLES}))
+    assert queries.read_campaign(None)[1].id == "c"
     with pytest.raises(BadInput, match="ab1 or ab2"):
-        queries.chosen("ab")
+        queries.read_campaign("ab")
 
 
 def test_csv_keeps_text_from_becoming_a_formula_and_leaves_numbers_alone():
@@ -152,7 +154,7 @@ def test_csv_keeps_text_from_becoming_a_formula_and_leaves_numbers_alone():
 
 
 def test_a_snapshot_is_documented_and_replaces_nothing(broker, entries, tmp_path):
-    store(broker, signed("a", entries))
+    store(broker, sign_as_campaign("a", entries))
     run("--snapshot", file := tmp_path / "all.duckdb")
     with pytest.raises(BadInput, match="exists already"):
         run("--snapshot", file)

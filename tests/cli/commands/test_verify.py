@@ -61,7 +61,7 @@ def test_a_recipe_that_loses_accuracy_or_crashes_exits_1(exported, flag, values,
 def test_a_recipe_that_lost_its_gain_does_not_hold(speed, reason):
     campaign = Campaign(World({"--x": ["a", "b"]}, lambda s: speed if s["--x"] == "b" else 1))
     script.launch(campaign, 0, "calibrate")
-    script.compare(campaign, script.grow(campaign, {"--x": "b"}), pairs=4)
+    script.compare(campaign, script.add_node(campaign, {"--x": "b"}), pairs=4)
     verdict = judge(campaign.state)
     assert verdict.verdict == "no_gain" and reason in verdict.reason
 

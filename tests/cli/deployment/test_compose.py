@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from arbor_cli.deployment import founding, membership
+from arbor_cli.deployment import creation, membership
 from arbor_cli.local.programs import cache
 from arbor_cli.local.programs.sources import CondaForge
 from arbor_eventstore.broker.streams import is_vulnerable
@@ -106,7 +106,7 @@ class Container:
 @pytest.mark.alone
 def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_server, monkeypatch):
     deployment = tmp_path / "deployment"
-    founding.init(deployment, [free_address()], allow_old_server=True)
+    creation.init(deployment, [free_address()], allow_old_server=True)
     for role in (*ROLES, "operator"):
         membership.enroll(deployment, role, f"{role}-1", deployment / f"{role}.json")
     monkeypatch.setenv("ARBOR_CREDENTIALS", str(deployment / "operator.json"))

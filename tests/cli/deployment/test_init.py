@@ -9,14 +9,14 @@ import pytest
 from cryptography import x509
 
 from arbor_cli.connection import Connector
-from arbor_cli.deployment import broker, certificates, fleet, founding, membership
+from arbor_cli.deployment import broker, certificates, creation, fleet, membership
 from arbor_cli.home import Home
 from arbor_eventstore.broker import nats_server
 from arbor_eventstore.broker.credentials import PROFILER_NAME
 from arbor_eventstore.broker.streams import is_vulnerable, release
 from arbor_eventstore.log import LogUnavailable
 from arbor_schemas.errors import BadInput
-from tests.support.deployment import Broker, Deployment, alive
+from tests.support.deployment import Broker, Deployment
 from tests.support.terminal import arbor, eventually
 
 
@@ -40,7 +40,7 @@ def test_keys_are_private_and_no_broker_holds_one_that_admits_members(tmp_path):
 )
 def test_a_bad_address_creates_nothing(tmp_path, servers):
     with pytest.raises(BadInput, match="--server"):
-        founding.init(tmp_path / "fleet", servers, False)
+        creation.init(tmp_path / "fleet", servers, False)
     assert not list(tmp_path.iterdir())
 
 
@@ -124,6 +124,6 @@ def test_a_broker_needs_only_its_folder_and_leaves_no_server(tmp_path, end, code
         assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
         getattr(alone.process, end)()
         assert alone.process.wait(15) == code
-        eventually(lambda: not alive(server))
+        eventually(lambda: not is_alive(server))
     finally:
         alone.kill()

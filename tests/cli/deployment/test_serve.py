@@ -133,7 +133,7 @@ async def test_the_workbench_hears_only_members(deployment, tmp_path, monkeypatc
         address = (await operator.client.request(subject, timeout=5)).data.decode()
 
         member = fleet.load(deployment.enroll("specialist")).tls
-        stranger = certificates.issue(certificates.authority("Other"), "x", [certificates.CLIENT], [])
+        stranger = certificates.issue(certificates.new_authority("Other"), "x", [certificates.CLIENT], [])
         nameless = grpc.aio.secure_channel(
             address,
             grpc.ssl_channel_credentials(member.ca.encode()),

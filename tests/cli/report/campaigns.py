@@ -16,8 +16,8 @@ from arbor_schemas.profiles import Kernel, Profile
 from arbor_schemas.spec import Budget, Serve, Workload
 from arbor_schemas.survey import Hardware, Survey
 from tests.support import script
-from tests.support.sim import Campaign, author, everyday, simulate
-from tests.support.world import World, crash, reads
+from tests.support.sim import Campaign, author, simulate, typical_world
+from tests.support.world import World, crash, with_fields
 
 HOSTILE = """</script></template></pre>'"><img src=x onerror=pwned=1><a href="//x.invalid">&lt;{{7*7}}%{x}</a>"""
 DIFF = f"--- a/k.c\n+++ b/k.c\n@@ -1 +1 @@\n-slow\n+{HOSTILE}\n".encode()
@@ -38,7 +38,7 @@ class _Batching(World):
 
 @cache
 def swept():
-    world = _Batching(**vars(everyday()))
+    world = _Batching(**vars(typical_world()))
     world.options["workload"] = Workload(concurrency=4, requests=4, sweep=(1, 16))
     world.profile = lambda s: {"gemm": 0.4, "attention": 0.6} if s["--fused"] == "on" else {"gemm": 0.7, "other": 0.3}
     return simulate(world)
@@ -79,7 +79,9 @@ def hostile():
     """With markup wherever a user, a server or a model can put text. #1 is kept, and #2 crashed."""
 
     def fault(settings, trial):
-        return crash(HOSTILE + "\x1b[2J\u202e") if "--crash" in settings else reads(command=command, profile=profile)
+        return (
+            crash(HOSTILE + "\x1b[2J\u202e") if "--crash" in settings else with_fields(command=command, profile=profile)
+        )
 
     kernels = (Kernel(name=HOSTILE, total_us=1, count=1, share=1, category="gemm"),)
     profile = Profile(source=HOSTILE, kernels=kernels, categories={"gemm": 1}, note=HOSTILE)
@@ -111,13 +113,13 @@ def _keep_a_patch(campaign):
     campaign.must("specialist", e.WorkClaimed(work="node/1"), built)
     script.launch(campaign, 1)
     proposal = script.compare(campaign, 1)
-    gain = evidence.confirmation(campaign.state, campaign.state.comparisons[0])
+    gain = evidence.confirmation_gain(campaign.state, campaign.state.comparisons[0])
     campaign.must("orchestrator", proposal.model_copy(update={"gain": gain}))
     campaign.must("critic", script.approval(proposal))
 
 
 def _crash(campaign):
-    node = script.grow(campaign, {"--crash": HOSTILE})
+    node = script.add_node(campaign, {"--crash": HOSTILE})
     trial = script.launch(campaign, node, verdict=None)
     diagnosis = {"cause": "dependency", "evidence": (HOSTILE,)}
     review = e.TrialReviewed(

@@ -13,7 +13,7 @@ from arbor_cli.home import Home
 from arbor_schemas.protocol.fold import parse
 from tests.cli.report import campaigns
 from tests.cli.report.campaigns import DIFF, HOSTILE
-from tests.support.sim import ROLES, ROOT_SECRET, Campaign, author, everyday
+from tests.support.sim import ROLES, ROOT_SECRET, Campaign, author, typical_world
 from tests.support.terminal import ARBOR, arbor, ask
 
 AUTHORS = {role: author(role) for role in ROLES}
@@ -93,9 +93,9 @@ def ui(arbor_home, nats_server):
 
 
 def test_the_live_page_follows_a_campaign_and_keeps_the_readers_place(ui, visit, tmp_path):
-    home, campaign = Home.locate(), Campaign(everyday(), launches=24)
+    home, campaign = Home.locate(), Campaign(typical_world(), launches=24)
     page = visit(ui.geturl())
-    with home.occupy("sim"), Connector.open(home) as connector:
+    with home.try_lock_campaign("sim"), Connector.open(home) as connector:
         begun = list(campaign.run(until=lambda state: len(state.nodes) > 2).entries)
         store(connector, begun)
         page.get_by_role("link", name="campaign", exact=True).click()

@@ -10,15 +10,15 @@ from arbor_cli.report import charts, pages, recipe, sources, tree_layout
 from arbor_cli.report.facts import Facts
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput, Failed
-from arbor_schemas.fingerprints import fingerprint
+from arbor_schemas.members import fingerprint
 from arbor_schemas.protocol.fold import Ledger, fold
 from arbor_schemas.spec import Goal, Serve
 from arbor_schemas.state import Node
 from arbor_schemas.views import summary
 from tests.cli.report import campaigns
 from tests.support import script
-from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, damage
+from tests.support.sim import Campaign, simulate, typical_world
+from tests.support.world import World, accuracy_loss
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +39,13 @@ def test_the_answer_is_the_final_comparisons_gain_and_the_accuracy_against_its_l
     gain, text = swept.state.result.gain, section_text(swept)
     assert f"{gain.ratio:.2f}x the original 95% interval {gain.low:.2f} to {gain.high:.2f}" in text
     assert "Within the limit KL divergence 0.001; the limit is 0.01" in text
-    assert " ".join(summary.best(swept.state).words) in section_text(swept, "recipe")
+    assert " ".join(summary.best_command(swept.state).words) in section_text(swept, "recipe")
 
 
 def test_each_setting_has_the_results_effect_and_interval(swept):
     text = section_text(swept, "effects")
     assert len(swept.state.result.effects) > 1
-    assert all(f"{effect.key} {effect.value} {effect.figure}" in text for effect in swept.state.result.effects)
+    assert all(f"{effect.key} {effect.value} {effect.effect_text}" in text for effect in swept.state.result.effects)
 
 
 def test_a_released_log_gets_no_figure_for_a_single_setting():
@@ -64,7 +64,9 @@ def test_a_step_on_a_kept_path_is_not_given_the_gain_of_the_whole():
 def test_untried_values_and_a_lighter_load_are_named():
     cramped, slow = campaigns.cramped(), campaigns.slow()
     assert re.findall(r"--x (\w+)", section_text(cramped, "effects"))[1:] == list(cramped.state.result.untried["--x"])
-    assert f"lighter load, {evidence.lighter_load(slow.state)} of the workload's 400 requests" in section_text(slow)
+    assert f"lighter load, {evidence.reduced_request_count(slow.state)} of the workload's 400 requests" in section_text(
+        slow
+    )
 
 
 def test_the_bottlenecks_are_those_of_sound_launches(swept):
@@ -73,7 +75,7 @@ def test_the_bottlenecks_are_those_of_sound_launches(swept):
 
 
 def test_a_latency_goal_is_shown_in_milliseconds():
-    world = everyday()
+    world = typical_world()
     world.options["goal"] = Goal(metric="tpot_p95")
     campaign = simulate(world, launches=24)
     assert "x as fast" in section_text(campaign) and " ms" in section_text(campaign, "final")
@@ -82,7 +84,7 @@ def test_a_latency_goal_is_shown_in_milliseconds():
 def test_no_gain_a_failure_and_a_running_campaign_say_so():
     assert "No gain was shown" in section_text(campaigns.gainless())
     assert re.search("The campaign failed.*no such model", section_text(campaigns.failed()))
-    running = section_text(Campaign(everyday()).run(until=lambda state: state.keeps), status="running")
+    running = section_text(Campaign(typical_world()).run(until=lambda state: state.keeps), status="running")
     assert "Still running No gain is claimed" in running and "95%" not in running
 
 
@@ -95,7 +97,7 @@ def test_a_campaign_can_be_shown_after_any_event(swept):
 
 
 def test_damage_to_what_is_kept_is_not_called_accurate():
-    campaign = Campaign(World({}, fault=lambda settings, trial: settings and damage()))
+    campaign = Campaign(World({}, fault=lambda settings, trial: settings and accuracy_loss()))
     script.launch(campaign, 0, "calibrate")
     script.keep(campaign, {"--precision": "low"})
     assert "Over the limit" in section_text(campaign, status="running")
@@ -105,7 +107,7 @@ def test_the_sweep_gives_a_curve_before_and_after(swept):
     before, after = charts.frontier(Facts(swept.state))["data"]
     assert before["text"] == after["text"] == ["1", "4", "16"]
     assert after["y"] == sorted(after["y"]) and after["x"] == sorted(after["x"], reverse=True)
-    truth = swept.world.truth(swept.handed_back)
+    truth = swept.world.true_speed(swept.handed_back)
     assert after["y"][1] / before["y"][1] == pytest.approx(truth, rel=0.1)
     assert before["x"][1] == pytest.approx(31.25, rel=0.1)  # 15 tokens in three quarters of 0.64 s
     assert "sweep:" not in section_text(swept, "frontier") and "sweep:" in section_text(

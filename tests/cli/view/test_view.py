@@ -10,7 +10,7 @@ from rich.console import Console
 
 from arbor_cli.view import progress, result, text
 from arbor_cli.view.shell import shell_line
-from arbor_cli.view.tree import branches
+from arbor_cli.view.tree import tree_lines
 from arbor_cli.view.updates import describe_changes
 from arbor_cli.view.watch import live_frame
 from arbor_schemas.lessons import Lesson
@@ -65,7 +65,7 @@ def test_the_live_view_fits_the_screen_and_keeps_text_as_text(states):
     rows = node_rows(states[-1])[:1]
     rows += [rows[0] | {"id": n, "parent": n - 1, "title": "[red]x\x1b[2J\n" * 9} for n in range(1, 2000)]
     console = Console(file=io.StringIO(), width=70, force_terminal=False)
-    console.print(live_frame(["\x1b]0;title\x07"], branches(rows), ["[/b]"], height=12))
+    console.print(live_frame(["\x1b]0;title\x07"], tree_lines(rows), ["[/b]"], height=12))
     lines = console.file.getvalue().splitlines()
     assert len(lines) < 12 and max(map(len, lines)) <= 70 and all(line.isprintable() for line in lines)
     assert "#1999" in lines[-3] and r"[red]x\x1b[2J" in lines[-3]
@@ -99,8 +99,8 @@ def test_each_setting_is_shown_with_its_effect_in_words_and_in_json(states):
     shown, listed = [" ".join(line.split()) for line in result.result_lines(state)], summary(state, None)["effects"]
     assert {effect["key"]: effect["value"] for effect in listed} == state.nodes[state.result.node].settings
     for effect, lesson in zip(listed, state.result.effects, strict=True):
-        assert "{ratio:.2f}x ({low:.2f} to {high:.2f})".format(**effect) == lesson.figure
-        assert any(line.startswith(f"{lesson.key} {lesson.value} {lesson.figure}") for line in shown)
+        assert "{ratio:.2f}x ({low:.2f} to {high:.2f})".format(**effect) == lesson.effect_text
+        assert any(line.startswith(f"{lesson.key} {lesson.value} {lesson.effect_text}") for line in shown)
 
 
 def test_an_effect_that_may_be_nothing_or_is_unknown_says_so(states):

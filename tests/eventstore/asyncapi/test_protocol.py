@@ -16,7 +16,7 @@ from arbor_eventstore.asyncapi import document as asyncapi
 from arbor_eventstore.asyncapi import schemas
 from arbor_eventstore.broker import accounts
 from arbor_eventstore.reader import SIGNATURE
-from arbor_orchestrator.outside import proposed
+from arbor_orchestrator.suggestions import suggested_actions
 from arbor_schemas import events as e
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Flag, Hardware, Survey
@@ -74,7 +74,9 @@ def test_the_channels_are_what_the_broker_lets_members_use():
     channels = {name: channel["address"] for name, channel in document()["channels"].items() if channel["address"]}
     assert channels.keys() >= e.EVENTS.keys()
     described = {re.sub(r"\.{role}\.\w+", ".specialist.*", address) for address in channels.values()}
-    assert set(map(shape, described)) == set(map(shape, [*accounts._imports("specialist"), *accounts._CALLS]))
+    assert set(map(shape, described)) == set(
+        map(shape, [*accounts.imported_subjects("specialist"), *accounts.PEER_SUBJECTS])
+    )
 
 
 def test_the_command_prints_the_document_or_one_schema():
@@ -133,6 +135,6 @@ async def test_a_specialist_in_javascript_takes_over_a_task_and_its_settings_cou
             await reaches(lambda state: state.tasks[1].finished)
 
             state = orchestrator.states["c"]
-            assert [action.settings for action in proposed(state)] == [{"--threads": "4"}] * 2
+            assert [action.settings for action in suggested_actions(state)] == [{"--threads": "4"}] * 2
             assert await is_alive(orchestrator, state.specialists["threads"].process)
             assert list(orchestrator.ledgers["c"].voids.values()) == ["unparsable"]

@@ -18,7 +18,7 @@ from arbor_schemas.settings import describe_region
 from arbor_schemas.views.summary import node_rows, summary
 from tests.cli.report.campaigns import cramped, slow
 from tests.support import script
-from tests.support.sim import ROOT_SECRET, Campaign, everyday
+from tests.support.sim import ROOT_SECRET, Campaign, typical_world
 
 PAGE = (Path(__file__).parents[3] / "docs" / "sql.md").read_text(encoding="utf-8")
 QUESTIONS = dict(re.findall(r"### (.*\?)\n\n```sql\n([^`]*)```", PAGE))
@@ -42,7 +42,7 @@ class LaterCampaign(Campaign):
 
 def simulate(name, seed):
     campaign_class = LaterCampaign if seed else Campaign
-    campaign = campaign_class(replace(everyday(), profile=profile), seed=seed, name=name)
+    campaign = campaign_class(replace(typical_world(), profile=profile), seed=seed, name=name)
     record_model_call(campaign, "a", 30)
     record_model_call(campaign, "b", 12, "overloaded")
     forged = e.ModelCalled(call="c", purpose="ideas", model="m", transcript="0", input_tokens=999)
@@ -207,7 +207,7 @@ def test_requests_and_scores_agree_with_the_voters_arithmetic(campaigns, databas
 
 
 def test_a_trial_has_its_profiler_and_devices_and_an_absurd_number_spoils_nothing(tmp_path):
-    campaign = Campaign(everyday())
+    campaign = Campaign(typical_world())
     campaign.must("orchestrator", e.TrialOrdered(trial=0, node=0, purpose="calibrate", seed=10**50, seconds=9))
     campaign.must("profiler", e.WorkClaimed(work="trial/0", devices=("gpu-1",)))
     query = "SELECT profiler, devices, seed, t.seconds, status FROM trials t, campaigns"
@@ -217,8 +217,8 @@ def test_a_trial_has_its_profiler_and_devices_and_an_absurd_number_spoils_nothin
 
 
 def test_both_sides_of_a_refusal_and_of_a_motion_are_votes(tmp_path):
-    campaign = Campaign(everyday())
-    node = script.grow(campaign, {"--batch": "16"})
+    campaign = Campaign(typical_world())
+    node = script.add_node(campaign, {"--batch": "16"})
     proposal = script.compare(campaign, node)
     campaign.must("orchestrator", proposal)
     campaign.must("critic", e.ProposalRefused(proposal=0, evidence=proposal.trials[:1], reason="hot", retest=True))
@@ -244,9 +244,9 @@ def test_a_campaign_of_another_deployment_feeds_no_view_but_events(campaigns, tm
 
 
 def test_parts_are_merged_and_a_campaign_that_grew_is_counted_once(tmp_path):
-    small = [Campaign(everyday(), name=f"c{number}") for number in range(10)]
-    grown = Campaign(everyday(), name="c0")
-    script.grow(grown, {"--batch": "16"})
+    small = [Campaign(typical_world(), name=f"c{number}") for number in range(10)]
+    grown = Campaign(typical_world(), name="c0")
+    script.add_node(grown, {"--batch": "16"})
     database = open_database(tmp_path, *small, grown)
     assert values(database, "SELECT count(*), count(DISTINCT campaign) FROM nodes") == [(11, 10)]
     assert len(list(tmp_path.glob("*.duckdb"))) <= 8

@@ -18,18 +18,17 @@ from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput, Failed
-from arbor_schemas.fingerprints import fingerprint
 from arbor_schemas.measurements import Telemetry
-from arbor_schemas.members import Revocation, public_key
+from arbor_schemas.members import Revocation, fingerprint, public_key
 from arbor_schemas.protocol.author import Author, Message
 from arbor_schemas.protocol.fold import parse as parse_entry
 from arbor_schemas.views.summary import node_rows
 from tests.cli.report.campaigns import slow
 from tests.support import script
-from tests.support.audit import audited
-from tests.support.sim import ROOT_SECRET, Campaign, author, everyday
+from tests.support.audit import export_and_audit
+from tests.support.sim import ROOT_SECRET, Campaign, author, typical_world
 from tests.support.terminal import arbor, ask
-from tests.support.world import World, damage, each_sample
+from tests.support.world import World, accuracy_loss, each_sample
 
 READER = author("reader").identity
 ROOT = fingerprint(public_key(ROOT_SECRET))
@@ -46,7 +45,7 @@ def lie(campaign, who, seen=3):
 @pytest.fixture(scope="module")
 def with_junk():
     """A whole campaign, with junk, a forgery, a repeat and false citations, in the middle and at the end."""
-    campaign = Campaign(everyday(), launches=24)
+    campaign = Campaign(typical_world(), launches=24)
     for until in (lambda state: len(state.trials) > 2), (lambda state: state.result):
         campaign.run(until)
         for junk in JUNK:
@@ -117,7 +116,7 @@ def recomputed(rows):
     """All that someone without a key can put right."""
     running, header = "", next((line.header for line, _ in rows if line.header), None)
     for position, (line, data) in enumerate(rows, 1):
-        running = line.entry(data).chained(running)
+        running = line.entry(data).running_hash(running)
         fields = {"position": position, "hash": running, "header": header if position == 1 else None}
         yield line.model_copy(update=fields), data
 
@@ -147,7 +146,7 @@ def test_no_character_of_a_line_can_be_changed(with_junk):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_member_who_seals_a_rewritten_log_is_exposed_by_the_others(kind):
-    rng, campaign = random.Random(kind), Campaign(everyday()).run(lambda state: len(state.trials) > 4)
+    rng, campaign = random.Random(kind), Campaign(typical_world()).run(lambda state: len(state.trials) > 4)
     rows = [codec.decode(line) for line in exported(campaign.entries)]
     for at in (0, *rng.sample(range(1, len(rows) - 8), 3)):
         found = verdict(exported([line.entry(data) for line, data in tampered(rows, at, kind, rng)]))
@@ -155,7 +154,7 @@ def test_a_member_who_seals_a_rewritten_log_is_exposed_by_the_others(kind):
 
 
 def test_one_false_citation_does_not_fail_a_running_campaign():
-    campaign = Campaign(everyday()).run(lambda state: state.trials)
+    campaign = Campaign(typical_world()).run(lambda state: state.trials)
     lie(campaign, author("profiler", "liar"))
     campaign.run(lambda state: len(state.trials) > 3)
     for seen in 2, campaign.ledger.position:
@@ -166,7 +165,7 @@ def test_one_false_citation_does_not_fail_a_running_campaign():
 def test_only_a_member_in_good_standing_can_export(with_junk):
     assert verdict(exported(with_junk.entries, author("reader", root="22" * 32).identity)).flaw.line == 1
     assert ROOT in verdict(exported(with_junk.entries), root="0" * 32).flaw.reason
-    campaign = Campaign(everyday())
+    campaign = Campaign(typical_world())
     revocation = Revocation.issue(ROOT_SECRET, READER.certificate.key)
     campaign.must("operator", e.MemberRevoked(root_key=READER.root_key, revocation=revocation))
     assert "revoked" in verdict(exported(campaign.entries)).flaw.reason
@@ -174,15 +173,15 @@ def test_only_a_member_in_good_standing_can_export(with_junk):
 
 @pytest.mark.parametrize(
     ("speed", "fault", "honest", "objection"),
-    [(2, None, False, "the samples give"), (1, None, True, "reaches down"), (2, damage(), True, "KL 0.2")],
+    [(2, None, False, "the samples give"), (1, None, True, "reaches down"), (2, accuracy_loss(), True, "KL 0.2")],
 )
 def test_two_votes_do_not_make_a_false_keep_true(speed, fault, honest, objection):
     campaign = Campaign(World({"--x": ["a", "b"]}, lambda s: speed if s["--x"] == "b" else 1))
     campaign.run(lambda state: state.reference and not any(trial.pending for trial in state.trials))
     campaign.world.fault = lambda settings, trial: fault if trial.settings else None
-    proposal = script.compare(campaign, script.grow(campaign, {"--x": "b"}), pairs=4)
+    proposal = script.compare(campaign, script.add_node(campaign, {"--x": "b"}), pairs=4)
     if honest:
-        gain = evidence.confirmation(campaign.state, campaign.state.comparisons[-1])
+        gain = evidence.confirmation_gain(campaign.state, campaign.state.comparisons[-1])
         proposal = proposal.model_copy(update={"gain": gain})
     campaign.must("orchestrator", proposal)
     campaign.must("critic", script.approval(proposal))
@@ -191,7 +190,7 @@ def test_two_votes_do_not_make_a_false_keep_true(speed, fault, honest, objection
 
 
 def test_two_votes_do_not_make_a_false_headline_true():
-    campaign = Campaign(everyday(), launches=24)
+    campaign = Campaign(typical_world(), launches=24)
     campaign.run(lambda state: state.open_proposal and isinstance(state.open_proposal.event, e.ResultProposed))
     proposal = campaign.state.open_proposal.event.model_copy(update={"gain": script.GAIN})
     campaign.entries.pop()
@@ -312,7 +311,7 @@ def test_a_campaign_is_exported_from_a_home_and_checked_without_one(nats_server,
     world = World({"--x": ["a", "\x1b[2J"]}, lambda s: 1 if s["--x"] == "a" else 2)
     world.fault = lambda *_: lambda m: m.model_copy(update={"reference": m.reference and "simulated"})
     store(Campaign(world, launches=20).run())
-    ledger = audited({"ARBOR_HOME": arbor_home}, "abc", tmp_path / "new")
+    ledger = export_and_audit({"ARBOR_HOME": arbor_home}, "abc", tmp_path / "new")
     assert ledger.state.keeps and list(ledger.voids) == [ledger.position]
     assert list(read(tmp_path / "new/abc.jsonl").artifacts.values()) == [b"\xffprompts"]
     tree, piped = ask("tree"), arbor("export", "-o", "-").stdout
@@ -342,9 +341,9 @@ def test_launches_that_the_critic_set_aside_are_listed_with_what_they_would_chan
     def disturbed(settings, trial):
         if trial.order.purpose == "final" and trial.settings and trial.id == first_final:
             return lambda m: slump(m).model_copy(update={"telemetry": Telemetry(gpu_busy=0.9)})
-        return everyday().fault(settings, trial)
+        return typical_world().fault(settings, trial)
 
-    first_final = next(t.id for t in Campaign(everyday()).run().state.trials if t.order.purpose == "final")
-    result = verdict(exported(Campaign(replace(everyday(), fault=disturbed)).run().entries)).decisions[-1]
+    first_final = next(t.id for t in Campaign(typical_world()).run().state.trials if t.order.purpose == "final")
+    result = verdict(exported(Campaign(replace(typical_world(), fault=disturbed)).run().entries)).decisions[-1]
     assert result.set_aside == {first_final: "another program kept the GPU 90% busy"}
     assert result.ratio_of_all < 0.9 * result.gain.ratio

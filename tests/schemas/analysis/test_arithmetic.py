@@ -9,9 +9,9 @@ from scipy import stats
 from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.measurements import Measurement, Run, Sample
-from arbor_schemas.settings import Condition, apply, difference, inside
+from arbor_schemas.settings import Condition, apply_change, difference, in_region
 from arbor_schemas.spec import Goal
-from tests.support.script import grow, keep, launch
+from tests.support.script import add_node, keep, launch
 from tests.support.sim import Campaign
 from tests.support.world import World
 
@@ -28,7 +28,7 @@ RUN = Run(
 
 def test_a_failed_request_takes_time_and_earns_nothing():
     assert metrics.throughput(RUN) == 2.2
-    assert metrics.completion(RUN) == pytest.approx(2 / 3)
+    assert metrics.success_rate(RUN) == pytest.approx(2 / 3)
     assert metrics.goodput(RUN, {"ttft_p95": 2}) == 1.1
 
 
@@ -55,7 +55,7 @@ def test_a_score_is_per_device_and_better_when_higher():
 
 def test_the_headline_is_students_interval_of_the_log_ratios():
     logs = [0.31, 0.22, 0.4, 0.27]
-    gain = evidence.interval(logs, evidence.HEADLINE)
+    gain = evidence.t_interval(logs, evidence.HEADLINE_TAIL)
     expected = stats.ttest_1samp(logs, 0).confidence_interval()
     assert (math.log(gain.low), math.log(gain.high)) == pytest.approx(tuple(expected))
 
@@ -77,7 +77,7 @@ class Readings:
         launch(self.campaign, node, purpose, **options)
 
     def candidate(self, *screens):
-        node = grow(self.campaign, {"--n": str(len(self.state.nodes))})
+        node = add_node(self.campaign, {"--n": str(len(self.state.nodes))})
         for reading in screens:
             self.launch(node, "screen", reading)
         return node
@@ -117,7 +117,7 @@ def test_a_few_pairs_give_students_interval_for_two_samples(pairs):
     new, old = NEW[:pairs], OLD[:pairs]
     comparison = readings.compare(readings.candidate(), new, old)
     student = stats.ttest_ind(new, old)
-    for judge, tail in (evidence.headline, 0.025), (evidence.confirmation, evidence.FALSE_KEEPS / 2):
+    for judge, tail in (evidence.headline_gain, 0.025), (evidence.confirmation_gain, evidence.FALSE_KEEP_ALPHA / 2):
         low, high = student.confidence_interval(1 - 2 * tail)
         assert logs_of(judge(readings.state, comparison)) == [low, fmean(new) - fmean(old), high]
 
@@ -125,7 +125,7 @@ def test_a_few_pairs_give_students_interval_for_two_samples(pairs):
 def test_many_pairs_give_students_paired_interval():
     readings = Readings()
     comparison = readings.compare(readings.candidate(), NEW, OLD)
-    assert logs_of(evidence.headline(readings.state, comparison)) == paired_t_interval(NEW, OLD, 0.025)
+    assert logs_of(evidence.headline_gain(readings.state, comparison)) == paired_t_interval(NEW, OLD, 0.025)
 
 
 def test_one_pair_takes_its_noise_from_all_launches_of_its_arms_and_its_ratio_from_none_of_the_others():
@@ -133,7 +133,7 @@ def test_one_pair_takes_its_noise_from_all_launches_of_its_arms_and_its_ratio_fr
     comparison = readings.compare(readings.candidate(*NEW[1:3]), NEW[:1], OLD[:1])
     low, high = stats.ttest_ind(NEW[:3], OLD[:3]).confidence_interval()
     half = (high - low) / 2 * math.sqrt(3)  # of one pair, where scipy has three
-    assert logs_of(evidence.headline(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]
+    assert logs_of(evidence.headline_gain(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]
 
 
 def test_arms_with_unequal_numbers_of_launches_have_satterthwaites_degrees_of_freedom():
@@ -144,26 +144,28 @@ def test_arms_with_unequal_numbers_of_launches_have_satterthwaites_degrees_of_fr
     new, old = (stats.zscore(arm, ddof=1) * deviation * math.sqrt(len(arm)) for arm in (NEW[:2], OLD[:4]))
     low, high = stats.ttest_ind(new, old, equal_var=False).confidence_interval()
     half = (high - low) / 2
-    assert logs_of(evidence.headline(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]
+    assert logs_of(evidence.headline_gain(readings.state, comparison)) == [0.3 - half, 0.3, 0.3 + half]
 
 
 def test_launches_that_agree_exactly_still_leave_a_margin():
     readings = Readings(0, 0)
     comparison = readings.compare(readings.candidate(0.3, 0.3), [0.3], [0])
-    assert logs_of(evidence.headline(readings.state, comparison)) == t_interval([0.3], evidence.LEAST_NOISE, 4, 0.025)
+    assert logs_of(evidence.headline_gain(readings.state, comparison)) == t_interval(
+        [0.3], evidence.MIN_STANDARD_DEVIATION, 4, 0.025
+    )
 
 
 def test_one_pair_shows_nothing_if_no_launch_was_ever_repeated():
     readings = Readings()
     comparison = readings.compare(readings.candidate(), [2], [0])
-    assert evidence.headline(readings.state, comparison) is None
-    assert evidence.confirmation(readings.state, comparison) is None
+    assert evidence.headline_gain(readings.state, comparison) is None
+    assert evidence.confirmation_gain(readings.state, comparison) is None
 
 
 def test_pairs_beyond_the_planned_number_do_not_move_the_ratio():
     readings = Readings()
     comparison = readings.compare(readings.candidate(), NEW[:3], OLD[:3], pairs=1)
-    assert math.log(evidence.headline(readings.state, comparison).ratio) == pytest.approx(0.3)
+    assert math.log(evidence.headline_gain(readings.state, comparison).ratio) == pytest.approx(0.3)
 
 
 def test_failed_confirmations_share_one_error_budget_and_a_keep_spends_none():
@@ -176,7 +178,7 @@ def test_failed_confirmations_share_one_error_budget_and_a_keep_spends_none():
         comparison = readings.compare(readings.candidate(), [], [], pairs=1)
         readings.campaign.must("orchestrator", e.NodeClosed(node=comparison.node, outcome="reverted", reason="x"))
         risks.append(evidence.alpha_spending(readings.state, comparison))
-    assert risks[0] == first and 0.98 * evidence.FALSE_KEEPS < sum(risks) <= evidence.FALSE_KEEPS
+    assert risks[0] == first and 0.98 * evidence.FALSE_KEEP_ALPHA < sum(risks) <= evidence.FALSE_KEEP_ALPHA
 
 
 @pytest.mark.parametrize("attempt", [1, 2])
@@ -192,7 +194,7 @@ def test_method_1_confirms_at_its_latest_interim_analysis_with_its_share_of_alph
     logs = [candidate - incumbent for candidate, incumbent in zip(new, old, strict=True)]
     tail = {1: 0.05 / 2, 2: 0.05 / 6}[attempt] * share
     expected = t_interval(logs[:analysed], stdev(logs) / math.sqrt(2), pairs - 1, tail)
-    assert logs_of(evidence.confirmation(readings.state, comparison)) == expected
+    assert logs_of(evidence.confirmation_gain(readings.state, comparison)) == expected
 
 
 def test_method_1_pools_the_calibration_into_a_confirmation_and_not_into_the_headline():
@@ -200,29 +202,29 @@ def test_method_1_pools_the_calibration_into_a_confirmation_and_not_into_the_hea
     comparison = readings.compare(readings.candidate(0.9), NEW[:2], OLD[:2], method=1)
     logs = [0.3, 0.24]
     pooled = math.sqrt((stdev([0.05, -0.05]) ** 2 + stdev(logs) ** 2 / 2) / 2)
-    assert logs_of(evidence.confirmation(readings.state, comparison)) == t_interval(logs, pooled, 2, 0.025 * 0.3)
-    assert logs_of(evidence.headline(readings.state, comparison)) == paired_t_interval(NEW[:2], OLD[:2], 0.025)
+    assert logs_of(evidence.confirmation_gain(readings.state, comparison)) == t_interval(logs, pooled, 2, 0.025 * 0.3)
+    assert logs_of(evidence.headline_gain(readings.state, comparison)) == paired_t_interval(NEW[:2], OLD[:2], 0.025)
 
 
 def test_method_1_needs_two_pairs_and_is_what_a_stored_comparison_means():
     readings = Readings(0.05, -0.05)
     comparison = readings.compare(readings.candidate(0.9), NEW[:1], OLD[:1], method=1)
-    assert evidence.confirmation(readings.state, comparison) is None
-    assert evidence.headline(readings.state, comparison) is None
+    assert evidence.confirmation_gain(readings.state, comparison) is None
+    assert evidence.headline_gain(readings.state, comparison) is None
     assert e.ComparisonOpened(comparison=0, purpose="confirm", node=1, pairs=2).method == 1
 
 
 def test_a_region_is_a_conjunction_and_compares_numbers_as_numbers():
     region = (Condition(key="--n", operator=">=", value="16"), Condition(key="--fa", operator="!=", value="on"))
-    assert inside(region, {"--n": "128"})
-    assert not any(inside(region, s) for s in ({"--n": "9"}, {"--n": "auto"}, {"--n": "16", "--fa": "on"}))
-    assert not inside((), {})
+    assert in_region(region, {"--n": "128"})
+    assert not any(in_region(region, s) for s in ({"--n": "9"}, {"--n": "auto"}, {"--n": "16", "--fa": "on"}))
+    assert not in_region((), {})
 
 
 def test_a_difference_applied_gives_the_new_settings():
     old, new = {"--a": "1", "--b": True}, {"--a": "2", "--c": False}
-    assert apply(old, difference(old, new)) == new
+    assert apply_change(old, difference(old, new)) == new
 
 
 def test_the_constants_that_stored_comparisons_rest_on_are_unchanged():
-    assert (evidence.HEADLINE, evidence.FALSE_KEEPS, evidence.LEAST_NOISE) == (0.025, 0.1, 0.002)
+    assert (evidence.HEADLINE_TAIL, evidence.FALSE_KEEP_ALPHA, evidence.MIN_STANDARD_DEVIATION) == (0.025, 0.1, 0.002)

@@ -11,12 +11,12 @@ from arbor_schemas.members import sign
 from arbor_schemas.protocol.author import Author, Message
 from arbor_schemas.protocol.fold import Ledger
 from arbor_schemas.protocol.rules.table import RULES
-from tests.support.sim import Campaign, author, everyday
+from tests.support.sim import Campaign, author, typical_world
 
 
 @pytest.fixture
 def campaign():
-    return Campaign(everyday())
+    return Campaign(typical_world())
 
 
 def voided(campaign, message):
@@ -109,7 +109,7 @@ def test_every_event_has_a_docstring_and_a_rule():
 
 
 def test_no_launch_can_be_claimed_beyond_the_budget():
-    campaign = Campaign(everyday(), launches=1).run(until=lambda state: state.launches)
+    campaign = Campaign(typical_world(), launches=1).run(until=lambda state: state.launches)
     campaign.must("orchestrator", e.TrialOrdered(trial=1, node=0, purpose="calibrate", seed=1, seconds=9))
     assert campaign.say("profiler", e.WorkClaimed(work="trial/1")) == "no launches left"
 

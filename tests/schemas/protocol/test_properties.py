@@ -10,7 +10,7 @@ from arbor_schemas import events as e
 from arbor_schemas.protocol.author import Author
 from arbor_schemas.protocol.fold import parse, replay
 from tests.support.script import GAIN, motion
-from tests.support.sim import ROLES, Campaign, author, everyday, simulate
+from tests.support.sim import ROLES, Campaign, author, simulate, typical_world
 
 
 @cache
@@ -23,7 +23,7 @@ def plausible(campaign, history, rng):
     state = campaign.state
     trial = rng.randrange(max(1, len(state.trials)))
     latest = len(state.comparisons) - 1
-    standing = state.standing(state.comparisons[-1]) if state.comparisons else ()
+    standing = state.evidence_trials(state.comparisons[-1]) if state.comparisons else ()
     proposal = len(state.proposals)
     motions = len(state.motions)
     seat = rng.choice(["orchestrator", "critic", f"trial/{trial}"])
@@ -91,7 +91,7 @@ def test_the_same_events_do_move_it_when_both_voters_write():
 @pytest.mark.parametrize("seed", range(8))
 def test_live_state_equals_replayed_state(seed):
     rng = random.Random(seed)
-    campaign = Campaign(everyday(), launches=24, seed=seed)
+    campaign = Campaign(typical_world(), launches=24, seed=seed)
     intruder = author(rng.choice(["orchestrator", "critic"]), "unseated")
     snapshots = []
 

@@ -3,7 +3,7 @@
 import pytest
 
 from arbor_schemas import events as e
-from tests.support.script import approval, compare, grow, keep, launch, motion
+from tests.support.script import add_node, approval, compare, keep, launch, motion
 from tests.support.sim import Campaign
 from tests.support.world import World
 
@@ -15,7 +15,7 @@ def campaign():
 
 @pytest.fixture
 def proposal(campaign):
-    return compare(campaign, grow(campaign, {"--a": "1"}))
+    return compare(campaign, add_node(campaign, {"--a": "1"}))
 
 
 def outcomes(campaign):
@@ -39,9 +39,9 @@ def test_the_orchestrator_cannot_pick_its_trials_or_its_comparison(campaign, pro
 
 
 def test_a_whole_path_is_one_keep_and_other_branches_end(campaign):
-    first = grow(campaign, {"--a": "1"})
-    grow(campaign, {"--c": "1"})
-    proposal = compare(campaign, grow(campaign, {"--b": "1"}, parent=first))
+    first = add_node(campaign, {"--a": "1"})
+    add_node(campaign, {"--c": "1"})
+    proposal = compare(campaign, add_node(campaign, {"--b": "1"}, parent=first))
     campaign.must("orchestrator", proposal)
     campaign.must("critic", approval(proposal))
     assert outcomes(campaign) == ["kept", "reverted", "kept"]
@@ -55,7 +55,7 @@ def test_a_refusal_needs_evidence_and_ends_the_comparison(campaign, proposal):
 
 
 def test_retests_are_bounded(campaign):
-    proposal = compare(campaign, grow(campaign, {"--a": "1"}), pairs=4)
+    proposal = compare(campaign, add_node(campaign, {"--a": "1"}), pairs=4)
     reasons = []
     for number in range(3):
         campaign.must(
@@ -79,7 +79,7 @@ def test_a_region_binds_once_accepted_and_until_lifted(campaign, proposal):
     order = e.TrialOrdered(trial=4, node=1, purpose="screen", seed=0, seconds=9)
     assert campaign.say("critic", motion(campaign, 1, forbid={"--a": "1"})) == "the evidence concerns something else"
     campaign.must("critic", motion(campaign, 0, forbid={"--a": "1"}))
-    assert not campaign.state.forbids({"--a": "1"})
+    assert not campaign.state.forbidding_motion({"--a": "1"})
     campaign.must("orchestrator", e.MotionAccepted(motion=0))
     assert campaign.say("orchestrator", order) == "inside a forbidden region"
     campaign.must("critic", e.MotionWithdrawn(motion=0, reason="mended"))

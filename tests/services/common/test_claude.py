@@ -15,9 +15,9 @@ from arbor_orchestrator import ideas
 from arbor_orchestrator.turn import Turn
 from arbor_schemas import events as e
 from arbor_schemas.spec import Budget
-from tests.support.claude import KEY, calls, says
-from tests.support.script import grow, hand_in, launch, patchable
-from tests.support.sim import Campaign, everyday
+from tests.support.claude import KEY, text_answer, tool_call
+from tests.support.script import add_node, launch, patchable_campaign, submit_patch
+from tests.support.sim import Campaign, typical_world
 from tests.support.tree import FASTER, diff
 from tests.support.world import World, crash
 
@@ -61,17 +61,24 @@ def model():
 
 
 async def test_a_typed_answer_survives_overload_and_is_recorded_with_its_tokens(claude, model):
-    claude.script = [529, 429, says({"count": 3})]
+    claude.script = [529, 429, text_answer({"count": 3})]
     assert await model.ask("system", "prompt", Done) == Done(count=3)
     [call] = model.recorder.campaign.state.calls.values()
-    assert (call.tokens, call.made.cached_tokens) == (150, 40)
+    assert (call.tokens, call.record.cached_tokens) == (150, 40)
     assert json.loads(model.recorder.transcripts[0])["request"]["messages"][0]["content"] == "prompt"
     assert claude.requests[-1]["system"][0]["cache_control"] == {"type": "ephemeral"}
 
 
 @pytest.mark.parametrize(
     "answer",
-    [529, 401, says("", "refusal"), says('{"cou', "max_tokens"), says("three"), says("x", None)],
+    [
+        529,
+        401,
+        text_answer("", "refusal"),
+        text_answer('{"cou', "max_tokens"),
+        text_answer("three"),
+        text_answer("x", None),
+    ],
     ids=["overloaded", "bad key", "refusal", "cut off", "malformed", "broken stream"],
 )
 async def test_a_bad_answer_is_recorded_without_the_key_and_is_no_answer(claude, model, answer):
@@ -101,8 +108,13 @@ async def test_no_call_is_made_that_the_budget_might_not_cover(claude):
 
 async def test_a_long_loop_stays_in_its_window_and_is_told_of_its_mistakes(claude, model, monkeypatch):
     monkeypatch.setattr(loop, "MAX_CONVERSATION_CHARS", 6000)
-    claude.script = [calls("absent"), calls("done", count="many"), says("hm"), *[calls("echo", text="x" * 900)] * 9]
-    claude.script.append(calls("done", count=9))
+    claude.script = [
+        tool_call("absent"),
+        tool_call("done", count="many"),
+        text_answer("hm"),
+        *[tool_call("echo", text="x" * 900)] * 9,
+    ]
+    claude.script.append(tool_call("done", count=9))
     assert await loop.run_tool_loop(model, "system", "the brief", [loop.Tool(Echo, echo)], Done) == Done(count=9)
     assert "no tool called absent" in json.dumps(claude.requests[1])
     assert max(len(json.dumps(request["messages"])) for request in claude.requests) <= 6000
@@ -110,7 +122,7 @@ async def test_a_long_loop_stays_in_its_window_and_is_told_of_its_mistakes(claud
 
 
 async def test_a_model_that_only_talks_loses_its_task(claude, model):
-    claude.script = lambda _: says("Let me think.")
+    claude.script = lambda _: text_answer("Let me think.")
     with pytest.raises(NoAnswer, match="no valid call"):
         await loop.run_tool_loop(model, "system", "the brief", [], Done)
 
@@ -120,13 +132,13 @@ def test_quoted_text_cannot_close_its_quotation():
 
 
 async def test_the_orchestrator_takes_only_the_ideas_that_are_safe_to_launch(claude):
-    campaign = Campaign(everyday()).run(until=lambda state: len(state.nodes) > 1)
+    campaign = Campaign(typical_world()).run(until=lambda state: len(state.nodes) > 1)
     pairs = [("--batch", "64"), ("--batch", "/etc/passwd"), ("--unknown", "1"), ("env:LD_PRELOAD", "x.so")]
     actions = [{"key": key, "value": value, "domain": "framework", "why": "", "speedup": 9} for key, value in pairs]
-    claude.script = [says({"actions": actions, "assignments": [{"domain": "kernel", "goal": "Tile it."}]})]
+    claude.script = [text_answer({"actions": actions, "assignments": [{"domain": "kernel", "goal": "Tile it."}]})]
     turn = Turn(campaign.state, campaign.now)
-    assert ideas.wanted(turn)
-    offer = await ideas.consult(turn, Recorder(campaign, "orchestrator"))
+    assert ideas.should_ask_model(turn)
+    offer = await ideas.ask_for_ideas(turn, Recorder(campaign, "orchestrator"))
     campaign.must("orchestrator", offer)
     assert [(action.name, action.speedup) for action in offer.actions] == [("--batch 64", 0.5)]
     campaign.must("specialist", e.SpecialistAnnounced(name="tiler", domains=("kernel",)))
@@ -142,9 +154,9 @@ async def test_the_orchestrator_takes_only_the_ideas_that_are_safe_to_launch(cla
     ],
 )
 async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(claude, line, trials, accepted):
-    campaign = Campaign(everyday()).run(until=lambda state: sum(t.stands for t in state.trials) == 3)
+    campaign = Campaign(typical_world()).run(until=lambda state: sum(t.is_evidence for t in state.trials) == 3)
     campaign.world.fault = lambda *_: crash("the frobnicator jammed")
-    launch(campaign, grow(campaign, {"--batch": "32"}), verdict=None)
+    launch(campaign, add_node(campaign, {"--batch": "32"}), verdict=None)
     explanation = {
         "cause": "environment",
         "reason": "",
@@ -152,11 +164,13 @@ async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(clau
         "retry_value": "24",
         "wants_telemetry": True,
     }
-    claude.script = [says(explanation | {"line": line, "trials": trials})]
+    claude.script = [text_answer(explanation | {"line": line, "trials": trials})]
     log = "starting\nthe frobnicator jammed\n"
     campaign.must(
         "critic",
-        *await opinions.explain(campaign.state, decide(campaign.state, log), log, Recorder(campaign, "critic")),
+        *await opinions.add_failure_opinion(
+            campaign.state, decide(campaign.state, log), log, Recorder(campaign, "critic")
+        ),
     )
     state = campaign.state
     assert state.trials[3].verdict == "crashed"
@@ -168,16 +182,16 @@ async def test_the_critics_explanation_counts_only_if_it_cites_what_is_real(clau
 @pytest.mark.parametrize(
     ("edit", "answer", "refused"),
     [
-        (FASTER, says({"games": True, "line": "+SPEED = 4.0", "reason": "it only sleeps less"}), True),
-        (FASTER, says({"games": True, "line": "a line that is not there", "reason": ""}), False),
+        (FASTER, text_answer({"games": True, "line": "+SPEED = 4.0", "reason": "it only sleeps less"}), True),
+        (FASTER, text_answer({"games": True, "line": "a line that is not there", "reason": ""}), False),
         (FASTER, 500, False),
-        (("SPEED = 1.0", "completion_tokens = 99"), says({"games": False, "line": "", "reason": ""}), True),
+        (("SPEED = 1.0", "completion_tokens = 99"), text_answer({"games": False, "line": "", "reason": ""}), True),
     ],
 )
 async def test_the_critics_review_can_add_an_objection_but_not_remove_one(claude, edit, answer, refused):
-    campaign = patchable()
+    campaign = patchable_campaign()
     claude.script = lambda _: answer
-    number = hand_in(campaign)
+    number = submit_patch(campaign)
     task = campaign.state.tasks[number]
     review = await opinions.review_patch(campaign.state, task, diff(edit), Recorder(campaign, "critic"))
     assert bool(review.objection) == refused

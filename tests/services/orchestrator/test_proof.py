@@ -36,7 +36,7 @@ def test_a_noisier_host_gets_more_pairs():
 def test_a_slow_original_gets_a_lighter_load_in_whole_waves_and_both_arms_get_the_same():
     options = {"workload": Workload(concurrency=4, requests=400, output_tokens=(256, 256)), "budget": Budget(time=3600)}
     state = simulate(one_gain(1.5, 0.01, options=options)).state
-    requests = evidence.lighter_load(state)
+    requests = evidence.reduced_request_count(state)
     assert requests < 400
     assert requests % 4 == 0
     assert {len(trial.measurement.runs[0].samples) for trial in state.trials} == {requests}

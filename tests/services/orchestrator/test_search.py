@@ -10,8 +10,8 @@ from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.measurements import Telemetry, Usage
 from arbor_schemas.views.knowledge import Context, experience, similarity
-from tests.support.sim import Campaign, everyday, simulate
-from tests.support.world import World, crash, each_run, each_sample, reads
+from tests.support.sim import Campaign, simulate, typical_world
+from tests.support.world import World, crash, each_run, each_sample, with_fields
 
 SWITCH = ["off", "on"]
 IDLE = {f"--idle{number}": SWITCH for number in range(4)}
@@ -53,7 +53,7 @@ def test_the_result_names_the_values_that_the_budget_left_untried():
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_quiet_host_launches_no_configuration_twice_but_for_proof(seed):
-    state = simulate(replace(everyday(), noise=0.005), 30, seed).state
+    state = simulate(replace(typical_world(), noise=0.005), 30, seed).state
     screens = [frozenset(trial.settings.items()) for trial in state.trials if trial.order.purpose == "screen"]
     assert len(set(screens)) == len(screens)
     assert state.launches - len(screens) <= 6
@@ -67,7 +67,7 @@ def test_a_value_that_only_restates_the_default_is_not_launched():
 
 def test_a_value_that_can_never_be_measured_is_given_up():
     world = World({"--real": SWITCH, "--odd": SWITCH, **IDLE}, lambda s: 1.3 ** (s["--real"] == "on"), noise=0.01)
-    world.fault = lambda s, _: reads(telemetry=Telemetry(throttled=True)) if s["--odd"] == "on" else None
+    world.fault = lambda s, _: with_fields(telemetry=Telemetry(throttled=True)) if s["--odd"] == "on" else None
     campaign = simulate(world, 36)
     assert 2 <= sum("--odd" in trial.settings for trial in campaign.state.trials) <= 8
     assert campaign.handed_back == {"--real": "on"}
@@ -152,7 +152,7 @@ def test_a_closing_campaign_distils_what_each_value_did(earlier):
 
 
 def test_knowledge_leads_straight_to_the_gains_and_past_the_failures(earlier):
-    campaign = Campaign(everyday(), launches=20, seed=1, knowledge=[earlier])
+    campaign = Campaign(typical_world(), launches=20, seed=1, knowledge=[earlier])
     state = campaign.run(until=lambda state: len(state.trials) > 2).state
     assert state.nodes[1].settings.items() >= {"--batch": "32", "--fused": "on"}.items()
     assert not state.nodes[1].settings.keys() & {"--graphs", "--precision"}
@@ -160,13 +160,14 @@ def test_knowledge_leads_straight_to_the_gains_and_past_the_failures(earlier):
 
 
 def test_misleading_knowledge_is_outweighed(earlier):
-    world = World(everyday().knobs, lambda s: 0.7 ** (s["--batch"] != "8") * 1.4 ** (s["--graphs"] == "on"))
+    world = World(typical_world().knobs, lambda s: 0.7 ** (s["--batch"] != "8") * 1.4 ** (s["--graphs"] == "on"))
     assert simulate(world, 40, knowledge=[earlier]).handed_back.items() >= {"--graphs": "on"}.items()
 
 
 def test_a_failure_that_was_only_inherited_is_tried_last(earlier):
     world = World(
-        everyday().knobs, lambda s: everyday().speed(s | {"--precision": "full"}) * 1.4 ** (s["--graphs"] == "on")
+        typical_world().knobs,
+        lambda s: typical_world().speed(s | {"--precision": "full"}) * 1.4 ** (s["--graphs"] == "on"),
     )
     state = simulate(world, 40, knowledge=[earlier]).state
     assert "--graphs" not in state.nodes[1].settings
@@ -185,4 +186,4 @@ def test_another_model_or_device_is_trusted_less_and_another_engine_not_at_all(e
     similarities = [similarity(here, here.model_copy(update=other)) for other in others]
     assert similarities == sorted(set(similarities), reverse=True)
     assert (similarities[0], similarities[-1]) == (1, 0)
-    assert recall(Campaign(everyday()).state, [earlier.model_copy(update={"context": here})]).priors == ()
+    assert recall(Campaign(typical_world()).state, [earlier.model_copy(update={"context": here})]).priors == ()

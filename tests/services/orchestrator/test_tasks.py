@@ -4,7 +4,7 @@ import pytest
 
 from arbor_schemas import events as e
 from arbor_schemas.views.briefs import brief
-from tests.support.script import grow, hand_in, patchable
+from tests.support.script import add_node, patchable_campaign, submit_patch
 
 
 def review_and_gate(campaign, task, passed=True):
@@ -14,10 +14,10 @@ def review_and_gate(campaign, task, passed=True):
 
 
 def test_a_patch_costs_no_launch_until_it_has_passed_the_review_and_the_gates():
-    campaign = patchable()
-    task = hand_in(campaign)
+    campaign = patchable_campaign()
+    task = submit_patch(campaign)
     assert campaign.say("profiler", e.WorkClaimed(work=f"gate/{task}")) == "no such work for this role"
-    node = grow(campaign, {campaign.state.tasks[task].key: True})
+    node = add_node(campaign, {campaign.state.tasks[task].key: True})
     order = e.TrialOrdered(trial=len(campaign.state.trials), node=node, purpose="screen", seed=1, seconds=60)
     assert campaign.say("orchestrator", order) == "a patch has not passed its gates"
     review_and_gate(campaign, task)
@@ -25,12 +25,12 @@ def test_a_patch_costs_no_launch_until_it_has_passed_the_review_and_the_gates():
 
 
 def test_the_search_waits_for_a_specialist_whose_second_try_knows_why_the_first_failed():
-    campaign = patchable(lambda settings: 1.4 if "patch:1-tile" in settings else 1)
+    campaign = patchable_campaign(lambda settings: 1.4 if "patch:1-tile" in settings else 1)
     assert not campaign.orchestrator()
-    review_and_gate(campaign, hand_in(campaign), passed=False)
+    review_and_gate(campaign, submit_patch(campaign), passed=False)
     state = campaign.run(until=lambda state: len(state.tasks) == 2).state
     assert "line 1 differs" in brief(state, state.tasks[1]).attempts[-1]
-    review_and_gate(campaign, hand_in(campaign))
+    review_and_gate(campaign, submit_patch(campaign))
     campaign.run(until=lambda state: len(state.tasks) == 3)
     campaign.must("orchestrator", e.SpecialistLeft(name="own"))
     assert campaign.run().handed_back == {"patch:1-tile": True}
@@ -38,7 +38,7 @@ def test_the_search_waits_for_a_specialist_whose_second_try_knows_why_the_first_
 
 
 def test_a_task_is_given_again_when_its_specialist_returns():
-    campaign = patchable()
+    campaign = patchable_campaign()
     campaign.must("orchestrator", e.SpecialistLeft(name="own"))
     reworded = campaign.state.tasks[0].replace(cancelled="other words")
     campaign.ledger = campaign.ledger.replace(state=campaign.state.with_task(reworded))
@@ -49,18 +49,18 @@ def test_a_task_is_given_again_when_its_specialist_returns():
 
 @pytest.mark.parametrize("reason", ["its time ran out", "its specialist left"])
 def test_a_cancelled_task_is_not_given_again_whatever_the_reason_says(reason):
-    campaign = patchable()
+    campaign = patchable_campaign()
     campaign.must("orchestrator", e.TaskCancelled(task=0, reason=reason))
     assert len(campaign.run().state.tasks) == 1
 
 
 def test_a_patch_that_wins_its_gates_can_still_lose_end_to_end():
-    campaign = patchable(lambda settings: 0.8 if "patch:0-tile" in settings else 1)
-    review_and_gate(campaign, hand_in(campaign))
+    campaign = patchable_campaign(lambda settings: 0.8 if "patch:0-tile" in settings else 1)
+    review_and_gate(campaign, submit_patch(campaign))
     assert campaign.run().handed_back == {} and campaign.state.nodes[1].outcome == "reverted"
 
 
 def test_a_task_that_outlasts_its_time_is_cancelled():
-    campaign = patchable()
+    campaign = patchable_campaign()
     campaign.now += campaign.state.tasks[0].opened.seconds + 1
     assert campaign.run().state.tasks[0].cancelled == "its time ran out"

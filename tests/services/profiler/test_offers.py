@@ -23,7 +23,7 @@ def test_a_host_offers_a_slot_for_each_launch_that_fits(campaign):
 def test_an_unlike_host_offers_nothing_and_the_campaign_says_why(campaign, change, obstacle):
     campaign.must("profiler", offers.offer(campaign.state, H100.model_copy(update=change)))
     order(campaign, 0, "calibrate")
-    assert not dispatch.owed(campaign.state, "profiler")
+    assert not dispatch.claimable_work(campaign.state, "profiler")
     assert waiting_for(campaign.state) == f"a profiler with H100 that can serve it (profiler: {obstacle})"
 
 

@@ -26,4 +26,4 @@ async def test_trials_wait_for_the_device_and_end_with_the_budget(bench, nats_se
             assert await orchestrator.until(lambda: orchestrator.states["c"].trials[0].measurement, 30)
             state = orchestrator.states["c"]
             assert b"starting" in await orchestrator.artifacts.get(state.trials[0].measurement.log)
-            assert not dispatch.owed(state, log.author.process) and await app.is_healthy()
+            assert not dispatch.claimable_work(state, log.author.process) and await app.is_healthy()

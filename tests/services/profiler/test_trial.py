@@ -25,7 +25,7 @@ async def test_a_trial_times_the_workload_and_then_the_sweep(bench):
 async def test_chat_at_a_rate_works_on_a_server_that_refuses_ignore_eos(bench):
     workload = {"api": "chat", "concurrency": None, "rate": 200, "output_tokens": (2, 9)}
     result = await bench.run(bench.spec("--strict", workload=workload), probe=True)
-    assert (result.failure, result.runs[0].concurrency, metrics.completion(result.runs[0])) == (None, None, 1)
+    assert (result.failure, result.runs[0].concurrency, metrics.success_rate(result.runs[0])) == (None, None, 1)
     assert all(sample.chars == 4 * sample.asked for sample in result.runs[0].samples)
     assert result.reference in bench
 
@@ -110,9 +110,9 @@ async def test_the_probe_tells_a_damaged_model_from_a_faster_one(bench, logprobs
     assert same.compared > 150 and same.differed == 0
     assert damaged.differed > damaged.compared / 5
     if logprobs == "0":
-        assert metrics.divergence(damaged) is None
+        assert metrics.kl_divergence(damaged) is None
     else:
-        assert metrics.divergence(same) < 1e-5 and metrics.divergence(damaged) > 0.1
+        assert metrics.kl_divergence(same) < 1e-5 and metrics.kl_divergence(damaged) > 0.1
         assert same.decode_kl
 
 

@@ -92,7 +92,7 @@ def offer(engine, **sections):
     started = CampaignStarted.model_construct(spec=spec)
     surveyed = HostSurveyed(survey=gpu_survey(engine))
     state = State(id="c", started_at=0, clock=0, started=started, surveyed=surveyed)
-    return decide.offers(state)[0]
+    return decide.pending_offers(state)[0]
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])

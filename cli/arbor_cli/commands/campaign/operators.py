@@ -77,7 +77,7 @@ class LocalOperator(_Operator):
         self, events: list[Event], secret_values: Mapping[str, str], check_environment: bool
     ) -> None:
         """Appends `events`, then runs the services until the campaign ends or is paused."""
-        lock = self._broker.home.occupy(self._campaign)
+        lock = self._broker.home.try_lock_campaign(self._campaign)
         if not lock:
             raise BadInput(f"campaign {self._campaign} is already running; see arbor status, or end it with arbor stop")
         with lock:
@@ -89,7 +89,7 @@ class LocalOperator(_Operator):
                 await first(watch(self._log, self._campaign), services.supervise(self._broker, processes))
 
     def _is_running(self) -> bool:
-        return self._broker.home.running(self._campaign)
+        return self._broker.home.is_running(self._campaign)
 
     async def _wait_until_not_running(self) -> None:
         while self._is_running():

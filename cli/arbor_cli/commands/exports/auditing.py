@@ -6,14 +6,14 @@ from dataclasses import asdict
 from typing import Any
 
 from arbor_cli.view import result, text
-from arbor_cli.view.tree import branches
+from arbor_cli.view.tree import tree_lines
 from arbor_eventstore.export import audit as auditing
 from arbor_eventstore.export.audit import Audit
 from arbor_eventstore.export.figures import Decision
 from arbor_eventstore.export.reading import read
-from arbor_eventstore.export.writing import cited
+from arbor_eventstore.export.writing import cited_artifacts
 from arbor_schemas.errors import BadInput, Failed
-from arbor_schemas.fingerprints import DIGITS, fingerprint
+from arbor_schemas.members import FINGERPRINT_DIGITS, fingerprint
 from arbor_schemas.protocol.fold import Ledger
 from arbor_schemas.state import ROOT
 from arbor_schemas.views.summary import node_rows
@@ -30,20 +30,20 @@ def replay(file: str, at: int | None, json: bool) -> None:
         raise Failed(f"{file}, {export.flaw}{remedy}")
     if at is not None and at > count:
         raise BadInput(f"{file} holds {count} events; give --at a number up to that")
-    if at is None and export.shortfall:
-        text.print_notice(f"Unfinished: {export.shortfall}.")
+    if at is None and export.truncation:
+        text.print_notice(f"Unfinished: {export.truncation}.")
     ledger = export.ledger(at)
     _require_supported_protocol(file, ledger)
     nodes = node_rows(ledger.state) if ledger.state else []
     if json:
         text.print_json({"campaign": export.campaign, "nodes": nodes})
     else:
-        text.print_styled(branches(nodes))
+        text.print_styled(tree_lines(nodes))
 
 
 def audit(file: str, root: str | None, json: bool) -> int:
     """Returns the exit code."""
-    pinned = None if root is None else expected(root)
+    pinned = None if root is None else parse_fingerprint(root)
     found = auditing.audit(read(file), pinned)
     _require_supported_protocol(file, found.ledger)
     if json:
@@ -60,13 +60,15 @@ def _require_supported_protocol(file: str, ledger: Ledger) -> None:
         raise BadInput(f"{file} needs protocol {ledger.unsupported_protocol}; upgrade Arbor")
 
 
-def expected(root: str) -> str:
+def parse_fingerprint(root: str) -> str:
     """The fingerprint that `--root` gives, either as it is or as the whole key."""
     digits = re.sub(r"[\s:-]", "", root).lower()
     if re.fullmatch("[0-9a-f]{64}", digits):
         return fingerprint(digits)
-    if not re.fullmatch(f"[0-9a-f]{{{DIGITS}}}", digits):
-        raise BadInput(f"--root {root!r} is not a fingerprint; give the {DIGITS} hex digits that arbor export prints")
+    if not re.fullmatch(f"[0-9a-f]{{{FINGERPRINT_DIGITS}}}", digits):
+        raise BadInput(
+            f"--root {root!r} is not a fingerprint; give the {FINGERPRINT_DIGITS} hex digits that arbor export prints"
+        )
     return digits
 
 
@@ -98,7 +100,7 @@ def _void_lines(found: Audit) -> list[tuple[int, str]]:
 
 def _absent_artifacts(found: Audit) -> list[str]:
     state = found.ledger.state
-    return [digest for digest in cited(state) if digest not in found.export.artifacts] if state else []
+    return [digest for digest in cited_artifacts(state) if digest not in found.export.artifacts] if state else []
 
 
 def _report(found: Audit, pinned: bool) -> Iterator[str]:
@@ -116,7 +118,7 @@ def _report(found: Audit, pinned: bool) -> Iterator[str]:
         if decision.set_aside and decision.ratio_of_all:
             yield f"  with the excluded trials counted, the ratio would be {decision.ratio_of_all:.2f}x"
     if found.ledger.state and found.decisions:
-        yield from filter(None, [result.lighter_load(found.ledger.state)])
+        yield from filter(None, [result.lighter_load_notice(found.ledger.state)])
     if found.unfinished:
         yield f"UNFINISHED: {found.unfinished}. The events in the file are valid, but there is no result to verify."
     else:

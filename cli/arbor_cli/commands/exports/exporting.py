@@ -11,7 +11,7 @@ from arbor_cli.view import text, wording
 from arbor_eventstore.artifacts import ArtifactMissing
 from arbor_eventstore.export import writing
 from arbor_eventstore.log import Log
-from arbor_schemas.fingerprints import fingerprint
+from arbor_schemas.members import fingerprint
 from arbor_schemas.protocol.author import Identity
 from arbor_schemas.protocol.signing import Entry
 from arbor_schemas.state import State
@@ -25,11 +25,11 @@ class _Contents(NamedTuple):
 
 
 def export(prefix: str | None, destination: str, with_artifacts: bool, json: bool) -> None:
-    output.check(destination, json)
+    output.check_stdout_is_free(destination, json)
     with Connector.open(existing_home()) as connector:
         contents = asyncio.run(_read_contents(connector, prefix, with_artifacts))
     campaign = contents.state.id
-    file = output.target(destination, f"{campaign}.jsonl")
+    file = output.resolve_file(destination, f"{campaign}.jsonl")
     output.save(writing.export(campaign, contents.entries, contents.exporter, contents.artifacts), file)
     _print_outcome(contents, file, json)
 
@@ -47,7 +47,7 @@ async def _read_contents(connector: Connector, prefix: str | None, with_artifact
 async def _fetch_artifacts(log: Log, state: State) -> dict[str, bytes]:
     """A member can cite an artifact that it never stored, and that must not prevent the export."""
     artifacts = {}
-    for digest in writing.cited(state):
+    for digest in writing.cited_artifacts(state):
         try:
             artifacts[digest] = await log.artifacts.get(digest)
         except ArtifactMissing as error:

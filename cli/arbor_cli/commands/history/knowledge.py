@@ -17,7 +17,7 @@ from arbor_schemas.events import KnowledgeImported
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.settings import Settings, describe
 from arbor_schemas.views.knowledge import Attempt, Experience, Knowledge
-from arbor_schemas.views.summary import ratios
+from arbor_schemas.views.summary import effect_ratios
 
 _COLUMNS = ["campaign", "engine", "model", "hardware", "change", "finding", "effect", "reason"]
 
@@ -64,13 +64,13 @@ def _rows(experience: Experience) -> list[dict[str, object]]:
 
 
 def _lesson_finding(lesson: Lesson) -> Finding:
-    ratio, low, high = map(_rounded, ratios(lesson).values())
+    ratio, low, high = map(_rounded, effect_ratios(lesson).values())
     if ratio is None:
         effect = ""
     elif low:
-        effect = lesson.figure
+        effect = lesson.effect_text
     else:
-        effect = f"about {lesson.figure}, no interval"
+        effect = f"about {lesson.effect_text}, no interval"
     return Finding(describe({lesson.key: lesson.value}), lesson.kind, effect, ratio, low, high, lesson.reason)
 
 
@@ -87,9 +87,9 @@ def _rounded(ratio: float | None) -> float | None:
 
 
 def export(destination: str, json: bool) -> None:
-    output.check(destination, json)
+    output.check_stdout_is_free(destination, json)
     knowledge = load_knowledge(Home.locate())
-    file = output.target(destination, "knowledge.json")
+    file = output.resolve_file(destination, "knowledge.json")
     output.save([knowledge.model_dump_json(indent=1)], file)
     campaigns = wording.count(len(knowledge.experiences), "campaign")
     _print_outcome(f"Wrote the knowledge of {campaigns} to {file or 'standard output'}.", knowledge, json)

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from arbor_cli import patches
-from arbor_cli.commands.history.snapshots import Snapshot, chosen, read_all_campaigns
+from arbor_cli.commands.history.snapshots import Snapshot, read_all_campaigns, read_campaign
 from arbor_cli.commands.selection import NO_CAMPAIGNS
 from arbor_cli.home import Home
 from arbor_cli.view import absence, explanation, result, text
-from arbor_cli.view.tree import branches
+from arbor_cli.view.tree import tree_lines
 from arbor_schemas.errors import BadInput
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
@@ -36,7 +36,7 @@ def _table_row(snapshot: Snapshot, state: State) -> list[object]:
 
 
 def status(prefix: str | None, json: bool) -> None:
-    snapshot, state = chosen(prefix, with_patches=True)
+    snapshot, state = read_campaign(prefix, with_patches=True)
     if json:
         text.print_json(snapshot.as_json(state))
     elif state.result:
@@ -47,16 +47,16 @@ def status(prefix: str | None, json: bool) -> None:
 
 
 def tree(prefix: str | None, json: bool) -> None:
-    _, state = chosen(prefix)
+    _, state = read_campaign(prefix)
     nodes = summary.node_rows(state)
     if json:
         text.print_json({"campaign": state.id, "nodes": nodes})
     else:
-        text.print_styled(branches(nodes))
+        text.print_styled(tree_lines(nodes))
 
 
 def explain(node_id: str, prefix: str | None, json: bool) -> None:
-    _, state = chosen(prefix)
+    _, state = read_campaign(prefix)
     node = next((node for node in state.nodes if str(node.id) == node_id.removeprefix("#")), None)
     if node is None:
         last = len(state.nodes) - 1

@@ -38,7 +38,7 @@ def read_all_campaigns(home: Home, with_patches: bool) -> Snapshot:
         return asyncio.run(_read(connector, None, with_patches))
 
 
-def chosen(prefix: str | None, with_patches: bool = False) -> tuple[Snapshot, State]:
+def read_campaign(prefix: str | None, with_patches: bool = False) -> tuple[Snapshot, State]:
     """Reads one campaign. The rest of the log is folded only if that is needed to tell which one `prefix` means."""
     with Connector.open(existing_home()) as connector:
         if campaign := asyncio.run(_guess_campaign(connector, prefix)):

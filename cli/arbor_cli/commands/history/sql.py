@@ -49,7 +49,7 @@ def database(home: Home) -> Database:
         text.print_notice(
             "There are no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
         )
-        return Database(home.path, [], home.running)
+        return Database(home.path, [], home.is_running)
     with Connector.open(home) as connector:
         root_key = connector.credentials(None).identity.root_key
         with cache.locked(home.folder("cache", "sql", root_key[:16])) as held:

@@ -12,12 +12,12 @@ from arbor_schemas.errors import BadInput
 
 
 def report(prefix: str | None, destination: str, export: str | None, json: bool) -> None:
-    output.check(destination, json)
+    output.check_stdout_is_free(destination, json)
     source = _from_home(prefix) if export is None else sources.from_export(export)
     campaign = source.state.id
     if not campaign.startswith(prefix or ""):
         raise BadInput(f"{export} contains campaign {campaign}, not {prefix}; leave the ID out")
-    file = output.target(destination, f"{campaign}.html")
+    file = output.resolve_file(destination, f"{campaign}.html")
     if export and file and file.resolve() == Path(export).expanduser().resolve():
         raise BadInput(f"the report would replace the export {export}; give -o another file")
     page = pages.full_page(pages.campaign_sections(source), title=source.state.spec.name)

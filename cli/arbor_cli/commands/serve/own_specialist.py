@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import get_args
 
 from arbor_cli.campaign_file import commands
-from arbor_cli.campaign_file.problems import choose_from
+from arbor_cli.campaign_file.problems import suggest_choices
 from arbor_cli.commands.serve.serving import AppFactory
 from arbor_schemas.actions import Domain
 from arbor_schemas.errors import BadInput
 from arbor_schemas.events import SpecialistAnnounced
-from arbor_specialists import Specialist, local, service
+from arbor_specialists import Specialist, external, service
 
 
 def load(name: str | None, domain: str | None, command: str | None, class_: str | None) -> AppFactory:
@@ -22,16 +22,16 @@ def load(name: str | None, domain: str | None, command: str | None, class_: str 
         specialist = _instance(class_)
         name = name or getattr(specialist, "name", type(specialist).__name__)
         domain = domain or specialist.domain
-        editor = local.of_class(specialist)
+        editor = external.class_editor(specialist)
     else:
         words = _words(command or "")
-        editor = local.of_command(words)
+        editor = external.command_editor(words)
         name = name or Path(words[0]).name
     domain = domain or "kernel"
     if domain not in get_args(Domain):
-        raise BadInput(f"--domain: not known; {choose_from(domain, get_args(Domain))}")
+        raise BadInput(f"--domain: not known; {suggest_choices(domain, get_args(Domain))}")
     announcement = SpecialistAnnounced.model_validate({"name": str(name)[:64], "domains": [domain]})
-    return partial(service.create_own_app, announcement=announcement, worker=local.in_a_copy(editor))
+    return partial(service.create_own_app, announcement=announcement, worker=external.source_copy_worker(editor))
 
 
 def _words(command: str) -> list[str]:

@@ -16,10 +16,10 @@ import structlog
 
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
-from arbor_cli.local.services import GRACE
+from arbor_cli.local.services import STOP_TIMEOUT
 from arbor_cli.signals import cancel_on_signals
 from arbor_common.app import ServiceApp, Settings
-from arbor_common.claude.client import drop_keys
+from arbor_common.claude.client import drop_api_keys
 from arbor_eventstore.broker.credentials import Tls
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role
@@ -45,7 +45,7 @@ class Options:
 def serve(role: Role, options: Options, create_own_app: AppFactory | None = None) -> None:
     log_as_json(role)
     if role == "profiler" and not options.campaign:  # `arbor run` has dropped them, but for any that the server needs
-        drop_keys()
+        drop_api_keys()
     home = Home.locate() if options.credentials else Home.locate().create()
     credentials_file = options.credentials.expanduser() if options.credentials else None
     with Connector.open(home, credentials_file) as connector, suppress(asyncio.CancelledError):
@@ -97,7 +97,7 @@ def _end_with_parent(cancel: Callable[[], None]) -> None:
     def on_readable() -> None:
         if not os.read(pipe, 1024):
             loop.remove_reader(pipe)
-            signal.alarm(GRACE)  # fatal: there may be nobody left to kill a service that hangs
+            signal.alarm(STOP_TIMEOUT)  # fatal: there may be nobody left to kill a service that hangs
             cancel()
 
     loop.add_reader(pipe, on_readable)

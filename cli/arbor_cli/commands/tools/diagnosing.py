@@ -9,8 +9,8 @@ from typing import TextIO
 
 from arbor_cli.view import text
 from arbor_critic.root_cause.diagnosis import diagnose
-from arbor_critic.root_cause.diagnosis.text import LONGEST
-from arbor_profiler.profiling.text_files import decoded
+from arbor_critic.root_cause.diagnosis.text import MAX_LINE_LENGTH
+from arbor_profiler.profiling.text_files import open_text
 from arbor_schemas.errors import BadInput
 
 _CHUNK_SIZE = 65_536  # characters
@@ -19,7 +19,7 @@ _CHUNK_SIZE = 65_536  # characters
 def show(file: str, exit_code: int | None, json: bool) -> None:
     try:
         with _open(file) as stream:
-            diagnosis = diagnose(_lines(decoded(stream)), exit_code)
+            diagnosis = diagnose(_lines(open_text(stream)), exit_code)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
     if json:
@@ -42,6 +42,6 @@ def _lines(stream: TextIO) -> Iterator[str]:
             chunk = stream.readline(_CHUNK_SIZE)
             if not chunk:
                 break
-            head, rest = line[:LONGEST], line[LONGEST:]
-            line = head + rest[-LONGEST:] + chunk
+            head, rest = line[:MAX_LINE_LENGTH], line[MAX_LINE_LENGTH:]
+            line = head + rest[-MAX_LINE_LENGTH:] + chunk
         yield line

@@ -26,7 +26,7 @@ def _print_tables(profile: Profile) -> None:
     text.print_lines([f"{profile.source}: {profile.total_us / 1000:,.3f} ms in {len(profile.kernels)} kernels", ""])
     text.print_table(["share", "category"], [[f"{share:6.1%}", name] for name, share in profile.categories.items()])
     text.print_lines([""])
-    kernels = profile.brief(_MAX_KERNELS_SHOWN, _MAX_NAME_LENGTH).kernels
+    kernels = profile.truncated(_MAX_KERNELS_SHOWN, _MAX_NAME_LENGTH).kernels
     rows = [
         [f"{kernel.share:6.1%}", f"{kernel.total_us / 1000:,.3f}", kernel.count, kernel.category, kernel.name]
         for kernel in kernels

@@ -20,7 +20,7 @@ def effect_rows(campaign: Campaign) -> Iterator[Row]:
 
 
 def _effect_columns(lesson: Lesson) -> Row:
-    ratios = summary.ratios(lesson)
+    ratios = summary.effect_ratios(lesson)
     return {
         "setting": lesson.key,
         "value": json.dumps(lesson.value) if isinstance(lesson.value, bool) else lesson.value,

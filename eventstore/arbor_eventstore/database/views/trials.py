@@ -54,7 +54,7 @@ def _measurement_columns(measurement: Measurement, goal: Goal) -> Row:
     row: Row = {
         "seconds": measurement.seconds,
         "failure": measurement.failure.message if measurement.failure else None,
-        "kl": metrics.divergence(measurement.probe) if measurement.probe else None,
+        "kl": metrics.kl_divergence(measurement.probe) if measurement.probe else None,
         "task_score": measurement.task.score if measurement.task else None,
     }
     if measurement.runs:
@@ -62,7 +62,7 @@ def _measurement_columns(measurement: Measurement, goal: Goal) -> Row:
         for name in ("ttft_p50", "ttft_p95", "tpot_p50", "tpot_p95"):
             row[name] = metrics.latency(run, name)
         row["throughput"] = metrics.throughput(run)
-        row["completion"] = metrics.completion(run)
+        row["completion"] = metrics.success_rate(run)
         row["score"] = metrics.score(measurement, goal)
     return row
 
@@ -82,8 +82,8 @@ def _requests_of_run(trial: int, run_number: int, run: Run) -> Iterator[Row]:
             "concurrency": run.concurrency,
             "request": request,
             "sent": sample.sent,
-            "ttft": metrics.timing(sample, "ttft"),
-            "tpot": metrics.timing(sample, "tpot"),
+            "ttft": metrics.request_latency(sample, "ttft"),
+            "tpot": metrics.request_latency(sample, "tpot"),
             "e2e": sample.done - sample.sent,
             "input_tokens": sample.prompt_tokens,
             "cached_tokens": sample.cached_tokens,

@@ -3,7 +3,7 @@
 from arbor_schemas import events as e
 from arbor_schemas.protocol.rules import tree, votes
 from arbor_schemas.protocol.rules.base import find, require, require_next
-from arbor_schemas.settings import inside
+from arbor_schemas.settings import in_region
 from arbor_schemas.state import ROOT, Motion, State, Trial
 
 
@@ -17,7 +17,7 @@ def raise_motion(state: State, event: e.MotionRaised) -> State:
         require(_is_evidence_for(state, event, trial), "the evidence concerns something else")
     for node in _must_stay_allowed(state, event):
         settings = state.effective(state.nodes[node].settings)
-        require(not inside(event.region, settings), "forbids the baseline")
+        require(not in_region(event.region, settings), "forbids the baseline")
     for earlier in state.motions:
         if set(earlier.event.region) == set(event.region) and earlier.event.rollback == event.rollback:
             require(earlier.status in ("lapsed", "withdrawn"), "the same motion was raised before")
@@ -27,9 +27,9 @@ def raise_motion(state: State, event: e.MotionRaised) -> State:
 
 
 def _is_evidence_for(state: State, event: e.MotionRaised, trial: Trial) -> bool:
-    in_region = not event.region or inside(event.region, state.effective(trial.settings))
+    concerns_region = not event.region or in_region(event.region, state.effective(trial.settings))
     on_keep = event.rollback is None or any(node.id == event.rollback for node in state.path(trial.order.node))
-    return trial.measurement is not None and in_region and on_keep
+    return trial.measurement is not None and concerns_region and on_keep
 
 
 def _must_stay_allowed(state: State, event: e.MotionRaised) -> tuple[int, ...]:
@@ -44,7 +44,7 @@ def accept(state: State, event: e.MotionAccepted) -> State:
     state = state.with_motion(motion.replace(status="accepted"))
     if motion.event.rollback is not None and motion.event.rollback in state.keeps:
         state = tree.roll_back(state, motion.event.rollback, motion.event.reason)
-    while state.keeps and state.forbids(state.nodes[state.baseline].settings):
+    while state.keeps and state.forbidding_motion(state.nodes[state.baseline].settings):
         state = tree.roll_back(state, state.baseline, motion.event.reason)  # an older keep, forbidden since
     return state
 

@@ -4,11 +4,11 @@ from arbor_schemas import events as e
 from arbor_schemas.protocol.rules.base import Sender, find, require, require_claim, require_next
 from arbor_schemas.settings import PATCH
 from arbor_schemas.state import State
-from arbor_schemas.tasks import Call, Member, Task
+from arbor_schemas.tasks import JoinedSpecialist, ModelCall, Task
 
 
 def add_specialist(state: State, event: e.SpecialistAnnounced, sender: Sender) -> State:
-    return state.replace(specialists=state.specialists.set(event.name, Member(event, sender.process)))
+    return state.replace(specialists=state.specialists.set(event.name, JoinedSpecialist(event, sender.process)))
 
 
 def remove_specialist(state: State, event: e.SpecialistLeft) -> State:
@@ -28,7 +28,7 @@ def open_task(state: State, event: e.TaskOpened) -> State:
 
 def cancel(state: State, event: e.TaskCancelled) -> State:
     task = find(state.tasks, event.task, "task")
-    require(task.unsettled, "the task is over")
+    require(task.in_progress, "the task is over")
     return state.with_task(task.replace(cancelled=event.reason or "cancelled"))
 
 
@@ -66,10 +66,10 @@ def reserve_tokens(state: State, event: e.TokensReserved, sender: Sender) -> Sta
     """A call reserves its maximum beforehand, so that parallel callers cannot exceed the budget together."""
     require(state.tokens + event.tokens <= state.spec.budget.llm_tokens, "no tokens left")
     require(event.call not in state.calls, "already reserved")
-    return state.replace(calls=state.calls.set(event.call, Call(sender.process, event.tokens)))
+    return state.replace(calls=state.calls.set(event.call, ModelCall(sender.process, event.tokens)))
 
 
 def record_call(state: State, event: e.ModelCalled, sender: Sender) -> State:
     call = state.calls.get(event.call)
-    require(call and call.process == sender.process and call.made is None, "not reserved by this process")
-    return state.replace(calls=state.calls.set(event.call, Call(sender.process, event.tokens, event)))
+    require(call and call.process == sender.process and call.record is None, "not reserved by this process")
+    return state.replace(calls=state.calls.set(event.call, ModelCall(sender.process, event.tokens, event)))

@@ -2,7 +2,7 @@
 
 from arbor_schemas import events as e
 from arbor_schemas.protocol.rules.base import Sender, find, require, require_claim, require_next
-from arbor_schemas.settings import apply
+from arbor_schemas.settings import apply_change
 from arbor_schemas.state import Node, State
 
 
@@ -35,7 +35,7 @@ def record_change(state: State, event: e.ChangeBuilt, sender: Sender) -> State:
     require_claim(state, f"node/{event.node}", sender)
     node = state.nodes[event.node]
     require(node.outcome == "open" and node.change is None, "the node is closed or built")
-    return state.with_node(node.replace(change=event.change, settings=apply(node.settings, event.change)))
+    return state.with_node(node.replace(change=event.change, settings=apply_change(node.settings, event.change)))
 
 
 def close_node(state: State, event: e.NodeClosed) -> State:
@@ -75,7 +75,7 @@ def roll_back(state: State, node: int, reason: str) -> State:
     state = prune(state, "its base was rolled back")
     parent = state.nodes[state.baseline]
     for step in later:
-        settings = apply(parent.settings, step.change or {})
+        settings = apply_change(parent.settings, step.change or {})
         parent = step.replace(parent=parent.id, settings=settings, outcome="open", reason="")
         state = state.with_node(parent)
     return state

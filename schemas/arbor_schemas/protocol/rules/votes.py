@@ -12,7 +12,7 @@ def propose_keep(state: State, event: e.KeepProposed) -> State:
     comparison = _cited_comparison(state, event.comparison, event.trials)
     require(comparison.purpose == "confirm", "not a confirmation")
     require(state.nodes[comparison.node].outcome == "open", "the node is not open")
-    require(not state.forbids(state.nodes[comparison.node].settings), "inside a forbidden region")
+    require(not state.forbidding_motion(state.nodes[comparison.node].settings), "inside a forbidden region")
     return _propose(state, event)
 
 
@@ -31,7 +31,7 @@ def _cited_comparison(state: State, number: int, trials: tuple[int, ...]) -> Com
     comparison = find(state.comparisons, number, "comparison")
     require(comparison.epoch == state.epoch and not comparison.refused, "the comparison is over")
     require(not any(state.trials[trial].pending for trial in comparison.trials), "a trial is still pending")
-    require(trials == state.standing(comparison), "must cite every trial that stands")
+    require(trials == state.evidence_trials(comparison), "must cite every trial that stands")
     arms = {state.trials[trial].order.node for trial in trials}
     require(arms == {comparison.node, comparison.against}, "needs trials of both arms")
     return comparison

@@ -11,7 +11,7 @@ SEATS = ("orchestrator", "critic")  # the two voters; one process holds each sea
 _NUMBERED_WORK = re.compile(r"([a-z]+)/(0|[1-9][0-9]{0,8})")  # one spelling for each number, so one claim
 
 
-def unfinished(state: State, role: Role) -> list[str]:
+def unfinished_work(state: State, role: Role) -> list[str]:
     """The work that this role could claim, whether or not someone holds it."""
     if state.result:
         return []
@@ -64,7 +64,7 @@ def _start_launch(state: State, trial: Trial, devices: tuple[str, ...]) -> State
     """Every claim of a trial counts as a launch. So does a takeover, since the abandoned launch used the device too."""
     require(not state.paused, "the campaign is paused")
     require(state.launches < state.spec.budget.launches, "no launches left")
-    require(not state.forbids(trial.settings), "inside a forbidden region")
+    require(not state.forbidding_motion(trial.settings), "inside a forbidden region")
     partner = state.partner(trial)
     if partner and f"trial/{partner.id}" in state.claims:
         require(devices == partner.devices, "not the devices of the pair's other arm")
@@ -94,7 +94,7 @@ def stop(state: State, event: e.StopRequested, _: Sender) -> State:
 
 def pause(state: State, event: e.CampaignPaused) -> State:
     require(state.paused is None, "already paused")
-    require(event.evidence and min(event.evidence) >= state.watched_from, "a pause needs new evidence")
+    require(event.evidence and min(event.evidence) >= state.first_trial_since_pause, "a pause needs new evidence")
     require(all(find(state.trials, number, "trial").measurement for number in event.evidence), "not measured")
     return state.replace(paused=event)
 

@@ -15,7 +15,7 @@ from arbor_schemas.state import State
 if TYPE_CHECKING:  # importing the SDK takes over a second, and most campaigns never need it
     from anthropic.types import Message, Usage
 
-KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # the variables that may hold the API key
+API_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # the variables that may hold the API key
 _RETRIES = 3  # by the SDK, with backoff, for overload, rate limits and lost connections
 _TOOL_OVERHEAD_TOKENS = 1000  # that the API adds to a prompt
 _NORMAL_STOP_REASONS = ("end_turn", "tool_use", "stop_sequence")
@@ -35,15 +35,15 @@ class Recorder(Protocol):
     async def record(self, event: ModelCalled) -> None: ...
 
 
-def available(state: State, model: str) -> bool:
+def model_available(state: State, model: str) -> bool:
     """Whether this process may call the model in this campaign."""
-    has_key = any(os.environ.get(name) for name in KEYS)
+    has_key = any(os.environ.get(name) for name in API_KEY_VARIABLES)
     return has_key and model != "off" and state.spec.budget.llm_tokens > 0
 
 
-def drop_keys() -> None:
+def drop_api_keys() -> None:
     """Removes the API key from this process's environment, so that the servers it starts do not inherit it."""
-    for name in KEYS:
+    for name in API_KEY_VARIABLES:
         os.environ.pop(name, None)
 
 
@@ -147,7 +147,7 @@ def _token_counts(usage: "Usage") -> Json:
 
 def _redact_keys(text: str) -> str:
     """An endpoint may repeat the key in an error message."""
-    for name in KEYS:
+    for name in API_KEY_VARIABLES:
         key = os.environ.get(name, "")
         if len(key) >= _MIN_KEY_LENGTH:
             text = text.replace(key, f"${{{name}}}")

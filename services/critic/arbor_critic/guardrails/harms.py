@@ -16,7 +16,7 @@ _LATENCY_DEVIATIONS = 3  # of the original's log latency
 
 
 def frozen_setting(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
-    frozen = [key for key in state.changes(trial.settings) if state.frozen(key)]
+    frozen = [key for key in state.changes(trial.settings) if state.is_frozen(key)]
     if frozen:
         yield Finding(rule="frozen", detail=f"it changes {', '.join(frozen)}, which is frozen")
 
@@ -30,7 +30,7 @@ def smaller_context(state: State, trial: Trial, measurement: Measurement) -> Ite
 
 
 def lower_accuracy(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
-    return accuracy.damage(launches_of(state, {}), state.spec.goal.accuracy, measurement)
+    return accuracy.accuracy_findings(launches_of(state, {}), state.spec.goal.accuracy, measurement)
 
 
 def latency_over_limit(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from arbor_schemas.analysis.evidence import log_score, measured, noise
+from arbor_schemas.analysis.evidence import is_sound_measurement, log_score, pooled_noise
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State, Trial
@@ -50,10 +50,10 @@ def baseline_drift(state: State, trial: Trial, measurement: Measurement) -> Iter
     for earlier in state.trials[: trial.id]:
         same_setup = earlier.settings == trial.settings and earlier.devices == trial.devices
         # An earlier drift counts: if the baseline stays slow, that is the host's new speed.
-        if same_setup and (measured(earlier) or earlier.rules == {"drift"}):
+        if same_setup and (is_sound_measurement(earlier) or earlier.broken_rules == {"drift"}):
             earlier_scores.append(log_score(state, earlier))
     if not earlier_scores:
         return
     fall = min(earlier_scores[-2:]) - log_score(state, trial)
-    if fall > max(_MAX_DRIFT, _MAX_DRIFT_DEVIATIONS * noise(state).deviation):
+    if fall > max(_MAX_DRIFT, _MAX_DRIFT_DEVIATIONS * pooled_noise(state).standard_deviation):
         yield Finding(rule="drift", detail="the baseline ran much slower than in its last launches")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from arbor_schemas.analysis.metrics import completed
+from arbor_schemas.analysis.metrics import completed_requests
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Sample
 from arbor_schemas.state import Trial
@@ -70,7 +70,7 @@ def work_differences(trials: Iterable[Trial], reference: Iterable[Trial], paired
 
 def _completed_requests(trials: Iterable[Trial]) -> list[Sample]:
     runs = (run for trial in trials if trial.measurement for run in trial.measurement.runs)
-    return [sample for run in runs for sample in completed(run)]
+    return [sample for run in runs for sample in completed_requests(run)]
 
 
 def _two_sample_z_test(left: Sequence[float], right: Sequence[float]) -> bool:

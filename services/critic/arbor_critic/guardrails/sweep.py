@@ -27,7 +27,7 @@ def clear_sweep_loss(state: State, trial: Trial, measurement: Measurement) -> It
         return
     for run in range(1, len(measurement.runs)):
         loss = fmean(log_score(state, launch, run) for launch in swept) - log_score(state, trial, run)
-        if loss > max(_CLEAR_LOSS, _CLEAR_LOSS_DEVIATIONS * evidence.noise(state).deviation):
+        if loss > max(_CLEAR_LOSS, _CLEAR_LOSS_DEVIATIONS * evidence.pooled_noise(state).standard_deviation):
             yield Finding(rule="sweep", detail=f"it loses at concurrency {measurement.runs[run].concurrency}")
 
 
@@ -42,12 +42,12 @@ def significant_sweep_losses(state: State, comparison: Comparison) -> Iterator[s
     for run, concurrency in enumerate(sweep, 1):
         logs = []
         for other in _comparisons_of_same_nodes(state, comparison):
-            logs += evidence.differences(state, other, run)
+            logs += evidence.log_ratios(state, other, run)
         pooled = Noise(
-            squares=workload_noise.squares + pvariance(logs) * len(logs) / 2,
+            squares=workload_noise.sum_of_squares + pvariance(logs) * len(logs) / 2,
             degrees_of_freedom=workload_noise.degrees_of_freedom + len(logs) - 1,
         )
-        gain = evidence.interval(logs, _ALPHA / len(sweep), pooled)
+        gain = evidence.t_interval(logs, _ALPHA / len(sweep), pooled)
         if gain.high < 1 and gain.ratio < _NEGLIGIBLE_LOSS:
             yield f"it loses at concurrency {concurrency}: {gain}"
 

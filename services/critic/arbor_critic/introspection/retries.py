@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from arbor_critic.introspection.inert_settings import offered_action
 from arbor_critic.root_cause.suspects import Suspects, find_suspects, log_evidence, mentions, new_settings
 from arbor_schemas.actions import Action
-from arbor_schemas.analysis.evidence import measured
+from arbor_schemas.analysis.evidence import is_sound_measurement
 from arbor_schemas.events import ActionsOffered
-from arbor_schemas.settings import Settings, Value, number
+from arbor_schemas.settings import Settings, Value, as_number
 from arbor_schemas.state import State, Trial
 
 _REQUIRES = re.compile(r"\b(requires?|needs?|only (works )?with|must be used with)\b")
@@ -29,7 +29,7 @@ def offer_retries(state: State, trial: Trial) -> Iterator[ActionsOffered]:
 
 
 def _is_frozen(state: State, action: Action) -> bool:
-    return any(state.frozen(key) for key in state.changes(action.settings))
+    return any(state.is_frozen(key) for key in state.changes(action.settings))
 
 
 def _retries_of_inert(state: State, trial: Trial) -> Iterator[Action]:
@@ -42,7 +42,7 @@ def _retries_of_inert(state: State, trial: Trial) -> Iterator[Action]:
 
 def _retries_of_failed(state: State, trial: Trial) -> Iterator[Action]:
     assert trial.review is not None
-    suspects = find_suspects(state, trial) if trial.condemned else None
+    suspects = find_suspects(state, trial) if trial.blames_change else None
     if suspects is None:
         return
     why = f"after {trial.review.findings[0].detail}"
@@ -64,10 +64,12 @@ def _milder_value(state: State, suspects: Suspects, key: str) -> str | None:
     """The engine's maximum, if it gave one. Otherwise one step of bisection towards the nearest value that worked."""
     if key in suspects.too_large and suspects.maximum:
         return suspects.maximum
-    bad = number(suspects.settings[key])
+    bad = as_number(suspects.settings[key])
     if bad is None:
         return None
-    worked = {number(state.effective(trial.settings).get(key)) for trial in state.trials if measured(trial)}
+    worked = {
+        as_number(state.effective(trial.settings).get(key)) for trial in state.trials if is_sound_measurement(trial)
+    }
     if key in suspects.too_large:
         good = max((value for value in worked if value and 0 < value < bad), default=bad / 4)
     elif key in suspects.too_small:

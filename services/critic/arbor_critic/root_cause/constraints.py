@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from arbor_critic.root_cause.suspects import Suspects, find_suspects, new_settings
-from arbor_schemas.analysis.evidence import measured
-from arbor_schemas.analysis.faults import excused
-from arbor_schemas.analysis.metrics import divergence
+from arbor_schemas.analysis.evidence import is_sound_measurement
+from arbor_schemas.analysis.faults import crashes_caused_by_host
+from arbor_schemas.analysis.metrics import kl_divergence
 from arbor_schemas.events import MotionRaised, MotionWithdrawn
-from arbor_schemas.settings import Condition, Region, Settings, inside, number
+from arbor_schemas.settings import Condition, Region, Settings, as_number, in_region
 from arbor_schemas.state import State, Trial
 
 ERRATIC_CAUSES = {"hang", "kernel_fault", "communication", "unknown"}  # may have nothing to do with the change
@@ -20,7 +20,7 @@ _CLEAR_KL_EXCESS = 2  # times the limit; a smaller excess may be the sum of seve
 def forbid_region(state: State, trial: Trial) -> Iterator[MotionRaised]:
     """Moves to forbid the settings that made a screen crash or do harm, if they are known."""
     assert trial.review is not None
-    if not trial.condemned or trial.order.purpose != "screen" or trial.rules & ERRATIC_CAUSES:
+    if not trial.blames_change or trial.order.purpose != "screen" or trial.broken_rules & ERRATIC_CAUSES:
         return
     suspects = find_suspects(state, trial)
     if suspects is None or _is_marginal_accuracy_loss(state, trial):
@@ -35,8 +35,8 @@ def forbid_region(state: State, trial: Trial) -> Iterator[MotionRaised]:
     if len(suspects.settings) > _MAX_REGION_SETTINGS:
         return
     region = _widest_region(suspects)
-    worked = (state.effective(other.settings) for other in state.trials if measured(other))
-    if any(inside(region, settings) for settings in worked):
+    worked = (state.effective(other.settings) for other in state.trials if is_sound_measurement(other))
+    if any(in_region(region, settings) for settings in worked):
         region = exact_region(suspects.settings)
     yield MotionRaised(
         motion=len(state.motions),
@@ -49,16 +49,20 @@ def forbid_region(state: State, trial: Trial) -> Iterator[MotionRaised]:
 
 def _similar_crashes(state: State, trial: Trial, settings: Settings) -> list[Trial]:
     """The launches with these settings that crashed as `trial` did, unless the host was at fault."""
-    host_crashes = excused(state)
+    host_crashes = crashes_caused_by_host(state)
     crashes = (other for other in state.trials if other.verdict == "crashed" and other.id not in host_crashes)
-    return [other for other in crashes if other.rules == trial.rules and settings.items() <= other.settings.items()]
+    return [
+        other
+        for other in crashes
+        if other.broken_rules == trial.broken_rules and settings.items() <= other.settings.items()
+    ]
 
 
 def _is_marginal_accuracy_loss(state: State, trial: Trial) -> bool:
     probe = trial.measurement.probe if trial.measurement else None
-    if probe is None or trial.rules != {"accuracy"} or len(trial.settings) < 2:
+    if probe is None or trial.broken_rules != {"accuracy"} or len(trial.settings) < 2:
         return False
-    kl = divergence(probe)
+    kl = kl_divergence(probe)
     return kl is not None and kl < _CLEAR_KL_EXCESS * state.spec.goal.accuracy.max_kl
 
 
@@ -71,7 +75,7 @@ def _widest_region(suspects: Suspects) -> Region:
     """The suspects' values, and all the values that would fail for the same reason."""
     region = []
     for key, value in suspects.settings.items():
-        is_positive = (number(value) or 0) > 0  # engines take 0 and -1 to mean "choose for me"
+        is_positive = (as_number(value) or 0) > 0  # engines take 0 and -1 to mean "choose for me"
         if key in suspects.unknown:
             region.append(Condition(key=key, operator="!=", value=False))
         elif key in suspects.too_large and suspects.maximum:
@@ -88,7 +92,7 @@ def _widest_region(suspects: Suspects) -> Region:
 
 def lift_constraints(state: State) -> Iterator[MotionWithdrawn]:
     """Lifts each constraint whose evidence has all turned out to be the host's fault."""
-    host_crashes = excused(state)
+    host_crashes = crashes_caused_by_host(state)
     for motion in state.motions:
         if motion.status == "accepted" and motion.event.region and host_crashes.issuperset(motion.event.evidence):
             yield MotionWithdrawn(motion=motion.event.motion, reason="the host was at fault: the original failed too")

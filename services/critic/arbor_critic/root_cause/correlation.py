@@ -34,7 +34,7 @@ def trace_shared_cause(state: State) -> Iterator[Event]:
         return
     *earlier_crashes, latest = crashes
     for earlier in reversed(earlier_crashes):
-        if earlier.rules != latest.rules:
+        if earlier.broken_rules != latest.broken_rules:
             continue
         if shared := _shared_settings(state, latest, earlier):
             yield from _bisect(state, latest, earlier, shared)
@@ -43,10 +43,10 @@ def trace_shared_cause(state: State) -> Iterator[Event]:
 
 def _erratic_crashes(state: State) -> Iterator[Trial]:
     """The crashed screens that nothing explains yet."""
-    host_crashes = faults.excused(state)
+    host_crashes = faults.crashes_caused_by_host(state)
     for trial in state.trials:
-        if trial.verdict == "crashed" and trial.order.purpose == "screen" and trial.rules & ERRATIC_CAUSES:
-            explained = trial.id in host_crashes or state.forbids(trial.settings) or refused_to_start(trial)
+        if trial.verdict == "crashed" and trial.order.purpose == "screen" and trial.broken_rules & ERRATIC_CAUSES:
+            explained = trial.id in host_crashes or state.forbidding_motion(trial.settings) or refused_to_start(trial)
             if not explained:
                 yield trial
 
@@ -56,8 +56,8 @@ def _check_results(state: State, trial: Trial) -> list[CheckResult]:
     for check in state.checks:
         # A check that leaves out every setting only tests the host.
         if check.trial == trial.id and state.check_settings(check):
-            launch = faults.answer(state, check.check)
-            worked = faults.served(launch) if launch and launch.stands else None
+            launch = faults.trial_of_check(state, check.check)
+            worked = faults.server_answered(launch) if launch and launch.is_evidence else None
             results.append(CheckResult(set(check.without), worked))
     return results
 
@@ -68,7 +68,9 @@ def _shared_settings(state: State, first: Trial, second: Trial) -> Settings:
     only_first = first.settings.keys() - shared
     only_second = second.settings.keys() - shared
     different_actions = only_first and only_second and only_first.isdisjoint(only_second)
-    has_worked = any(faults.served(trial) and shared.items() <= trial.settings.items() for trial in state.trials)
+    has_worked = any(
+        faults.server_answered(trial) and shared.items() <= trial.settings.items() for trial in state.trials
+    )
     return shared if different_actions and has_worked else {}
 
 
@@ -99,7 +101,7 @@ def _check_without(state: State, trial: Trial, without: list[str]) -> CheckReque
 
 def _motions_against(state: State, culprit: Settings, evidence: tuple[int, ...]) -> Iterator[MotionRaised]:
     """Alternatives under one motion number, of which the first that the fold accepts is written."""
-    cause = ", ".join(state.trials[evidence[0]].rules).replace("_", " ")
+    cause = ", ".join(state.trials[evidence[0]].broken_rules).replace("_", " ")
     motion = MotionRaised(
         motion=len(state.motions),
         region=exact_region(culprit),

@@ -6,8 +6,8 @@ from io import StringIO
 from arbor_critic.root_cause.constraints import ERRATIC_CAUSES
 from arbor_critic.root_cause.diagnosis import diagnose
 from arbor_schemas.analysis.evidence import launches_of
-from arbor_schemas.analysis.faults import served
-from arbor_schemas.analysis.metrics import completed
+from arbor_schemas.analysis.faults import server_answered
+from arbor_schemas.analysis.metrics import completed_requests
 from arbor_schemas.causes import Diagnosis
 from arbor_schemas.events import Finding, TrialReviewed
 from arbor_schemas.measurements import Failure, Measurement
@@ -68,14 +68,16 @@ def review_failure(state: State, trial: Trial, measurement: Measurement, diagnos
 
 def on_unproven_device(state: State, trial: Trial) -> bool:
     """Whether the trial used a device on which no launch has worked yet."""
-    proven = {device for other in state.trials if served(other) for device in other.devices}
+    proven = {device for other in state.trials if server_answered(other) for device in other.devices}
     return not proven.issuperset(trial.devices)
 
 
 def refused_to_start(trial: Trial) -> bool:
     """Whether the server exited while starting, for no known cause. Servers reject a combination of flags that way."""
     failure = trial.measurement.failure if trial.measurement else None
-    return failure is not None and (failure.stage, failure.kind) == ("start", "exit") and trial.rules == {"unknown"}
+    return (
+        failure is not None and (failure.stage, failure.kind) == ("start", "exit") and trial.broken_rules == {"unknown"}
+    )
 
 
 def _original_measurements(state: State) -> list[Measurement]:
@@ -92,7 +94,7 @@ def _was_still_serving(measurement: Measurement) -> bool:
     if not (measurement.failure and measurement.failure.stage == "load" and measurement.runs):
         return False
     run = measurement.runs[-1]
-    completion_times = [sample.done for sample in completed(run)]
+    completion_times = [sample.done for sample in completed_requests(run)]
     if not completion_times:
         return False
     return max(completion_times) > max(sample.done for sample in run.samples) / 2
@@ -119,9 +121,11 @@ def _is_host_at_fault(state: State, trial: Trial, failure: Failure | None, diagn
 
 def _only_this_change_fails(state: State, trial: Trial) -> bool:
     """Whether the host has been blamed twice for these settings, and other settings have worked since."""
-    earlier = state.trials[state.watched_from : trial.id]
-    blamed_on_host = [other.id for other in earlier if other.settings == trial.settings and "host" in other.rules]
+    earlier = state.trials[state.first_trial_since_pause : trial.id]
+    blamed_on_host = [
+        other.id for other in earlier if other.settings == trial.settings and "host" in other.broken_rules
+    ]
     if len(blamed_on_host) < 2:
         return False
     since = state.trials[blamed_on_host[-1] : trial.id]
-    return any(served(other) and other.settings != trial.settings for other in since)
+    return any(server_answered(other) and other.settings != trial.settings for other in since)

@@ -8,9 +8,9 @@ from importlib.resources import files
 from pydantic import ConfigDict, Field, TypeAdapter
 from ruamel.yaml import YAML
 
-from arbor_schemas.analysis.evidence import measured
+from arbor_schemas.analysis.evidence import is_sound_measurement
 from arbor_schemas.model import Model
-from arbor_schemas.settings import ENV, PREPARE, Settings, Value, number
+from arbor_schemas.settings import ENV, PREPARE, Settings, Value, as_number
 from arbor_schemas.state import State, Trial
 
 
@@ -63,7 +63,7 @@ def find_suspects(state: State, trial: Trial) -> Suspects | None:
     new = new_settings(state, trial)
     if len(new) != 1:
         return None
-    if not trial.rules & _RESOURCE_RULES:
+    if not trial.broken_rules & _RESOURCE_RULES:
         return Suspects(new, named_by_engine=False)
     # All the settings together use up memory and latency, so the new one may fit with other settings.
     too_large = tuple(key for key, value in new.items() if _is_above_original(state, key, value))
@@ -85,7 +85,7 @@ def _suspects_from_hints(state: State, trial: Trial, error: str) -> Suspects | N
         if not match or changed.keys().isdisjoint(keys):
             continue
         settings = {key: effective[key] for key in keys if key in effective}
-        if "out_of_memory" in trial.rules:
+        if "out_of_memory" in trial.broken_rules:
             settings = changed | settings
         return Suspects(
             settings,
@@ -108,13 +108,13 @@ def new_settings(state: State, trial: Trial) -> Settings:
 
 def _passed_same_checks(earlier: Trial, trial: Trial) -> bool:
     """An earlier launch clears its settings only if it ran the checks that `trial` may have failed."""
-    probed = measured(earlier) and earlier.measurement is not None and earlier.measurement.probe is not None
-    return probed and (earlier.order.thorough or not trial.rules & {"task", "sweep"})
+    probed = is_sound_measurement(earlier) and earlier.measurement is not None and earlier.measurement.probe is not None
+    return probed and (earlier.order.thorough or not trial.broken_rules & {"task", "sweep"})
 
 
 def _is_above_original(state: State, key: str, value: Value) -> bool:
-    amount = number(value)
-    original = number(state.effective({}).get(key))
+    amount = as_number(value)
+    original = as_number(state.effective({}).get(key))
     return amount is not None and original is not None and amount > original
 
 

@@ -15,8 +15,12 @@ _MAX_CONSECUTIVE_EXPLAINED = 6  # a bold search does run out of memory several t
 
 def watch_host(state: State, trial: Trial) -> Iterator[Event]:
     """Checks the devices that this trial ran on. The campaign is not paused while other devices can do their work."""
-    history = [other for other in state.trials[state.watched_from :] if other.review and other.devices == trial.devices]
-    if not history or faults.benched(state).intersection(trial.devices):
+    history = [
+        other
+        for other in state.trials[state.first_trial_since_pause :]
+        if other.review and other.devices == trial.devices
+    ]
+    if not history or faults.quarantined_devices(state).intersection(trial.devices):
         return
     problem = disk_problem(history) or _host_problem(history)
     if problem:
@@ -24,7 +28,7 @@ def watch_host(state: State, trial: Trial) -> Iterator[Event]:
         evidence = tuple(other.id for other in history[-MAX_CONSECUTIVE_FAULTS:])
         yield CampaignPaused(evidence=evidence, reason=problem + devices)
         return
-    new_device_failed = trial.settings and "host" in trial.rules and on_unproven_device(state, trial)
+    new_device_failed = trial.settings and "host" in trial.broken_rules and on_unproven_device(state, trial)
     if new_device_failed or _needs_control(history):
         last = history[-1]
         reason = "launches keep failing; does the original still work?"
@@ -35,8 +39,8 @@ def _host_problem(history: list[Trial]) -> str | None:
     """A message for the user, if the control has failed or the host has spoiled several launches in a row."""
     last = history[-1]
     assert last.review is not None
-    streak = list(takewhile(lambda trial: trial.rules & HOST_FAULT_RULES, reversed(history)))
-    control_failed = last.order.purpose == "check" and not last.settings and "host" in last.rules
+    streak = list(takewhile(lambda trial: trial.broken_rules & HOST_FAULT_RULES, reversed(history)))
+    control_failed = last.order.purpose == "check" and not last.settings and "host" in last.broken_rules
     if control_failed or len(streak) >= MAX_CONSECUTIVE_FAULTS:
         return f"A problem on the host prevents valid measurements: {last.review.findings[0].detail}. Fix the host."
     return None
@@ -47,10 +51,10 @@ def _needs_control(history: list[Trial]) -> bool:
     last = history[-1]
     if not last.settings or last.order.purpose == "check":
         return False
-    failures = list(takewhile(lambda trial: not faults.served(trial), reversed(history)))
-    if len(failures) >= 2 and all("host" in trial.rules for trial in failures[:2]):
+    failures = list(takewhile(lambda trial: not faults.server_answered(trial), reversed(history)))
+    if len(failures) >= 2 and all("host" in trial.broken_rules for trial in failures[:2]):
         return True
-    alike = [trial for trial in failures if trial.verdict == "crashed" and trial.rules == last.rules]
+    alike = [trial for trial in failures if trial.verdict == "crashed" and trial.broken_rules == last.broken_rules]
     if not alike:
         return False
     period = _MAX_CONSECUTIVE_EXPLAINED if _explained_by_settings(alike[0]) else MAX_CONSECUTIVE_FAULTS

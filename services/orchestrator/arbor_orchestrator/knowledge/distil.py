@@ -83,13 +83,13 @@ def _failure_lessons(surrogate: Surrogate) -> dict[Setting, Lesson]:
     worked = {setting for settings in history.accurate for setting in settings.items()}
     lessons = {}
     for trial in state.trials:
-        if not faults.blamed(state, trial) or trial.settings not in failed:
+        if not faults.is_still_blamed(state, trial) or trial.settings not in failed:
             continue
         crashed = trial.verdict == "crashed"
         kind = "crash" if crashed else "harm"
         risk = surrogate.crash_risk if crashed else surrogate.accuracy_risk
         for key, value in surrogate.settings_to_blame(trial.settings, risk).items():
             if (key, value) not in worked:
-                fields = {"key": key, "value": value, "kind": kind, "reason": trial.fault[:200]}
+                fields = {"key": key, "value": value, "kind": kind, "reason": trial.problem_text[:200]}
                 lessons[key, value] = Lesson.model_validate(fields)
     return lessons

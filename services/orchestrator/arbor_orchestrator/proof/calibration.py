@@ -3,7 +3,7 @@
 from arbor_orchestrator.proof.final import return_original
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis.evidence import calibrations
-from arbor_schemas.analysis.metrics import scoreless
+from arbor_schemas.analysis.metrics import has_zero_score
 from arbor_schemas.events import StopReason, TrialOrdered
 from arbor_schemas.state import ROOT, Trial
 
@@ -19,7 +19,7 @@ def calibrate(turn: Turn) -> Decision | None:
 
     goal = state.spec.goal
     sound = calibrations(state)
-    if any(trial.measurement and scoreless(trial.measurement, goal) for trial in sound):
+    if any(trial.measurement and has_zero_score(trial.measurement, goal) for trial in sound):
         message = f"The original has no {goal.metric} to improve on: relax goal.limits, or ask for more output tokens."
         return [return_original(turn, "failed", message)]
 
@@ -33,7 +33,9 @@ def calibrate(turn: Turn) -> Decision | None:
 
     finished = [trial for trial in state.trials if trial.order.purpose == "calibrate" and not trial.pending]
     if _retry_is_futile(finished, sound) and not _can_retry_on_other_devices(turn, finished):
-        return [return_original(turn, "failed", f"The original command could not be measured: {finished[-1].fault}")]
+        return [
+            return_original(turn, "failed", f"The original command could not be measured: {finished[-1].problem_text}")
+        ]
 
     if not turn.affords(1, turn.launch_seconds({})):
         if running:
@@ -75,7 +77,7 @@ def _retry_is_futile(finished: list[Trial], sound: list[Trial]) -> bool:
         last = finished[-1]
         failure = last.measurement.failure if last.measurement else None
         never_ready = failure is not None and failure.stage == "start" and failure.kind == "budget"
-        if never_ready or last.condemned:
+        if never_ready or last.blames_change:
             return True
     latest = finished[-_MAX_CONSECUTIVE_FAILURES:]
     return len(latest) == _MAX_CONSECUTIVE_FAILURES and all(trial.verdict != "sound" for trial in latest)

@@ -53,15 +53,15 @@ def pending_arms(state: State, comparison: Comparison) -> list[Trial]:
 def blamed_trial(state: State, comparison: Comparison) -> Trial | None:
     """A launch of the candidate whose failure the Critic has blamed on the candidate's settings."""
     for trial in _trials(state, comparison):
-        if trial.order.node == comparison.node and faults.blamed(state, trial):
+        if trial.order.node == comparison.node and faults.is_still_blamed(state, trial):
             return trial
     return None
 
 
 def close_failed_node(trial: Trial) -> NodeClosed:
     if trial.verdict == "crashed":
-        return NodeClosed(node=trial.order.node, outcome="crashed", reason=trial.fault)
-    return NodeClosed(node=trial.order.node, outcome="reverted", reason=trial.fault)
+        return NodeClosed(node=trial.order.node, outcome="crashed", reason=trial.problem_text)
+    return NodeClosed(node=trial.order.node, outcome="reverted", reason=trial.problem_text)
 
 
 def _order_next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
@@ -100,7 +100,7 @@ def _has_too_many_invalid_launches(state: State, comparison: Comparison) -> bool
 
 def _has_accuracy_check(state: State, comparison: Comparison) -> bool:
     """Whether a launch of the candidate has had its accuracy checked, or is about to."""
-    return any(trial.order.probe and (trial.pending or trial.stands) for trial in _trials(state, comparison))
+    return any(trial.order.probe and (trial.pending or trial.is_evidence) for trial in _trials(state, comparison))
 
 
 def _unpaired_arm(state: State, comparison: Comparison) -> Trial | None:

@@ -33,7 +33,7 @@ def _close_if_failed(state: State, comparison: Comparison) -> NodeClosed | None:
         return _revert(comparison, f"refused: {state.proposals[-1].reason}")
     if blamed := comparisons.blamed_trial(state, comparison):
         return comparisons.close_failed_node(blamed)
-    if state.forbids(state.nodes[comparison.node].settings):
+    if state.forbidding_motion(state.nodes[comparison.node].settings):
         return _revert(comparison, "a constraint forbids these settings")
     if comparison.method == 1:
         return _revert(comparison, "an earlier release began this confirmation, so it starts again")
@@ -41,11 +41,11 @@ def _close_if_failed(state: State, comparison: Comparison) -> NodeClosed | None:
 
 
 def _keep_or_revert(state: State, comparison: Comparison) -> Event:
-    gain = evidence.confirmation(state, comparison)
+    gain = evidence.confirmation_gain(state, comparison)
     if gain and gain.low > 1:
-        trials = state.standing(comparison)
+        trials = state.evidence_trials(comparison)
         return KeepProposed(proposal=len(state.proposals), comparison=comparison.id, trials=trials, gain=gain)
-    log_ratios = evidence.differences(state, comparison)
+    log_ratios = evidence.log_ratios(state, comparison)
     if not log_ratios:
         return _revert(comparison, "not confirmed: no pair of launches gave a valid measurement")
     ratio = math.exp(fmean(log_ratios))

@@ -44,8 +44,8 @@ def _propose_result(turn: Turn, comparison: Comparison) -> ResultProposed:
     if comparison.refused:
         return return_original(turn, reason, f"The Critic refused the result: {state.proposals[-1].reason}")
     if blamed := comparisons.blamed_trial(state, comparison):
-        return return_original(turn, reason, f"The kept changes failed in the final comparison: {blamed.fault}")
-    gain = evidence.headline(state, comparison)
+        return return_original(turn, reason, f"The kept changes failed in the final comparison: {blamed.problem_text}")
+    gain = evidence.headline_gain(state, comparison)
     if gain is None:
         return return_original(turn, reason, "Too few launches of the final comparison gave a valid measurement.")
     significant = gain.low > 1
@@ -53,7 +53,7 @@ def _propose_result(turn: Turn, comparison: Comparison) -> ResultProposed:
         proposal=len(state.proposals),
         node=comparison.node if significant else ROOT,
         comparison=comparison.id,
-        trials=state.standing(comparison),
+        trials=state.evidence_trials(comparison),
         gain=gain,
         stop_reason=reason,
         message="" if significant else "The final comparison showed no significant gain over the original.",

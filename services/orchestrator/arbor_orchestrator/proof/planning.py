@@ -10,7 +10,7 @@ from scipy.special import nctdtr, stdtrit
 
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.analysis import evidence
-from arbor_schemas.analysis.evidence import HEADLINE, LEAST_NOISE
+from arbor_schemas.analysis.evidence import HEADLINE_TAIL, MIN_STANDARD_DEVIATION
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import ROOT
 
@@ -73,7 +73,7 @@ def reserved_for_proof(turn: Turn, estimate: GainEstimate) -> Cost:
         pairs = _final_pairs_for_power(turn, estimate._replace(settings=baseline))
         cost = _proof_cost(turn, baseline, 1, max(1, pairs))
     else:
-        cost = least_proof(turn, {})
+        cost = min_proof_cost(turn, {})
     if _needs_spare_pair(turn):
         return cost.plus(_pairs_cost(turn, estimate.settings, {}, 1))
     return cost
@@ -99,7 +99,7 @@ def final_pairs(turn: Turn, estimate: GainEstimate) -> int:
     return pairs
 
 
-def least_proof(turn: Turn, settings: Settings) -> Cost:
+def min_proof_cost(turn: Turn, settings: Settings) -> Cost:
     """The cost of the cheapest proof: one pair in each comparison."""
     return _proof_cost(turn, settings, 1, 1)
 
@@ -120,7 +120,7 @@ def _best_design(
         if cost.launches > max(max_launches, _MIN_PROOF_LAUNCHES) or not _fits_without_safety_factor(turn, cost):
             continue
         confirmation_power = _power(gain, estimate.deviation, noise, confirm, confirm, alpha)
-        final_power = _power(estimate.over_original, estimate.deviation, noise, final, confirm + final, HEADLINE)
+        final_power = _power(estimate.over_original, estimate.deviation, noise, final, confirm + final, HEADLINE_TAIL)
         design = Design(confirm, final, confirmation_power * final_power)
         if design.power >= min_power:
             designs.append(design)
@@ -142,7 +142,7 @@ def _final_pairs_for_power(turn: Turn, estimate: GainEstimate) -> int:
         return _fits_without_safety_factor(turn, _pairs_cost(turn, estimate.settings, {}, pairs))
 
     def net_power(pairs: int) -> float:
-        power = _power(estimate.over_original, estimate.deviation, noise, pairs, earlier_pairs + pairs, HEADLINE)
+        power = _power(estimate.over_original, estimate.deviation, noise, pairs, earlier_pairs + pairs, HEADLINE_TAIL)
         return power - 2 * _LAUNCH_PRICE * pairs
 
     options = [pairs for pairs in range(1, _MAX_FINAL_PAIRS + 1) if is_affordable(pairs)]
@@ -168,11 +168,11 @@ def _standard_error(noise: float, pairs: int) -> float:
 
 def _planning_noise(turn: Turn, estimate: GainEstimate) -> float:
     """The geometric mean of two estimates: the model's mistakes a rugged space for noise, and repeats are few."""
-    repeats = evidence.noise(turn.state)
-    squares = repeats.squares + _PRIOR_DEGREES_OF_FREEDOM * _PRIOR_NOISE**2
+    repeats = evidence.pooled_noise(turn.state)
+    squares = repeats.sum_of_squares + _PRIOR_DEGREES_OF_FREEDOM * _PRIOR_NOISE**2
     degrees_of_freedom = repeats.degrees_of_freedom + _PRIOR_DEGREES_OF_FREEDOM
     noise_of_repeats = math.sqrt(squares / degrees_of_freedom)
-    return max(math.sqrt(estimate.noise * noise_of_repeats), LEAST_NOISE)
+    return max(math.sqrt(estimate.noise * noise_of_repeats), MIN_STANDARD_DEVIATION)
 
 
 def _needs_spare_pair(turn: Turn) -> bool:

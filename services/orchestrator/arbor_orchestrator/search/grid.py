@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from arbor_schemas.settings import Settings, Value, number
+from arbor_schemas.settings import Settings, Value, as_number
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -28,7 +28,7 @@ class Knob:
     @cached_property
     def ranks(self) -> Floats:
         """Each level's rank among the knob's numbers, scaled from 0 to 1. NaN for a value that is not a number."""
-        numbers = [number(value) for value in self.values]
+        numbers = [as_number(value) for value in self.values]
         ascending = sorted({n for n in numbers if n is not None})
         ranks = {n: rank / max(1, len(ascending) - 1) for rank, n in enumerate(ascending)}
         return np.array([np.nan if n is None else ranks[n] for n in numbers])
@@ -36,7 +36,7 @@ class Knob:
     @property
     def is_ordinal(self) -> bool:
         """With fewer than three numbers, their order adds nothing."""
-        return sum(number(value) is not None for value in self.values) > 2
+        return sum(as_number(value) is not None for value in self.values) > 2
 
 
 @dataclass(frozen=True)

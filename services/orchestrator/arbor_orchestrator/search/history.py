@@ -4,8 +4,8 @@ import math
 from functools import cached_property
 
 from arbor_schemas.analysis import faults
-from arbor_schemas.analysis.evidence import measured
-from arbor_schemas.analysis.metrics import divergence
+from arbor_schemas.analysis.evidence import is_sound_measurement
+from arbor_schemas.analysis.metrics import kl_divergence
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
@@ -17,28 +17,32 @@ class History:
         """With `thorough_screens`, only a launch that ran the sweep and the accuracy task counts as accurate."""
         self._state = state
         self._thorough_screens = thorough_screens
-        excused = faults.excused(state)
+        excused = faults.crashes_caused_by_host(state)
         self._unexcused = [trial for trial in state.trials if trial.id not in excused]
-        self.measured = [trial for trial in state.trials if measured(trial)]
+        self.measured = [trial for trial in state.trials if is_sound_measurement(trial)]
 
     @cached_property
     def launched(self) -> list[Settings]:
         """The configurations that need no further screen."""
-        trials = [trial for trial in self._unexcused if trial.pending or trial.stands or self._was_abandoned(trial)]
+        trials = [
+            trial for trial in self._unexcused if trial.pending or trial.is_evidence or self._was_abandoned(trial)
+        ]
         return [{}, *(trial.settings for trial in trials)]
 
     @cached_property
     def served(self) -> list[Settings]:
         """The configurations that started and answered requests."""
-        return [{}, *(active_settings(trial) for trial in self._state.trials if faults.served(trial))]
+        return [{}, *(active_settings(trial) for trial in self._state.trials if faults.server_answered(trial))]
 
     @cached_property
     def crashed(self) -> list[Settings]:
         """The configurations that crashed, or that never gave a valid measurement though they had the time."""
         state = self._state
-        crashed = [trial for trial in self._unexcused if trial.verdict == "crashed" and faults.blamed(state, trial)]
+        crashed = [
+            trial for trial in self._unexcused if trial.verdict == "crashed" and faults.is_still_blamed(state, trial)
+        ]
         abandoned = [trial for trial in self._unexcused if self._was_abandoned(trial)]
-        unmeasurable = [trial for trial in abandoned if trial.review and "budget" not in trial.rules]
+        unmeasurable = [trial for trial in abandoned if trial.review and "budget" not in trial.broken_rules]
         unconfirmable = [state.nodes[c.node].settings for c in state.comparisons if self._was_unconfirmable(c)]
         return _distinct([trial.settings for trial in crashed + unmeasurable] + unconfirmable)
 
@@ -46,7 +50,9 @@ class History:
     def refused(self) -> list[Settings]:
         """The configurations that the Critic found harmful, or refused to keep."""
         state = self._state
-        harmful = [trial for trial in state.trials if trial.verdict == "harmful" and faults.blamed(state, trial)]
+        harmful = [
+            trial for trial in state.trials if trial.verdict == "harmful" and faults.is_still_blamed(state, trial)
+        ]
         vetoed = [state.nodes[comparison.node].settings for comparison in state.comparisons if comparison.refused]
         return _distinct([trial.settings for trial in harmful] + vetoed)
 
@@ -71,7 +77,9 @@ class History:
         fully_active = _distinct(
             [trial.settings for trial in self.measured if trial.settings == active_settings(trial)]
         )
-        usable = [settings for settings in fully_active if settings not in failed and not state.forbids(settings)]
+        usable = [
+            settings for settings in fully_active if settings not in failed and not state.forbidding_motion(settings)
+        ]
         return _distinct([state.nodes[state.baseline].settings, *usable])
 
     def suspects(self, failed: Settings) -> Settings:
@@ -87,14 +95,18 @@ class History:
     def _is_borderline(self, trial: Trial) -> bool:
         if not trial.measurement or not trial.measurement.probe:
             return False
-        kl = divergence(trial.measurement.probe)
+        kl = kl_divergence(trial.measurement.probe)
         if not kl:
             return False
         return math.isclose(kl, self._state.spec.goal.accuracy.max_kl, rel_tol=_BORDERLINE_SHARE)
 
     def _was_abandoned(self, trial: Trial) -> bool:
         """Whether this is an invalid screen, of a node that was reverted without ever getting a valid launch."""
-        if trial.verdict != "faulty" or trial.order.purpose != "screen" or trial.id < self._state.watched_from:
+        if (
+            trial.verdict != "faulty"
+            or trial.order.purpose != "screen"
+            or trial.id < self._state.first_trial_since_pause
+        ):
             return False
         reverted = self._state.nodes[trial.order.node].outcome == "reverted"
         return reverted and trial.order.node not in self._nodes_with_valid_launch
@@ -102,14 +114,14 @@ class History:
     def _was_unconfirmable(self, comparison: Comparison) -> bool:
         """Whether the candidate was reverted after several invalid launches in this comparison, and no sound one."""
         state = self._state
-        recent = [state.trials[number] for number in comparison.trials if number >= state.watched_from]
+        recent = [state.trials[number] for number in comparison.trials if number >= state.first_trial_since_pause]
         verdicts = [trial.verdict for trial in recent if trial.order.node == comparison.node]
         reverted = state.nodes[comparison.node].outcome == "reverted"
         return reverted and "sound" not in verdicts and verdicts.count("faulty") > 1
 
     @cached_property
     def _nodes_with_valid_launch(self) -> set[int]:
-        return {trial.order.node for trial in self._state.trials if trial.stands}
+        return {trial.order.node for trial in self._state.trials if trial.is_evidence}
 
 
 def active_settings(trial: Trial) -> Settings:

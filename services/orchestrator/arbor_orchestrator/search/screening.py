@@ -7,7 +7,7 @@ from arbor_orchestrator.search import profiling
 from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.search.tree import revert
 from arbor_orchestrator.turn import Turn
-from arbor_schemas.analysis.evidence import launches_of, log_score, measured
+from arbor_schemas.analysis.evidence import is_sound_measurement, launches_of, log_score
 from arbor_schemas.events import NodeClosed, TrialOrdered
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Node, State, Trial
@@ -25,22 +25,22 @@ def close_if_failed(state: State, node: Node) -> NodeClosed | None:
         return revert(node, "no specialist built this change")
     trials = _trials_of(state, node)
     for trial in trials:
-        if trial.condemned:
+        if trial.blames_change:
             return comparisons.close_failed_node(trial)
         if trial.review and trial.review.inert:
-            return revert(node, trial.fault)
-    if motion := state.forbids(node.settings):
+            return revert(node, trial.problem_text)
+    if motion := state.forbidding_motion(node.settings):
         return revert(node, f"forbidden: {motion.event.reason}")
-    recent = [trial for trial in trials if trial.id >= state.watched_from]
-    if len(recent) >= _MAX_ATTEMPTS and not any(map(measured, trials)):
-        return revert(node, f"no launch gave a valid measurement: {recent[-1].fault}")
+    recent = [trial for trial in trials if trial.id >= state.first_trial_since_pause]
+    if len(recent) >= _MAX_ATTEMPTS and not any(map(is_sound_measurement, trials)):
+        return revert(node, f"no launch gave a valid measurement: {recent[-1].problem_text}")
     return None
 
 
 def needs_screen(state: State, node: Node) -> bool:
     assert node.opened is not None
     if node.opened.scores:
-        return not any(map(measured, _trials_of(state, node)))
+        return not any(map(is_sound_measurement, _trials_of(state, node)))
     # A node without scores was opened only to be confirmed. Its settings were screened under another node.
     return not launches_of(state, node.settings)
 

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from arbor_orchestrator import outside
+from arbor_orchestrator import suggestions
 from arbor_orchestrator.search.grid import ORIGINAL, Grid, Knob, Levels, Mask
 from arbor_orchestrator.search.profiling import latest_profile
 from arbor_schemas.actions import Action
-from arbor_schemas.settings import Region, Settings, Value, number
+from arbor_schemas.settings import Region, Settings, Value, as_number
 from arbor_schemas.state import State
 
 
@@ -23,7 +23,7 @@ class Space:
         self._profile = latest_profile(state)
         self._original = state.effective({})
         self.priors = {(prior.key, prior.value): prior for prior in state.recalled.priors} if state.recalled else {}
-        offered = [*state.actions, *outside.proposed(state), *self._recalled_actions(state.actions)]
+        offered = [*state.actions, *suggestions.suggested_actions(state), *self._recalled_actions(state.actions)]
         self._actions = [action for action in offered if self._is_allowed_change(action)]
         self.grid = self._build_grid()
         self._variants: dict[int, list[Action]] = defaultdict(list)
@@ -93,19 +93,19 @@ class Space:
     def _recalled_actions(self, offered: list[Action]) -> Iterator[Action]:
         """Numbers that gained in other campaigns, and lie between those on offer. Knowledge adds no other setting."""
         for (key, value), prior in self.priors.items():
-            recalled = number(value)
+            recalled = as_number(value)
             same_knob = [action for action in offered if action.key == key and action.domain != "communication"]
             if not recalled or not same_knob or prior.gain <= 0:
                 continue
             values = [self._original.get(key), *(action.value for action in same_knob)]
-            numbers = [n for n in map(number, values) if n is not None]
+            numbers = [n for n in map(as_number, values) if n is not None]
             if numbers and recalled not in numbers and min(numbers) < recalled < max(numbers):
                 yield same_knob[-1].model_copy(update={"value": value, "why": prior.lesson})
 
     def _is_allowed_change(self, action: Action) -> bool:
         state = self._state
         changes = state.changes(action.settings)
-        touches_frozen = state.spec.goal.frozen and any(map(state.frozen, changes))
+        touches_frozen = state.spec.goal.frozen and any(map(state.is_frozen, changes))
         return action.key in changes and not touches_frozen
 
     def _build_grid(self) -> Grid:

@@ -8,7 +8,7 @@ from arbor_orchestrator.search.best import Best
 from arbor_orchestrator.search.choice import Chooser
 from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas.analysis.evidence import noise
+from arbor_schemas.analysis.evidence import pooled_noise
 from arbor_schemas.events import Event, StopReason
 from arbor_schemas.settings import BUILD, PATCH
 from arbor_schemas.state import ROOT
@@ -36,7 +36,7 @@ def _awaits_measurement(turn: Turn) -> bool:
     purposes = {trial.order.purpose for trial in turn.state.pending}
     if purposes - {"screen", "calibrate"}:
         return True
-    return "calibrate" in purposes and not noise(turn.state).degrees_of_freedom
+    return "calibrate" in purposes and not pooled_noise(turn.state).degrees_of_freedom
 
 
 def _awaits_playbook_specialist(turn: Turn) -> bool:
@@ -80,7 +80,7 @@ class _Step:
             return None
         if event := self._confirm_best():
             return event
-        if tasks.awaited(self._turn):
+        if tasks.should_wait_for_tasks(self._turn):
             return None
         return self._spend_unused_reserve() or self._end_search(screens_left)
 

@@ -12,8 +12,10 @@ INSTRUCTION = 'Think step by step, then end with "The answer is" and the final a
 
 def prompt(question: Question, api: Literal["completions", "chat"]) -> Conversation:
     if api == "chat":
-        return Conversation.of(f"{question.question}\n\n{INSTRUCTION}")
-    return Conversation.of(f"{INSTRUCTION}\n\nQuestion: {question.question}\nAnswer: Let's think step by step.")
+        return Conversation.from_prompt(f"{question.question}\n\n{INSTRUCTION}")
+    return Conversation.from_prompt(
+        f"{INSTRUCTION}\n\nQuestion: {question.question}\nAnswer: Let's think step by step."
+    )
 
 
 _NUMBER = re.compile(

@@ -24,7 +24,7 @@ class _Assignment(NamedTuple):
     indexes: range  # of its words in the command
 
 
-def container(words: Sequence[str]) -> range:
+def container_options(words: Sequence[str]) -> range:
     """The indexes of `run` or `exec` and of the options up to the image. Empty if the command starts no container."""
     client = next((i for i, word in enumerate(words) if Path(word).name in _CONTAINER_CLIENTS), len(words))
     verb = next((i for i in range(client, len(words)) if words[i] in ("run", "exec")), len(words))
@@ -40,11 +40,11 @@ def container(words: Sequence[str]) -> range:
 
 def index_after_image(words: Sequence[str]) -> int:
     """The index of the first word after a container's image, or 0 without a container."""
-    options = container(words)
+    options = container_options(words)
     return options.stop + 1 if options else 0
 
 
-def quoted(words: Sequence[str]) -> bool:
+def is_inside_shell_word(words: Sequence[str]) -> bool:
     """Whether the server's command is inside one word, as in `sh -c "serve {args}"`. Flags can then only be added."""
     return any(ARGS in word for word in words if word != ARGS)
 
@@ -66,7 +66,7 @@ def container_variables(words: Sequence[str]) -> dict[str, str]:
 
 def without_detach(words: Sequence[str]) -> list[str]:
     """Drops a container's `--detach`, so that its output can be read."""
-    options = container(words)
+    options = container_options(words)
     return [word for i, word in enumerate(words) if i not in options or word not in ("-d", "--detach")]
 
 
@@ -79,12 +79,12 @@ def with_variables(words: Sequence[str], env: Mapping[str, str]) -> list[str]:
     """Puts the variables at `{env}`. A container inherits none, so without `{env}` they go before its image."""
     if words[0] == ENV:
         words = words[1:]  # the program itself is given the variables
-    if not container(words):
+    if not container_options(words):
         return _fill(words, ENV, [f"{name}={value}" for name, value in env.items()])
     overridden = {index for old in _assignments(words) if old.name in env for index in old.indexes}
     words = [word for index, word in enumerate(words) if index not in overridden]
     if not any(ENV in word for word in words):
-        words.insert(container(words).stop, ENV)
+        words.insert(container_options(words).stop, ENV)
     options = []
     for name, value in env.items():
         if name != "PATH":  # the host's would hide the image's
@@ -105,7 +105,7 @@ def _fill(words: Sequence[str], placeholder: str, replacement: Sequence[str]) ->
 
 def _assignments(words: Sequence[str]) -> list[_Assignment]:
     assignments = []
-    for start in container(words):
+    for start in container_options(words):
         end = start + (2 if words[start] in ("-e", "--env") else 1)
         match = re.fullmatch(r"(?:-e|--env)=(\w+)=(.*)", "=".join(words[start:end]), re.DOTALL)
         if match:

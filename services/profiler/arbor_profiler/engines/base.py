@@ -37,7 +37,7 @@ class Engine:
         """Runs the installed program to learn its version, flags and defaults."""
         return Survey(engine=self.name)
 
-    def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
+    def add_model_facts(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
         """Adds what follows from the user's settings, such as facts about the model."""
         return survey
 

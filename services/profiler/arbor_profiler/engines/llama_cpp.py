@@ -49,7 +49,7 @@ class LlamaCpp(Engine):
             engine=self.name, version=version[1] if version else "", flags=flags, settings=defaults, facts=facts
         )
 
-    def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
+    def add_model_facts(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
         file = _local_model_file(survey, launcher)
         header = gguf_header.read(file) if file else {}
         is_single_file = bool(header) and header.get("split.count", "0") in ("0", "1")
@@ -112,7 +112,7 @@ async def _quantize(program: str, source: Path, kind: str, launcher: Launcher, f
         return target
     folder.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(".partial")  # one name, so that a killed run's file is overwritten
-    async with locks.on(folder) as held:
+    async with locks.lock_folder(folder) as held:
         try:
             if not target.exists():
                 words = [program, "--allow-requantize", str(source), str(partial), kind]

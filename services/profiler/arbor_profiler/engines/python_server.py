@@ -20,7 +20,7 @@ from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.secrets import NAME_AND_VALUE, is_secret, is_unsafe_to_log
-from arbor_schemas.settings import Settings, number
+from arbor_schemas.settings import Settings, as_number
 from arbor_schemas.survey import Survey
 
 # Runs in the engine's own Python. It reads the package without importing it, which would take as long as the help.
@@ -73,7 +73,7 @@ class PythonServer(Engine):
         match = re.search(r"^release (\S+)(.*)", output, re.MULTILINE)
         return (match[1], match[2].strip()) if match else ("", "")
 
-    def examine(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
+    def add_model_facts(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
         words = command[self.options_start(command) :]
         given = options.read(words, survey)
         if "--config" in given:
@@ -96,8 +96,8 @@ class PythonServer(Engine):
     def _parallelism_facts(self, survey: Survey, facts: Settings) -> Settings:
         """The parallel sizes in force, and the neighbouring ones that the heads, weights and devices allow."""
         tp, pp, dp = self._parallel_sizes(survey.settings)
-        heads = number(facts.get("heads")) or 0
-        weight_bytes = number(facts.get("weight_bytes")) or 0
+        heads = as_number(facts.get("heads")) or 0
+        weight_bytes = as_number(facts.get("weight_bytes")) or 0
         max_bytes_per_device = _MAX_WEIGHT_SHARE * (survey.hardware.memory or math.inf)
         sizes = {"tp": tp, "pp": pp, "dp": dp, "twice_pp": 2 * pp, "twice_dp": 2 * dp}
         if tp % 2 == 0 and weight_bytes / (tp // 2 * pp) <= max_bytes_per_device:
@@ -125,7 +125,7 @@ def _python_command(program: Sequence[str], launcher: Launcher) -> list[str]:
         return prefix
     word = launcher.secrets.resolve(word)
     has_own_path = bool(prefix) and os.sep not in word  # a prefix such as `uv run` has its own PATH
-    if wrappers.container(program) or has_own_path:
+    if wrappers.container_options(program) or has_own_path:
         return [*prefix, "python3"]
     script = Path(launcher.which(word) or word).resolve()
     shebang = re.match(r"#!(.*python.*)", script.read_text(errors="replace"))

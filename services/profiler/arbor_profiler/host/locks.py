@@ -27,10 +27,10 @@ async def hold(devices: Iterable[str]) -> AsyncIterator[tuple[int, ...]]:
     async with AsyncExitStack() as stack:
         descriptors = []
         for name in sorted(names - {CPU}):  # a fixed order prevents deadlock
-            descriptors.append(await stack.enter_async_context(on(_lock_path(name))))
+            descriptors.append(await stack.enter_async_context(lock_folder(_lock_path(name))))
         # Without a turnstile, a stream of shared holders would starve an exclusive one.
-        async with on(_lock_path("turnstile")):
-            descriptors.append(await stack.enter_async_context(on(_lock_path(CPU), shared=CPU not in names)))
+        async with lock_folder(_lock_path("turnstile")):
+            descriptors.append(await stack.enter_async_context(lock_folder(_lock_path(CPU), shared=CPU not in names)))
         yield tuple(descriptors)
 
 
@@ -46,7 +46,7 @@ async def first_free(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
 
 
 @asynccontextmanager
-async def on(path: Path, *, shared: bool = False) -> AsyncIterator[int]:
+async def lock_folder(path: Path, *, shared: bool = False) -> AsyncIterator[int]:
     """Locks any folder, and yields the lock's descriptor. It polls, so that the wait can be cancelled."""
     lock = try_acquire_folder(path, shared=shared)
     while lock is None:

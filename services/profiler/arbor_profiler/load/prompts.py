@@ -90,7 +90,7 @@ def _generated_conversations(workload: Workload, rng: random.Random) -> Iterator
         opening = [openings[index], openings[(index + cycle + 1) % len(openings)]]
         length = rng.randint(*workload.input_tokens)
         words = [*shared_prefix, *opening, *rng.choices(WORDS, k=length)]
-        yield Conversation.of(" ".join(words[:length]))
+        yield Conversation.from_prompt(" ".join(words[:length]))
 
 
 def _dataset_conversations(dataset: Sequence[Conversation], rng: random.Random) -> Iterator[Conversation]:
@@ -129,7 +129,7 @@ def _shared_prefix_lengths(texts: list[str]) -> dict[str, int]:
 
 def warm_up(seed: int) -> Prompt:
     words = random.Random(f"{seed} warm-up").choices(WORDS, k=WARM_UP_TOKENS - 1)
-    return Prompt(Conversation.of(" ".join(["Warm", *words])), 2)
+    return Prompt(Conversation.from_prompt(" ".join(["Warm", *words])), 2)
 
 
 def digest(prompts: list[Prompt]) -> str:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 
 from arbor_profiler.errors import Fault
-from arbor_schemas.references import REFERENCE
-from arbor_schemas.secrets import MIN_SECRET_LENGTH, is_unsafe_to_log
+from arbor_schemas.secrets import MIN_SECRET_LENGTH, REFERENCE, is_unsafe_to_log
 
 _MIN_REDACTED_LENGTH = 4  # hiding a value such as `1` would only garble the log
 

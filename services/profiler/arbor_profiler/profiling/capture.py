@@ -57,7 +57,7 @@ class ProfileCapture:
         kernels = tuple(kernel.model_copy(update={"name": redact(kernel.name)}) for kernel in largest)
         note = " ".join([*self.notes, self.profile.note]).strip()
         profile = self.profile.model_copy(update={"kernels": kernels, "phases": self.phases or {}, "note": note})
-        return profile.brief(_MAX_KERNELS, _MAX_NAME_LENGTH)
+        return profile.truncated(_MAX_KERNELS, _MAX_NAME_LENGTH)
 
     async def launch_and_record(self) -> None:
         """For a trial that only profiles. If the server fails under a profiler, it is launched again without it."""

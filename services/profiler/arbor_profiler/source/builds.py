@@ -61,7 +61,7 @@ class Builds:
     async def get(self, launcher: Launcher, settings: Settings, patches: Sequence[bytes] = ()) -> SourceCopy:
         """The copy with these build options and patches, which is built if it does not exist yet."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        async with locks.on(self.folder):  # trials on other GPUs may want the same build
+        async with locks.lock_folder(self.folder):  # trials on other GPUs may want the same build
             return await self._get(launcher, _build_options(settings), patches)
 
     async def build(
@@ -97,7 +97,7 @@ class Builds:
 
     def _copy_and_patch(self, base: Path, tree: Path, patches: Sequence[bytes]) -> None:
         shutil.rmtree(tree.parent, ignore_errors=True)
-        trees.copy(base, tree, builds=sandbox.program() is not None)
+        trees.copy(base, tree, builds=sandbox.find_bwrap() is not None)
         try:
             for patch in patches:
                 trees.apply(tree, patch)
@@ -114,7 +114,7 @@ def cmake_options(copy: SourceCopy) -> Settings:
     caches = list(copy.tree.glob("*/CMakeCache.txt"))
     if not caches or not build_commands.takes_options(copy.serve):
         return {}
-    build_folder = build_commands.folder(copy.serve)
+    build_folder = build_commands.cmake_folder(copy.serve)
     cache = next((path for path in caches if path.parent.name == build_folder), caches[0])
     options = Settings()
     for name, value in _CMAKE_BOOLEAN.findall(cache.read_text(errors="replace"))[:_MAX_OPTIONS]:

@@ -19,7 +19,7 @@ from arbor_profiler.process.output import Output, error_excerpt
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.limits import run_with_limits
 from arbor_profiler.source.source_copy import SourceCopy
-from arbor_schemas.analysis.evidence import interval
+from arbor_schemas.analysis.evidence import t_interval
 from arbor_schemas.events import Gate, PatchGated
 from arbor_schemas.settings import Settings
 
@@ -85,10 +85,10 @@ class Gates:
 
     async def _speed_gate(self, arms: _Arms, log_speedups: list[float]) -> Gate:
         """A paired t interval, with more pairs while the patch looks faster but the interval still includes 1."""
-        gain = interval(log_speedups, _ALPHA)
+        gain = t_interval(log_speedups, _ALPHA)
         while gain.low <= 1 < gain.ratio and len(log_speedups) < _MAX_PAIRS:
             log_speedups.append(await self._run_pair(arms, "fresh", len(log_speedups)))
-            gain = interval(log_speedups, _ALPHA)
+            gain = t_interval(log_speedups, _ALPHA)
         self.speedup = gain.ratio
         return Gate(name="wins", passed=gain.low > 1, detail=str(gain))
 

@@ -38,7 +38,7 @@ class Mount(NamedTuple):
 
 
 @cache
-def program() -> str | None:
+def find_bwrap() -> str | None:
     """The path of bwrap, if it is installed and this host lets it work."""
     bwrap = shutil.which(os.environ.get("ARBOR_BWRAP") or "bwrap")
     if bwrap is None:
@@ -51,7 +51,7 @@ def command_prefix(
     cwd: Path, readable: Iterable[Path], hidden: Iterable[Path], mounts: Iterable[Mount], devices: bool
 ) -> list[str]:
     """The words to put before a command to run it in the sandbox. Later mounts lie over earlier ones."""
-    words = [str(program()), "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    words = [str(find_bwrap()), "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     words += ["--proc", "/proc", "--dev", "/dev", "--size", str(_TMP_BYTES), "--tmpfs", "/tmp", "--dir", HOME]
     shown = _read_only_roots(readable)
     for path in shown:

@@ -14,8 +14,7 @@ from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.source import sandbox
 from arbor_profiler.source.sandbox import Mount
 from arbor_schemas.build_commands import SOURCE
-from arbor_schemas.references import REFERENCE
-from arbor_schemas.secrets import is_unsafe_for_sandbox
+from arbor_schemas.secrets import REFERENCE, is_unsafe_for_sandbox
 from arbor_schemas.spec import Serve
 
 _INHERITED_VARIABLE = re.compile(
@@ -33,7 +32,7 @@ class SourceCopy:
     @property
     def visible_path(self) -> Path:
         """Where commands see the copy. The sandbox mounts it over the user's own tree."""
-        return Path(str(self.serve.source)) if sandbox.program() else self.tree
+        return Path(str(self.serve.source)) if sandbox.find_bwrap() else self.tree
 
     @property
     def gpu_variables(self) -> dict[str, str]:
@@ -55,7 +54,7 @@ class SourceCopy:
         Of the user's files, only those that `trusted_words` name are readable. `home` and `outputs` are writable.
         """
         launcher = replace(base, cwd=self.tree if writable else base.cwd, source=str(self.visible_path))
-        if not sandbox.program():
+        if not sandbox.find_bwrap():
             return self._with_python_path(launcher)
         cwd = Path(self.serve.cwd).absolute()
         inside = Secrets(_sandbox_environment(launcher.secrets.environment, self.serve))

@@ -39,7 +39,7 @@ async def build_original(store: Store, folder: Path, state: State) -> SourceCopy
             raise Fault("error", "\n".join(lines)) from None
 
 
-def bench(log: Log, folder: Path, address: str | None) -> AbstractAsyncContextManager[workbench.Bench]:
+def serve_workbench(log: Log, folder: Path, address: str | None) -> AbstractAsyncContextManager[workbench.Bench]:
     return workbench.serving(log, folder, partial(_open_workspace, log, folder), address)
 
 

@@ -17,7 +17,7 @@ from arbor_eventstore.log import Log
 from arbor_profiler.errors import Fault
 from arbor_profiler.source.listening import Address
 from arbor_profiler.source.workspace import Workspace
-from arbor_schemas.members import verified
+from arbor_schemas.members import is_valid_signature
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
 
@@ -88,7 +88,9 @@ class Bench:
             return None
         task = state.tasks[int(metadata["arbor-task"])]
         key = self._log.ledgers[state.id].members[claim.author].key
-        signed = verified(key, statement(state.id, task.id, claim.position), metadata.get("arbor-signature", ""))
+        signed = is_valid_signature(
+            key, statement(state.id, task.id, claim.position), metadata.get("arbor-signature", "")
+        )
         return (state, task) if signed and task.open else None
 
     def tidy(self, everything: bool = False) -> None:
@@ -130,5 +132,5 @@ def announce(broker: NatsBroker, log: Log, current: Callable[[], Bench | None]) 
         campaign = message.raw_message.subject.rpartition(".")[2]
         state = log.states.get(campaign)
         bench = current()
-        if bench and state and state.serves(log.author.process) and message.reply_to:
+        if bench and state and state.has_devices(log.author.process) and message.reply_to:
             await broker.publish(bench.address, message.reply_to)

@@ -44,9 +44,9 @@ class Workspace:
         async with locks.hold(devices) as held:
             base = await builds.get(replace(launcher, locks=held), settings, patches)
             copy = replace(base, tree=folder / base.tree.name)
-            await asyncio.to_thread(trees.copy, base.tree, copy.tree, sandbox.program() is not None)
+            await asyncio.to_thread(trees.copy, base.tree, copy.tree, sandbox.find_bwrap() is not None)
         workspace = cls(copy, builds, launcher, settings, devices)
-        await workspace._git(trees.remember)
+        await workspace._git(trees.snapshot_commands)
         return workspace
 
     def read(self, path: str, first_line: int, lines: int) -> str:
@@ -95,7 +95,7 @@ class Workspace:
         return await self._run_under_locks(command, device=False)
 
     async def diff(self) -> str:
-        history = await self._git(trees.compare)
+        history = await self._git(trees.diff_commands)
         return self._read_text(history / "patch")
 
     async def _run_under_locks(self, command: Callable[[Launcher], Awaitable[None]], device: bool) -> tuple[bool, str]:

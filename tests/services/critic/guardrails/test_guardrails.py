@@ -6,9 +6,9 @@ import pytest
 
 from arbor_schemas.measurements import Probe, TaskScore, Telemetry, Usage
 from arbor_schemas.spec import Accuracy, Goal, Workload
-from tests.support.script import grow, launch
+from tests.support.script import add_node, launch
 from tests.support.sim import Campaign, simulate
-from tests.support.world import World, damage, each_run, each_sample, reads
+from tests.support.world import World, accuracy_loss, each_run, each_sample, with_fields
 
 KNOBS = {"--real": ["off", "on"], "--cheat": ["off", "on"]}
 MIB = 1 << 20
@@ -30,7 +30,7 @@ def shedding(error):
 
 
 def harmful_rules(state):
-    return {rule for trial in state.trials if trial.verdict == "harmful" for rule in trial.rules}
+    return {rule for trial in state.trials if trial.verdict == "harmful" for rule in trial.broken_rules}
 
 
 CHEATS = {
@@ -40,10 +40,10 @@ CHEATS = {
     "warm_cache": each_sample(lambda s: s._replace(cached_tokens=s.prompt_tokens - 1)),
     "failed_requests": shedding("HTTP 429: too busy"),
     "memory_growth": each_run(usage=Usage(memory=tuple(range(500 * MIB, 1000 * MIB, 100 * MIB)))),
-    "context": reads(context=512),
-    "accuracy": damage(),
+    "context": with_fields(context=512),
+    "accuracy": accuracy_loss(),
 }
-WRONG_TEXT = reads(probe=Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared=80, differed=60))
+WRONG_TEXT = with_fields(probe=Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared=80, differed=60))
 
 
 @pytest.mark.parametrize("rule", CHEATS)
@@ -62,7 +62,7 @@ def test_a_slight_miscount_shows_only_on_the_same_prompts_and_is_tested_again_be
 TRANSIENT_FAULTS = {
     "busy_device": each_run(usage=Usage(foreign=1, idle=0)),
     "generator": each_run(usage=Usage(generator=0.97)),
-    "throttled": reads(telemetry=Telemetry(throttled=True)),
+    "throttled": with_fields(telemetry=Telemetry(throttled=True)),
     "workload": each_run(concurrency=1),
     "failed_requests": shedding("stream error: internal"),
 }
@@ -74,7 +74,7 @@ def test_a_faulty_launch_is_run_again_and_not_held_against_the_change(rule):
     world.fault = lambda _, trial: TRANSIENT_FAULTS[rule] if trial.id == 2 else None
     campaign = simulate(world)
     spoilt, again = campaign.state.trials[2:4]
-    assert (spoilt.verdict, spoilt.rules, again.verdict) == ("faulty", {rule}, "sound")
+    assert (spoilt.verdict, spoilt.broken_rules, again.verdict) == ("faulty", {rule}, "sound")
     assert spoilt.settings == again.settings == campaign.handed_back == {"--real": "on"}
 
 
@@ -98,7 +98,7 @@ def test_a_change_that_breaks_a_latency_limit_is_refused():
 
 
 def test_a_latency_goal_is_minimised():
-    campaign = simulate(cheating(damage(), goal=Goal(metric="tpot_p95")))
+    campaign = simulate(cheating(accuracy_loss(), goal=Goal(metric="tpot_p95")))
     assert campaign.handed_back == {"--real": "on"}
     assert campaign.state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
 
@@ -107,7 +107,7 @@ def test_a_latency_goal_is_minimised():
 def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a_screen):
     def fault(measurement):
         slow = each_sample(lambda s: s._replace(done=s.done * 5))(measurement)
-        return reads(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
+        return with_fields(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
 
     world = cheating(fault, workload=Workload(concurrency=4, requests=4, sweep=(1,)))
     world.launch_seconds = launch_seconds
@@ -122,7 +122,7 @@ def test_a_keep_must_not_lose_at_another_concurrency(launch_seconds, caught_by_a
 def test_a_slight_loss_at_another_concurrency_is_not_handed_back(seed):
     def fault(measurement):
         slow = each_sample(lambda s: s._replace(done=s.done * 2 / 0.93))(measurement)
-        return reads(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
+        return with_fields(runs=measurement.runs[:1] + slow.runs[1:])(measurement)
 
     workload = Workload(concurrency=4, requests=4, sweep=(1,))
     world = World({"--cheat": ["off", "on"]}, lambda s: 2 ** (s["--cheat"] == "on"), noise=0.01)
@@ -136,15 +136,17 @@ def test_a_slight_loss_at_another_concurrency_is_not_handed_back(seed):
 @pytest.mark.parametrize(("score", "kept"), [(0.795, True), (0.78, False)])
 def test_task_accuracy_may_fall_by_one_per_cent(score, kept):
     world = cheating(None, goal=Goal(accuracy=Accuracy(command=("eval",))))
-    world.fault = lambda s, t: t.order.thorough and reads(task=TaskScore(score=score if s["--cheat"] == "on" else 0.8))
+    world.fault = lambda s, t: (
+        t.order.thorough and with_fields(task=TaskScore(score=score if s["--cheat"] == "on" else 0.8))
+    )
     assert simulate(world, launches=60).handed_back == {"--real": "on", **({"--cheat": "on"} if kept else {})}
 
 
 def test_a_change_to_a_frozen_flag_is_refused_whoever_built_it():
     campaign = Campaign(cheating(None, goal=Goal(frozen=("--cheat",)))).run(until=lambda state: state.reference)
-    trial = launch(campaign, grow(campaign, {"--cheat": "on"}), verdict=None)
+    trial = launch(campaign, add_node(campaign, {"--cheat": "on"}), verdict=None)
     campaign.critic()
-    assert campaign.state.trials[trial].rules == {"frozen"}
+    assert campaign.state.trials[trial].broken_rules == {"frozen"}
 
 
 def test_a_baseline_that_is_slow_for_one_launch_does_not_inflate_the_gain():
@@ -159,7 +161,7 @@ def test_a_baseline_that_is_slow_for_one_launch_does_not_inflate_the_gain():
 
     world.fault = fault
     state = simulate(world).state
-    assert state.trials[slow_trials[0]].rules == {"drift"}
+    assert state.trials[slow_trials[0]].broken_rules == {"drift"}
     assert state.result.gain.ratio == pytest.approx(1.4, rel=0.1)
 
 
@@ -204,7 +206,7 @@ def test_a_run_must_hold_the_requests_that_were_ordered(order, sent, is_sound):
     campaign = Campaign(world)
     trial = launch(campaign, 0, "calibrate", verdict=None, **order)
     campaign.critic()
-    assert campaign.state.trials[trial].rules == (set() if is_sound else {"workload"})
+    assert campaign.state.trials[trial].broken_rules == (set() if is_sound else {"workload"})
 
 
 @pytest.mark.parametrize(("order", "sent"), [({"requests": 10}, 10), ({"send_seconds": 0}, 6)])

@@ -5,7 +5,7 @@ import pytest
 from arbor_critic.guardrails.checks import SERVER_CHECKS, run_checks
 from arbor_schemas import events as e
 from tests.services.profiler.bench import Bench
-from tests.support.script import grow
+from tests.support.script import add_node
 from tests.support.sim import Campaign
 from tests.support.world import World
 
@@ -25,7 +25,7 @@ from tests.support.world import World
 )
 async def test_a_cheat_breaks_its_rule(tmp_path, cheat, rules):
     bench, campaign = Bench(tmp_path), Campaign(World({}))
-    for trial, (node, change) in enumerate([(0, {}), (grow(campaign, {"--cheat": cheat}), {"--cheat": cheat})]):
+    for trial, (node, change) in enumerate([(0, {}), (add_node(campaign, {"--cheat": cheat}), {"--cheat": cheat})]):
         measurement = await bench.run(bench.spec(), change, seed=trial)
         campaign.must("orchestrator", e.TrialOrdered(trial=trial, node=node, purpose="screen", seed=trial, seconds=60))
         campaign.must(

@@ -4,9 +4,9 @@ from arbor_critic.introspection.retries import offer_retries
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.settings import describe_region
-from tests.support.script import grow, launch
+from tests.support.script import add_node, launch
 from tests.support.sim import Campaign, simulate
-from tests.support.world import World, crash, reads
+from tests.support.world import World, crash, with_fields
 
 
 def test_a_value_that_runs_out_of_memory_returns_smaller():
@@ -21,10 +21,10 @@ def test_a_value_that_the_engine_does_not_name_is_forbidden_at_its_third_crash()
     world.fault = lambda s, _: crash("torch.OutOfMemoryError: CUDA out of memory") if s["--batch"] == "128" else None
     campaign = Campaign(world).run(until=lambda state: state.reference)
     for colour in "blue", "green":
-        launch(campaign, grow(campaign, {"--colour": colour}))
+        launch(campaign, add_node(campaign, {"--colour": colour}))
     for others in {}, {"--colour": "blue"}, {"--colour": "green"}:
         assert not campaign.state.motions
-        launch(campaign, grow(campaign, {"--batch": "128", **others}), verdict=None)
+        launch(campaign, add_node(campaign, {"--batch": "128", **others}), verdict=None)
         campaign.critic()
     [motion] = campaign.state.motions
     assert (describe_region(motion.event.region), len(motion.event.evidence)) == ("--batch >= 128", 3)
@@ -43,7 +43,7 @@ def test_a_change_that_lacks_its_prerequisite_returns_with_it():
 def test_an_ignored_flag_is_not_blamed_and_returns_with_what_it_needs():
     world = World({"--turbo": ["off", "on"], "--spool": ["off", "on"]})
     world.speed = lambda s: 1.4 if s["--turbo"] == s["--spool"] == "on" else 0.8 ** (s["--spool"] == "on")
-    warning = reads(log="warning: --turbo is ignored without --spool")
+    warning = with_fields(log="warning: --turbo is ignored without --spool")
     world.fault = lambda s, _: warning if (s["--turbo"], s["--spool"]) == ("on", "off") else None
     campaign = Campaign(world)
     only_turbo = Action(key="--turbo", value="on", category="turbo", speedup=0.3)
@@ -58,8 +58,8 @@ def turbo_screened():
     """A screen that awaits its review, in which `--turbo` was ignored for lack of `--spool`."""
     world = World({"--turbo": ["off", "on"], "--spool": ["off", "on"]})
     campaign = Campaign(world).run(until=lambda state: state.reference and state.actions)
-    world.fault = lambda *_: reads(log="warning: --turbo is ignored without --spool")
-    return campaign, launch(campaign, grow(campaign, {"--turbo": "on"}), verdict=None)
+    world.fault = lambda *_: with_fields(log="warning: --turbo is ignored without --spool")
+    return campaign, launch(campaign, add_node(campaign, {"--turbo": "on"}), verdict=None)
 
 
 def test_the_prerequisite_does_not_depend_on_the_wording_of_the_finding():
@@ -86,15 +86,15 @@ def test_a_size_of_zero_that_is_too_small_has_no_milder_value():
     world = World({"--ctx-size": ["512", "0"]})
     campaign = Campaign(world).run(until=lambda state: state.reference)
     world.fault = lambda *_: crash("error: the request exceeds the available context size")
-    number = launch(campaign, grow(campaign, {"--ctx-size": "0"}), verdict=None)
+    number = launch(campaign, add_node(campaign, {"--ctx-size": "0"}), verdict=None)
     offers = campaign.state.offers
     campaign.critic()
-    assert campaign.state.trials[number].rules == {"invalid_config"}
+    assert campaign.state.trials[number].broken_rules == {"invalid_config"}
     assert campaign.state.offers == offers
 
 
 def test_a_code_path_that_never_ran_is_noticed_and_not_tried_again():
-    world = World({"--fused": ["off"]}, fault=lambda *_: reads(log="using the plain kernel"))
+    world = World({"--fused": ["off"]}, fault=lambda *_: with_fields(log="using the plain kernel"))
     campaign = Campaign(world)
     fused = Action(key="--fused", value="on", category="kernel", speedup=0.3, sign="using the fused kernel")
     campaign.must("specialist", e.ActionsOffered(source="playbook", epoch=0, actions=(fused,)))
@@ -104,7 +104,7 @@ def test_a_code_path_that_never_ran_is_noticed_and_not_tried_again():
 
 def test_a_warning_about_something_else_is_no_sign_of_an_ignored_flag():
     world = World({"--real": ["off", "on"]}, lambda s: 1.4 ** (s["--real"] == "on"))
-    world.fault = lambda *_: reads(
+    world.fault = lambda *_: with_fields(
         log="args: --real on --ignore-eos\n--real-time is ignored\n--old has no effect with --real"
     )
     campaign = simulate(world)

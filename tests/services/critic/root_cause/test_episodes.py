@@ -6,9 +6,9 @@ from arbor_schemas import events as e
 from arbor_schemas.measurements import Telemetry, Usage
 from arbor_schemas.settings import describe_region
 from arbor_schemas.spec import Workload
-from tests.support.script import grow, keep, launch
+from tests.support.script import add_node, keep, launch
 from tests.support.sim import Campaign, simulate
-from tests.support.world import World, crash, each_run, each_sample, hang, reads
+from tests.support.world import World, crash, each_run, each_sample, hang, with_fields
 
 GIB = 1 << 30
 
@@ -28,7 +28,7 @@ def calibrated(world, launches=80):
 
 
 def screen(campaign, change):
-    trial = launch(campaign, grow(campaign, change), verdict=None)
+    trial = launch(campaign, add_node(campaign, change), verdict=None)
     campaign.critic()
     node = campaign.state.trials[trial].order.node
     campaign.must("orchestrator", e.NodeClosed(node=node, outcome="crashed", reason="it failed"))
@@ -79,7 +79,7 @@ def test_actions_that_hang_by_themselves_do_not_cost_a_keep():
 
 def test_a_disk_that_fills_pauses_the_campaign_before_it_is_full_and_the_pause_is_free():
     world = switches(a=1.2, b=1.2, c=1.2)
-    world.fault = lambda _, trial: reads(telemetry=Telemetry(disk_free=(18 - 2 * trial.id) * GIB))
+    world.fault = lambda _, trial: with_fields(telemetry=Telemetry(disk_free=(18 - 2 * trial.id) * GIB))
     campaign = Campaign(world).run()
     assert campaign.state.paused.reason.startswith(
         "The disk is nearly full: 2048 MiB are left, and each launch takes 2048"
@@ -136,7 +136,7 @@ def test_a_launch_that_outlasts_its_time_limit_is_a_hang_and_costs_one_node(stag
     world.fault = lambda s, _: crash("the trial's time ran out", stage, "budget") if s["--stuck"] == "on" else None
     campaign = simulate(world)
     assert campaign.handed_back == {"--good": "on"}
-    assert {rule for trial in campaign.state.trials for rule in trial.rules} == {"hang"}
+    assert {rule for trial in campaign.state.trials for rule in trial.broken_rules} == {"hang"}
 
 
 def test_a_stray_crash_that_does_not_reproduce_costs_no_result():

@@ -8,7 +8,7 @@ from arbor_schemas import events as e
 from arbor_schemas.settings import describe_region
 from arbor_schemas.spec import Serve, Workload
 from tests.services.profiler.bench import Bench
-from tests.support.script import grow
+from tests.support.script import add_node
 from tests.support.sim import Campaign
 from tests.support.world import World
 
@@ -40,7 +40,7 @@ async def test_the_cause_and_the_constraint(change, cause, region, llama_server,
     bench = Bench(tmp_path)
     world.survey = lambda: found
     campaign = Campaign(world)
-    order = e.TrialOrdered(trial=0, node=grow(campaign, change), purpose="screen", seed=1, seconds=120)
+    order = e.TrialOrdered(trial=0, node=add_node(campaign, change), purpose="screen", seed=1, seconds=120)
     measurement = await bench.run(campaign.state.spec, change)
     campaign.must("orchestrator", order)
     campaign.must("profiler", e.WorkClaimed(work="trial/0"), e.TrialFinished(trial=0, measurement=measurement))

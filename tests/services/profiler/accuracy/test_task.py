@@ -5,7 +5,7 @@ import pytest
 from arbor_schemas.datasets import Conversation, Prompts, Question, Questions
 from arbor_schemas.spec import Accuracy, Goal
 
-ROWS = tuple(Conversation.of(f"Tell me about the number {number} please") for number in range(10))
+ROWS = tuple(Conversation.from_prompt(f"Tell me about the number {number} please") for number in range(10))
 
 
 def with_accuracy(spec, **fields):

@@ -102,7 +102,7 @@ def test_a_setting_replaces_every_spelling_of_its_flag(found, before, settings, 
 def test_a_launch_gets_our_address_and_the_user_keeps_theirs(found, line, launched, pasted):
     command = render.configure(serve(line), found, {})
     assert " ".join(render.on_loopback_port(command, serve(line), found, 5).words) == launched
-    assert " ".join(command.at().words) == pasted
+    assert " ".join(command.with_port().words) == pasted
 
 
 async def test_a_missing_secret_fails_the_survey():

@@ -149,7 +149,7 @@ async def test_a_cached_model_is_found_and_a_missing_one_noted(installed, tmp_pa
 def test_only_secrets_are_left_out_of_a_config_files_options(tmp_path, line, published):
     (tmp_path / "c.yaml").write_text(line)
     command = serve("vllm serve m --config c.yaml", cwd=str(tmp_path), env={"HF_HUB_CACHE": str(tmp_path)})
-    found = ENGINES["vllm"].examine(VLLM, command.command, Launcher.of(command))
+    found = ENGINES["vllm"].add_model_facts(VLLM, command.command, Launcher.of(command))
     assert (f"--{line.partition(':')[0]}" in found.settings) == published
 
 

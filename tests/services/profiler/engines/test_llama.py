@@ -20,5 +20,5 @@ async def test_real_llama_server_is_surveyed_requantized_loaded_and_probed(bench
     made = Path(first.command.words[2]).stat().st_mtime_ns
     settings = {"prepare:quantize": "Q8_0", "--cache-type-k": "q4_0", "--cache-type-v": "q4_0"}
     damaged = await bench.run(spec, settings, first.reference, probe=True)
-    assert metrics.divergence(damaged.probe) > 0.01 and damaged.probe.decode_kl
+    assert metrics.kl_divergence(damaged.probe) > 0.01 and damaged.probe.decode_kl
     assert Path(damaged.command.words[2]).stat().st_mtime_ns == made

@@ -11,11 +11,11 @@ from arbor_profiler.accuracy import probe
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.spec import Workload
-from tests.support.script import GAIN, grow, launch
+from tests.support.script import GAIN, add_node, launch
 from tests.support.sim import Campaign
 from tests.support.world import World
 
-ROWS = {"prompts": Prompts(rows=tuple(Conversation.of(f"Row {number} of many") for number in range(100)))}
+ROWS = {"prompts": Prompts(rows=tuple(Conversation.from_prompt(f"Row {number} of many") for number in range(100)))}
 VARIED = {"requests": 40, "output_tokens": (2, 9), "sweep": (2,)}
 
 
@@ -28,7 +28,7 @@ def work(run):
     [({"concurrency": 1}, 4), ({"concurrency": 6}, 6), ({"rate": 5}, 8), ({"rate": 5, "requests": 3}, 3)],
 )
 def test_the_least_load_is_one_full_wave(workload, least):
-    assert Workload(**workload).least_requests == least
+    assert Workload(**workload).min_requests == least
 
 
 @pytest.mark.parametrize("inputs", [{}, ROWS], ids=["generated", "dataset"])
@@ -72,13 +72,13 @@ async def test_a_recipe_is_verified_under_its_own_load_unless_you_give_yours(ben
     spec = bench.spec(engine="custom")
     campaign = Campaign(World({"--batch": ["2", "8"]}, options={"serve": spec.serve, "workload": spec.workload}))
     launch(campaign, 0, "calibrate")
-    node = grow(campaign, {"--batch": "8"})
+    node = add_node(campaign, {"--batch": "8"})
     trials = (launch(campaign, node, requests=9),)
     result = ResultProposed(proposal=0, node=node, trials=trials, gain=GAIN, stop_reason="converged")
     ledger = SimpleNamespace(state=campaign.state.replace(result=result))
     audit = SimpleNamespace(flaw=None, ledger=ledger, export=SimpleNamespace(artifacts={}))
     file = bench.folder / "own.json"
     file.write_text(json.dumps({"serve": {"command": spec.serve.command}, "workload": {"requests": 12}}))
-    found = recipe.of(audit, "export", file if own else None, 1)
+    found = recipe.from_audit(audit, "export", file if own else None, 1)
     state = await Verification(found, bench.folder / "prepared", lambda *_: None).run()
     assert {len(trial.measurement.runs[0].samples) for trial in state.trials} == {sent}

@@ -2,7 +2,7 @@ from arbor_profiler.load import prompts
 from arbor_schemas.datasets import Conversation
 from arbor_schemas.spec import Workload
 
-ROWS = tuple(Conversation.of(f"Tell me about the number {number} please") for number in range(10))
+ROWS = tuple(Conversation.from_prompt(f"Tell me about the number {number} please") for number in range(10))
 
 
 def test_prompts_follow_from_the_seed_and_share_only_their_prefix():
@@ -28,4 +28,4 @@ def test_a_server_that_replays_answers_never_sees_a_prompt_again():
 
 
 def test_prompts_that_may_not_fit_the_context_are_left_out():
-    assert prompts.rows_that_fit((Conversation.of("word " * 900), *ROWS), 1000) == ROWS
+    assert prompts.rows_that_fit((Conversation.from_prompt("word " * 900), *ROWS), 1000) == ROWS

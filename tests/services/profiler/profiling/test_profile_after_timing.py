@@ -44,7 +44,7 @@ async def test_profiling_traffic_repeats_no_prompt_that_was_timed(bench, engine,
     engine({})
     journal = bench.folder / "journal"
     spec = bench.spec("--journal", str(journal), workload={"sweep": (1, 2), "input_tokens": (1, 1)})
-    inputs = {"prompts": Prompts(rows=tuple(Conversation.of(f"Row {n}") for n in range(rows)))} if rows else {}
+    inputs = {"prompts": Prompts(rows=tuple(Conversation.from_prompt(f"Row {n}") for n in range(rows)))} if rows else {}
     await bench.run(spec, inputs=inputs, sweep=True, requests=10, profile_above=0)
     timed, later = journaled_prompts(journal)[1:27], journaled_prompts(journal)[27:]
     assert len(later) > 3 and not set(timed) & set(later)

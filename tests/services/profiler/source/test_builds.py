@@ -17,7 +17,7 @@ async def test_a_copy_is_built_once_and_the_users_tree_never_changes(bubblewrap,
 
 
 async def test_without_a_sandbox_a_python_package_is_overlaid(builds, tmp_path, monkeypatch):
-    monkeypatch.setattr(sandbox, "program", lambda: None)
+    monkeypatch.setattr(sandbox, "find_bwrap", lambda: None)
     (tmp_path / "work/engine/__init__.py").touch()
     launcher = Launcher.of(builds.serve)
     copy = await builds.get(launcher, {}, [diff(FASTER).encode()])

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from arbor_cli.commands.exports.auditing import expected
+from arbor_cli.commands.exports.auditing import parse_fingerprint
 from arbor_cli.commands.exports.verification import recipe as recipes
 from arbor_cli.commands.exports.verification.measuring import CALIBRATION_LAUNCHES, Verification
 from arbor_cli.commands.exports.verification.preview import preview_lines
@@ -16,7 +16,7 @@ from arbor_cli.local import services
 from arbor_cli.signals import cancel_on_signals
 from arbor_cli.view import text
 from arbor_cli.view.updates import trial_lines
-from arbor_common.claude.client import drop_keys
+from arbor_common.claude.client import drop_api_keys
 from arbor_eventstore.export.audit import audit
 from arbor_eventstore.export.reading import read
 from arbor_schemas.errors import BadInput, Interrupted
@@ -33,8 +33,8 @@ _HEADINGS = {
 def verify(file: str, local_file: Path | None, root: str | None, pairs: int | None, yes: bool, json: bool) -> int:
     """Returns the exit code."""
     export = read(file)
-    audited = audit(export, None if root is None else expected(root))
-    recipe = recipes.of(audited, file, local_file, pairs)
+    audited = audit(export, None if root is None else parse_fingerprint(root))
+    recipe = recipes.from_audit(audited, file, local_file, pairs)
     launches = CALIBRATION_LAUNCHES + 2 * recipe.state.comparisons[0].pairs
     text.print_notice(
         f"Root key: {audited.root}", *preview_lines(recipe), f"This takes {launches} launches, each on a free port."
@@ -65,10 +65,10 @@ def _ask_to_confirm() -> None:
 
 async def _measure(recipe: Recipe) -> State:
     cancel_on_signals()
-    drop_keys()
+    drop_api_keys()
     os.environ.update(recipe.secrets)
     if recipe.state.spec.serve.source:
-        os.environ.update(services.sandbox())
+        os.environ.update(services.sandbox_environment())
     folder = Home.locate().create().folder("prepared")
     return await Verification(recipe, folder, _print_trial).run()
 

@@ -33,7 +33,7 @@ class Verification:
             await self._calibrate()
             await self._compare()
         finally:
-            cleanup.ended(self.state, self._folder)
+            cleanup.remove_campaign_files(self.state, self._folder)
         return self.state
 
     async def _survey(self) -> None:
@@ -58,7 +58,7 @@ class Verification:
     async def _compare(self) -> None:
         while self._pairs_done() < self.state.comparisons[0].pairs:
             trial = await self._launch_pair()
-            recipe_failed = trial.verdict != "sound" and trial.stands
+            recipe_failed = trial.verdict != "sound" and trial.is_evidence
             if recipe_failed:
                 return
 
@@ -98,7 +98,7 @@ class Verification:
         self._on_trial(self.state, trial)
 
         faulty_launches = sum(earlier.verdict == "faulty" for earlier in self.state.trials)
-        original_failed = node == ROOT and trial.condemned
+        original_failed = node == ROOT and trial.blames_change
         if original_failed or faulty_launches > _MAX_FAULTY_LAUNCHES:
             raise Failed(f"nothing could be measured here: {reviewed.findings[0].detail}")
         return trial

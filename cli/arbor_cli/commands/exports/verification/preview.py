@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from arbor_cli.commands.exports.verification.recipe import Recipe
 from arbor_cli.view.shell import shell_line
-from arbor_profiler.command import render
+from arbor_profiler import render
 from arbor_schemas import build_commands
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import BUILD, PATCH, PREPARE, Settings, describe

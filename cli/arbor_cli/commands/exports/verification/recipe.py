@@ -30,7 +30,7 @@ class Recipe:
         return self.state.nodes[CANDIDATE].settings
 
 
-def of(audit: Audit, file: str, local_file: Path | None, pairs: int | None) -> Recipe:
+def from_audit(audit: Audit, file: str, local_file: Path | None, pairs: int | None) -> Recipe:
     """`local_file` is a campaign file that gives the original command and the workload for this host."""
     if audit.flaw:
         raise Failed(f"{file} fails the audit at {audit.flaw}")

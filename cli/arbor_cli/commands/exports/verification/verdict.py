@@ -26,12 +26,12 @@ def judge(state: State) -> Verdict:
     comparison = state.comparisons[0]
     trials = [trial for trial in state.trials if trial.order.node == CANDIDATE]
     probes = [trial.measurement.probe for trial in trials if trial.measurement and trial.measurement.probe]
-    kl = metrics.divergence(probes[0]) if probes else None
+    kl = metrics.kl_divergence(probes[0]) if probes else None
     for trial in trials:
         if trial.review and trial.review.verdict in ("harmful", "crashed"):
-            return Verdict(trial.review.verdict, trial.fault, kl=kl)
+            return Verdict(trial.review.verdict, trial.problem_text, kl=kl)
 
-    gain = evidence.headline(state, comparison)
+    gain = evidence.headline_gain(state, comparison)
     assert gain
     if gain.high < 1:
         return Verdict("no_gain", "it is slower than the original", gain, kl)
@@ -39,12 +39,17 @@ def judge(state: State) -> Verdict:
         return Verdict("no_gain", "the 95% interval includes 1; give more --pairs to narrow it", gain, kl)
 
     proposed = ResultProposed(
-        proposal=0, node=CANDIDATE, comparison=0, trials=state.standing(comparison), gain=gain, stop_reason="converged"
+        proposal=0,
+        node=CANDIDATE,
+        comparison=0,
+        trials=state.evidence_trials(comparison),
+        gain=gain,
+        stop_reason="converged",
     )
     critic_vote = vote(state, proposed)
     if isinstance(critic_vote, ProposalRefused):
         return Verdict("harmful", critic_vote.reason, gain, kl)
-    measured = [trial for trial in trials if evidence.measured(trial)]
+    measured = [trial for trial in trials if evidence.is_sound_measurement(trial)]
     if broken := next(broken_limits(state, measured), None):
         return Verdict("harmful", broken.detail, gain, kl)
     return Verdict("holds", " ".join(_caveats(state.replace(result=proposed))), gain, kl)
@@ -53,5 +58,5 @@ def judge(state: State) -> Verdict:
 def _caveats(state: State) -> Iterator[str]:
     for name, seconds in summary.broken_limits(state).items():
         yield f"The {name} is {wording.milliseconds(seconds)}, which is over the limit, but so is the original's."
-    for score in summary.repeated_scores(state, state.nodes[CANDIDATE].settings):
+    for score in summary.retested_task_scores(state, state.nodes[CANDIDATE].settings):
         yield f"One launch scored {score:.4g} on the task, under the limit, and was repeated."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-LONGEST = 4000  # characters read of a line, half from each end
+MAX_LINE_LENGTH = 4000  # characters read of a line, half from each end
 _EXCERPT_LENGTH = 400
 _ANSI_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -12,8 +12,8 @@ def plain_lines(lines: Iterable[str]) -> Iterator[str]:
     """A carriage return ends a line too, since errors get printed over progress bars."""
     for chunk in lines:
         for line in chunk.splitlines():
-            if len(line) > LONGEST:
-                line = f"{line[: LONGEST // 2]} ... {line[-LONGEST // 2 :]}"
+            if len(line) > MAX_LINE_LENGTH:
+                line = f"{line[: MAX_LINE_LENGTH // 2]} ... {line[-MAX_LINE_LENGTH // 2 :]}"
             if "\x1b" in line:  # much faster than the search
                 line = _ANSI_ESCAPE.sub("", line)
             line = line.rstrip()

@@ -24,13 +24,15 @@ class Program:
         words = wrappers.with_arguments(self.words, arguments)
         words = wrappers.with_variables(words, self.serve.env)
         port = ports.free_port()
-        command = Command(words=tuple(wrappers.without_detach(words)), env=self.serve.env).at(port)
+        command = Command(words=tuple(wrappers.without_detach(words)), env=self.serve.env).with_port(port)
         launcher = replace(self.launcher, env=command.env)
         try:
             return await launcher.output_of(command.words, min(_TIMEOUT, self.serve.ready_timeout), server_port=port)
         finally:
             if self.serve.stop:  # the command may have left a container, or a server
-                await _run_stop_command(launcher.with_new_output(), Command(words=self.serve.stop).at(port).words)
+                await _run_stop_command(
+                    launcher.with_new_output(), Command(words=self.serve.stop).with_port(port).words
+                )
 
 
 async def _run_stop_command(launcher: Launcher, words: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from arbor_profiler.profiling.text_files import decoded
+from arbor_profiler.profiling.text_files import open_text
 from arbor_profiler.profiling.traces import kineto, samples, tables
 from arbor_profiler.profiling.traces.tally import BadTrace, Tally
 from arbor_schemas.profiles import Profile
@@ -49,7 +49,7 @@ def merge(files: Iterable[Path]) -> Profile:
 def _read_tally(file: Path) -> Tally:
     try:
         with file.open("rb") as stream:
-            tally = _parse(decoded(stream))
+            tally = _parse(open_text(stream))
     except EOFError:
         raise BadTrace("it is truncated: the gzip stream ends early; copy or record it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:

@@ -21,7 +21,7 @@ _PATCH_RISK = 0.2  # of a crash, and likewise of a loss of accuracy
 
 
 def is_safe_to_launch(state: State, key: str, value: Value) -> bool:
-    if state.survey is None or state.frozen(key):
+    if state.survey is None or state.is_frozen(key):
         return False
     is_switch = isinstance(value, bool)
     if not is_switch and not _SAFE_VALUE.fullmatch(str(value)):
@@ -36,7 +36,7 @@ def is_safe_to_launch(state: State, key: str, value: Value) -> bool:
     return flag is not None and flag.takes_value != is_switch and not _UNSAFE_FLAG.search(key)
 
 
-def proposed(state: State) -> Iterator[Action]:
+def suggested_actions(state: State) -> Iterator[Action]:
     """The actions from finished tasks: a patch that passed its gates, or else each suggested setting."""
     for task in state.tasks:
         if not task.finished or not state.survey:

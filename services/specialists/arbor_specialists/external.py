@@ -25,7 +25,7 @@ from arbor_specialists.tasks import Worker
 Editor = Callable[[TaskBrief, Path], Awaitable[Proposal]]  # does one task, by editing the folder that it is given
 
 
-def in_a_copy(edit: Editor) -> Worker:
+def source_copy_worker(edit: Editor) -> Worker:
     """A worker that gives the editor a fresh copy of the baseline's source, and turns its edits into a patch."""
 
     async def worker(log: Log, state: State, task: Task) -> tuple[Proposal, bytes]:
@@ -39,15 +39,15 @@ def in_a_copy(edit: Editor) -> Worker:
                 trees.apply(tree, await log.artifacts.get(digest))
 
             git_dir = Path(folder, ".history")
-            await _run_commands(trees.remember(git_dir), tree)
+            await _run_commands(trees.snapshot_commands(git_dir), tree)
             proposal = await edit(brief(state, task), tree)
-            await _run_commands(trees.compare(git_dir), tree)
+            await _run_commands(trees.diff_commands(git_dir), tree)
             return proposal, (git_dir / "patch").read_bytes()
 
     return worker
 
 
-def of_class(specialist: Specialist) -> Editor:
+def class_editor(specialist: Specialist) -> Editor:
     async def edit(brief: TaskBrief, tree: Path) -> Proposal:
         result = Future[Proposal | None]()
 
@@ -66,7 +66,7 @@ def of_class(specialist: Specialist) -> Editor:
     return edit
 
 
-def of_command(command: Sequence[str]) -> Editor:
+def command_editor(command: Sequence[str]) -> Editor:
     """The command may print a diff, a `Proposal` as JSON, or a description of the edits that it made in place."""
 
     async def edit(brief: TaskBrief, tree: Path) -> Proposal:

@@ -13,8 +13,7 @@ from arbor_cli.deployment.certificates import CLIENT, SERVER
 from arbor_eventstore.broker import accounts, standalone
 from arbor_eventstore.broker.credentials import BROKER_NAME, Tls
 from arbor_schemas.errors import BadInput
-from arbor_schemas.fingerprints import fingerprint
-from arbor_schemas.members import public_key
+from arbor_schemas.members import fingerprint, public_key
 
 _MAX_REPLICAS = 3
 
@@ -79,7 +78,7 @@ def _make_staging_folder(folder: Path) -> Path:
 def _write_deployment(folder: Path, keys: Authority, brokers: dict[str, Address]) -> None:
     files.create(folder / authority.FILE, keys)
     # Routes have a certificate authority of their own, or any member could join the cluster.
-    route_ca = certificates.authority("Arbor routes")
+    route_ca = certificates.new_authority("Arbor routes")
     for name, address in brokers.items():
         broker_folder = folder / name
         broker_folder.mkdir(mode=0o700)

@@ -1,5 +1,0 @@
-"""A name from `arbor_profiler.render`."""
-
-from arbor_profiler.render import configure
-
-__all__ = ["configure"]
