@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from itertools import chain
 from statistics import median, quantiles
 
 from arbor_cli.deployment import fleet
@@ -19,7 +20,8 @@ from tests.support.terminal import ask
 _WAKE_UPS = 200
 _GAP = 0.02  # seconds between them
 _NODES = 100
-_CAMPAIGNS = 25
+_CAMPAIGNS = 24
+_SIDE_BY_SIDE = 4  # campaigns whose events alternate in the log
 _REPEATS = 3
 
 
@@ -66,8 +68,10 @@ async def _wake_up_delays(deployment):
 async def _store_history(deployment, entries):
     identities = {role: fleet.load(deployment.enroll(role)).identity for role in ROLES}
     async with deployment.owner() as connection:
-        for number in range(_CAMPAIGNS):
-            await publish(connection, sign_as_campaign(f"{number:08x}", entries, identities))
+        for first in range(0, _CAMPAIGNS, _SIDE_BY_SIDE):
+            names = [f"{number:08x}" for number in range(first, first + _SIDE_BY_SIDE)]
+            in_turn = zip(*(sign_as_campaign(name, entries, identities) for name in names), strict=True)
+            await publish(connection, chain.from_iterable(in_turn))
 
 
 async def _replay(credentials_file):

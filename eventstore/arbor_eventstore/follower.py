@@ -15,7 +15,7 @@ from datetime import datetime
 
 from nats.errors import Error as NatsError
 
-from arbor_eventstore.broker.connection import Connection, cancel
+from arbor_eventstore.broker.connection import Connection, LogUnavailable, cancel
 from arbor_eventstore.broker.credentials import inbox_prefix
 from arbor_eventstore.broker.streams import LOG
 from arbor_eventstore.clock import Clock
@@ -42,7 +42,7 @@ class Follower:
         self._woken.set()
 
     async def run(self, reader: Reader) -> None:
-        """Until it is cancelled, or the log is unavailable."""
+        """Until it is cancelled, or the broker refuses the connection for good."""
         signalling = asyncio.create_task(self._request_signals(reader))
         try:
             while True:
@@ -51,7 +51,9 @@ class Follower:
                         await self._woken.wait()
                 self._woken.clear()
                 before = reader.sequence
-                await reader.read_new()
+                with suppress(LogUnavailable):  # a command that only watches outlasts an outage of any length
+                    await reader.read_new()
+                self._connection.raise_if_failed()
                 if reader.sequence > before:
                     self._advanced.set()
         finally:

@@ -17,6 +17,7 @@ from arbor_schemas.protocol.signing import Entry
 SIGNATURE = "Arbor-Signature"
 _SIGNATURE_HEADER = re.compile(rb"\r\n%b: *([0-9a-fA-F]{128})\r\n" % SIGNATURE.encode())
 _BACKLOG = 8  # entries in a row, after which the rest are fetched in batches
+_GROWTH = 8  # so a batch grows as long as one entry in eight is of the campaign that is read
 _MAX_BATCH = 512  # entries
 _MAX_BATCH_BYTES = 4 << 20
 _YIELD_EVERY = 16  # entries, after which other tasks get to run
@@ -73,7 +74,7 @@ def _next_batch_size(batch: list[Json]) -> int:
     """It grows while the entries lie close together and are small."""
     size = sum(len(message.get("data") or "") for message in batch)
     affordable = _MAX_BATCH_BYTES * len(batch) // max(size, 1)
-    return max(1, min(2 * len(batch) + 2, affordable, _MAX_BATCH))
+    return max(1, min(_GROWTH * (len(batch) + 1), affordable, _MAX_BATCH))
 
 
 def to_entry(message: Json) -> Entry:

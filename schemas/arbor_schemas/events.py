@@ -12,8 +12,8 @@ To add an event:
 3. Return the event from the `decide` function of the service that writes it.
 
 Released versions treat an unknown event as void, and a stored log must always fold to the same tree. So a new event
-needs a new `PROTOCOL` version, and must stay void in campaigns of older versions. A new field with a default needs
-no new version.
+needs a new protocol version. `protocol/fold.py` accepts only `PROTOCOL`: make it accept the earlier versions too, and
+keep the new event void in those. A new field with a default needs no new version.
 """
 
 from typing import Annotated, ClassVar, Literal

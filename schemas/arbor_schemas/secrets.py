@@ -74,6 +74,13 @@ def is_unsafe_to_log(name: str, value: str) -> bool:
     return is_secret(name, value) or name.lower().endswith(_SECRET_SUFFIXES)
 
 
+def is_inherited_secret(variable: str, value: str) -> bool:
+    """Whether to hide a variable's value wherever a server prints it. A mode such as `disabled` would garble it."""
+    if len(value) < MIN_SECRET_LENGTH or not is_unsafe_to_log(variable, value):
+        return False
+    return not value.isalpha() or variable.lower().endswith(_SECRET_SUFFIXES)
+
+
 def is_unsafe_for_sandbox(variable: str) -> bool:
     """True also where only part of the name suggests a secret, since patched code is not trusted at all."""
     return is_unsafe_to_log(variable, UNKNOWN_VALUE) or bool(_SECRET_FRAGMENT.search(variable))

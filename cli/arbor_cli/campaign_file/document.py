@@ -13,7 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from arbor_cli.campaign_file.problems import FieldPath, Problem
-from arbor_cli.campaign_file.surrogates import repair_surrogates
+from arbor_cli.campaign_file.surrogate_pairs import repair_surrogates
 
 _MAX_FILE_BYTES = 1_000_000
 _MAX_EXPANDED_SIZE = 2_000_000  # with every alias written out

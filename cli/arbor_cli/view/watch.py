@@ -84,7 +84,7 @@ async def _show_live(log: Log, campaign: str, console: Console, monitor: _StallM
         while not _has_halted(shown):
             overview = absence.overview(shown, log.now(), monitor.absent)
             live.update(live_frame(overview, tree, recent, console.height), refresh=True)
-            await asyncio.sleep(_REFRESH_INTERVAL)
+            await log.until(lambda: False, _REFRESH_INTERVAL)  # a sleep that fails if the log is lost
             latest = log.states[campaign]
             if latest is not shown:
                 recent.extend(describe_changes(shown, latest))

@@ -69,7 +69,7 @@ def _append(name: str) -> Call:
     roles = EVENTS[name].roles
     return Call(
         subject("{campaign}", "{role}", name),
-        f"Said by the {' or '.join(roles)}. {summary(name)}".strip(),
+        f"Published by the {' or '.join(roles)}. {summary(name)}".strip(),
         {"contentType": "application/json", "headers": _SIGNED, "payload": {"$ref": COMPONENTS + stored_name(name)}},
         "stored",
         _CAMPAIGN | {"role": {"description": "The author's.", "enum": list(roles)}},

@@ -6,7 +6,7 @@ from arbor_eventstore.asyncapi.schemas import Json
 from arbor_eventstore.broker.credentials import BROKER_NAME
 from arbor_schemas.events import PROTOCOL
 
-_ABOUT = "What a member of an Arbor deployment can say and ask. docs/protocol.md has what a schema cannot express."
+_ABOUT = "What a member of an Arbor deployment can publish and ask. docs/protocol.md has what a schema cannot express."
 
 
 def document() -> Json:

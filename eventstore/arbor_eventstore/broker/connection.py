@@ -19,7 +19,7 @@ from nats.errors import NoRespondersError
 from pydantic_core import from_json
 
 from arbor_eventstore.broker import streams
-from arbor_eventstore.broker.credentials import Access, client_options
+from arbor_eventstore.broker.credentials import Access, TlsAborted, client_options
 
 RETRY_TIMEOUT = 60.0  # seconds for which a command repeats a call
 _CONNECT_TIMEOUT = 10.0  # and for which it tries to connect
@@ -53,6 +53,7 @@ class Connection:
         self._fatal_error = ""  # one that no retry can mend
         self._last_error = "no answer"
         self._warned_at: dict[str, float] = {}  # by error
+        self._leaving: asyncio.Task[None] | None = None  # a server that must not be used
 
     @property
     def retry_options(self) -> dict[str, Any]:
@@ -64,7 +65,7 @@ class Connection:
             "ping_interval": PING_INTERVAL,
             "error_cb": self._on_error,
             "closed_cb": self._on_close,
-            "reconnected_cb": self._check_server_version,
+            "reconnected_cb": self._on_reconnect,
         }
 
     async def open_client(self) -> Client:
@@ -80,8 +81,8 @@ class Connection:
                 await asyncio.wait([opening], timeout=_RETRY_DELAY)
                 self.raise_if_failed()
             self.client = opening.result()
-            await self._check_server_version()
-            self.raise_if_failed()
+            if objection := self._objection_to_server():
+                raise LogUnavailable(objection)
         except BaseException:
             await cancel(opening)
             await self.__aexit__()
@@ -151,6 +152,8 @@ class Connection:
     def _require_connected(self) -> None:
         if not self.client.is_connected:  # or the attempts would pile up, and all be sent later
             raise NatsError("not connected")
+        if objection := self._objection_to_server():
+            raise NatsError(objection)
 
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> int:
         """Returns the message's sequence in its stream."""
@@ -197,7 +200,7 @@ class Connection:
             self._fatal_error = (
                 "the broker refuses these credentials; if they were revoked, get new ones with arbor enroll"
             )
-        else:
+        elif not isinstance(error, TlsAborted):
             self._record(error)
 
     async def _on_close(self) -> None:
@@ -206,16 +209,21 @@ class Connection:
             await self._on_error(self.client.last_error)
         self._fatal_error = self._fatal_error or f"the broker closed the connection ({self._last_error})"
 
-    async def _check_server_version(self) -> None:
+    async def _on_reconnect(self) -> None:
+        if self._objection_to_server():  # another server of the cluster may do
+            self._leaving = asyncio.create_task(self.client.force_reconnect())
+
+    def _objection_to_server(self) -> str | None:
         if not self.access.tls or self.access.allow_old_server:
-            return
+            return None
         server = self.client.connected_server_version
         version = (server.major, server.minor, server.patch)
-        if streams.is_vulnerable(version):
-            self._fatal_error = (
-                f"the broker runs nats-server {'.'.join(map(str, version))}, which has known security holes; upgrade "
-                "it to 2.10.27, 2.11.1 or later, or create the deployment with arbor init --allow-old-server"
-            )
+        if not streams.is_vulnerable(version):
+            return None
+        return (
+            f"the broker runs nats-server {'.'.join(map(str, version))}, which has known security holes; upgrade it "
+            "to 2.10.27, 2.11.1 or later, or create the deployment with arbor init --allow-old-server"
+        )
 
 
 def _parse(reply: Msg) -> Json:

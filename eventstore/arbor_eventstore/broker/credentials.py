@@ -4,7 +4,7 @@ import base64
 import os
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import nkeys  # type: ignore[import-untyped]
@@ -72,18 +72,23 @@ def inbox(seed: str) -> str:
 
 def tls_context(tls: Tls) -> ssl.SSLContext:
     context = ssl.create_default_context(cadata=tls.ca)
-    context.sslobject_class = _OneWayShutdown
+    context.sslobject_class = _AbortOnClose
     with _as_path(tls.certificate) as certificate, _as_path(tls.key) as key:
         context.load_cert_chain(certificate, key)
     return context
 
 
-class _OneWayShutdown(ssl.SSLObject):
-    """Closes without the peer's close_notify. Waiting for an unreachable broker's would delay a failover by 30 s."""
+class TlsAborted(ssl.SSLError):
+    """Not a fault: it makes asyncio drop a connection that is being closed."""
+
+
+class _AbortOnClose(ssl.SSLObject):
+    """nats-py waits for a connection to close before it tries the next broker. With an unreachable one, an orderly
+    close takes until TCP gives up on the unsent data.
+    """
 
     def unwrap(self) -> None:
-        with suppress(ssl.SSLWantReadError):
-            super().unwrap()
+        raise TlsAborted("the connection was closed")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from arbor_eventstore.broker.credentials import PROFILER_NAME
 from arbor_eventstore.broker.streams import is_vulnerable, release
 from arbor_eventstore.log import LogUnavailable
 from arbor_schemas.errors import BadInput
-from tests.support.deployment import Broker, Deployment
+from tests.support.deployment import Broker, Deployment, is_alive
 from tests.support.terminal import arbor, eventually
 
 

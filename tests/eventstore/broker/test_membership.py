@@ -6,12 +6,15 @@ import os
 from contextlib import suppress
 
 import nats
+import psutil
 import pytest
 from nats.errors import Error as NatsError
 
 from arbor_cli.deployment import fleet, membership
+from arbor_eventstore.broker import streams
 from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.broker.streams import ARTIFACTS, LOG
+from arbor_eventstore.follower import POLL_INTERVAL
 from arbor_eventstore.log import MEMBERS, SIGNATURE, LogUnavailable, connect
 from arbor_schemas import events as e
 from arbor_schemas.protocol.author import Author
@@ -178,8 +181,10 @@ async def test_a_command_gives_up_on_a_dead_broker_and_a_service_does_not(deploy
         with pytest.raises(LogUnavailable, match="did not store"):
             await operator.append("patience", e.StopRequested())
         assert not critic.connected
+        await asyncio.sleep(POLL_INTERVAL + 1)  # the operator's poll times out too
         await asyncio.to_thread(deployment.brokers[0].restart)
         verdict, digest = await both
+        assert await operator.until(lambda: operator.states["patience"].claims, timeout=30)  # it still follows
         assert verdict is None and await critic.artifacts.get(digest) == b"late"
 
 
@@ -190,6 +195,34 @@ async def test_junk_reads_the_same_through_every_broker(cluster):
         async with asyncio.timeout(20), connect(credentials.model_copy(update={"servers": (server,)}), "junk") as log:
             ledgers.append(log.ledgers)
     assert ledgers[0]["junk"].position >= count and all(each == ledgers[0] for each in ledgers)
+
+
+async def test_a_member_leaves_a_frozen_broker_although_its_upload_is_stuck(cluster, monkeypatch):
+    monkeypatch.setattr("arbor_eventstore.broker.connection.PING_INTERVAL", 0.3)
+    async with cluster.connection("profiler") as connection:
+        address = connection.client.connected_url.netloc
+        [server] = psutil.Process(cluster.brokers[cluster.servers.index(address)].process.pid).children()
+        server.suspend()
+        try:
+            async with asyncio.timeout(30):
+                for _ in range(20):  # more than the sockets' buffers hold
+                    with suppress(NatsError, TimeoutError):
+                        await asyncio.wait_for(connection.client.publish("arbor.artifact.x", b"x" * 600_000), 0.02)
+                while not connection.client.is_connected or connection.client.connected_url.netloc == address:
+                    await asyncio.sleep(0.05)
+        finally:
+            server.resume()
+
+
+async def test_a_member_moves_on_from_a_vulnerable_server_that_it_reconnects_to(cluster, monkeypatch):
+    vulnerable = set()
+    monkeypatch.setattr(streams, "is_vulnerable", lambda _: connection.client.stats["reconnects"] in vulnerable)
+    connection = Connection(fleet.load(cluster.enroll("reader")).model_copy(update={"allow_old_server": False}))
+    async with connection:
+        vulnerable.add(1)
+        await connection.client.force_reconnect()
+        await connection.message(LOG, seq=1)
+        assert connection.client.stats["reconnects"] == 2
 
 
 async def test_a_killed_leader_loses_and_repeats_nothing_and_learns_of_a_revocation(cluster):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from arbor_cli.campaign_file.surrogates import repair_surrogates
+from arbor_cli.campaign_file.surrogate_pairs import repair_surrogates
 
 # Where a row has several fields of one list, the first in the list is used.
 PROMPT_FIELDS = ("prompt", "instruction", "question", "query", "problem", "input", "text")

@@ -29,12 +29,15 @@ def snapshot(path: Path, json: bool) -> None:
     """Whole or not at all, and never in place of something else."""
     if path.suffix in (".parquet", ".csv", ".json", ".db"):
         raise BadInput(f"--snapshot {path}: name a .duckdb file, or a folder for a Parquet file of each view")
-    if path.exists() and not (path.is_dir() and path.suffix != ".duckdb" and not any(path.iterdir())):
+    is_empty_folder = path.is_dir() and path.suffix != ".duckdb" and not any(path.iterdir())
+    if path.exists() and not is_empty_folder:
         raise BadInput(f"--snapshot {path}: it exists already; remove it, or choose another name")
-    target, views = path.resolve(), database(Home.locate())
+    target = path.resolve()
+    views = database(Home.locate())
     try:
         with TemporaryDirectory(dir=target.parent, prefix=".arbor-") as folder:
-            views.save(draft := Path(folder, "draft").with_suffix(path.suffix))
+            draft = Path(folder, "draft").with_suffix(path.suffix)
+            views.save(draft)
             draft.rename(target)
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror or error}; choose another place") from None

@@ -100,4 +100,4 @@ def pause(state: State, event: e.CampaignPaused) -> State:
 
 
 def resume(state: State, _: e.CampaignResumed, __: Sender) -> State:
-    return state.replace(paused=None, watched_from=len(state.trials)) if state.paused else state
+    return state.replace(paused=None, first_trial_since_pause=len(state.trials)) if state.paused else state

@@ -44,7 +44,7 @@ def significant_sweep_losses(state: State, comparison: Comparison) -> Iterator[s
         for other in _comparisons_of_same_nodes(state, comparison):
             logs += evidence.log_ratios(state, other, run)
         pooled = Noise(
-            squares=workload_noise.sum_of_squares + pvariance(logs) * len(logs) / 2,
+            sum_of_squares=workload_noise.sum_of_squares + pvariance(logs) * len(logs) / 2,
             degrees_of_freedom=workload_noise.degrees_of_freedom + len(logs) - 1,
         )
         gain = evidence.t_interval(logs, _ALPHA / len(sweep), pooled)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from arbor_profiler.errors import Fault
-from arbor_schemas.secrets import MIN_SECRET_LENGTH, REFERENCE, is_unsafe_to_log
+from arbor_schemas.secrets import REFERENCE, is_inherited_secret
 
 _MIN_REDACTED_LENGTH = 4  # hiding a value such as `1` would only garble the log
 
@@ -14,7 +14,7 @@ class Secrets:
         self.environment = environment
         self._names_by_value: dict[str, str] = {}
         for name, value in environment.items():
-            if len(value) >= MIN_SECRET_LENGTH and is_unsafe_to_log(name, value):  # the server inherits these too
+            if is_inherited_secret(name, value):
                 self.hide(name, value)
 
     def resolve(self, text: str) -> str:

@@ -10,3 +10,8 @@ def test_a_long_log_keeps_its_ends_and_its_cause_and_no_part_of_a_secret():
     output.write(b"goodbye\n")
     assert len(output.text()) < 1000 and not {"abc", "hij"} & {line[:3] for line in output.text().split()}
     assert error_excerpt(output.text()) == ("error: the cause", "${MY_TOKEN}", "goodbye")
+
+
+def test_an_inherited_mode_is_not_hidden_as_a_secret():
+    secrets = Secrets({"AUTH_MODE": "disabled", "DB_PASS": "hunter2-hunter2"})
+    assert secrets.redact("shift is disabled; hunter2-hunter2") == "shift is disabled; ${DB_PASS}"
