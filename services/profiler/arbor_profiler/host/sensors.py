@@ -43,7 +43,7 @@ def _nvml_sensors(gpus: Sequence[Gpu], stack: ExitStack) -> list[Sensor]:
     def read(device: Any) -> Reading:
         return Reading(
             _or_zero(lambda: nvml.nvmlDeviceGetUtilizationRates(device).gpu) / 100,
-            _or_zero(lambda: nvml.nvmlDeviceGetMemoryInfo(device).used_bytes),
+            _or_zero(lambda: nvml.nvmlDeviceGetMemoryInfo(device).used),
             _or_zero(lambda: nvml.nvmlDeviceGetTemperature(device, nvml.NVML_TEMPERATURE_GPU)),
             _or_zero(lambda: nvml.nvmlDeviceGetPowerUsage(device)) / 1000,
             bool(_or_zero(lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(device) & _THROTTLE_REASONS)),
