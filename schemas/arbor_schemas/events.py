@@ -347,6 +347,9 @@ class TrialOrdered(Event):
     profile_above: float | None = None  # a score over this earns a profile, once all else has been measured
     send_seconds: float | None = None  # the timed run sends no new request after this long
     requests: int | None = Field(default=None, ge=1)  # in the timed run, where that is fewer than the workload's
+    soak_seconds: float | None = None  # after the checks, keep up the load for at least this long
+    max_soak_seconds: float | None = None  # and for up to this long, until the KV cache has been filled
+    startup_allowance: float = 0  # seconds beyond `seconds`, for a start that is still compiling or downloading
 
 
 class TrialCancelled(Event):

@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from arbor_schemas.model import Model
+from arbor_schemas.probes import Probe, TaskScore
 from arbor_schemas.profiles import Profile
+from arbor_schemas.telemetry import Telemetry
 
 
 class Sample(NamedTuple):
@@ -42,33 +44,25 @@ class Run(Model):
     usage: Usage = Usage()
 
 
-class Probe(Model):
-    """An accuracy check: next-token predictions against the original's, at positions where both saw the same text."""
+class Soak(Model):
+    """The workload, sent without a pause for long enough to show a server that slows down once its caches are full."""
 
-    prefill_kl: tuple[float, ...] = ()  # KL divergence at each position; empty if the server has no logprobs
-    decode_kl: tuple[float, ...] = ()
-    compared: int = 0  # positions
-    differed: int = 0  # positions where the most likely token was different
-
-
-class TaskScore(Model):
-    """The user's own test of accuracy."""
-
-    score: float  # more is better
-    answers: str = ""  # for questions, 1 for each that was right and 0 for each that was not
+    seconds: float
+    throughput: tuple[float, ...]  # output tokens a second, in equal windows after the ramp-up
+    requests: int = 0
+    failed: int = 0
+    cache_filled: bool | None = None  # whether more tokens passed than the KV cache holds, if its size is known
 
 
-class Telemetry(Model):
-    """Readings of the host around one launch. With several GPUs, each reading is that of the worst."""
+class EngineMetrics(Model):
+    """What the engine's own `/metrics` showed during the timed run. A figure that it lacks is None."""
 
-    disk_free: int | None = None  # bytes, after the launch
-    oom_kills: int = 0  # processes that the kernel killed during the launch
-    gpu_busy: float = 0  # share of the time, just before the launch
-    gpu_taken: float = 0  # share of the GPU's memory in use just before the launch
-    temperature: float | None = None  # Celsius, under load
-    watts: float | None = None
-    throttled: bool = False  # by heat or a power fault; a power cap is ordinary
-    ecc_errors: int = 0  # uncorrected errors during the launch
+    cache_tokens: int | None = None  # that the KV cache holds
+    cache_use: float | None = None  # the highest share of it in use
+    preemptions: float | None = None  # for each request
+    queued: float | None = None  # the mean share of the requests in flight that were waiting
+    prefix_hits: float | None = None  # share of the prompts' tokens
+    draft_acceptance: float | None = None  # share of the draft tokens
 
 
 class Failure(Model):
@@ -106,9 +100,12 @@ class Measurement(Model):
     probe_seconds: float = 0  # the part spent on the accuracy probe
     task_seconds: float = 0  # the part spent on the accuracy task
     profile_seconds: float = 0  # the part spent on a profile after the timed runs
+    soak_seconds: float = 0  # the part spent on the soak
     devices: int = 1  # in use; throughput is per device
     context: int | None = None  # tokens that one request may hold
     runs: tuple[Run, ...] = ()  # the workload first, then the sweep
+    soak: Soak | None = None
+    engine_metrics: EngineMetrics | None = None
     reference: str | None = None  # artifact: the original's predictions, from the trial that recorded them
     probe: Probe | None = None
     task: TaskScore | None = None
@@ -126,4 +123,4 @@ class Measurement(Model):
     def base_seconds(self) -> float:
         """The time to start, serve the workload and stop, without any of the optional steps."""
         extras = self.prepare_seconds + self.probe_seconds + self.task_seconds + self.profile_seconds
-        return max(0, self.seconds - extras - self.sweep_seconds)
+        return max(0, self.seconds - extras - self.sweep_seconds - self.soak_seconds)

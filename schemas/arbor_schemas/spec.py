@@ -74,6 +74,7 @@ class Serve(Section):
     env: dict[Variable, str] = Field(default_factory=dict)
     cwd: str = "."  # where commands run, and relative paths start
     devices: Annotated[UniqueList[Count], _require(len, "is empty; leave it out to use those visible")] | None = None
+    share_devices: bool = False  # also use GPUs that other programs occupy
     hardware: Name | None = None  # words that a host's devices must match, such as H100
     ready_timeout: Seconds = 900
     stop: Words | None = None
@@ -96,6 +97,7 @@ class Workload(Section):
     sweep: UniqueList[Positive] = ()  # other concurrencies, at which a change must not lose
     dataset: str | None = None
     request_timeout: Seconds = 300
+    soak: Seconds | None = None  # for how long the answer is run once; by default, until its caches are full
 
     @property
     def min_requests(self) -> int:
@@ -135,6 +137,7 @@ class Goal(Section):
     target_gain: Annotated[Share, _require(bool, "must be above 0%; leave it out to have no target")] | None = None
     limits: dict[Latency, Seconds] = Field(default_factory=dict)
     accuracy: Accuracy = Accuracy()
+    allow: UniqueList[Literal["device_count", "lower_limits"]] = ()  # otherwise these are kept
     frozen: UniqueList[str] = ()  # settings that must not change
 
     @model_validator(mode="after")

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from arbor_schemas.analysis import metrics
-from arbor_schemas.measurements import Command, Failure, Measurement, Probe, Run, Sample
+from arbor_schemas.measurements import Command, Failure, Measurement, Run, Sample
+from arbor_schemas.probes import Probe
 from arbor_schemas.profiles import Profile
 from arbor_schemas.spec import Budget, Knob, Serve, Spec, Workload
 from arbor_schemas.survey import Hardware, Survey

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from arbor_schemas.analysis.metrics import kl_divergence
 from arbor_schemas.events import Finding
-from arbor_schemas.measurements import Measurement, Probe
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.probes import Probe
 from arbor_schemas.spec import Accuracy
 from arbor_schemas.state import Trial
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from arbor_schemas.measurements import Measurement, Probe, Run, Sample
+from arbor_schemas.measurements import Measurement, Run, Sample
+from arbor_schemas.probes import Probe
 from arbor_schemas.spec import Goal, Latency
 
 _FLOOR = 1e-6  # scores are compared by ratio, so none may be zero

@@ -18,10 +18,10 @@ from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput, Failed
-from arbor_schemas.measurements import Telemetry
 from arbor_schemas.members import Revocation, fingerprint, public_key
 from arbor_schemas.protocol.author import Author, Message
 from arbor_schemas.protocol.fold import parse as parse_entry
+from arbor_schemas.telemetry import Telemetry
 from arbor_schemas.views.summary import node_rows
 from tests.cli.report.campaigns import slow
 from tests.support import script

@@ -8,7 +8,8 @@ import pytest
 from arbor_orchestrator.knowledge.recall import recall
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
-from arbor_schemas.measurements import Telemetry, Usage
+from arbor_schemas.measurements import Usage
+from arbor_schemas.telemetry import Telemetry
 from arbor_schemas.views.knowledge import Context, experience, similarity
 from tests.support.sim import Campaign, simulate, typical_world
 from tests.support.world import World, crash, each_run, each_sample, with_fields

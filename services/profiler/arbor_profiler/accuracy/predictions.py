@@ -8,8 +8,8 @@ from itertools import zip_longest
 
 from arbor_profiler.load import answers
 from arbor_profiler.load.client import Json, without_surrogates
-from arbor_schemas.measurements import Probe
 from arbor_schemas.model import Model
+from arbor_schemas.probes import Probe
 
 _MIN_PROBABILITY = 1e-9
 _ROUNDING_ERROR = 1e-4  # in the probabilities that a server lists; a smaller tail cannot be measured

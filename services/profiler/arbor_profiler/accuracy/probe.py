@@ -10,8 +10,8 @@ from arbor_profiler.accuracy.predictions import Continuation
 from arbor_profiler.load.answers import choices
 from arbor_profiler.load.client import Client, Json, Refused
 from arbor_profiler.load.concurrency import run_in_pool
-from arbor_schemas.measurements import Probe
 from arbor_schemas.model import Model
+from arbor_schemas.probes import Probe
 
 PASSAGES = (files(__package__) / "passages.txt").read_text(encoding="utf-8").strip().split("\n\n")
 _MIN_PASSAGES = 12  # more where the workload's concurrency runs them at no extra cost

@@ -14,7 +14,7 @@ from arbor_profiler.load.generator import path_and_body
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import error_excerpt
 from arbor_schemas.datasets import Question
-from arbor_schemas.measurements import TaskScore
+from arbor_schemas.probes import TaskScore
 from arbor_schemas.spec import Spec
 
 

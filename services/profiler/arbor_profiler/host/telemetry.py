@@ -9,7 +9,7 @@ from pathlib import Path
 
 from arbor_profiler.host.hardware import Gpu
 from arbor_profiler.host.sensors import Reading, Sensor
-from arbor_schemas.measurements import Telemetry
+from arbor_schemas.telemetry import Telemetry
 
 _IDLE_POLLS = 10  # a GPU's utilization stays high for a moment after the previous server has exited
 _POLL_INTERVAL = 0.2

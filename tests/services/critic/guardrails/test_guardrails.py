@@ -4,8 +4,10 @@ import random
 
 import pytest
 
-from arbor_schemas.measurements import Probe, TaskScore, Telemetry, Usage
+from arbor_schemas.measurements import Usage
+from arbor_schemas.probes import Probe, TaskScore
 from arbor_schemas.spec import Accuracy, Goal, Workload
+from arbor_schemas.telemetry import Telemetry
 from tests.support.script import add_node, launch
 from tests.support.sim import Campaign, simulate
 from tests.support.world import World, accuracy_loss, each_run, each_sample, with_fields

@@ -3,9 +3,10 @@
 import pytest
 
 from arbor_schemas import events as e
-from arbor_schemas.measurements import Telemetry, Usage
+from arbor_schemas.measurements import Usage
 from arbor_schemas.settings import describe_region
 from arbor_schemas.spec import Workload
+from arbor_schemas.telemetry import Telemetry
 from tests.support.script import add_node, keep, launch
 from tests.support.sim import Campaign, simulate
 from tests.support.world import World, crash, each_run, each_sample, hang, with_fields
