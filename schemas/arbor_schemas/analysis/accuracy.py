@@ -8,12 +8,28 @@ from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.probes import Probe
 from arbor_schemas.spec import Accuracy
-from arbor_schemas.state import Trial
+from arbor_schemas.state import State, Trial
 
 # `arbor audit` judges stored logs by these too, so to tighten one takes a new protocol version.
 _OWN_KL_FACTOR = 2  # the KL limit is at least this many times the original's divergence from itself
 _FLIP_RATE = 0.75  # rounding changes the most likely token at about this * sqrt(KL) of the positions
 _FLIP_SLACK_WITH_KL = 2.5  # widens the limit on changed tokens where KL, the finer test, is available
+_MAX_OWN_KL = 0.1  # twice this would pass the damage of 4-bit weights
+_MAX_OWN_FLIP_SHARE = 0.5  # beyond this, the tokens that such damage changes are lost among the original's own
+
+
+def can_detect_damage(state: State) -> bool:
+    """Whether the probe or the task could refuse a damaged model. True until the original is seen to vary too much."""
+    launches = [trial for trial in state.trials if trial.order.purpose == "calibrate" and trial.verdict == "sound"]
+    measurements = [trial.measurement for trial in launches if trial.measurement]
+    probes = [measurement.probe for measurement in measurements if measurement.probe]
+    scores = [measurement.task.score for measurement in measurements if measurement.task]
+    return all(map(_is_steady, probes)) or bool(scores and min(scores))
+
+
+def _is_steady(probe: Probe) -> bool:
+    kl = kl_divergence(probe)
+    return (kl is not None and kl <= _MAX_OWN_KL) or _flip_share(probe) <= _MAX_OWN_FLIP_SHARE
 
 
 def accuracy_findings(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) -> Iterator[Finding]:

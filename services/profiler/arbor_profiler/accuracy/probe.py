@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib.resources import files
 
 from arbor_profiler.accuracy import predictions
@@ -10,6 +11,7 @@ from arbor_profiler.accuracy.predictions import Continuation
 from arbor_profiler.load.answers import choices
 from arbor_profiler.load.client import Client, Json, Refused
 from arbor_profiler.load.concurrency import run_in_pool
+from arbor_schemas.datasets import Conversation
 from arbor_schemas.model import Model
 from arbor_schemas.probes import Probe
 
@@ -22,6 +24,17 @@ _LOGPROB_COUNTS = (20, 10, 5)  # fewer say too little about the distribution
 Chain = tuple[Continuation, ...]  # one passage's prefixes, sent in order so that a prefix cache saves the server work
 
 
+@dataclass(frozen=True)
+class ProbeShape:
+    """The work at which a server is probed."""
+
+    concurrency: int  # requests in flight
+    input_tokens: tuple[int, int] = (1, 1)  # the workload's shortest and longest prompt; unused with a dataset
+    output_tokens: tuple[int, int] = (1, 1)
+    context: int | None = None  # the most tokens that a request may hold, if the server tells
+    dataset: Sequence[Conversation] = ()
+
+
 class Reference(Model):
     """The original's answers. They hold their prompts, so a later corpus does not upset a running campaign."""
 
@@ -29,14 +42,16 @@ class Reference(Model):
     chains: tuple[Chain, ...]
 
 
-async def record_reference(client: Client, concurrency: int) -> bytes:
+async def record_reference(client: Client, shape: ProbeShape | int) -> bytes:
+    concurrency = shape if isinstance(shape, int) else shape.concurrency
     logprobs = await _supported_logprobs(client, _LOGPROB_COUNTS[0])
     questions = [_questions(passage) for passage in PASSAGES[: max(_MIN_PASSAGES, concurrency)]]
     chains = await _ask_all(client, questions, logprobs, concurrency)
     return Reference(logprobs=logprobs, chains=chains).model_dump_json().encode()
 
 
-async def compare_with_reference(client: Client, concurrency: int, recorded: bytes) -> Probe:
+async def compare_with_reference(client: Client, shape: ProbeShape | int, recorded: bytes) -> Probe:
+    concurrency = shape if isinstance(shape, int) else shape.concurrency
     reference = Reference.model_validate_json(recorded)
     logprobs = await _supported_logprobs(client, reference.logprobs)
     chains = await _ask_all(client, reference.chains, logprobs, concurrency)
