@@ -109,13 +109,23 @@ class Measurer:
     async def _run_probe(self) -> None:
         self.draft.stage = "probe"
         client = self.server.client
-        concurrency = _concurrency(self.draft.result.runs[0])
+        shape = self._probe_shape()
         if self.reference:
             reference = await self.store.get(self.reference)
-            self.draft.update(probe=await probe.compare_with_reference(client, concurrency, reference))
+            self.draft.update(probe=await probe.compare_with_reference(client, shape, reference))
         elif self.order.purpose == "calibrate":
-            reference = await probe.record_reference(client, concurrency)
+            reference = await probe.record_reference(client, shape)
             self.draft.update(reference=await self.store.put(reference))
+
+    def _probe_shape(self) -> probe.ProbeShape:
+        workload = self.spec.workload
+        return probe.ProbeShape(
+            concurrency=_concurrency(self.draft.result.runs[0]),
+            input_tokens=workload.input_tokens,
+            output_tokens=workload.output_tokens,
+            context=self.server.context,
+            dataset=self.dataset,
+        )
 
     async def _run_task(self) -> None:
         self.draft.stage = "task"
