@@ -62,6 +62,9 @@ Variable = Annotated[
     str, _require(re.compile(r"[A-Za-z_][\w.-]*").fullmatch, "expected a name such as OMP_NUM_THREADS")
 ]
 Name = Annotated[str, _require(re.compile(r"[^\x00-\x1f\x7f]{1,255}").fullmatch, "use one line of 1 to 255 characters")]
+ModelName = Annotated[
+    Name, _require(lambda name: not name.startswith("-"), "expected a path, or a name such as Qwen/Qwen3-8B-FP8")
+]
 
 
 class Section(Model):
@@ -76,6 +79,8 @@ class Serve(Section):
     devices: Annotated[UniqueList[Count], _require(len, "is empty; leave it out to use those visible")] | None = None
     share_devices: bool = False  # also use GPUs that other programs occupy
     hardware: Name | None = None  # words that a host's devices must match, such as H100
+    checkpoints: UniqueList[ModelName] = ()  # other checkpoints of the same model, such as FP8 or AWQ ones
+    draft_models: UniqueList[ModelName] = ()  # small models or EAGLE heads, for speculative decoding
     ready_timeout: Seconds = 900
     stop: Words | None = None
     profile: Words | None = None  # a profiler of the user's own, which writes a trace
@@ -138,7 +143,7 @@ class Goal(Section):
     limits: dict[Latency, Seconds] = Field(default_factory=dict)
     accuracy: Accuracy = Accuracy()
     allow: UniqueList[Literal["device_count", "lower_limits"]] = ()  # otherwise these are kept
-    frozen: UniqueList[str] = ()  # settings that must not change
+    frozen: UniqueList[str] = ()  # settings that must not change, or single values as `--kv-cache-dtype=fp8`
 
     @model_validator(mode="after")
     def _goodput_has_limits(self) -> Self:
