@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from arbor_schemas.analysis import metrics
-from arbor_schemas.measurements import Command, Failure, Measurement, Run, Sample
+from arbor_schemas.measurements import Command, Failure, Measurement, Run, Sample, Soak
 from arbor_schemas.probes import Probe
 from arbor_schemas.profiles import Profile
 from arbor_schemas.spec import Budget, Knob, Serve, Spec, Workload
@@ -69,6 +69,7 @@ class World:
     model: str = "model"
     options: dict = field(default_factory=dict)  # sections of the campaign file, in place of the defaults
     hardware: str = ""  # its name
+    retention: Callable = lambda settings: 1.0  # the share of its speed that it keeps under sustained load
 
     def spec(self, launches):
         knobs = tuple(Knob(flag=key, default=values[0], values=tuple(values)) for key, values in self.knobs.items())
@@ -113,10 +114,19 @@ class World:
             probe = Probe(prefill_kl=(0.001,), decode_kl=(0.001,), compared=200, differed=2)
             accuracy = {"probe": probe} if state.reference else {"reference": "0" * 64}
             measurement = measurement.model_copy(update=accuracy)
+        if order.soak_seconds and (order.floor is None or score >= order.floor):
+            measurement = measurement.model_copy(update={"soak": self._soak(measurement, settings)})
         if order.profile_above is not None and score > order.profile_above:
             measurement = measurement.model_copy(update={"profile": self._profile(settings)})
         fault = self.fault(settings, trial)
         return fault(measurement) if fault else measurement
+
+    def _soak(self, measurement, settings):
+        """It takes no simulated time, and lasts for twenty waves of requests."""
+        run = measurement.runs[0]
+        timed = metrics.throughput(run)
+        windows = (timed,) * 2 + (timed * self.retention(settings),) * 4
+        return Soak(seconds=20 * metrics.duration(run), throughput=windows, requests=20 * len(run.samples))
 
     def _profile(self, settings):
         return Profile(source="simulated", categories=self.profile(settings))

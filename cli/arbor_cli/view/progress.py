@@ -15,7 +15,9 @@ def overview(state: State, now: float | None) -> list[str]:
     lines = header(state, now)
     lines += filter(None, [budget_estimate(state), result.lighter_load_notice(state), noise_estimate(state)])
     if state.keeps:
-        lines.append(f"Gain so far: {summary.gain_so_far(state):.2f}x, from the confirmations of the kept changes")
+        devices = result.device_change_suffix(state, state.nodes[state.baseline].settings)
+        gain = f"{summary.gain_so_far(state):.2f}x{devices}"
+        lines.append(f"Gain so far: {gain}, from the confirmations of the kept changes")
     if state.paused:
         lines.append(state.paused.reason)
     if now is None:

@@ -10,9 +10,9 @@ from arbor_cli.view.shell import shell_line
 from arbor_schemas import build_commands
 from arbor_schemas.analysis import evidence
 from arbor_schemas.events import ResultProposed
-from arbor_schemas.settings import describe
+from arbor_schemas.settings import Settings, describe
 from arbor_schemas.state import ROOT, Node, State
-from arbor_schemas.views import summary
+from arbor_schemas.views import answer, summary
 
 _STOP_REASONS = {
     "converged": "nothing promising was left to try",
@@ -24,12 +24,14 @@ _OUTCOME_BY_LESSON = {"crash": "crashed", "harm": "reverted"}  # of the nodes th
 _MAX_NO_GAIN_SHOWN = 5
 
 
-def short_outcome(result: ResultProposed) -> str:
+def short_outcome(state: State) -> str:
     """For a list of campaigns."""
+    result = state.result
+    assert result
     if result.stop_reason == "failed":
         return ""
     if result.gain and result.node != ROOT:
-        return str(result.gain)
+        return f"{result.gain}{device_change_suffix(state, state.nodes[result.node].settings)}"
     return "no gain shown"
 
 
@@ -72,6 +74,12 @@ def why_it_ended(state: State) -> str:
     return f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_STOP_REASONS[state.result.stop_reason]}."
 
 
+def metric_name(state: State) -> str:
+    goal = state.spec.goal
+    changes_devices = answer.device_change(state, state.nodes[state.baseline].settings) is not None
+    return f"{goal.metric} per device" if changes_devices and wording.is_rate(goal) else goal.metric
+
+
 def lighter_load_notice(state: State) -> str | None:
     requests = evidence.reduced_request_count(state)
     if requests is None:
@@ -80,6 +88,46 @@ def lighter_load_notice(state: State) -> str | None:
     return (
         f"Measured on a lighter load, {share} in each launch: the original is too slow to run them all in the budget."
     )
+
+
+def device_change_suffix(state: State, settings: Settings) -> str:
+    """To follow any ratio of these settings to the original."""
+    change = answer.device_change(state, settings)
+    if change is None:
+        return ""
+    devices = f"on {wording.count(change.after, 'device')} instead of {change.before}"
+    return f" {devices}: throughput {change.per_device:.2f}x per device, {change.per_replica:.2f}x per replica"
+
+
+def device_change_notice(state: State) -> str | None:
+    change = answer.device_change(state, state.nodes[summary.best_node(state)].settings)
+    if change is None:
+        return None
+    replicas = (
+        f"{wording.count(change.replicas, 'replica')}, on {wording.count(change.replicas * change.after, 'device')}"
+    )
+    return (
+        f"The result takes {wording.count(change.after, 'device')} instead of {change.before}. One replica has "
+        f"{change.per_replica:.2f}x the original's throughput, which is {change.per_device:.2f}x per device. "
+        f"The original's load needs {replicas}."
+    )
+
+
+def soak_notice(state: State) -> str | None:
+    """For how long the result has been run at a stretch."""
+    node = summary.best_node(state)
+    if node == ROOT:
+        return None
+    run = answer.sustained_run(state, state.nodes[node].settings)
+    if run is None:
+        return "It was not run under sustained load."
+    cache = {
+        True: ", which filled its KV cache",
+        False: ", too short to fill its KV cache (raise workload.soak)",
+        None: "",
+    }[run.cache_filled]
+    duration = wording.duration(max(1, run.seconds))
+    return f"It ran under load for {duration}{cache}, and kept {run.retention:.0%} of its speed."
 
 
 def missed_limits(state: State) -> Iterator[str]:
@@ -169,9 +217,8 @@ def _gain_section(state: State, result: ResultProposed) -> Iterator[str]:
         label = "Measured" if result.node == ROOT else "Gain"
         pairs = wording.count(len(evidence.pairs(state, state.comparisons[result.comparison])), "pair")
         basis = f"95% interval {gain.low:.2f} to {gain.high:.2f}, from {pairs} of fresh launches"
-        yield f"{label}: {gain.ratio:.2f}x the original in {state.spec.goal.metric} ({basis})"
-    if notice := lighter_load_notice(state):
-        yield notice
+        yield f"{label}: {gain.ratio:.2f}x the original in {metric_name(state)} ({basis})"
+    yield from filter(None, [device_change_notice(state), lighter_load_notice(state), soak_notice(state)])
     yield from missed_limits(state)
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from arbor_cli.view import progress, result, wording
 from arbor_schemas.analysis import evidence, metrics
+from arbor_schemas.analysis.soak import retention
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import describe_region
@@ -37,7 +38,7 @@ def trial_lines(state: State, trial: Trial) -> Iterator[str]:
         if profile.categories:
             yield f"  Device time: {_largest_shares(profile.categories)}"
         if profile.phases:
-            yield f"  Request time: {_largest_shares(profile.phases)}"
+            yield f"  Server time: {_largest_shares(profile.phases)}"
         if profile.note:
             yield f"  {profile.note}"
     for finding in trial.review.findings:
@@ -53,6 +54,8 @@ def _figures(state: State, measurement: Measurement) -> Iterator[str]:
     goal = state.spec.goal
     if measurement.runs:
         score = wording.score(metrics.score(measurement, goal), goal)
+        if measurement.devices > 1 and wording.is_rate(goal):
+            score += f" on each of {measurement.devices} devices"
         yield score if wording.is_rate(goal) else f"{goal.metric} {score}"
         for name in ("ttft", "tpot"):
             median = metrics.latency(measurement.runs[0], f"{name}_p50")
@@ -63,6 +66,9 @@ def _figures(state: State, measurement: Measurement) -> Iterator[str]:
         yield f"KL {kl:.2g}"
     if measurement.task:
         yield f"task score {measurement.task.score:.4g}"
+    kept = retention(measurement)
+    if measurement.soak and kept is not None:
+        yield f"{kept:.0%} of that speed over {wording.duration(max(1, measurement.soak.seconds))}"
 
 
 def _changed_items(old: Sequence[T], new: Sequence[T]) -> Iterator[tuple[T | None, T]]:
@@ -119,7 +125,8 @@ def _votes(old: State, new: State) -> Iterator[str]:
         event = proposal.event
         if isinstance(event, KeepProposed) and proposal.status != "open":
             node = new.comparisons[event.comparison].node
-            yield wording.with_reason(f"Keeping #{node} at {event.gain}: {proposal.status}", proposal.reason)
+            devices = result.device_change_suffix(new, new.nodes[node].settings)
+            yield wording.with_reason(f"Keeping #{node} at {event.gain}{devices}: {proposal.status}", proposal.reason)
     for _, motion in _changed_items(old.motions, new.motions):
         if motion.status != "open":
             yield f"The Critic's motion to {_motion_aim(motion)} is {motion.status}: {motion.event.reason}"

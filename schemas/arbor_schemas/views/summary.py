@@ -15,6 +15,7 @@ from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.spec import Latency
 from arbor_schemas.state import ROOT, Node, Outcome, State, Trial
+from arbor_schemas.views import answer
 
 Status = Literal["running", "paused", "interrupted", "finished", "failed"]
 
@@ -38,6 +39,9 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
     """
     result = state.result
     command = best_command(state)
+    settings = state.nodes[best_node(state)].settings
+    devices = answer.device_change(state, settings)
+    sustained = answer.sustained_run(state, settings)
     outcomes = Counter(node.outcome for node in state.nodes)
     return {
         "campaign": state.id,
@@ -53,6 +57,8 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
         "effects": [_effect_row(effect) for effect in effects(state)],
         "untried": {key: list(values) for key, values in result.untried.items()} if result else {},
         "lighter_load": reduced_request_count(state),
+        "device_change": devices and devices._asdict(),
+        "soak": sustained and sustained._asdict(),
         "best": {
             "node": best_node(state),
             "command": list(command.words),
@@ -60,7 +66,7 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
             "cwd": state.spec.serve.cwd,
             "patch": patch,
             "source": state.spec.serve.source,
-            "build": build_commands.commands(state.spec.serve, state.nodes[best_node(state)].settings),
+            "build": build_commands.commands(state.spec.serve, settings),
         },
         "counts": {outcome: outcomes[outcome] for outcome in ("kept", "reverted", "crashed", "rolled_back", "open")},
     }

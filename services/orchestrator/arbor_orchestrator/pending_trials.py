@@ -39,7 +39,7 @@ def _reason_to_cancel(turn: Turn, trial: Trial) -> str | None:
         return "the devices that its pair must run on are no longer available"
 
     # With no launch left, no other profiler can take over from one that has died.
-    overdue = turn.seconds_spent > trial.ordered_at + order.seconds
+    overdue = turn.seconds_spent > trial.ordered_at + order.seconds + order.startup_allowance
     if state.launches >= state.spec.budget.launches and (overdue or claim is None):
         return "the launch budget ran out"
     return None

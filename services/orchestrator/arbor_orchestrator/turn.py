@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
-from arbor_schemas.analysis import faults
+from arbor_schemas.analysis import faults, metrics
 from arbor_schemas.analysis.evidence import is_sound_measurement, reduced_request_count
 from arbor_schemas.events import Event, Purpose, TrialOrdered
 from arbor_schemas.measurements import Measurement
@@ -24,6 +24,16 @@ _MAX_SHUTDOWN_SECONDS = 60.0
 _TIMEOUT_FACTOR = 5  # times the duration of a launch of the original
 _MIN_TIMEOUT_SECONDS = 30
 _CHEAP_CHECKS_SHARE = 0.5  # of a launch's time
+
+# A start that is still compiling or downloading may outlast its trial's time, by the smaller of these.
+_STARTUP_ALLOWANCE = 1800  # seconds
+_STARTUP_ALLOWANCE_SHARE = 0.2  # of the time left
+
+_SOAK_RUNS = 3  # a soak lasts as long as so many timed runs of the original
+_CPU_SOAK_SHARE = 0.02  # and at most this share of the time budget
+_GPU_SOAK_SHARE = 0.05
+_MIN_GPU_SOAK_SECONDS = 60
+_CACHE_FILL_FACTOR = 5  # times longer, if a GPU's KV cache has not been filled by then
 
 
 @dataclass(frozen=True)
@@ -83,9 +93,9 @@ class Turn:
 
     @cached_property
     def thorough_screens(self) -> bool:
-        """Whether screens also run the sweep and the accuracy task: if cheap, or once a confirmation found harm."""
+        """Whether screens also run the sweep, the task and the soak: if cheap, or once a confirmation found harm."""
         state = self.state
-        checks_seconds = self.sweep_seconds({}) + self.task_seconds({})
+        checks_seconds = self.sweep_seconds({}) + self.thorough_seconds({})
         cheap = 0 < checks_seconds <= _CHEAP_CHECKS_SHARE * self.launch_seconds({})
         found_harm = any(trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in state.trials)
         refused = any(comparison.refused for comparison in state.comparisons)
@@ -106,26 +116,55 @@ class Turn:
         original = max(measurement.task_seconds for measurement in self._timings({}))
         return self._scale_from_original(original, settings)
 
+    def thorough_seconds(self, settings: Settings) -> float:
+        """The expected time of the accuracy task and the soak."""
+        soak_seconds = max(measurement.soak_seconds for measurement in self._timings({}))
+        return self.task_seconds(settings) + soak_seconds
+
+    def soak_options(self) -> dict[str, float]:
+        """The fields of a trial's order that ask for a soak."""
+        spec = self.state.spec
+        if spec.workload.soak:
+            return {"soak_seconds": spec.workload.soak, "max_soak_seconds": spec.workload.soak}
+        timed_runs = [measurement.runs[0] for measurement in self._timings({}) if measurement.runs]
+        if not timed_runs:
+            return {}
+        seconds = _SOAK_RUNS * metrics.duration(timed_runs[0])
+        if self.state.survey and self.state.survey.hardware.kind != "cpu":
+            limit = _GPU_SOAK_SHARE * spec.budget.time
+            shortest = min(max(seconds, _MIN_GPU_SOAK_SECONDS), limit)
+            longest = min(_CACHE_FILL_FACTOR * shortest, limit)
+        else:
+            shortest = longest = min(seconds, _CPU_SOAK_SHARE * spec.budget.time)
+        return {"soak_seconds": round(shortest, 3), "max_soak_seconds": round(longest, 3)}
+
     def arm_seconds(self, settings: Settings) -> float:
         """The expected time of one launch in a comparison."""
         return self.launch_seconds(settings) + self.sweep_seconds(settings)
 
     def screen_seconds(self, settings: Settings) -> float:
-        checks = self.sweep_seconds(settings) + self.task_seconds(settings) if self.thorough_screens else 0
+        checks = self.sweep_seconds(settings) + self.thorough_seconds(settings) if self.thorough_screens else 0
         return self.launch_seconds(settings) + self.probe_seconds(settings) + checks
 
     def launch_timeout(self, extra_seconds: float = 0) -> float:
         """For a launch that is expected to take `extra_seconds` longer than the original's."""
         usual = self.launch_seconds({}) + self.probe_seconds({}) + self.sweep_seconds({}) + self.task_seconds({})
         profiling = max(measurement.profile_seconds for measurement in self._timings({}))
-        return max(_TIMEOUT_FACTOR * (usual + extra_seconds), _MIN_TIMEOUT_SECONDS) + profiling
+        soak = 2 * self.soak_options().get("max_soak_seconds", 0)  # its last requests have to finish
+        return max(_TIMEOUT_FACTOR * (usual + extra_seconds), _MIN_TIMEOUT_SECONDS) + profiling + soak
 
     def order_trial(self, node: int, purpose: Purpose, timeout: float | None = None, **options: Any) -> TrialOrdered:
         """The next trial. It gets fresh prompts, unless `seed` pairs it with another trial."""
         number = len(self.state.trials)
         seconds = self.seconds_left if timeout is None else min(timeout, self.seconds_left)
-        defaults = {"seed": self.state.started.seed + number, "requests": reduced_request_count(self.state)}
-        options = defaults | options
+        allowance = min(_STARTUP_ALLOWANCE, _STARTUP_ALLOWANCE_SHARE * (self.seconds_left - seconds))
+        defaults = {
+            "seed": self.state.started.seed + number,
+            "requests": reduced_request_count(self.state),
+            "startup_allowance": round(allowance, 1),
+        }
+        soak = self.soak_options() if options.get("thorough") and purpose != "calibrate" else {}
+        options = defaults | soak | options
         return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)
 
     def _scale_from_original(self, seconds: float, settings: Settings) -> float:

@@ -118,7 +118,8 @@ def _report(found: Audit, pinned: bool) -> Iterator[str]:
         if decision.set_aside and decision.ratio_of_all:
             yield f"  with the excluded trials counted, the ratio would be {decision.ratio_of_all:.2f}x"
     if found.ledger.state and found.decisions:
-        yield from filter(None, [result.lighter_load_notice(found.ledger.state)])
+        state = found.ledger.state
+        yield from filter(None, [result.device_change_notice(state), result.lighter_load_notice(state)])
     if found.unfinished:
         yield f"UNFINISHED: {found.unfinished}. The events in the file are valid, but there is no result to verify."
     else:

@@ -29,7 +29,7 @@ def _table_row(snapshot: Snapshot, state: State) -> list[object]:
     started = datetime.fromtimestamp(state.started_at).strftime("%Y-%m-%d %H:%M")
     outcome = ""
     if state.result:
-        outcome = result.short_outcome(state.result)
+        outcome = result.short_outcome(state)
     elif running:
         outcome = f"waiting for {snapshot.absent[state.id] or summary.waiting_for(state)}"
     return [state.id, state.spec.name, started, summary.status(state, running), state.launches, outcome]

@@ -6,7 +6,7 @@ new rule name for each problem. Add the function to one of these lists, and the 
 
 from collections.abc import Callable, Iterable
 
-from arbor_critic.guardrails import harms, host, server, sweep, workload
+from arbor_critic.guardrails import harms, host, server, soak, sweep, workload
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State, Trial
@@ -28,6 +28,7 @@ SERVER_CHECKS: list[Check] = [
     server.different_work,
     server.warm_cache,
     server.memory_growth,
+    soak.possible_slowdown,
 ]
 
 # The change does harm, however fast it is. The trial is `harmful`; only a low task score is measured again first.
@@ -37,6 +38,7 @@ HARM_CHECKS: list[Check] = [
     harms.lower_accuracy,
     harms.latency_over_limit,
     sweep.clear_sweep_loss,
+    soak.clear_slowdown,
 ]
 
 # Nothing else is wrong, but the baseline's launch would flatter the candidate in its pair. The trial is `faulty`.

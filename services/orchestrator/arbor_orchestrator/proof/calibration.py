@@ -55,12 +55,13 @@ def _order_first_launch(turn: Turn) -> TrialOrdered:
 
 
 def _order_second_launch(turn: Turn) -> TrialOrdered:
-    """This launch shows how much the original varies, and is profiled. A slow original may skip the accuracy probe."""
+    """This launch shows how the original varies and lasts, and is profiled. A slow original may skip the probe."""
     spare_seconds = _SECOND_LAUNCH_SHARE * turn.state.spec.budget.time - turn.launch_seconds({})
     has_accuracy_task = turn.task_seconds({}) > 0
     probe = has_accuracy_task or turn.probe_seconds({}) <= spare_seconds
     profile_above = None if turn.profiler_wraps_server else 0
-    return turn.order_trial(ROOT, "calibrate", probe=probe, thorough=probe, profile_above=profile_above)
+    soak = turn.soak_options()
+    return turn.order_trial(ROOT, "calibrate", probe=probe, thorough=probe, profile_above=profile_above, **soak)
 
 
 def _launches_wanted(turn: Turn) -> int:

@@ -187,8 +187,8 @@ def _fits_without_safety_factor(turn: Turn, cost: Cost) -> bool:
 def _proof_cost(turn: Turn, settings: Settings, confirm_pairs: int, final_pairs: int) -> Cost:
     baseline = turn.state.nodes[turn.state.baseline].settings
     confirmation = _pairs_cost(turn, settings, baseline, confirm_pairs)
-    # The confirmation's first launch also checks accuracy.
-    accuracy_check = Cost(0, _TIME_SAFETY_FACTOR * (turn.probe_seconds(settings) + turn.task_seconds(settings)))
+    # The confirmation's first launch also checks accuracy, and is soaked.
+    accuracy_check = Cost(0, _TIME_SAFETY_FACTOR * (turn.probe_seconds(settings) + turn.thorough_seconds(settings)))
     final = _pairs_cost(turn, settings, {}, final_pairs)
     return confirmation.plus(accuracy_check).plus(final)
 

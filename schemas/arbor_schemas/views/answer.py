@@ -1,0 +1,67 @@
+"""What an engineer must know of the answer before deploying it, beside its gain."""
+
+import math
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from arbor_schemas.analysis import evidence, metrics
+from arbor_schemas.analysis.soak import retention
+from arbor_schemas.measurements import Measurement
+from arbor_schemas.settings import Settings
+from arbor_schemas.state import State
+
+
+class DeviceChange(NamedTuple):
+    """Throughput ratios against the original, for an answer that takes another number of devices."""
+
+    before: int
+    after: int
+    per_device: float
+    per_replica: float
+    replicas: int  # of the answer, to serve the load of one original
+
+
+class SustainedRun(NamedTuple):
+    seconds: float
+    retention: float  # of the timed run's throughput
+    cache_filled: bool | None
+
+
+def device_change(state: State, settings: Settings) -> DeviceChange | None:
+    before, after = _measurements(state, settings)
+    if not before or not after or before[0].devices == after[0].devices:
+        return None
+    per_replica = _throughput(after) / _throughput(before)
+    per_device = per_replica * before[0].devices / after[0].devices
+    return DeviceChange(before[0].devices, after[0].devices, per_device, per_replica, math.ceil(1 / per_replica))
+
+
+def sustained_run(state: State, settings: Settings) -> SustainedRun | None:
+    """The longest soak of these settings."""
+    runs = []
+    for measurement in _launches(state, settings):
+        kept = retention(measurement)
+        if measurement.soak and kept is not None:
+            runs.append(SustainedRun(measurement.soak.seconds, kept, measurement.soak.cache_filled))
+    return max(runs, key=lambda run: run.seconds, default=None)
+
+
+def _measurements(state: State, settings: Settings) -> tuple[list[Measurement], list[Measurement]]:
+    """Of the original and of these settings: from the final comparison, as the headline is, once there is one."""
+    result = state.result
+    if result and result.comparison is not None:
+        comparison = state.comparisons[result.comparison]
+        if state.nodes[comparison.node].settings == settings:
+            pairs = evidence.pairs(state, comparison)
+            before = [pair.incumbent.measurement for pair in pairs if pair.incumbent.measurement]
+            after = [pair.candidate.measurement for pair in pairs if pair.candidate.measurement]
+            return before, after
+    return _launches(state, {}), _launches(state, settings)
+
+
+def _launches(state: State, settings: Settings) -> list[Measurement]:
+    return [trial.measurement for trial in evidence.launches_of(state, settings) if trial.measurement]
+
+
+def _throughput(measurements: list[Measurement]) -> float:
+    return geometric_mean(max(metrics.throughput(measurement.runs[0]), 1e-6) for measurement in measurements)
