@@ -14,6 +14,12 @@
 - match: n_seq_max must be <= (?P<maximum>\d+)
   too_large: [--parallel]
 
+- match: GGML_ASSERT\(.*\b(n_u?batch|n_outputs\w*|n_tokens_all)\b
+  involved: [--batch-size, --ubatch-size, --parallel]
+
+- match: fattn\S* fatal error|unsupported KV type combination|cache type \S+ .*does not divide
+  involved: [--cache-type-k, --cache-type-v, --flash-attn]
+
 - match: exceeds the available context size|context size has been exceeded|failed to find (a memory slot|free space)
   too_small: [--ctx-size]
   too_large: [--parallel]

@@ -61,6 +61,8 @@ def find_suspects(state: State, trial: Trial) -> Suspects | None:
             if mentions(state, error, key):
                 return Suspects({key: value}, unknown=(key,))
     new = new_settings(state, trial)
+    if "invalid_config" in trial.broken_rules and (named := _named_settings(state, trial, error)):
+        return Suspects(named)
     if len(new) != 1:
         return None
     if not trial.broken_rules & _RESOURCE_RULES:
@@ -97,6 +99,16 @@ def _suspects_from_hints(state: State, trial: Trial, error: str) -> Suspects | N
     return None
 
 
+def _named_settings(state: State, trial: Trial, error: str) -> Settings:
+    """The settings that a refusal names, if a new one is among them and they can be the whole conflict."""
+    named = {key: value for key, value in state.effective(trial.settings).items() if mentions(state, error, key)}
+    if named.keys().isdisjoint(new_settings(state, trial)):
+        return {}
+    # A setting that is named alone may conflict with another change, which the engine describes only in words.
+    is_only_change = len(state.changes(trial.settings)) == 1
+    return named if len(named) > 1 or is_only_change else {}
+
+
 def new_settings(state: State, trial: Trial) -> Settings:
     """The trial's changes that no earlier launch has passed every check with."""
     passed: set[tuple[str, Value]] = set()
@@ -109,7 +121,7 @@ def new_settings(state: State, trial: Trial) -> Settings:
 def _passed_same_checks(earlier: Trial, trial: Trial) -> bool:
     """An earlier launch clears its settings only if it ran the checks that `trial` may have failed."""
     probed = is_sound_measurement(earlier) and earlier.measurement is not None and earlier.measurement.probe is not None
-    return probed and (earlier.order.thorough or not trial.broken_rules & {"task", "sweep"})
+    return probed and (earlier.order.thorough or not trial.broken_rules & {"task", "sweep", "soak"})
 
 
 def _is_above_original(state: State, key: str, value: Value) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from arbor_critic.root_cause.diagnosis import diagnose
 from arbor_critic.root_cause.diagnosis.rules import _load
 
-SAMPLE = Path(__file__).parents[5] / "shared/data/failures/failures.jsonl"
+SAMPLES = Path(__file__).parents[5] / "shared/data/failures"
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. If reserved memory is large try setting"
 NCCL = "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)"
 GENERIC = "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
@@ -20,6 +20,8 @@ SERVED = 'INFO:     127.0.0.1:5 - "POST /v1/completions HTTP/1.1" 200 OK'
 MESSAGES = {
     "out_of_memory": [
         OOM,
+        "RuntimeError: the attention workspace is too small for 8192 tokens",
+        "ggml.c:1600: GGML_ASSERT(ctx->mem_buffer != NULL) failed",
         "E ggml_aligned_malloc: insufficient memory (attempted to allocate 87890.62 MB)",
         "  what():  vk::Device::allocateMemory: ErrorOutOfDeviceMemory",
         "error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)",
@@ -30,6 +32,12 @@ MESSAGES = {
     "invalid_config": [
         "0.00.157.508 E llama_init_from_model: V cache quantization requires flash_attn",
         "0.00.156.311 E llama_init_from_model: failed to initialize the context: n_seq_max must be <= 256",
+        "llama-context.cpp:90: GGML_ASSERT(cparams.n_threads > 0) failed",
+        "ggml-backend.cpp:90: GGML_ASSERT(n_inputs < GGML_SCHED_MAX_SPLIT_INPUTS) failed",
+        "/src/ggml/src/ggml-cuda/fattn.cu:90: fatal error",
+        "RuntimeError: Unsupported block size: 48",
+        "RuntimeError: no suitable kernel found for M=3, N=96, K=40",
+        "AssertionError: page_size 3 with this cache",
         "vllm: error: unrecognized arguments: --fast",
         "ValueError: Total number of attention heads (14) must be divisible by tensor parallel size (4).",
         "  Value error, User-specified max_model_len (9000) is greater than the derived max_model_len (8192)",
@@ -71,6 +79,7 @@ MESSAGES = {
         "INFO 03-14 10:02:04 [shm_broadcast.py:466] No available shared memory broadcast block found in 60 seconds.",
     ],
     "environment": [
+        "OSError: /home/a/.triton/cache/ab/launcher.so: file too short",
         "OSError: [Errno 28] No space left on device",
         "host:1:1 [0] misc/shmutils.cc:72 NCCL WARN Error: failed to extend /dev/shm/nccl-a to 9637892 bytes",
         "ERROR:    [Errno 98] error while attempting to bind on address ('0.0.0.0', 8000): address already in use",
@@ -120,6 +129,39 @@ def test_a_root_outranks_its_consequences_in_either_order():
 def test_an_unrecognised_exception_is_shown_and_its_consequences_are_not_blamed():
     found = diagnose(["KeyError: 'layers.0.weight'", "RuntimeError: Connection closed by peer"], exit_code=-11)
     assert (found.cause, found.evidence[0]) == ("unknown", "KeyError: 'layers.0.weight'")
+
+
+def traceback(file, function, statement, exception, prefix=""):
+    frames = ['  File "/env/vllm/config/vllm.py", line 1, in outer', "    inner()"]
+    frames += [f'  File "/env/{file}", line 9, in {function}', f"    {statement}", "    ^^^^^^"]
+    return [prefix + line for line in ("Traceback (most recent call last):", *frames, exception)]
+
+
+@pytest.mark.parametrize("prefix", ["", "(EngineCore pid=4) ERROR 03-14 10:02:51 [core.py:842] "])
+@pytest.mark.parametrize(
+    ("expected", "file", "function", "statement", "exception"),
+    [
+        ("invalid_config", "sglang/srt/server_args.py", "check", "assert ok", "AssertionError"),
+        ("invalid_config", "vllm/config/cache.py", "check", "raise ValueError(why)", "ValueError: pick one"),
+        ("invalid_config", "vllm/layers/a.py", "__init__", "assert heads % tp_size == 0", "AssertionError"),
+        ("invalid_config", "vllm/layers/a.py", "_verify_quant", "assert ok", "AssertionError: 3 and 4"),
+        ("dependency", "vllm/config/model.py", "check", "import a", "ModuleNotFoundError: No module named 'a'"),
+        ("environment", "torch/_inductor/codecache.py", "load", "pickle.load(file)", "EOFError: Ran out of input"),
+        ("unknown", "vllm/layers/a.py", "forward", "assert residual is None", "AssertionError"),
+    ],
+)
+def test_where_an_exception_was_raised_explains_it(expected, file, function, statement, exception, prefix):
+    assert cause(*traceback(file, function, statement, exception, prefix), GENERIC, exit_code=1) == expected
+
+
+def test_a_bare_assertion_is_shown_with_its_condition():
+    lines = traceback("vllm/layers/a.py", "__init__", "assert heads % tp_size == 0", "AssertionError")
+    assert diagnose(lines).evidence == ("AssertionError", "assert heads % tp_size == 0")
+
+
+def test_a_traceback_says_nothing_of_a_later_exception():
+    survived = traceback("vllm/config/cache.py", "check", "load()", "KeyError: 'a'")
+    assert cause(*survived, *["loading"] * 9, "AssertionError") == "unknown"
 
 
 def test_what_the_server_survived_is_forgotten():
@@ -199,9 +241,10 @@ def test_rules_have_distinct_descriptions_since_findings_are_kept_under_them():
     assert len(set(descriptions)) == len(descriptions)
 
 
-@pytest.mark.skipif(not SAMPLE.exists(), reason="the sample of failures is not here")
-def test_the_sample_of_public_failures():
-    cases = [json.loads(line) for line in SAMPLE.read_text().splitlines()]
+@pytest.mark.skipif(not SAMPLES.exists(), reason="the sample of failures is not here")
+@pytest.mark.parametrize("name", ["failures.jsonl", "missed.jsonl"])
+def test_the_sample_of_public_failures(name):
+    cases = [json.loads(line) for line in (SAMPLES / name).read_text().splitlines()]
     assert {case["id"]: cause(case["log"]) for case in cases} == {case["id"]: case["cause"] for case in cases}
 
 

@@ -78,6 +78,29 @@ def test_actions_that_hang_by_themselves_do_not_cost_a_keep():
     assert (len(campaign.state.checks), len(campaign.state.motions)) == (1, 0)
 
 
+def failed_assertion(condition):
+    return crash(f'  File "/env/sglang/srt/layers/a.py", line 9, in __init__\n    assert {condition}\nAssertionError')
+
+
+@pytest.mark.parametrize(
+    ("change", "condition", "regions"),
+    [
+        (["--page-size"], "tokens % page_size == 0", ["--page-size = on"]),
+        (["--page-size", "--tp-size", "--good"], "page_size < tp_size", ["--page-size = on and --tp-size = on"]),
+        (["--page-size", "--good"], "page_size == 1", []),  # the other change may be part of the conflict
+    ],
+)
+def test_an_assertion_is_blamed_on_the_changed_settings_that_it_names(change, condition, regions):
+    world = switches(**{"good": 1.3, "page-size": 1, "tp-size": 1})
+    campaign = calibrated(world)
+    world.fault = lambda *_: failed_assertion(condition)
+    screen(campaign, dict.fromkeys(change, "on"))
+    trial = campaign.state.trials[-1]
+    assert (trial.verdict, trial.review.diagnosis.blame) == ("crashed", "direction")
+    assert [describe_region(motion.event.region) for motion in campaign.state.motions] == regions
+    assert not campaign.state.checks
+
+
 def test_a_disk_that_fills_pauses_the_campaign_before_it_is_full_and_the_pause_is_free():
     world = switches(a=1.2, b=1.2, c=1.2)
     world.fault = lambda _, trial: with_fields(telemetry=Telemetry(disk_free=(18 - 2 * trial.id) * GIB))

@@ -7,6 +7,7 @@ from typing import get_args
 
 from arbor_critic.root_cause.diagnosis.rules import LineMatch, Rank, Rule, match_position, rulebook
 from arbor_critic.root_cause.diagnosis.text import excerpt, plain_lines
+from arbor_critic.root_cause.diagnosis.tracebacks import Tracebacks
 from arbor_schemas.causes import Diagnosis
 
 _MAX_EVIDENCE_LINES = 5
@@ -55,14 +56,16 @@ class Findings:
 
     def __init__(self) -> None:
         self._by_rule: dict[str, Finding] = {}
+        self._tracebacks = Tracebacks()
         self._serving = False
         self._dying = False
 
     def add_line(self, line: str, match: LineMatch) -> None:
         for rule in match.rules:
-            if rule.only is None or (rule.only == "starting" and not self._serving):
+            if self._applies(rule):
                 self._record(rule, line)
                 break
+        self._tracebacks.add_line(line)
         if "dying" in match.marks:
             self._dying = True
         elif "ready" in match.marks:
@@ -91,6 +94,10 @@ class Findings:
         distinct = tuple(dict.fromkeys(excerpts))
         return Diagnosis(cause=cause, evidence=distinct[:_MAX_EVIDENCE_LINES])
 
+    def _applies(self, rule: Rule) -> bool:
+        in_time = rule.only is None or (rule.only == "starting" and not self._serving)
+        return in_time and rule.applies_at(self._tracebacks.origin)
+
     def _record(self, rule: Rule, line: str) -> None:
         if rule.about not in self._by_rule:
             self._by_rule[rule.about] = Finding(rule)
@@ -99,6 +106,9 @@ class Findings:
         finding.progress_lines = 0
         if len(finding.lines) < _MAX_LINES_PER_RULE and line not in finding.lines:
             finding.lines.append(line)
+            statement = self._tracebacks.origin.statement
+            if "Assertion" in line and "assert " in statement:  # the condition names the settings
+                finding.lines.append(statement)
 
     def _count_progress(self) -> None:
         for finding in self._by_rule.values():

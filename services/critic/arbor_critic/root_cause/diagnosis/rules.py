@@ -9,6 +9,7 @@ import re2  # type: ignore[import-untyped]
 from pydantic import ConfigDict, TypeAdapter
 from ruamel.yaml import YAML
 
+from arbor_critic.root_cause.diagnosis.tracebacks import Origin
 from arbor_schemas.causes import Cause
 from arbor_schemas.model import Model
 
@@ -24,6 +25,7 @@ class Rule(Model):
     cause: Cause
     rank: Rank
     match: str = ""
+    origin: str = ""
     endings: tuple[str, ...] = ()
     lines: Literal["errors", "plain", "all"] = "plain"
     repeats: int = 1
@@ -34,6 +36,10 @@ class Rule(Model):
         if "warning" in marks and "raised" not in marks:
             return self.lines == "all"
         return self.lines != "errors" or "error" in marks
+
+    def applies_at(self, origin: Origin) -> bool:
+        """Whether the rule counts for an exception that was raised there."""
+        return not self.origin or _compile(self.origin).search(_encode(str(origin))) is not None
 
 
 class LineMatch(NamedTuple):
@@ -104,6 +110,7 @@ def _any_of(patterns: str) -> bytes:
     return "|".join(f"(?:{pattern})" for pattern in patterns.splitlines()).encode()
 
 
+@cache
 def _compile(patterns: str) -> Any:
     return re2.compile(_any_of(patterns), _options())
 

@@ -2,6 +2,7 @@
 #
 # rank      root names the cause; symptom names a kind, which a root may explain better; aftermath often follows another
 #           failure; hint counts when nothing else does; noise is only shown. The best rank wins, then the earliest line.
+# origin    patterns for where the exception was raised: the innermost frame's line, followed by its line of source
 # lines     errors: only those that sound like one; plain (the default): any but warnings and notices; all
 # endings   how the server ended, for a rule that needs no line: a signal's name, `signal` for any, or `stall`
 # repeats   how often it must match with no progress between
@@ -70,6 +71,24 @@
     is not a local folder|does not appear to have a file named|Cannot find any model weights|Repo id must
     No such file or directory.*\.(safetensors|gguf|json|bin|model)\b|Invalid repository ID or local directory
 
+- about: a compile cache is damaged, or was written for another model or version
+  cause: environment
+  rank: root
+  match: |
+    corrupt(ed)? (compil\w+|cache|artifact)|(cache|artifact)\w* (file |entry |directory )?(is|are|was|may be) (corrupt|stale)
+    (UnpicklingError|EOFError|JSONDecodeError|FileNotFoundError|checksum).*(torch_compile_cache|torchinductor_|\.triton/cache)
+    (torch_compile_cache|torchinductor_|\.triton/cache|\.cache/flashinfer)\S*: (file too short|invalid ELF)|artifacts reference submodules not in
+
+- about: cached code cannot be read, or is called with inputs that it was not compiled for
+  cause: environment
+  rank: symptom
+  only: starting
+  origin: |
+    _inductor/(codecache|standalone_compile|output_code|remote_cache|runtime/autotune_cache)\.py|_inductor/utils\.py.* in \w*(align|input)
+    compilation/caching\.py|_dynamo/aot_compile\w*\.py|autograd_cache\.py|triton/runtime/cache\.py|(torch_compile_cache|torchinductor_).* in call\b
+  match: |
+    \b(Assertion|Unpickling|EOF|JSONDecode|FileNotFound|Index|Key)Error(:|$)|values to unpack
+
 - about: a kernel asks for more on-chip memory than there is, or the compiler is too old for the device
   cause: build_error
   rank: root
@@ -96,6 +115,7 @@
     (only|requires?|needs?|not support(ed)?|unsupported) .*\b(Ampere|Hopper|Blackwell|Turing|Volta|Ada|sm[_ ]?\d{2,3}[af]?|sm\d+x|gfx\d\w+|MI\d{3}X?)\b
     not (currently |yet )?(supported|available|implemented) (in|on|for) (the )?(ROCm|AMD|HIP|CPU|XPU|TPU|MPS|Metal|NPU)
     (device|GPU|CPU|hardware|processor|platform) (\S+ )?(does not|doesn.t) support|unsupported op '
+    (needs|requires) an? .*\bSM ?\d{2,3}\b|only supported on (NVIDIA|AMD|CUDA|ROCm)
     Vulkan 1\.\d required|requires? (\w+ )?(AVX|AMX)|not implemented for '(Half|BFloat16|Float8)
     Unsupported conversion from (f8|bf16|f16)|Conversion from/to f8\w+ is only supported|No compiled \w+ for .*capability
     \b(sm_?\d{2,3}a?|gfx\d\w+) (is )?(not supported|unsupported|is not compatible)|bf16 path needs the cpu support
@@ -117,10 +137,21 @@
   match: |
     [NR]CCL WARN.*(out of memory|Failed to CUDA (host )?c?alloc)
 
+- about: a buffer or pool of fixed size is too small for the batch
+  cause: out_of_memory
+  rank: root
+  lines: errors
+  match: |
+    overflow when allocating|(workspace|scratch|staging)( \w+){0,2} (is |was )?(too small|insufficient|not (large |big )?enough|exceeded|exhausted)
+    (insufficient|not enough|increase the) (\w+ )?workspace|workspace is locked|buffer holds \d+ \w+ but|only \d+ bytes (are )?available
+    alloc_req_slots runs out|(KV cache|token|memory) pool is (full|exhausted)|Cannot get \d+ free blocks
+    GGML_ASSERT\((\w+->)?(mem_buffer|buf(fer)?|obj_new)( != (NULL|nullptr))?\)
+
 - about: the weights leave no room for the cache
   cause: out_of_memory
   rank: root
   match: |
+    max_running_requests? is zero|No prompt fits|(mamba|state) cache is too small
     No available memory for the cache blocks|can be stored in KV cache|larger than the available KV cache memory
     leave no (GPU )?memory for|exceeds available Mamba cache blocks|max_total_num_tokens.* (<=|too small)
 
@@ -145,6 +176,7 @@
     numpy.dtype size changed|_ARRAY_API not found|compiled (using|with) (NumPy 1|different CUDA|an unsupported toolchain)
     Transformers does not recognize this architecture|is already used by a Transformers config|Tokenizer class \S+ does not exist
     (Error|Exception): .*(is not installed|(please|pip) (re)?install|please upgrade|version mismatch|version .*(is required|does not match))
+    Error: .*(requires|needs) ([\w-]+ ?>=? ?\d+\.\d|[\w-]+ \d+\.\d[\d.]* or (newer|later|higher))|Error: .*Ensure .*packages are installed
     is installed with version|VersionConflict|DistributionNotFound|cuDNN version incompatib|did not match any variant of untagged enum
 
 - about: a kernel touched memory or ran an instruction that it should not
@@ -179,7 +211,28 @@
   match: |
     (V cache|cache quantization).* requires flash.?att|Unsupported (KV )?cache type|Quantization method specified .*does not match
     Unknown quantization method|is not supported for quantization method|Cannot find the config file for|trust_remote_code=True.* to
-    GGML_ASSERT\(.*\b(n_u?batch|n_ctx|n_seq_max|n_parallel|n_tokens_all)\b|draft model .*(not compatible|must match)
+    draft model .*(not compatible|must match)|(Error|error): .*mutually exclusive|SPLIT_MODE_\w+ (requires|not implemented)
+    Selected backend \S+ is not valid|No valid \w+( \w+)? backend found|cache type \S+ .*does not divide
+
+- about: llama.cpp asserts something of the sizes, types or placement that its options set
+  cause: invalid_config
+  rank: root
+  match: |
+    GGML_ASSERT\(.*\b(n_u?batch|n_ctx\w*|n_seqs?(_max)?|n_parallel|n_tokens(_all)?|n_outputs\w*|n_draft|n_threads|n_stream|kv_size|n_pad)\b
+    GGML_ASSERT\(.*(cparams\.|\bparams(_base)?\.|split_mode|tensor_split|n_gpu_layers|type_[kv]\b|blck_size|llama_batch size exceeded)
+    GGML_ASSERT\(.*(GGML_SCHED_MAX_|GGML_MAX_N_THREADS|LLAMA_MAX_(SEQ|DEVICES)|<=? U?INT(32)?_MAX|buft_is_\w*split|split buffers?|split_state|\bsplit\b)
+    pre-allocated tensor .*cannot run the operation|unsupported type combination|Unsupported KV type combination
+
+- about: a kernel has no variant for the shapes or types that the settings give it
+  cause: invalid_config
+  rank: symptom
+  lines: errors
+  match: |
+    (does not|doesn.t|cannot) support (this|the given|the specified) .*(problem|shape|config|size|layout)|Error(Invalid|Misaligned)(Problem|Operand)
+    (unsupported|invalid) (\w+ ){0,2}(head|block|page|group|tile|hidden|thread|batch)[ _]?(size|dim|config)|Unsupported (shapes?|data type of kv cache|top_?k)
+    \bno (\w+ ){0,2}(kernel|instance|tactic|algorithm)s? (was |is )?(found|available|for|match)|(find|select) an? (\w+ )?kernel (that|for)|Missing TRTLLM-GEN kernel
+    failed to dispatch|only supports? (head|block|page|group|fp16|bf16|half)|range must be a power of 2|exceeds triton maximum tensor numel
+    fattn\S*\.cuh?:\d+: fatal error
 
 - about: NCCL says what went wrong in a warning
   cause: communication
@@ -269,7 +322,36 @@
   match: |
     (Value|Assertion|NotImplemented|Runtime)Error: .*(\s.?--[a-z]|not (yet |currently )?(supported|compatible|allowed)|incompatible|unsupported)
     (Value|Assertion|NotImplemented)Error: .*(must|should|requires?|cannot|can.t|only|invalid|unknown|not support|exceeds?|please)\b
+    (Value|Assertion|NotImplemented|Runtime)Error: .*(does(n.t| not)( yet| currently)? (support|work with)|to be one of|supports at most|was removed)
+    VLLMValidationError: |ArgumentTypeError: |Error: .*is not (applicable|valid for)
     \d+ validation errors? for|failed to initialize the context: .*(must|requires?|cannot)
+
+- about: an exception comes from the code that checks the engine's settings
+  cause: invalid_config
+  rank: symptom
+  origin: |
+    vllm/(config(/\w+)?|engine/arg_utils|entrypoints/\S*cli_args|v1/attention/selector)\.py
+    sglang/srt/(server_args\w*|arg_groups/\S+|configs/model_config|model_executor/cuda_graph_config)\.py
+    (vllm|sglang)/.* in _?(\w+_)?(verify|validate|check)_\w*(config|args|support|compat|backend|dtype|quant|parallel|size)
+    (vllm|sglang)/.* in (ensure_divisibility|get_attn_backend\w*|get_batch_sizes_to_capture)
+  match: |
+    \b(Value|Assertion|NotImplemented|Runtime|ZeroDivision)Error(:|$)
+
+- about: an assertion about a setting failed
+  cause: invalid_config
+  rank: symptom
+  origin: |
+    assert .*(\b(server_args|\w+_config|get_\w+\(\))\.|(tp|pp|dp|ep|cp|world|parallel|page|block|group)_size|kv_cache_dtype)
+    assert .*(max_(num_\w+|model_len|running_\w+|bs|batch_size)|chunked_prefill|capture_(bs|size)|cuda_?graph_\w*(size|mode|bs)|speculative_|num_draft)
+  match: |
+    \bAssertionError(:|$)
+
+- about: an assertion's message names a setting
+  cause: invalid_config
+  rank: symptom
+  match: |
+    AssertionError: .*((tp|pp|dp|ep|parallel|page|block)[_ ]size|kv.cache.dtype|max_(num_\w+|model_len|running_\w+)|chunked.prefill)
+    AssertionError: .*(capture.(bs|size)|attention.backend|speculative|\b(VLLM|SGLANG)_[A-Z_]+)
 
 - about: the process crashed in native code
   cause: kernel_fault
