@@ -2,49 +2,100 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
-from arbor_schemas.analysis.metrics import kl_divergence
+from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement
-from arbor_schemas.probes import Probe
+from arbor_schemas.probes import Probe, TaskScore
 from arbor_schemas.spec import Accuracy
 from arbor_schemas.state import State, Trial
+
+BACKSTOP_KL = 0.1  # the default `max_kl` where there is a task; 4-bit weights without calibration are beyond it
 
 # `arbor audit` judges stored logs by these too, so to tighten one takes a new protocol version.
 _OWN_KL_FACTOR = 2  # the KL limit is at least this many times the original's divergence from itself
 _FLIP_RATE = 0.75  # rounding changes the most likely token at about this * sqrt(KL) of the positions
 _FLIP_SLACK_WITH_KL = 2.5  # widens the limit on changed tokens where KL, the finer test, is available
-_MAX_OWN_KL = 0.1  # twice this would pass the damage of 4-bit weights
-_MAX_OWN_FLIP_SHARE = 0.5  # beyond this, the tokens that such damage changes are lost among the original's own
+_MAX_OWN_FLIP_SHARE = 0.5  # beyond this, the tokens that damage changes are lost among the original's own
+_MAX_OWN_SCORE_SPREAD = 0.5  # of the original's score, between its launches
+_MIN_SHARE_RIGHT = 0.05  # of the questions; random text gets about this many
+
+_TOO_LITTLE = "too little of its output could be compared with the original's"
+
+
+class Divergence(NamedTuple):
+    """How far some of a probe's positions lie from the original's."""
+
+    kl: float | None = None  # None without logprobs
+    flip_share: float = 0  # of the positions, at which the most likely token is not the original's
+
+
+class Original(NamedTuple):
+    """What calibration showed of the original: how far it lies from itself, and its scores."""
+
+    probes: list[Probe]
+    tasks: list[TaskScore]
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "Original":
+        launches = [trial.measurement for trial in trials if trial.measurement and trial.order.purpose == "calibrate"]
+        probes = [launch.probe for launch in launches if launch.probe]
+        return cls(probes, [launch.task for launch in launches if launch.task])
+
+    @property
+    def short(self) -> Divergence:
+        return _worst([_short(probe) for probe in self.probes])
+
+    @property
+    def long(self) -> Divergence:
+        return _worst([_long(probe) for probe in self.probes])
+
+    @property
+    def score(self) -> float | None:
+        return min((task.score for task in self.tasks), default=None)
+
+    @property
+    def probe_can_tell(self) -> bool:
+        """Whether damage would stand out from the original's own variation."""
+        return _is_steady(self.short) and _is_steady(self.long)
+
+    @property
+    def task_can_tell(self) -> bool:
+        """Whether the original has a score to lose, which is not luck."""
+        if not self.score:
+            return False
+        is_chance = bool(self.tasks[0].answers) and self.score < _MIN_SHARE_RIGHT
+        spread = max(task.score for task in self.tasks) - self.score
+        return not is_chance and spread <= _MAX_OWN_SCORE_SPREAD * abs(self.score)
 
 
 def can_detect_damage(state: State) -> bool:
     """Whether the probe or the task could refuse a damaged model. True until the original is seen to vary too much."""
-    launches = [trial for trial in state.trials if trial.order.purpose == "calibrate" and trial.verdict == "sound"]
-    measurements = [trial.measurement for trial in launches if trial.measurement]
-    probes = [measurement.probe for measurement in measurements if measurement.probe]
-    scores = [measurement.task.score for measurement in measurements if measurement.task]
-    return all(map(_is_steady, probes)) or bool(scores and min(scores))
+    original = Original.of(calibrations(state))
+    return original.probe_can_tell or original.task_can_tell
 
 
-def _is_steady(probe: Probe) -> bool:
-    kl = kl_divergence(probe)
-    return (kl is not None and kl <= _MAX_OWN_KL) or _flip_share(probe) <= _MAX_OWN_FLIP_SHARE
+def worst_divergence(probes: Sequence[Probe]) -> Divergence:
+    """The largest figures in any stratum of these probes."""
+    return _worst([stratum(probe) for probe in probes for stratum in (_short, _long)])
 
 
 def accuracy_findings(original: Sequence[Trial], goal: Accuracy, measurement: Measurement) -> Iterator[Finding]:
     """The ways in which a launch is less accurate than the original's calibration launches."""
-    calibrations = [trial.measurement for trial in original if trial.measurement and trial.order.purpose == "calibrate"]
-    if measurement.probe:
-        original_probes = [launch.probe for launch in calibrations if launch.probe]
-        if problem := _probe_problem(measurement.probe, original_probes, goal.max_kl):
-            yield Finding(rule="accuracy", detail=f"accuracy: {problem}")
-    original_scores = [launch.task.score for launch in calibrations if launch.task]
-    if measurement.task and original_scores:
-        original_score = min(original_scores)
-        lowest_allowed = original_score - abs(original_score) * goal.max_drop - 1e-9
+    own = Original.of(original)
+    probe = measurement.probe
+    if probe and (problem := _probe_problem(probe, own, goal)):
+        yield Finding(rule="accuracy", detail=f"accuracy: {problem}")
+
+    answers_at_random = not own.probe_can_tell and not own.task_can_tell
+    if probe and _has_current_rules(probe) and answers_at_random:
+        return
+    if measurement.task and own.score is not None:
+        lowest_allowed = own.score - abs(own.score) * goal.max_drop - 1e-9
         if measurement.task.score < lowest_allowed:
-            scores = f"it scores {measurement.task.score:.4g} on the task, and the original {original_score:.4g}"
+            scores = f"it scores {measurement.task.score:.4g} on the task, and the original {own.score:.4g}"
             yield Finding(rule="task", detail=f"accuracy: {scores}")
 
 
@@ -57,25 +108,79 @@ def missing_accuracy_checks(goal: Accuracy, launches: Sequence[Trial]) -> Iterat
         yield "it was not scored on the task"
 
 
-def _probe_problem(probe: Probe, original: Sequence[Probe], max_kl: float) -> str | None:
-    kl = kl_divergence(probe)
-    original_kl = max((kl_divergence(other) or 0 for other in original), default=0)
-    kl_limit = max(max_kl, _OWN_KL_FACTOR * original_kl)
-    if kl is not None and kl > kl_limit:
-        return f"KL {kl:.3g} from the original is over the limit of {kl_limit:.3g}"
+def flip_allowance(max_kl: float) -> float:
+    """The share of tokens that rounding of this size changes."""
+    return _FLIP_RATE * math.sqrt(max_kl)
 
-    lacks_decode_kl = kl is not None and not probe.decode_kl and any(other.decode_kl for other in original)
-    if not probe.compared or lacks_decode_kl:
-        return "too little of its output could be compared with the original's"
 
-    # Logprobs can be right while the text is wrong, as when a draft's tokens are accepted too easily.
-    slack = 1 if kl is None else _FLIP_SLACK_WITH_KL
-    flip_limit = max(map(_flip_share, original), default=0) + _FLIP_RATE * math.sqrt(max_kl) * slack
-    if _flip_share(probe) > flip_limit:
-        return f"{_flip_share(probe):.0%} of its tokens differ from the original's; the limit is {flip_limit:.0%}"
+def _has_current_rules(probe: Probe) -> bool:
+    """A probe from a release that did not record its batch is judged as that release judged it."""
+    return probe.batch > 0
+
+
+def _probe_problem(probe: Probe, original: Original, goal: Accuracy) -> str | None:
+    max_kl = _max_kl(probe, original, goal)
+    short = _short(probe)
+    if problem := _kl_problem(short, original.short, max_kl):
+        return problem
+
+    lacks_decode_kl = short.kl is not None and not probe.decode_kl and any(own.decode_kl for own in original.probes)
+    lacks_long = not (probe.long and probe.long.compared) and any(own.long for own in original.probes)
+    if not probe.compared or lacks_decode_kl or lacks_long:
+        return _TOO_LITTLE
+
+    if problem := _flip_problem(probe, short, original.short, max_kl):
+        return problem
+    long = _long(probe)
+    if problem := _kl_problem(long, original.long, max_kl) or _flip_problem(probe, long, original.long, max_kl):
+        return f"at a context of {probe.context} tokens, {problem}"
     return None
 
 
-def _flip_share(probe: Probe) -> float:
-    """The share of positions at which the most likely token is not the original's."""
-    return probe.differed / max(1, probe.compared)
+def _max_kl(probe: Probe, original: Original, goal: Accuracy) -> float:
+    """The backstop is wide only because the task decides. Where the task cannot, the usual limit holds."""
+    relies_on_task = bool(goal.dataset or goal.command) and goal.max_kl == BACKSTOP_KL
+    if relies_on_task and _has_current_rules(probe) and not original.task_can_tell:
+        return Accuracy().max_kl
+    return goal.max_kl
+
+
+def _kl_problem(found: Divergence, own: Divergence, max_kl: float) -> str | None:
+    limit = max(max_kl, _OWN_KL_FACTOR * (own.kl or 0))
+    if found.kl is not None and found.kl > limit:
+        return f"KL {found.kl:.3g} from the original is over the limit of {limit:.3g}"
+    return None
+
+
+def _flip_problem(probe: Probe, found: Divergence, own: Divergence, max_kl: float) -> str | None:
+    """Logprobs can be right while the text is wrong, as when a draft's tokens are accepted too easily."""
+    if _has_current_rules(probe) and own.flip_share > _MAX_OWN_FLIP_SHARE:
+        return None  # only chance could break the limit
+    slack = 1 if found.kl is None else _FLIP_SLACK_WITH_KL
+    limit = own.flip_share + flip_allowance(max_kl) * slack
+    if found.flip_share > limit:
+        return f"{found.flip_share:.0%} of its tokens differ from the original's; the limit is {limit:.0%}"
+    return None
+
+
+def _is_steady(own: Divergence) -> bool:
+    has_steady_logprobs = own.kl is not None and own.kl <= BACKSTOP_KL
+    return has_steady_logprobs or own.flip_share <= _MAX_OWN_FLIP_SHARE
+
+
+def _short(probe: Probe) -> Divergence:
+    """The KL is of the worse phase, so that a sound prefill cannot hide a broken decode."""
+    kl = max((fmean(phase) for phase in (probe.prefill_kl, probe.decode_kl) if phase), default=None)
+    return Divergence(kl, probe.differed / max(1, probe.compared))
+
+
+def _long(probe: Probe) -> Divergence:
+    if probe.long is None:
+        return Divergence()
+    kl = fmean(probe.long.kl) if probe.long.kl else None
+    return Divergence(kl, probe.long.differed / max(1, probe.long.compared))
+
+
+def _worst(divergences: Sequence[Divergence]) -> Divergence:
+    kl = max((one.kl for one in divergences if one.kl is not None), default=None)
+    return Divergence(kl, max((one.flip_share for one in divergences), default=0))
