@@ -29,6 +29,7 @@ from arbor_schemas.model import Model
 from arbor_schemas.settings import Change, Region, Settings, Value
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
+from arbor_schemas.telemetry import GpuStatus
 
 PROTOCOL = 1
 
@@ -157,12 +158,13 @@ class HostSurveyed(Event):
 
 
 class DevicesOffered(Event):
-    """A profiler listed the devices on which it can run trials. The offer stands until `ProfilerLeft`."""
+    """A profiler listed the devices on which it can run trials. It stands until its next offer, or `ProfilerLeft`."""
 
     roles = ("profiler",)
     devices: tuple[str, ...] = ()  # named alike by every profiler that can reach them
     slots: int = Field(default=1, ge=1, le=1024)  # launches of the original that fit on the devices side by side
     obstacle: str = ""  # why the profiler has no devices to offer
+    gpus: tuple[GpuStatus, ...] = ()  # all that the campaign may use on this host, whether idle or occupied
 
 
 class TrialFinished(Event):

@@ -25,6 +25,14 @@ class Flag(Model):
     variable: str = ""  # an environment variable that also sets this option
 
 
+class HostNote(Model):
+    """Something about the host that limits the campaign, and that the user can mend."""
+
+    subject: str  # amdsmi, nvml, py-spy, fewer_gpus or pinned_gpus
+    problem: str  # a sentence
+    remedy: str  # a sentence
+
+
 class Survey(Model):
     """The engine, the model and the hardware that a campaign runs on."""
 
@@ -37,6 +45,7 @@ class Survey(Model):
     settings: Settings = Field(default_factory=dict)
     facts: Settings = Field(default_factory=dict)  # about the model and the build, for playbooks to test
     sandbox: bool = False  # whether everything built from `serve.source` runs in a sandbox
+    notes: tuple[HostNote, ...] = ()
 
     def flag(self, name: str) -> Flag | None:
         return next((flag for flag in self.flags if name in flag.names + flag.negations), None)
