@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from arbor_schemas import units
+from arbor_schemas.capacity import Allowance
 from arbor_schemas.model import Model
 from arbor_schemas.settings import BUILD, ENV, Value
 
@@ -142,7 +143,7 @@ class Goal(Section):
     target_gain: Annotated[Share, _require(bool, "must be above 0%; leave it out to have no target")] | None = None
     limits: dict[Latency, Seconds] = Field(default_factory=dict)
     accuracy: Accuracy = Accuracy()
-    allow: UniqueList[Literal["device_count", "lower_limits"]] = ()  # otherwise these are kept
+    allow: UniqueList[Allowance] = ()  # otherwise these are kept
     frozen: UniqueList[str] = ()  # settings that must not change, or single values as `--kv-cache-dtype=fp8`
 
     @model_validator(mode="after")

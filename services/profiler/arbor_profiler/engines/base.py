@@ -9,6 +9,7 @@ from arbor_profiler.errors import Fault
 from arbor_profiler.load.client import Client
 from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.settings import Settings, Value
+from arbor_schemas.spec import Serve
 from arbor_schemas.survey import Survey
 
 
@@ -19,6 +20,7 @@ class Engine:
     takes_address = False  # whether --host and --port can be added to any command
     key_variable = "API_KEY"  # the environment variable that may hold the server's API key
     variable_prefixes: tuple[str, ...] = ()  # of the environment variables that tune the engine
+    metrics_flag = ""  # the switch that turns on `/metrics`, where that is off by default
 
     def recognises(self, command: Sequence[str]) -> bool:
         """Whether the command starts this engine."""
@@ -41,9 +43,17 @@ class Engine:
         """Adds what follows from the user's settings, such as facts about the model."""
         return survey
 
+    def add_capacity(self, survey: Survey, serve: Serve, launcher: Launcher) -> Survey:
+        """Adds the limits in force, the memory that the model needs, and the other models that the user named."""
+        return survey
+
     def device_count(self, survey: Survey, settings: Settings) -> int:
         """How many devices a launch uses, with these settings in force."""
         return survey.hardware.devices
+
+    def metrics_settings(self, survey: Survey) -> Settings:
+        """The settings that make the server answer `/metrics`. Only a profiled launch gets them."""
+        return {self.metrics_flag: True} if survey.flag(self.metrics_flag) else {}
 
     def profiler_settings(self, survey: Survey, folder: Path) -> Settings | None:
         """The settings that let the engine's own profiler write to `folder`. None if it has no profiler."""

@@ -1,4 +1,4 @@
-"""llama.cpp's `llama-server`."""
+"""llama.cpp's `llama-server`, or `llama serve`."""
 
 import hashlib
 import os
@@ -30,13 +30,14 @@ class LlamaCpp(Engine):
     takes_address = True
     key_variable = "LLAMA_API_KEY"
     variable_prefixes = ("LLAMA_ARG_", "GGML_")
+    metrics_flag = "--metrics"
 
     def recognises(self, command: Sequence[str]) -> bool:
-        end = self.program_end(command)
-        return end == 1 or (end > 1 and Path(command[0]).name in _COMMAND_PREFIXES)
+        program = _program_words(command)
+        return bool(program) and (program.start == 0 or Path(command[0]).name in _COMMAND_PREFIXES)
 
     def program_end(self, command: Sequence[str]) -> int:
-        return next((i + 1 for i, word in enumerate(command) if Path(word).name.startswith("llama-server")), 0)
+        return _program_words(command).stop
 
     async def query(self, program: Program) -> Survey:
         flags, defaults = llama_help.parse(await program.run_with("--help"))
@@ -80,10 +81,21 @@ class LlamaCpp(Engine):
 
     def _find_quantizer(self, command: Sequence[str], launcher: Launcher) -> str | None:
         """Looks for llama-quantize beside the server, and then on the PATH."""
-        server = launcher.which(launcher.secrets.resolve(command[self.options_start(command) - 1]))
+        server = launcher.which(launcher.secrets.resolve(command[_program_words(command).start]))
         folders = [str(Path(server).parent), str(Path(server).resolve().parent)] if server else []
         folders.append(launcher.environment.get("PATH", os.defpath))
         return shutil.which("llama-quantize", path=os.pathsep.join(folders))
+
+
+def _program_words(command: Sequence[str]) -> range:
+    """The indices of `llama-server` or `llama serve`. Empty if the command has neither."""
+    for index, word in enumerate(command):
+        name = Path(word).name
+        if name.startswith("llama-server"):
+            return range(index, index + 1)
+        if name == "llama" and "serve" in command[index + 1 : index + 2]:
+            return range(index, index + 2)
+    return range(0)
 
 
 def _local_model_file(survey: Survey, launcher: Launcher) -> Path | None:

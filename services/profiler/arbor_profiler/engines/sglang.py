@@ -14,6 +14,7 @@ class Sglang(PythonServer):
     variable_prefixes = ("SGLANG_", "NCCL_", "RCCL_", "ROCM_QUICK_", "HIP_FORCE_", "TORCH_BLAS_", "PYTORCH_")
     modules = ("sglang.launch_server",)
     variables_file = "srt/environ.py"
+    metrics_flag = "--enable-metrics"
     model_flag = "--model-path"
     tensor_flags = ("--tp-size", "--tensor-parallel-size", "--tp")
     pipeline_flags = ("--pp-size", "--pipeline-parallel-size")
