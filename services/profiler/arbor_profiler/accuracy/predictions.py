@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from arbor_profiler.load import answers
-from arbor_profiler.load.client import Json, without_surrogates
+from arbor_profiler.load.client import Client, Json, without_surrogates
 from arbor_schemas.model import Model
 from arbor_schemas.probes import Probe
 
@@ -26,6 +26,7 @@ class Position(Model):
 class Continuation(Model):
     prompt: str
     asked: int  # tokens
+    prompt_tokens: int = 0  # if the server counted them
     text: str = ""
     positions: tuple[Position, ...] = ()  # empty without logprobs
 
@@ -39,6 +40,27 @@ class Continuation(Model):
         """For a server without logprobs: the text, cut into pieces about the size of tokens."""
         pieces = [self.text] if self.asked == 1 else _APPROXIMATE_TOKEN.findall(self.text)
         return [Position(token=piece, top={}) for piece in pieces]
+
+
+Chain = tuple[Continuation, ...]  # prompts with one start, sent in order so that a prefix cache saves the server work
+
+
+async def ask(client: Client, question: Continuation, logprobs: int) -> Continuation:
+    """This server's answer to the same prompt."""
+    answer = Continuation(prompt=question.prompt, asked=question.asked)
+
+    def receive(event: Json) -> None:
+        nonlocal answer
+        for choice in answers.choices(event):
+            answer = answer.extended(choice)
+        if counts := answers.token_counts(event):
+            answer = answer.model_copy(update={"prompt_tokens": counts.prompt})
+
+    body = {"prompt": question.prompt, "max_tokens": question.asked}
+    if logprobs:
+        body["logprobs"] = logprobs
+    await client.post("/v1/completions", body, receive)
+    return answer
 
 
 def _positions(logprobs: Json) -> tuple[Position, ...]:

@@ -1,38 +1,26 @@
-"""Asks a server to continue a fixed corpus, so that its predictions can be compared with the original's."""
+"""Asks a server to continue fixed texts, so that its predictions can be compared with the original's."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from importlib.resources import files
 
 from arbor_profiler.accuracy import predictions
-from arbor_profiler.accuracy.predictions import Continuation
-from arbor_profiler.load.answers import choices
-from arbor_profiler.load.client import Client, Json, Refused
+from arbor_profiler.accuracy.batch import full_batch
+from arbor_profiler.accuracy.corpus import PASSAGES
+from arbor_profiler.accuracy.long_prompts import long_questions
+from arbor_profiler.accuracy.predictions import Chain, Continuation, ask
+from arbor_profiler.accuracy.shape import ProbeShape as ProbeShape
+from arbor_profiler.load.client import Client, Refused
 from arbor_profiler.load.concurrency import run_in_pool
-from arbor_schemas.datasets import Conversation
 from arbor_schemas.model import Model
-from arbor_schemas.probes import Probe
+from arbor_schemas.probes import Probe, Stratum
 
-PASSAGES = (files(__package__) / "passages.txt").read_text(encoding="utf-8").strip().split("\n\n")
-_MIN_PASSAGES = 12  # more where the workload's concurrency runs them at no extra cost
+_MIN_PASSAGES = 12
+_PASSAGES_PER_PLACE = 3  # in a large batch, where more places run more passages in the same time
+_MIN_PLACES, _MAX_PLACES = 4, 8  # that the probe takes in a large batch
 _PREFIXES = 6  # of each passage, a word apart at its end, so that most of it is read once in a large and cheap batch
 _DECODE_TOKENS = 10  # generated after the last prefix; one-token requests never run the decode kernels
 _LOGPROB_COUNTS = (20, 10, 5)  # fewer say too little about the distribution
-
-Chain = tuple[Continuation, ...]  # one passage's prefixes, sent in order so that a prefix cache saves the server work
-
-
-@dataclass(frozen=True)
-class ProbeShape:
-    """The work at which a server is probed."""
-
-    concurrency: int  # requests in flight
-    input_tokens: tuple[int, int] = (1, 1)  # the workload's shortest and longest prompt; unused with a dataset
-    output_tokens: tuple[int, int] = (1, 1)
-    context: int | None = None  # the most tokens that a request may hold, if the server tells
-    dataset: Sequence[Conversation] = ()
 
 
 class Reference(Model):
@@ -40,22 +28,54 @@ class Reference(Model):
 
     logprobs: int
     chains: tuple[Chain, ...]
+    long_chains: tuple[Chain, ...] = ()
 
 
-async def record_reference(client: Client, shape: ProbeShape | int) -> bytes:
-    concurrency = shape if isinstance(shape, int) else shape.concurrency
+async def record_reference(client: Client, shape: ProbeShape) -> bytes:
     logprobs = await _supported_logprobs(client, _LOGPROB_COUNTS[0])
-    questions = [_questions(passage) for passage in PASSAGES[: max(_MIN_PASSAGES, concurrency)]]
-    chains = await _ask_all(client, questions, logprobs, concurrency)
-    return Reference(logprobs=logprobs, chains=chains).model_dump_json().encode()
+    passages = PASSAGES[: _passage_count(shape)]
+    chains = await _ask_all(client, shape, [_questions(passage) for passage in passages], logprobs, _places(shape))
+    long_chains = await _ask_long(client, shape, await long_questions(client, shape), logprobs)
+    return Reference(logprobs=logprobs, chains=chains, long_chains=long_chains).model_dump_json().encode()
 
 
-async def compare_with_reference(client: Client, shape: ProbeShape | int, recorded: bytes) -> Probe:
-    concurrency = shape if isinstance(shape, int) else shape.concurrency
+async def compare_with_reference(client: Client, shape: ProbeShape, recorded: bytes) -> Probe:
     reference = Reference.model_validate_json(recorded)
     logprobs = await _supported_logprobs(client, reference.logprobs)
-    chains = await _ask_all(client, reference.chains, logprobs, concurrency)
-    return predictions.compare(sum(reference.chains, ()), sum(chains, ()))
+    chains = await _ask_all(client, shape, reference.chains, logprobs, _places(shape))
+    probe = predictions.compare(sum(reference.chains, ()), sum(chains, ()))
+    probe = probe.model_copy(update={"context": _context(chains), "batch": shape.concurrency})
+
+    # The Critic refuses a launch whose long prompts are missing, and says so more plainly than the server would.
+    too_long = shape.context is not None and _context(reference.long_chains) > shape.context
+    if not reference.long_chains or too_long:
+        return probe
+    long_chains = await _ask_long(client, shape, reference.long_chains, logprobs)
+    long = predictions.compare(sum(reference.long_chains, ()), sum(long_chains, ()))
+    # One stratum for both phases: prefills are few, and their damage stays in the cache that decoding reads.
+    stratum = Stratum(kl=long.prefill_kl + long.decode_kl, compared=long.compared, differed=long.differed)
+    return probe.model_copy(update={"long": stratum, "context": _context(long_chains)})
+
+
+def has_logprobs(recorded: bytes) -> bool:
+    """Without them, only a second run of the original tells a server that answers at random from a damaged one."""
+    return any(answer.positions for chain in Reference.model_validate_json(recorded).chains for answer in chain)
+
+
+def _is_small_batch(shape: ProbeShape) -> bool:
+    """Whether the passages fill the batch by themselves."""
+    return shape.concurrency <= _MIN_PASSAGES
+
+
+def _places(shape: ProbeShape) -> int:
+    """The passages in flight. In a large batch they are few, since their requests come and go."""
+    if _is_small_batch(shape):
+        return shape.concurrency
+    return min(max(shape.concurrency // _MAX_PLACES, _MIN_PLACES), _MAX_PLACES)
+
+
+def _passage_count(shape: ProbeShape) -> int:
+    return _MIN_PASSAGES if _is_small_batch(shape) else _PASSAGES_PER_PLACE * _places(shape)
 
 
 def _questions(passage: str) -> Chain:
@@ -64,38 +84,36 @@ def _questions(passage: str) -> Chain:
     return (*prefixes, Continuation(prompt=passage, asked=_DECODE_TOKENS))
 
 
+def _context(chains: Sequence[Chain]) -> int:
+    """The tokens of the longest request, or 0 if the server does not count them."""
+    counted = (answer for chain in chains for answer in chain if answer.prompt_tokens)
+    return max((answer.prompt_tokens + answer.asked for answer in counted), default=0)
+
+
 async def _supported_logprobs(client: Client, maximum: int) -> int:
     """The most top logprobs that the server accepts a request for, or 0."""
     for count in _LOGPROB_COUNTS:
         if count <= maximum:
             with suppress(Refused):
-                await _ask(client, Continuation(prompt="Hello", asked=1), count)
+                await ask(client, Continuation(prompt="Hello", asked=1), count)
                 return count
     return 0
 
 
-async def _ask_all(client: Client, chains: Sequence[Chain], logprobs: int, concurrency: int) -> tuple[Chain, ...]:
+async def _ask_long(client: Client, shape: ProbeShape, chains: Sequence[Chain], logprobs: int) -> tuple[Chain, ...]:
+    if not chains:
+        return ()
+    return await _ask_all(client, shape, chains, logprobs, places=min(len(chains), shape.concurrency))
+
+
+async def _ask_all(
+    client: Client, shape: ProbeShape, chains: Sequence[Chain], logprobs: int, places: int
+) -> tuple[Chain, ...]:
     answers: dict[int, Chain] = {}
 
-    async def ask(number: int) -> None:
-        chain = chains[number % len(chains)]
-        answers[number] = tuple([await _ask(client, question, logprobs) for question in chain])
+    async def ask_chain(number: int) -> None:
+        answers[number] = tuple([await ask(client, question, logprobs) for question in chains[number]])
 
-    # Repeats only fill the batch, since kernels are chosen by its size.
-    await run_in_pool(ask, range(max(len(chains), concurrency)), concurrency)
+    async with full_batch(client, shape, places):
+        await run_in_pool(ask_chain, range(len(chains)), places)
     return tuple(answers[number] for number in range(len(chains)))
-
-
-async def _ask(client: Client, question: Continuation, logprobs: int) -> Continuation:
-    answer = Continuation(prompt=question.prompt, asked=question.asked)
-
-    def receive(event: Json) -> None:
-        nonlocal answer
-        for choice in choices(event):
-            answer = answer.extended(choice)
-
-    body = {"prompt": question.prompt, "max_tokens": question.asked}
-    if logprobs:
-        body["logprobs"] = logprobs
-    await client.post("/v1/completions", body, receive)
-    return answer
