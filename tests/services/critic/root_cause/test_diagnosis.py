@@ -35,6 +35,7 @@ MESSAGES = {
         "llama-context.cpp:90: GGML_ASSERT(cparams.n_threads > 0) failed",
         "ggml-backend.cpp:90: GGML_ASSERT(n_inputs < GGML_SCHED_MAX_SPLIT_INPUTS) failed",
         "/src/ggml/src/ggml-cuda/fattn.cu:90: fatal error",
+        "RuntimeError: k_cache must have the same dtype as q",
         "RuntimeError: Unsupported block size: 48",
         "RuntimeError: no suitable kernel found for M=3, N=96, K=40",
         "AssertionError: page_size 3 with this cache",
@@ -152,6 +153,10 @@ def traceback(file, function, statement, exception, prefix=""):
 )
 def test_where_an_exception_was_raised_explains_it(expected, file, function, statement, exception, prefix):
     assert cause(*traceback(file, function, statement, exception, prefix), GENERIC, exit_code=1) == expected
+
+
+def test_an_abort_counts_at_whatever_level_a_wrapper_logs_it():
+    assert cause("[DEBUG] ggml.c:90: GGML_ASSERT(offset < size) failed") == "kernel_fault"
 
 
 def test_a_bare_assertion_is_shown_with_its_condition():

@@ -19,9 +19,10 @@ warning: |
   \bskipping\b|\bignoring\b|will be (disabled|ignored)|\bdisabling\b|is deprecated
   Exception ignored|Pyspy failed|py-spy|Error in sitecustomize|Unable to register cu\w+ factory|allocate .*pinned memory
 
-# An exception's own line, which is no warning whatever words it has.
+# An exception's or an assertion's own line, which is no warning whatever words it has.
 raised: |
   ^(\([^)]*\) +|\[[^\]]*\]:? +|ERROR \S+ \S+ (\S+\] )?)*([\w.]*(Error|Exception): |error while handling)
+  GGML_ASSERT
 
 # Sounds like a failure. SGLang and llama.cpp print notices with no level, so loosely worded rules ask for this.
 error: |

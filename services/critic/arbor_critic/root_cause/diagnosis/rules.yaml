@@ -145,7 +145,7 @@
     overflow when allocating|(workspace|scratch|staging)( \w+){0,2} (is |was )?(too small|insufficient|not (large |big )?enough|exceeded|exhausted)
     (insufficient|not enough|increase the) (\w+ )?workspace|workspace is locked|buffer holds \d+ \w+ but|only \d+ bytes (are )?available
     alloc_req_slots runs out|(KV cache|token|memory) pool is (full|exhausted)|Cannot get \d+ free blocks
-    GGML_ASSERT\((\w+->)?(mem_buffer|buf(fer)?|obj_new)( != (NULL|nullptr))?\)
+    GGML_ASSERT\((\w+->)?(mem_buffer|obj_new)( != (NULL|nullptr))?\)
 
 - about: the weights leave no room for the cache
   cause: out_of_memory
@@ -220,7 +220,7 @@
   match: |
     GGML_ASSERT\(.*\b(n_u?batch|n_ctx\w*|n_seqs?(_max)?|n_parallel|n_tokens(_all)?|n_outputs\w*|n_draft|n_threads|n_stream|kv_size|n_pad)\b
     GGML_ASSERT\(.*(cparams\.|\bparams(_base)?\.|split_mode|tensor_split|n_gpu_layers|type_[kv]\b|blck_size|llama_batch size exceeded)
-    GGML_ASSERT\(.*(GGML_SCHED_MAX_|GGML_MAX_N_THREADS|LLAMA_MAX_(SEQ|DEVICES)|<=? U?INT(32)?_MAX|buft_is_\w*split|split buffers?|split_state|\bsplit\b)
+    GGML_ASSERT\(.*(GGML_SCHED_MAX_|GGML_MAX_N_THREADS|LLAMA_MAX_(SEQ|DEVICES)|<=? U?INT(32)?_MAX|buft_is_\w*split|split buffers?|split_(state|axis)|\bsplit\b)
     pre-allocated tensor .*cannot run the operation|unsupported type combination|Unsupported KV type combination
 
 - about: a kernel has no variant for the shapes or types that the settings give it
@@ -232,6 +232,7 @@
     (unsupported|invalid) (\w+ ){0,2}(head|block|page|group|tile|hidden|thread|batch)[ _]?(size|dim|config)|Unsupported (shapes?|data type of kv cache|top_?k)
     \bno (\w+ ){0,2}(kernel|instance|tactic|algorithm)s? (was |is )?(found|available|for|match)|(find|select) an? (\w+ )?kernel (that|for)|Missing TRTLLM-GEN kernel
     failed to dispatch|only supports? (head|block|page|group|fp16|bf16|half)|range must be a power of 2|exceeds triton maximum tensor numel
+    must have (the same )?d?type|(dtype|type)s? must (match|be the same)
     fattn\S*\.cuh?:\d+: fatal error
 
 - about: NCCL says what went wrong in a warning
