@@ -109,7 +109,7 @@ services:
     <<: *profiler
     profiles: [amd]
     build:
-      args: {BASE: "${ARBOR_ENGINE_IMAGE:-rocm/vllm:latest}"}
+      args: {BASE: "${ARBOR_ENGINE_IMAGE:-vllm/vllm-openai-rocm:latest}"}
     devices: [/dev/kfd, /dev/dri]
     group_add: ["${ARBOR_GPU_GROUP:-video}"] # the group that owns /dev/kfd, by number
 

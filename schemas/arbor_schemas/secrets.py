@@ -1,11 +1,4 @@
-"""What counts as a secret, by its name or by the shape of its value.
-
-Each of the three tests includes the one before it. A test is wider where a false alarm costs less:
-
-- `is_secret` takes a value out of the user's command, so it must leave every ordinary flag alone.
-- `is_unsafe_to_log` keeps a variable or an option of a config file out of the log.
-- `is_unsafe_for_sandbox` keeps a variable away from patched code.
-"""
+"""What counts as a secret. `is_secret` is the one definition, for commands, variables, logs and the sandbox."""
 
 import re
 
@@ -16,17 +9,20 @@ MIN_SECRET_LENGTH = 8  # a shorter value may also be an ordinary word or a setti
 
 _LOCATION_NAME = re.compile(r"(file|path|dir|url)$")
 _SECRET_NAME = re.compile(
-    r"secret|passw(or)?d|passphrase|api_?(key|token)|(access|auth|hf|hub)_?(key|token)|authorization"
+    r"secret|passw(or)?d|passphrase|api_?(key|token)|(access|auth|hf|hub)_?(key|token(?!izer))|authorization"
 )
 _SECRET_SUFFIXES = ("key", "token", "secret", "password")
-_SECRET_WORDS = {"key", "token", "pass", "auth", "credential", "credentials"}
-# In a model server, most keys are attention's and most tokens are the model's. These words show that.
+_SECRET_WORDS = {"key", "keys", "token", "pass", "auth", "credential", "credentials"}
+# In a model server, most keys are attention's, most tokens are the model's, and a pass is a compiler's or a forward
+# one. These words show that.
 _TUNING_WORDS = {
-    "max", "min", "num", "per", "first", "size", "len", "length", "limit", "count", "budget", "timeout", "ids",
-    "bos", "eos", "pad", "stop", "type", "dtype", "bits", "enable", "disable", "no", "use",
+    "max", "min", "num", "per", "first", "size", "sizes", "len", "length", "limit", "count", "budget", "budgets",
+    "timeout", "ids", "bos", "eos", "pad", "unk", "stop", "type", "dtype", "bits", "enable", "disable", "no", "use",
+    "allow", "map", "config", "scheme", "mode", "threshold", "ratio", "prob", "usage", "capacity", "block", "graph",
+    "forward", "metrics", "latency",
 }  # fmt: skip
-_SETTING_VALUE = re.compile(r"\d{1,6}|on|off|true|false|auto", re.IGNORECASE)
-_SECRET_FRAGMENT = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH|CREDENTIAL")
+_SETTING_VALUE = re.compile(r"\d{1,6}([.,]\d{1,6})*|on|off|true|false|auto", re.IGNORECASE)
+_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20,}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{12,}")
 
 # Values that are secrets under any name: the variable to name each after, and a pattern whose group `value` is it.
 SECRET_PATTERNS = [
@@ -54,33 +50,39 @@ def variable_name(name: str) -> str:
     return re.sub(r"^(?=\d)", "_", with_underscores.upper())
 
 
-def is_secret(name: str, value: str) -> bool:
+def is_secret(name: str, value: str = UNKNOWN_VALUE) -> bool:
     """Whether `value` is a secret when it is given to the flag, variable or field `name`."""
     name = variable_name(name).lower()
     if not value or _LOCATION_NAME.search(name):
         return False
-    if _SETTING_VALUE.fullmatch(value) and not name.endswith(_SECRET_SUFFIXES):
-        return False
     if _SECRET_NAME.search(name):
-        return True
+        return name.endswith(_SECRET_SUFFIXES) or not is_plain_setting(value)
     words = set(name.split("_"))
-    if not words & _SECRET_WORDS or words & _TUNING_WORDS:
+    if words & _TUNING_WORDS or is_plain_setting(value):
         return False
-    return len(value) >= MIN_SECRET_LENGTH or value == UNKNOWN_VALUE
+    if name.endswith(_SECRET_SUFFIXES):
+        return True
+    return bool(words & _SECRET_WORDS) and (len(value) >= MIN_SECRET_LENGTH or value == UNKNOWN_VALUE)
 
 
-def is_unsafe_to_log(name: str, value: str) -> bool:
-    """True for a secret, and for any value whose name ends like a secret's."""
-    return is_secret(name, value) or name.lower().endswith(_SECRET_SUFFIXES)
+def holds_secret(name: str, text: str) -> bool:
+    """Whether `text` is a secret, or has one inside it, as a URL or a JSON object may."""
+    return (
+        is_secret(name, text)
+        or any(pattern.search(text) for _, pattern in SECRET_PATTERNS)
+        or any(is_secret(match["name"], match["value"]) for match in NAME_AND_VALUE.finditer(text))
+    )
 
 
-def is_inherited_secret(variable: str, value: str) -> bool:
-    """Whether to hide a variable's value wherever a server prints it. A mode such as `disabled` would garble it."""
-    if len(value) < MIN_SECRET_LENGTH or not is_unsafe_to_log(variable, value):
-        return False
-    return not value.isalpha() or variable.lower().endswith(_SECRET_SUFFIXES)
+def is_plain_setting(value: str) -> bool:
+    """A small number, a list of them, or a word such as `off`."""
+    return bool(_SETTING_VALUE.fullmatch(value))
 
 
-def is_unsafe_for_sandbox(variable: str) -> bool:
-    """True also where only part of the name suggests a secret, since patched code is not trusted at all."""
-    return is_unsafe_to_log(variable, UNKNOWN_VALUE) or bool(_SECRET_FRAGMENT.search(variable))
+def looks_random(value: str) -> bool:
+    """Whether a value could not also be a word, a model's name or part of a path."""
+    return bool(_RANDOM_RUN.search(value))
+
+
+is_unsafe_to_log = is_secret
+is_unsafe_for_sandbox = is_secret

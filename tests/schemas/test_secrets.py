@@ -1,12 +1,16 @@
 import pytest
 
-from arbor_schemas.secrets import UNKNOWN_VALUE, is_secret, is_unsafe_for_sandbox, is_unsafe_to_log
+from arbor_schemas.secrets import UNKNOWN_VALUE, holds_secret, is_secret
 
 VALUE = "open-sesame-42"
 SECRETS = ["--api-key", "--hf-token", "-hft", "apiKey", "HF_TOKEN", "AWS_SECRET_ACCESS_KEY", "DB_PASS", "Authorization"]
-ENDING_LIKE_SECRETS = ["GHTOKEN", "licensekey", "PAD_TOKEN"]
-CONTAINING_SECRET_WORDS = ["API_KEY_FILE", "OAUTHLIB_STATE", "KEYRING", "TOKENIZERS_PARALLELISM"]
+SECRETS += ["GHTOKEN", "licensekey", "AUTH_HEADER", "TOKEN_PROD", "S3_ACCESS_KEY_ID"]
 ORDINARY = [
+    "--speculative-token-map",
+    "pass_config",
+    "-cc.pass_config",
+    "--pad-token",
+    "TOKENIZERS_PARALLELISM",
     "--max-num-batched-tokens",
     "--max-total-tokens",
     "--tokenizer",
@@ -22,26 +26,18 @@ ORDINARY = [
 ]
 
 
-def verdicts(name, value=VALUE):
-    return is_secret(name, value), is_unsafe_to_log(name, value), is_unsafe_for_sandbox(name)
-
-
 @pytest.mark.parametrize("name", SECRETS)
-def test_a_secret_is_hidden_everywhere(name):
-    assert verdicts(name) == verdicts(name, UNKNOWN_VALUE) == (True, True, True)
-
-
-@pytest.mark.parametrize("name", ENDING_LIKE_SECRETS)
-def test_a_name_that_only_ends_like_a_secrets_stays_in_the_command_but_not_in_the_log(name):
-    assert verdicts(name) == verdicts(name, "x") == (False, True, True)
-
-
-@pytest.mark.parametrize("name", CONTAINING_SECRET_WORDS)
-def test_any_hint_of_a_secret_keeps_a_variable_from_patched_code(name):
-    assert verdicts(name) == (False, False, True)
+def test_a_secret_is_known_by_its_name(name):
+    assert is_secret(name, VALUE) and is_secret(name)
 
 
 @pytest.mark.parametrize("name", ORDINARY)
 @pytest.mark.parametrize("value", ["8192", "org/some-long-name", UNKNOWN_VALUE])
 def test_an_ordinary_setting_is_no_secret(name, value):
-    assert verdicts(name, value) == (False, False, False)
+    assert not holds_secret(name, value)
+
+
+def test_a_secret_is_found_inside_a_value():
+    assert holds_secret("--extra-config", '{"store": {"api_key": "x"}}')
+    assert holds_secret("--model", "https://me:word@example.invalid/m")
+    assert not holds_secret("--compilation-config", '{"pass_config": {"fuse_allreduce_rms": true}}')

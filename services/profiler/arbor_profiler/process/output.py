@@ -37,13 +37,14 @@ class Output:
         self._tail.clear()
         self._truncated = False
 
-    def text(self) -> str:
+    def text(self, keep_words: bool = False) -> str:
+        """See `Secrets.redact` for `keep_words`."""
         head = self._head
         tail = self._tail
         if self._truncated:  # drop partial lines, since half a secret would not be redacted
             head = head.rpartition(b"\n")[0] + b"\n[left out]\n"
             tail = tail.partition(b"\n")[2]
-        return self._secrets.redact((head + tail).decode(errors="replace"))
+        return self._secrets.redact((head + tail).decode(errors="replace"), keep_words)
 
 
 def error_excerpt(log: str) -> tuple[str, ...]:
