@@ -66,7 +66,13 @@ def _is_host_fault(trial: Trial) -> bool:
 
 
 def _original_failed(trial: Trial) -> bool:
-    return not trial.settings and trial.review is not None and trial.review.diagnosis is not None
+    failed = not trial.settings and trial.review is not None and trial.review.diagnosis is not None
+    return failed and not was_intruded(trial)
+
+
+def was_intruded(trial: Trial) -> bool:
+    """Whether another program came onto the trial's GPUs. That says nothing about the change, or about the GPUs."""
+    return trial.measurement is not None and trial.measurement.telemetry.gpu_intruded
 
 
 def is_still_blamed(state: State, trial: Trial) -> bool:

@@ -1,41 +1,81 @@
 """Which work a profiler should take, and on which of its devices. Every profiler reads the same answer from the log."""
 
+import re
+from collections.abc import Collection, Sequence
+
+from arbor_profiler.command import wrappers
 from arbor_profiler.engines import ENGINES
+from arbor_profiler.host import pinning
 from arbor_schemas.analysis import faults
 from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.protocol.rules.work import unfinished_work
 from arbor_schemas.settings import Settings
+from arbor_schemas.spec import Serve
 from arbor_schemas.state import State, Trial
 
 DeviceGroup = tuple[str, ...]  # of devices, by their offered names
+_FIXED_PORT = re.compile(
+    r"--(nccl|master|grpc|data-parallel-rpc|disaggregation-bootstrap)-port\b|--(dist|nccl)-init-addr\b"
+    r"|--kv-events-config\b|\b(VLLM_PORT|VLLM_DP_MASTER_PORT|VLLM_NIXL_SIDE_CHANNEL_PORT|MASTER_PORT)\b"
+)
 
 
 def devices_needed(state: State, settings: Settings) -> int:
-    """For one launch. A container gets all the devices, since its fixed name lets no second one run beside it."""
+    """For one launch. A command that chooses its own GPUs gets all that it could reach."""
     survey = state.survey
     assert survey
-    if state.spec.serve.stop:
+    if is_pinned(state.spec.serve):
         return survey.hardware.devices
     count = ENGINES[survey.engine].device_count(survey, state.effective(settings))
     return max(1, min(count, survey.hardware.devices))
 
 
-def device_groups(state: State, trial: Trial, pool: DeviceGroup) -> list[DeviceGroup]:
-    """The groups of devices in `pool` that could run the trial.
+def is_pinned(serve: Serve) -> bool:
+    """Whether the server cannot be kept to GPUs of our choice."""
+    if wrappers.container_options(serve.command):
+        return not pinning.container_sees_all(serve.command) or pinning.names_gpus(serve.command)
+    return bool(serve.stop) or pinning.names_gpus(serve.command)  # a script may start a container, out of our reach
 
-    Both arms of a pair get as many as the larger needs. A group is of neighbours, which have the fastest links.
-    """
-    faulty = faults.quarantined_devices(state)
-    required = state.required_devices(trial) or _devices_of_earlier_trial(state, trial, state.offered - faulty)
-    if required:
-        return [required] if set(required) <= set(pool) else []
+
+def runs_alone(serve: Serve) -> bool:
+    """Whether two launches would collide, over a container's name or a port that the command fixes."""
+    text = " ".join((*serve.command, *serve.env))
+    return bool(serve.stop or _FIXED_PORT.search(text))
+
+
+def neighbours(host: Sequence[str], usable: Collection[str], size: int) -> list[DeviceGroup]:
+    """Groups of the usable devices. Aligned neighbours have the fastest links; failing those, the closest will do."""
+    aligned = [tuple(host[start : start + size]) for start in range(0, len(host) - size + 1, size)]
+    if groups := [group for group in aligned if all(device in usable for device in group)]:
+        return groups
+    rest = [device for device in host if device in usable]
+    windows = [tuple(rest[start : start + size]) for start in range(len(rest) - size + 1)]
+    for window in sorted(windows, key=lambda group: host.index(group[-1]) - host.index(group[0])):
+        if not any(set(window) & set(group) for group in groups):
+            groups.append(window)
+    return groups
+
+
+def group_size(state: State, trial: Trial) -> int:
+    """Both arms of a pair get as many devices as the larger needs."""
     arms = [trial.settings]
     if trial.order.comparison is not None:
         comparison = state.comparisons[trial.order.comparison]
         arms = [state.nodes[node].settings for node in (comparison.node, comparison.against)]
-    size = max(devices_needed(state, settings) for settings in arms)
-    aligned = (pool[start : start + size] for start in range(0, len(pool) - size + 1, size))
-    return [group for group in aligned if faulty.isdisjoint(group)]
+    return max(devices_needed(state, settings) for settings in arms)
+
+
+def device_groups(state: State, trial: Trial, pool: DeviceGroup) -> list[DeviceGroup]:
+    """The groups of devices in `pool` that could run the trial, the best first."""
+    faulty = faults.quarantined_devices(state)
+    required = state.required_devices(trial) or _devices_of_earlier_trial(state, trial, state.offered - faulty)
+    if required:
+        return [required] if set(required) <= set(pool) else []
+    offers = (profiler.offer for profiler in state.profilers.values())
+    gpus = next((offer.gpus for offer in offers if offer.devices == pool), ())
+    groups = neighbours([gpu.device for gpu in gpus] or pool, set(pool) - faulty, group_size(state, trial))
+    shared = {gpu.device for gpu in gpus if gpu.occupied}  # on offer only under `serve.share_devices`
+    return sorted(groups, key=lambda group: len(shared.intersection(group)))
 
 
 def _devices_of_earlier_trial(state: State, trial: Trial, usable: set[str]) -> DeviceGroup:

@@ -2,17 +2,19 @@
 
 import hashlib
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 
-from arbor_profiler.dispatch import devices_needed
+from arbor_profiler import dispatch
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
-from arbor_profiler.host import hardware, locks
+from arbor_profiler.host import hardware, locks, occupancy
 from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.events import DevicesOffered
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
+from arbor_schemas.telemetry import GpuStatus
 
 
 def check_command(serve: Serve) -> None:
@@ -32,6 +34,8 @@ def check_hardware(serve: Serve, survey: Survey) -> None:
         needed = ENGINES[survey.engine].device_count(survey, survey.settings)
         if needed > host.devices:
             raise Fault("host", f"the command takes {needed} GPUs, and this host has {host.devices}")
+        if needed > 1 and any(gpu.mig is not None for gpu in hardware.campaign_gpus(serve)):
+            raise Fault("host", f"the command takes {needed} GPUs, and a server can use only one MIG slice")
     description = " ".join((host.kind, host.name, *host.features)).lower()
     required_words = (serve.hardware or "").lower().split()
     if not all(word in description for word in required_words):
@@ -44,10 +48,38 @@ def offer(state: State, own: Survey) -> DevicesOffered:
     if obstacle := _first_difference(own, state.survey):
         return DevicesOffered(obstacle=obstacle)
     devices = tuple(map(_offered_name, hardware.lock_names(state)))
-    needed = devices_needed(state, {})
+    needed = dispatch.devices_needed(state, {})
     if len(devices) < needed:
         return DevicesOffered(obstacle=f"the command takes {needed} GPUs, and this host has {len(devices)}")
-    return DevicesOffered(devices=devices, slots=len(devices) // needed)
+    if state.survey.hardware.kind == "cpu":
+        return DevicesOffered(devices=devices)
+    return offer_gpus(state, occupancy.look(hardware.campaign_gpus(state.spec.serve)))
+
+
+def revised_offer(state: State, earlier: DevicesOffered) -> DevicesOffered | None:
+    """A new offer, if other programs have come to or left any of the GPUs."""
+    gpus = occupancy.look(hardware.campaign_gpus(state.spec.serve), earlier.gpus)
+    if not gpus or _occupied(gpus) == _occupied(earlier.gpus):
+        return None
+    return offer_gpus(state, gpus)
+
+
+def offer_gpus(state: State, gpus: tuple[GpuStatus, ...]) -> DevicesOffered:
+    serve = state.spec.serve
+    needed = dispatch.devices_needed(state, {})
+    usable = tuple(gpu.device for gpu in gpus if serve.share_devices or not gpu.occupied)
+    groups = dispatch.neighbours([gpu.device for gpu in gpus], usable, needed)
+    if not groups:
+        obstacle = (
+            f"the command needs {needed} of the {len(gpus)} GPUs, and other programs occupy GPU "
+            f"{', '.join(_occupied(gpus))}; it starts once enough are idle, or with serve.share_devices"
+        )
+        return DevicesOffered(obstacle=obstacle, gpus=gpus)
+    return DevicesOffered(devices=usable, slots=1 if dispatch.runs_alone(serve) else len(groups), gpus=gpus)
+
+
+def _occupied(gpus: Sequence[GpuStatus]) -> list[str]:
+    return [gpu.label for gpu in gpus if gpu.occupied]
 
 
 def _first_difference(own: Survey, first: Survey) -> str | None:

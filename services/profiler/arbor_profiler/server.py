@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -19,23 +20,34 @@ from arbor_profiler.load.running_server import RunningServer
 from arbor_profiler.process.handle import Process
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import Output
+from arbor_profiler.process.progress import StartProgress
 from arbor_profiler.source import sandbox
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
 _POLL_INTERVAL = 0.05
+_RETRY_INTERVAL = 0.2  # each refused request is a line in the server's log
+_ROUTE_SECONDS = 3  # for a front end that lists a model to start routing requests to it
 # The host to connect to, for each address that a server may listen on. Load goes to loopback alone.
 _CONNECT_HOSTS = {"127.0.0.1": ports.LOOPBACK, "0.0.0.0": ports.LOOPBACK, "::1": "[::1]", "::": "[::1]"}
 
 
 @asynccontextmanager
 async def start(
-    command: Command, spec: Spec, survey: Survey, launcher: Launcher, seed: int
+    command: Command, spec: Spec, survey: Survey, launcher: Launcher, seed: int, progress: StartProgress | None = None
 ) -> AsyncIterator[RunningServer]:
-    port = ports.free_port()
+    with ports.reserve() as port:
+        async with _start_on(port, command, spec, survey, launcher, seed, progress or StartProgress()) as running:
+            yield running
+
+
+@asynccontextmanager
+async def _start_on(
+    port: int, command: Command, spec: Spec, survey: Survey, launcher: Launcher, seed: int, progress: StartProgress
+) -> AsyncIterator[RunningServer]:
     command = render.on_loopback_port(command, spec.serve, survey, port)
-    launcher = replace(launcher, env=command.env)
+    launcher = replace(launcher, env=command.env, on_output=progress.log.write)
     api_key = _api_key(survey, launcher)
     stop = Command(words=spec.serve.stop or ()).with_port(port).words
     api_prefix = str(survey.settings.get("--api-prefix", ""))
@@ -47,7 +59,7 @@ async def start(
         process = await stack.enter_async_context(launcher.start("the server", command.words, stop))
         client = await stack.enter_async_context(connect("", api_key, spec.workload.request_timeout))
         check = _ReadinessCheck(process, client, launcher.output, spec, port, api_prefix, bool(launcher.sandbox))
-        context, template_tokens = await process.while_alive(check.wait_until_ready(seed))
+        context, template_tokens = await process.while_alive(check.wait_until_ready(seed, progress))
         yield RunningServer(process, client, api_key, context, template_tokens)
 
 
@@ -77,20 +89,19 @@ class _ReadinessCheck:
     relayed: bool  # the server is in the sandbox, behind a port that the profiler holds
     last_problem: str = ""
 
-    async def wait_until_ready(self, seed: int) -> tuple[int | None, int]:
+    async def wait_until_ready(self, seed: int, progress: StartProgress) -> tuple[int | None, int]:
         """Waits until the server has answered a request. Returns the tokens in its context and in its template."""
-        timeout = self.spec.serve.ready_timeout
+        seconds = self.spec.serve.ready_timeout
         try:
-            async with asyncio.timeout(timeout):
+            async with progress.timeout(seconds, self.process.tree):
                 host = await self._wait_for_port()
                 self.client.url = f"http://{host}:{self.port}{self.api_prefix}"
-                models = await self._wait_for_models()
-                self.client.common_fields["model"] = _json_field(models, "data", 0, "id") or "default"
-                answer = await self._warm_up(seed)
+                models, answer = await self._wait_for_completion(seed)
                 prompt_tokens = answer.counts.prompt if answer.counts else 0
                 return await self._context_size(models), max(0, prompt_tokens - prompts.WARM_UP_TOKENS)
         except TimeoutError:
-            raise Fault("timeout", f"the server was not ready after {timeout:g} s: {self.last_problem}") from None
+            message = f"the server was not ready, and made no progress for {seconds:g} s: {self.last_problem}"
+            raise Fault("timeout", message) from None
         except asyncio.CancelledError:
             self.output.write(f"arbor: the server was not ready: {self.last_problem}\n".encode())
             raise
@@ -121,21 +132,29 @@ class _ReadinessCheck:
                     raise Fault("error", f"{self.last_problem}; give the server its key with --api-key") from error
             await asyncio.sleep(_POLL_INTERVAL)
 
-    async def _warm_up(self, seed: int) -> Answer:
-        """Also finds out whether the server accepts `ignore_eos`, and otherwise leaves it out of later requests."""
-        self.last_problem = "it did not answer a first request"
+    async def _wait_for_completion(self, seed: int) -> tuple[bytes, Answer]:
+        """Returns the list of models and a first answer. A front end may be up long before a worker has joined it.
+
+        Also finds out whether the server accepts `ignore_eos`, and otherwise leaves it out of later requests.
+        """
         common_fields = self.client.common_fields
         common_fields["ignore_eos"] = True
+        self.last_problem = "it did not answer a first request"
+        routed_by = None
         while True:
+            models = await self._wait_for_models()
+            common_fields["model"] = _json_field(models, "data", 0, "id") or "default"
+            has_no_worker = _json_field(models, "data") == []
+            routed_by = None if has_no_worker else routed_by or time.monotonic() + _ROUTE_SECONDS
             answer = Answer()
             try:
                 await answer.fetch(self.client, self.spec.workload.api, prompts.warm_up(seed))
-                return answer
+                return models, answer
             except RequestFailed as error:
-                self.last_problem = f"a first request failed with {error}"
-                is_unavailable = isinstance(error, Refused) and error.status == 503
-                if is_unavailable or isinstance(error, TimedOut):
-                    await asyncio.sleep(_POLL_INTERVAL)  # still loading, or compiling its kernels
+                listing = "it lists no model, and " if has_no_worker else ""
+                self.last_problem = f"{listing}a first request failed with {error}"
+                if _is_still_starting(error, may_lack_route=routed_by is None or time.monotonic() < routed_by):
+                    await asyncio.sleep(_RETRY_INTERVAL)
                 elif "ignore_eos" in common_fields:
                     del common_fields["ignore_eos"]
                 else:
@@ -149,6 +168,13 @@ class _ReadinessCheck:
                 properties = await self.client.get("/props", timeout=2)  # llama.cpp
                 size = _json_field(properties, "default_generation_settings", "n_ctx")
         return size if type(size) is int and 0 < size <= answers.MAX_TOKENS else None
+
+
+def _is_still_starting(error: RequestFailed, may_lack_route: bool) -> bool:
+    """Whether the server may be loading its model, compiling its kernels or waiting for a worker."""
+    if isinstance(error, Refused):
+        return error.status == 503 or (error.status == 404 and may_lack_route)
+    return isinstance(error, TimedOut)
 
 
 def _json_field(document: bytes, *path: str | int) -> Any:

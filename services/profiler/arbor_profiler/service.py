@@ -1,6 +1,7 @@
 """The profiler as a service: it offers its devices to each campaign that it can serve, and takes work for them."""
 
 import asyncio
+import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from functools import partial
@@ -12,8 +13,8 @@ from arbor_common.app import ServiceApp, Settings
 from arbor_common.campaigns import follow_campaigns, publish, run_until
 from arbor_common.claims import claim, claim_and_run
 from arbor_eventstore.log import Log
-from arbor_profiler import cleanup, dispatch, jobs, offers
-from arbor_profiler.host import locks
+from arbor_profiler import cleanup, dispatch, jobs, offers, reservation
+from arbor_profiler.host import occupancy, open_files
 from arbor_profiler.source import work as source
 from arbor_profiler.source.workbench import Bench, announce
 from arbor_schemas.events import DevicesOffered, Event, HostSurveyed
@@ -42,11 +43,13 @@ class Profiler:
         self._resources = AsyncExitStack()
         self._tasks = asyncio.TaskGroup()
         self._surveys: dict[str, HostSurveyed] = {}  # by campaign
+        self._next_look: dict[str, float] = {}  # at the GPUs, by campaign
         self._in_progress: set[tuple[str, str]] = set()  # campaign and work
         self._device_queues = defaultdict[dispatch.DeviceGroup, asyncio.Lock](asyncio.Lock)
         self._opening_workbench = asyncio.Lock()
 
     async def run(self) -> None:
+        open_files.raise_limit()
         async with self._resources, self._tasks:
             self._resources.callback(self._clean_up_on_exit)
             await follow_campaigns(self._log, self._step, self._on_end)
@@ -54,6 +57,7 @@ class Profiler:
     async def _step(self, campaign: str) -> None:
         if self._process not in self._log.states[campaign].profilers:
             await self._join(campaign)
+        await self._revise_offer(campaign)
         state = self._log.states[campaign]
         if state.patchable and state.has_devices(self._process):
             workbench = await self._open_workbench()
@@ -72,6 +76,7 @@ class Profiler:
 
     async def _on_end(self, state: State) -> None:
         self._surveys.pop(state.id, None)
+        self._next_look.pop(state.id, None)
         if self.workbench:
             self.workbench.tidy()
         await asyncio.to_thread(cleanup.remove_campaign_files, state, self._folder)
@@ -96,7 +101,16 @@ class Profiler:
         if own.survey is None:
             await publish(log, campaign, [DevicesOffered(obstacle=own.error[:1000])])
         elif state.survey:
-            await publish(log, campaign, [offers.offer(state, own.survey)])
+            await publish(log, campaign, [await asyncio.to_thread(offers.offer, state, own.survey)])
+
+    async def _revise_offer(self, campaign: str) -> None:
+        state = self._log.states[campaign]
+        profiler = state.profilers.get(self._process)
+        if not profiler or not profiler.offer.gpus or time.monotonic() < self._next_look.get(campaign, 0):
+            return
+        self._next_look[campaign] = time.monotonic() + occupancy.POLL_INTERVAL
+        if revised := await asyncio.to_thread(offers.revised_offer, state, profiler.offer):
+            await publish(self._log, campaign, [revised])
 
     async def _do(self, campaign: str, work: str) -> None:
         log = self._log
@@ -120,7 +134,15 @@ class Profiler:
         log = self._log
         trial = state.trials[dispatch.work_id(work)]
         structlog.contextvars.bind_contextvars(node=trial.order.node, trial=trial.id)
-        pool = state.profilers[self._process].offer.devices
+        offer = state.profilers[self._process].offer
+        host = tuple(gpu.device for gpu in offer.gpus) or offer.devices
+
+        def groups() -> list[dispatch.DeviceGroup]:
+            current = log.states.get(state.id)
+            if current is None or not current.has_devices(self._process):
+                return []
+            pool = current.profilers[self._process].offer.devices
+            return dispatch.device_groups(current, current.trials[trial.id], pool)
 
         def is_no_longer_ours() -> bool:
             current = log.states.get(state.id)
@@ -129,9 +151,8 @@ class Profiler:
         async def lock_devices() -> tuple[dispatch.DeviceGroup, tuple[int, ...]]:
             if dispatch.preferred_profiler(state, trial) != self._process:
                 await asyncio.sleep(_HEAD_START)
-            async with self._device_queues[pool]:  # in turn, or narrow trials would starve a wide one
-                devices = await locks.first_free(dispatch.device_groups(state, trial, pool))
-                return devices, await stack.enter_async_context(locks.hold(devices))
+            async with self._device_queues[host]:  # in turn, or narrow trials would starve a wide one
+                return await stack.enter_async_context(reservation.hold(state, groups))
 
         async def measure(current: State) -> Event:
             return await jobs.measure(log.artifacts, current, work, self._folder, descriptors)

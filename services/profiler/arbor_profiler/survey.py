@@ -3,13 +3,15 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
+from arbor_profiler import dispatch
 from arbor_profiler.command import options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.base import Engine
 from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
-from arbor_profiler.host import hardware
+from arbor_profiler.host import hardware, notes, occupancy
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.source import builds, sandbox
 from arbor_profiler.source.source_copy import SourceCopy, command_on_users_tree
@@ -17,6 +19,7 @@ from arbor_schemas.secrets import is_unsafe_to_log
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
+from arbor_schemas.telemetry import GpuStatus
 
 _OPENMP_PREFIXES = ("OMP_", "GOMP_", "KMP_")
 
@@ -31,6 +34,12 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     for text in (*serve.command, *serve.env.values(), *(serve.stop or ())):
         launcher.secrets.resolve(text)  # raises for a missing secret, before that costs a launch
 
+    pool = hardware.campaign_gpus(serve)
+    statuses = await asyncio.to_thread(occupancy.look, pool)
+    idle = [gpu for gpu, status in zip(pool, statuses, strict=True) if not status.occupied]
+    if 0 < len(idle) < len(pool):  # even a listing of devices opens a context on each
+        launcher = replace(launcher, overlay=hardware.visibility_variables(idle))
+
     if copy:
         found = await _query_engine(engine, serve, copy.launcher(launcher, serve.command, devices=True))
         settings = found.settings | builds.cmake_options(copy)
@@ -44,11 +53,32 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     else:
         inherited = _environment_without_secrets(launcher)
 
-    gpus = hardware.campaign_gpus(serve) if found.facts.get("gpu_offload", True) else []  # a CPU build uses none
+    gpus = pool if found.facts.get("gpu_offload", True) else []  # a CPU build uses none
     settings = settings_in_force(spec, engine, found, inherited)
     found = found.model_copy(update={"hardware": hardware.describe(gpus), "settings": settings})
+    found = _with_gpus_per_launch(found, engine, serve, statuses) if gpus else found
+    may_be_python = engine.name != "llama.cpp" and not found.facts.get("container")
+    missing = await asyncio.to_thread(notes.missing_tools, gpus, may_be_python)
+    found = found.model_copy(update={"notes": (*found.notes, *missing)})
     server_words = wrappers.server_words(command_on_users_tree(serve))
     return await asyncio.to_thread(engine.add_model_facts, found, server_words, launcher)
+
+
+def _with_gpus_per_launch(found: Survey, engine: Engine, serve: Serve, gpus: tuple[GpuStatus, ...]) -> Survey:
+    """A server that takes every GPU that it sees is shown as many as are idle now, in every launch."""
+    idle = sum(serve.share_devices or not gpu.occupied for gpu in gpus)
+    if dispatch.is_pinned(serve):
+        return found.model_copy(update={"notes": (notes.PINNED_GPUS,)}) if idle < len(gpus) else found
+    with_one_more = _with_devices(found, len(gpus) + 1)
+    takes_all = engine.device_count(with_one_more, found.settings) > engine.device_count(found, found.settings)
+    count = 1 if gpus[0].mig is not None else idle or len(gpus)  # a process can use only one MIG slice
+    if not takes_all or count == len(gpus):
+        return found
+    return _with_devices(found, count).model_copy(update={"notes": (notes.fewer_gpus(count, len(gpus)),)})
+
+
+def _with_devices(found: Survey, count: int) -> Survey:
+    return found.model_copy(update={"hardware": found.hardware.model_copy(update={"devices": count})})
 
 
 def _environment_without_secrets(launcher: Launcher) -> dict[str, str]:

@@ -5,21 +5,24 @@ import os
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from arbor_eventstore.artifacts import Store
-from arbor_profiler import cleanup, render, server
+from arbor_profiler import cleanup, dispatch, render, server
+from arbor_profiler.command import wrappers
 from arbor_profiler.draft import DraftMeasurement
 from arbor_profiler.engines import ENGINES
 from arbor_profiler.errors import Fault
-from arbor_profiler.host import hardware, sensors
+from arbor_profiler.host import compile_caches, hardware, open_files, sensors
 from arbor_profiler.host.telemetry import HostMonitor
 from arbor_profiler.load import prompts
 from arbor_profiler.load.running_server import RunningServer
 from arbor_profiler.measuring import Measurer
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import Output, error_excerpt
+from arbor_profiler.process.progress import StartProgress
 from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.profiling.capture import ProfileCapture, trace_folder
 from arbor_profiler.profiling.traffic import Traffic
@@ -54,6 +57,7 @@ class Job:
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
     """Returns, or is cancelled, only once the server has exited."""
+    open_files.raise_limit()
     gpus = job.gpus()
     with sensors.open_sensors(gpus) as gpu_sensors:
         return await _Trial(job, store, folder, locks, HostMonitor(gpus, gpu_sensors, folder)).run()
@@ -72,6 +76,8 @@ class _Trial:
         self.grace = min(3, job.order.seconds / 20)  # twice this is reserved for stopping the server
         devices = self.engine.device_count(job.survey, job.survey.settings | job.settings)
         self.draft = DraftMeasurement(Measurement(devices=devices))
+        self.time_limit = asyncio.timeout(job.order.seconds - 2 * self.grace)
+        self.extension = 0.0  # the part of `startup_allowance` that has been granted
         # These are set as the trial proceeds.
         self.gpu_variables: dict[str, str] = {}
         self.source_copy: SourceCopy | None = None
@@ -80,18 +86,22 @@ class _Trial:
 
     async def run(self) -> Measurement:
         with self.draft.timing("seconds"):
-            fault = await self._run_within_budget()
+            watching = asyncio.create_task(self.monitor.watch_processes())
+            try:
+                fault = await self._run_within_budget()
+            finally:
+                watching.cancel()
+                await self.monitor.after_launch()  # also when cancelled, since the locks are given up next
             await self._finish(fault)
         return self.draft.result
 
     async def _run_within_budget(self) -> Fault | None:
-        timeout = asyncio.timeout(self.job.order.seconds - 2 * self.grace)
         try:
-            async with timeout:
+            async with self.time_limit:
                 await self._prepare_and_launch()
         except Exception as error:
-            if timeout.expired():
-                return Fault("budget", f"the trial's {self.job.order.seconds:.3g} s ran out")
+            if self.time_limit.expired():
+                return Fault("budget", f"the trial's {self.job.order.seconds + self.extension:.3g} s ran out")
             return error if isinstance(error, Fault) else Fault("host", f"{type(error).__name__}: {error}")
         return None
 
@@ -104,6 +114,9 @@ class _Trial:
             self.draft.update(telemetry=self.monitor.report())
         if profile:
             fault = None  # it is a note in the profile
+        if not self.job.spec.serve.share_devices and self.monitor.was_intruded(server_failed=fault is not None):
+            self.draft.update(telemetry=self.draft.result.telemetry.model_copy(update={"gpu_intruded": True}))
+            fault = fault and Fault("host", f"another program came onto the GPU, and {fault}", fault.exit_code)
         log = await asyncio.to_thread(self.output.text)
         try:
             self.draft.update(log=await self.store.put(log.encode()) if log else None)
@@ -130,6 +143,8 @@ class _Trial:
             self.settings = await self._prepare_files(launcher)
         self.draft.update(command=self._command_for_user().with_port())
         await self.monitor.before_launch()
+        if self.monitor.occupied_before and not serve.share_devices:
+            raise Fault("host", "the server was not started")
 
         capture = ProfileCapture(serve.profile or (), self.job.survey, launcher, self._start_for_profile)
         if order.purpose == "profile":
@@ -200,7 +215,9 @@ class _Trial:
         gpus = self.job.gpus()
         if not gpus:
             return {}
-        if not serve.devices and gpus == hardware.campaign_gpus(serve):
+        is_in_container = bool(wrappers.container_options(serve.command))  # which the host's variables do not limit
+        sees_only_these = gpus == (hardware.installed_gpus() if is_in_container else hardware.campaign_gpus(serve))
+        if sees_only_these and not serve.devices and not gpus[0].by_uuid:
             return {}
         return hardware.visibility_variables(gpus)
 
@@ -217,25 +234,59 @@ class _Trial:
     async def _start_server(self, profiler_settings: Settings, launcher: Launcher) -> AsyncIterator[RunningServer]:
         job = self.job
         configured = render.configure(job.spec.serve, job.survey, self.settings | profiler_settings)
-        command = Command(words=configured.words, env={**configured.env, **self.gpu_variables})
+        command = Command(words=self._for_container(configured.words), env={**configured.env, **self.gpu_variables})
         self.draft.stage = "start"
         if self.source_copy:
             launcher = self._launcher_in_copy(self.source_copy, launcher, profiler_settings)
-        async with server.start(command, job.spec, job.survey, launcher, job.order.seed) as running:
-            self.draft.update(context=running.context)
-            yield running
+        progress = self._start_progress(command, launcher)
+        try:
+            async with server.start(command, job.spec, job.survey, launcher, job.order.seed, progress) as running:
+                self.draft.update(context=running.context)
+                yield running
+        finally:
+            self.draft.update(prepare_seconds=round(self.draft.result.prepare_seconds + progress.one_off_seconds, 3))
+
+    def _for_container(self, words: tuple[str, ...]) -> tuple[str, ...]:
+        """A container inherits no variable, and forgets what it compiled. Neither addition is in the user's answer."""
+        options = wrappers.container_options(words)
+        if not options or words[options.start] != "run":
+            return words
+        added = []
+        if not dispatch.is_pinned(self.job.spec.serve):
+            for name, value in self.gpu_variables.items():
+                added += ["-e", f"{name}={value}"]
+        if self.job.survey.engine in ("vllm", "sglang"):
+            added += compile_caches.container_volumes(words[options.start : options.stop])
+        return (*words[: options.stop], *added, *words[options.stop :])
+
+    def _start_progress(self, command: Command, launcher: Launcher) -> StartProgress:
+        """While a start shows progress, its time is not charged to the trial, up to `startup_allowance`."""
+        folders = compile_caches.folders(replace(launcher, env=command.env).environment)
+        if self.source_copy:
+            folders.append(self.source_copy.caches)
+        if downloads := self.job.survey.settings.get("--download-dir"):
+            folders.append(launcher.cwd / str(downloads))
+        free_from = time.monotonic() - self.extension
+
+        def extend() -> None:
+            deadline = self.time_limit.when()
+            if deadline is not None and not self.time_limit.expired():
+                extension = min(time.monotonic() - free_from, self.job.order.startup_allowance)
+                self.time_limit.reschedule(deadline + extension - self.extension)
+                self.extension = extension
+
+        return StartProgress(partial(compile_caches.total_bytes, folders), extend)
 
     def _launcher_in_copy(self, copy: SourceCopy, launcher: Launcher, profiler_settings: Settings) -> Launcher:
         """The server may write its compile caches, beside the copy, and the traces that are asked of it."""
-        caches = copy.tree.with_name(".caches")
-        caches.mkdir(exist_ok=True)
+        copy.caches.mkdir(exist_ok=True)
         profiler_paths = [Path(value) for value in profiler_settings.values() if isinstance(value, str)]
         trace_folders = [path for path in profiler_paths if path.is_absolute()]
         # A specialist's settings are not trusted: they could name any file.
         knob_values = [str(value) for knob in self.job.spec.knobs for value in knob.values]
         prepared_files = [str(value) for key, value in self.settings.items() if self.job.settings.get(key) != value]
         trusted_words = [*self.job.spec.serve.command, *knob_values, *prepared_files]
-        return copy.launcher(launcher, trusted_words, devices=True, home=caches, outputs=trace_folders)
+        return copy.launcher(launcher, trusted_words, devices=True, home=copy.caches, outputs=trace_folders)
 
     @asynccontextmanager
     async def _start_for_profile(self, profiler_settings: Settings, launcher: Launcher) -> AsyncIterator[Traffic]:

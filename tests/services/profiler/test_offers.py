@@ -10,7 +10,8 @@ from tests.services.profiler.gpu_host import H100, POOL, order
 
 
 def test_a_host_offers_a_slot_for_each_launch_that_fits(campaign):
-    assert offers.offer(campaign.state, H100) == e.DevicesOffered(devices=POOL, slots=4)
+    offer = offers.offer(campaign.state, H100)
+    assert (offer.devices, offer.slots) == (POOL, 4)
 
 
 @pytest.mark.parametrize(

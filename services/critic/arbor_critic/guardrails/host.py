@@ -17,8 +17,16 @@ _MAX_DRIFT_DEVIATIONS = 4
 
 def busy_gpu(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
     busy = measurement.telemetry.gpu_busy
-    if busy > _MAX_GPU_BUSY:
-        yield Finding(rule="busy_device", detail=f"another program kept the GPU {busy:.0%} busy")
+    if measurement.telemetry.gpu_intruded:
+        yield Finding(rule="busy_device", detail="another program came onto the GPU during the launch")
+    elif not state.spec.serve.share_devices:
+        if busy > _MAX_GPU_BUSY:
+            yield Finding(rule="busy_device", detail=f"another program kept the GPU {busy:.0%} busy")
+    elif (partner := state.partner(trial)) and partner.measurement:  # sharing is allowed, but must be even in a pair
+        other = partner.measurement.telemetry.gpu_busy
+        if abs(busy - other) > _MAX_GPU_BUSY:
+            detail = f"other programs kept the GPU {busy:.0%} busy, against {other:.0%} in the pair's other launch"
+            yield Finding(rule="busy_device", detail=detail)
 
 
 def throttled_gpu(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:

@@ -28,6 +28,8 @@ def watch_host(state: State, trial: Trial) -> Iterator[Event]:
         evidence = tuple(other.id for other in history[-MAX_CONSECUTIVE_FAULTS:])
         yield CampaignPaused(evidence=evidence, reason=problem + devices)
         return
+    if faults.was_intruded(trial):  # the cause is known, so a control would waste a launch
+        return
     new_device_failed = trial.settings and "host" in trial.broken_rules and on_unproven_device(state, trial)
     if new_device_failed or _needs_control(history):
         last = history[-1]

@@ -6,13 +6,13 @@ import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import psutil
 
 from arbor_profiler.errors import Fault
-from arbor_profiler.host import locks
+from arbor_profiler.host import locks, pinning
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
 from arbor_schemas.survey import Hardware
@@ -29,6 +29,15 @@ class Gpu(NamedTuple):
     name: str
     memory: int
     architecture: str
+    mig: int | None = None  # the number of a MIG slice within the GPU `number`
+    by_uuid: bool = False  # CUDA's numbers differ from NVML's on this host
+    node: int = 0  # in the AMD driver's topology
+    render_minor: int = 0  # of an AMD GPU's device file
+
+
+def system_path(relative: str) -> Path:
+    """A path in /sys or /dev, which `ARBOR_SYSROOT` can move."""
+    return Path(os.environ.get("ARBOR_SYSROOT") or "/", relative)
 
 
 def gpu_count() -> int:
@@ -37,7 +46,13 @@ def gpu_count() -> int:
 
 def campaign_gpus(serve: Serve) -> list[Gpu]:
     """`serve.devices` counts among the visible GPUs, so a campaign never leaves its allocation."""
-    visible = visible_gpus(installed_gpus(), {**os.environ, **serve.env})
+    installed = installed_gpus()
+    env = {**serve.env, **pinning.variables(serve.command)}
+    if given := pinning.container_gpus(serve.command):  # the container numbers them anew
+        inside = [gpu for gpu in installed if gpu in _select(installed, given)]
+        visible = _alike(_select(inside, env.get("CUDA_VISIBLE_DEVICES"), renumbered=True))
+    else:
+        visible = visible_gpus(installed, {**os.environ, **env})
     if serve.devices is None or not visible:
         return visible
     for number in serve.devices:
@@ -55,28 +70,34 @@ def lock_names(state: State) -> list[str]:
 
 def visible_gpus(installed: Sequence[Gpu], env: Mapping[str, str]) -> list[Gpu]:
     if not installed or installed[0].kind == "cuda":
-        return _select(installed, env.get("CUDA_VISIBLE_DEVICES"))
+        return _alike(_select(installed, env.get("CUDA_VISIBLE_DEVICES")))
     in_runtime = _select(installed, env.get("ROCR_VISIBLE_DEVICES"))  # HIP numbers only what the ROCm runtime shows
-    return _select(in_runtime, env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")))
+    return _select(in_runtime, env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")), renumbered=True)
 
 
-def _select(gpus: Sequence[Gpu], names: str | None) -> list[Gpu]:
+def _alike(gpus: list[Gpu]) -> list[Gpu]:
+    """Launches must be comparable, so a pool is of whole GPUs, or else of MIG slices of one size."""
+    whole = [gpu for gpu in gpus if gpu.mig is None]
+    return whole or [gpu for gpu in gpus if gpu.name == gpus[0].name]
+
+
+def _select(gpus: Sequence[Gpu], names: str | None, renumbered: bool = False) -> list[Gpu]:
     """Reads a list of numbers or UUIDs as the drivers do: it ends at the first entry that is invalid or repeated."""
     if names is None:
         return list(gpus)
     selected: list[Gpu] = []
     for name in names.split(","):
-        gpu = _find_gpu(gpus, name.strip())
+        gpu = _find_gpu(gpus, name.strip(), renumbered)
         if gpu is None or gpu in selected:
             break
         selected.append(gpu)
     return selected
 
 
-def _find_gpu(gpus: Sequence[Gpu], name: str) -> Gpu | None:
+def _find_gpu(gpus: Sequence[Gpu], name: str, renumbered: bool) -> Gpu | None:
     for index, gpu in enumerate(gpus):
-        is_uuid_prefix = name.startswith("GPU-") and gpu.uuid.startswith(name)
-        if name == str(index) or is_uuid_prefix:
+        is_uuid_prefix = name.startswith(("GPU-", "MIG-")) and gpu.uuid.startswith(name)
+        if name == str(index if renumbered else gpu.number) or is_uuid_prefix:
             return gpu
     return None
 
@@ -85,33 +106,57 @@ def visibility_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
     """The environment variables that make only these GPUs visible to a process."""
     numbers = ",".join(str(gpu.number) for gpu in gpus)
     if gpus[0].kind == "cuda":
-        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": numbers}
+        names = ",".join(gpu.uuid for gpu in gpus) if gpus[0].by_uuid else numbers
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": names}
     renumbered = ",".join(map(str, range(len(gpus))))
     return {"ROCR_VISIBLE_DEVICES": numbers, "HIP_VISIBLE_DEVICES": renumbered, "CUDA_VISIBLE_DEVICES": renumbered}
 
 
 def installed_gpus() -> list[Gpu]:
-    return _nvidia_gpus() or amd_gpus(Path("/sys/class/kfd/kfd/topology/nodes"), Path("/dev/dri"))
+    return _nvidia_gpus() or amd_gpus(system_path("sys/class/kfd/kfd/topology/nodes"), system_path("dev/dri"))
 
 
 def _nvidia_gpus() -> list[Gpu]:
     import pynvml as nvml  # type: ignore[import-untyped]
 
-    def read(number: int) -> Gpu:
-        device = nvml.nvmlDeviceGetHandleByIndex(number)
-        memory = 0
-        with suppress(nvml.NVMLError):  # a GPU that shares the host's memory reports none
-            memory = nvml.nvmlDeviceGetMemoryInfo(device).total
-        architecture = "sm{}{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(device))
-        return Gpu("cuda", number, nvml.nvmlDeviceGetUUID(device), nvml.nvmlDeviceGetName(device), memory, architecture)
-
     with suppress(nvml.NVMLError):  # no driver
         nvml.nvmlInit()
         try:
-            return [read(number) for number in range(nvml.nvmlDeviceGetCount())]
+            boards = [_nvidia_board(nvml, number) for number in range(nvml.nvmlDeviceGetCount())]
         finally:
             nvml.nvmlShutdown()
+        by_uuid = any(not board or board[0].mig is not None for board in boards)
+        return [gpu._replace(by_uuid=by_uuid) for board in boards for gpu in board]
     return []
+
+
+def _nvidia_board(nvml: Any, number: int) -> list[Gpu]:
+    """The GPU, or its MIG slices. Empty for one that has failed, which must not hide the others."""
+    gpus = []
+    with suppress(nvml.NVMLError):
+        board = nvml.nvmlDeviceGetHandleByIndex(number)
+        architecture = "sm{}{}".format(*nvml.nvmlDeviceGetCudaComputeCapability(board))
+        for mig, device in _nvidia_devices(nvml, board).items():
+            memory = 0
+            with suppress(nvml.NVMLError):  # a GPU that shares the host's memory reports none
+                memory = nvml.nvmlDeviceGetMemoryInfo(device).total
+            uuid = nvml.nvmlDeviceGetUUID(device)
+            gpus.append(Gpu("cuda", number, uuid, nvml.nvmlDeviceGetName(device), memory, architecture, mig))
+    return gpus
+
+
+def _nvidia_devices(nvml: Any, board: Any) -> dict[int | None, Any]:
+    is_sliced = False
+    with suppress(nvml.NVMLError):  # a GPU without MIG
+        current_mode, _ = nvml.nvmlDeviceGetMigMode(board)
+        is_sliced = current_mode == nvml.NVML_DEVICE_MIG_ENABLE
+    if not is_sliced:
+        return {None: board}
+    slices: dict[int | None, Any] = {}
+    for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(board)):
+        with suppress(nvml.NVMLError):  # not created, or not given to this container
+            slices[index] = nvml.nvmlDeviceGetMigDeviceHandleByIndex(board, index)
+    return slices
 
 
 def amd_gpus(topology: Path, device_files: Path) -> list[Gpu]:
@@ -129,7 +174,7 @@ def amd_gpus(topology: Path, device_files: Path) -> list[Gpu]:
         memory = _read_properties(node / "mem_banks/0/properties").get("size_in_bytes", 0)
         fallback_id = crc32(platform.node().encode()) << 32 | minor  # differs between hosts
         uuid = f"GPU-{properties.get('unique_id') or fallback_id:016x}"
-        gpus.append(Gpu("rocm", len(gpus), uuid, f"AMD {target}", memory, target))
+        gpus.append(Gpu("rocm", len(gpus), uuid, f"AMD {target}", memory, target, node=int(node.name), render_minor=minor))
     return gpus
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -34,17 +34,6 @@ async def hold(devices: Iterable[str]) -> AsyncIterator[tuple[int, ...]]:
         yield tuple(descriptors)
 
 
-async def first_free(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """Waits until all the devices of one group are free, and returns that group. A lone group is returned at once."""
-    if len(groups) == 1:
-        return groups[0]
-    while True:
-        for group in groups:
-            if all(_is_free(device) for device in group):
-                return group
-        await asyncio.sleep(_POLL_INTERVAL)
-
-
 @asynccontextmanager
 async def lock_folder(path: Path, *, shared: bool = False) -> AsyncIterator[int]:
     """Locks any folder, and yields the lock's descriptor. It polls, so that the wait can be cancelled."""
@@ -56,15 +45,16 @@ async def lock_folder(path: Path, *, shared: bool = False) -> AsyncIterator[int]
         yield lock.descriptor
 
 
-def _is_free(device: str) -> bool:
-    lock = try_acquire_folder(_lock_path(device))
+def is_free(device: str) -> bool:
+    """The test is shared, so that two tests do not take each other for a holder."""
+    lock = try_acquire_folder(_lock_path(device), shared=True)
     if lock:
         lock.release()
     return lock is not None
 
 
 def _lock_path(name: str) -> Path:
-    return _make_folder(folder() / name, 0o755)
+    return _make_folder(folder() / name.replace("/", "-"), 0o755)  # older drivers name a MIG slice with slashes
 
 
 def _make_folder(path: Path, mode: int) -> Path:

@@ -17,10 +17,14 @@ from contextlib import suppress
 
 import psutil
 
+from arbor_profiler.process.leftovers import Leftovers
+
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _SET_PARENT_DEATH_SIGNAL = 1  # options of prctl(2)
 _SET_CHILD_SUBREAPER = 36
 _STOP_SECONDS = 60  # for the user's stop command; a container left running costs more than an overrun
+_MIN_LOOK_INTERVAL = 1  # seconds between looks at the command's open files, in case it is killed by another
+_LOOK_SHARE = 1 / 300  # of the time: the guard shares a host with what is measured
 _NOT_STARTED = 127  # the exit code that a shell gives
 
 
@@ -28,6 +32,7 @@ def main() -> None:
     plan = json.loads(sys.stdin.readline())
     _prctl(_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those in another session
     signals = _signal_pipe()
+    leftovers = Leftovers()
     try:
         command = subprocess.Popen(
             plan["words"],
@@ -43,11 +48,15 @@ def main() -> None:
         _write(_STDOUT, str(_NOT_STARTED))
         return
     try:
-        _wait_for_exit(command.pid, signals, may_detach=bool(plan["stop"]))
+        _wait_for_exit(command.pid, signals, leftovers, may_detach=bool(plan["stop"]))
     finally:
+        leftovers.note_open_files()
+        leftovers.note_sockets()
         if plan["stop"]:
             _run_stop_command(plan["stop"], plan["env"])
         _terminate_all(command.pid, plan["grace"])
+        for lock in leftovers.remove():
+            _write(_STDERR, f"arbor: removed the lock {lock}, which this command held when it ended")
 
 
 def _signal_pipe() -> int:
@@ -59,11 +68,17 @@ def _signal_pipe() -> int:
     return reader
 
 
-def _wait_for_exit(pid: int, signals: int, may_detach: bool) -> None:
+def _wait_for_exit(pid: int, signals: int, leftovers: Leftovers, may_detach: bool) -> None:
     """Returns when the command has ended, the profiler has closed the pipe, or a signal asks the guard to stop."""
     exit_codes: dict[int, int] = {}
+    interval: float = _MIN_LOOK_INTERVAL
     while True:
-        readable, _, _ = select.select([_STDIN, signals], [], [])
+        readable, _, _ = select.select([_STDIN, signals], [], [], interval)
+        if not readable:
+            start = time.process_time()
+            leftovers.note_open_files()
+            interval = max(_MIN_LOOK_INTERVAL, (time.process_time() - start) / _LOOK_SHARE)
+            continue
         if _STDIN in readable:
             return
         received = set(os.read(signals, 256))

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -38,6 +38,7 @@ class Launcher:
     overlay: Mapping[str, str] = field(default_factory=dict)  # variables that point Python at a copy of the source
     sockets: tuple[int, ...] = ()  # file descriptors for the command to inherit
     verbatim: bool = False  # the words are a specialist's, so `${NAME}` in them is only text
+    on_output: Callable[[bytes], None] | None = None  # is also given what commands print
 
     @classmethod
     def of(cls, serve: Serve, locks: tuple[int, ...] = ()) -> "Launcher":
@@ -133,6 +134,8 @@ class Launcher:
                 await guard.wait()
                 return
             self.output.write(data)
+            if self.on_output:
+                self.on_output(data)
 
 
 async def _wait_despite_cancellation(task: asyncio.Task[None]) -> None:

@@ -35,6 +35,11 @@ class SourceCopy:
         return Path(str(self.serve.source)) if sandbox.find_bwrap() else self.tree
 
     @property
+    def caches(self) -> Path:
+        """A server's home in the sandbox. Each build has its own, so that no patch can plant a kernel for another."""
+        return self.tree.with_name(".caches")
+
+    @property
     def gpu_variables(self) -> dict[str, str]:
         """The variables that keep a command on the GPUs whose locks it holds."""
         gpus = hardware.campaign_gpus(self.serve)
@@ -91,6 +96,7 @@ def _sandbox_environment(environment: Mapping[str, str], serve: Serve) -> dict[s
     """Holds no secret. One that the command refers to is replaced by a random value, made for this launch."""
     referenced = REFERENCE.findall(" ".join((*serve.command, *serve.env.values())))
     inside = {"HOME": sandbox.HOME, "HF_HUB_CACHE": str(hub_cache(environment)), "HF_HUB_OFFLINE": "1"}
+    inside["TORCHINDUCTOR_CACHE_DIR"] = f"{sandbox.HOME}/.cache/inductor"  # by default in /tmp, which is not kept
     for name, value in environment.items():
         is_needed = name in referenced or _INHERITED_VARIABLE.fullmatch(name)
         if is_needed and not is_unsafe_for_sandbox(name):

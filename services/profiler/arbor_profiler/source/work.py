@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from arbor_common import trees
 from arbor_eventstore.artifacts import Store
 from arbor_eventstore.log import Log
 from arbor_profiler.errors import Fault
-from arbor_profiler.host import hardware, locks
+from arbor_profiler.host import hardware, locks, occupancy
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import error_excerpt
 from arbor_profiler.source import workbench
@@ -18,6 +19,7 @@ from arbor_profiler.source.gates import Gates
 from arbor_profiler.source.source_copy import SourceCopy
 from arbor_profiler.source.workspace import Workspace
 from arbor_schemas.events import PatchGated
+from arbor_schemas.spec import Serve
 from arbor_schemas.state import State
 from arbor_schemas.tasks import Task
 
@@ -45,8 +47,18 @@ def serve_workbench(log: Log, folder: Path, address: str | None) -> AbstractAsyn
 
 async def run_gates(store: Store, folder: Path, state: State, task: Task, held: tuple[int, ...]) -> PatchGated:
     patches = [await store.get(digest) for digest in (*state.patches(task.settings), str(task.patch))]
-    builds = Builds.of(state, folder)
+    serve = await _wait_for_idle_gpus(state)
+    builds = replace(Builds.of(state, folder), serve=serve)
     return await Gates(builds, Launcher.of(state.spec.serve, held), task.settings, patches).run(task.id)
+
+
+async def _wait_for_idle_gpus(state: State) -> Serve:
+    if hardware.lock_names(state) == [locks.CPU]:
+        return state.spec.serve
+    while True:
+        if serve := await occupancy.on_idle_gpus(state.spec.serve):
+            return serve
+        await asyncio.sleep(occupancy.POLL_INTERVAL)
 
 
 async def _open_workspace(log: Log, folder: Path, state: State, task: Task, destination: Path) -> Workspace:

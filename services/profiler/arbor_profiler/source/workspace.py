@@ -8,7 +8,7 @@ from pathlib import Path
 
 from arbor_common import trees
 from arbor_profiler.errors import Fault
-from arbor_profiler.host import locks
+from arbor_profiler.host import locks, occupancy
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import Output
 from arbor_profiler.source import sandbox
@@ -82,7 +82,11 @@ class Workspace:
             raise Fault("error", "give a program and its arguments")
 
         async def command(launcher: Launcher) -> None:
-            launcher = replace(launcher, env=self.copy.gpu_variables, verbatim=True)
+            on_gpus = device and self.devices != [locks.CPU]
+            serve = await occupancy.on_idle_gpus(self.copy.serve) if on_gpus else self.copy.serve
+            if serve is None:
+                raise Fault("host", "other programs occupy every GPU; try again later")
+            launcher = replace(launcher, env=replace(self.copy, serve=serve).gpu_variables, verbatim=True)
             inside = self.copy.launcher(launcher, self.copy.serve.command, writable=True, devices=device)
             await run_with_limits(inside, words, min(seconds or _MAX_SECONDS, _MAX_SECONDS))
 

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,7 @@ async def test_a_wrapper_may_leave_the_server_in_the_background(bench):
 
 async def test_another_listener_on_the_port_gets_no_request(bench, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as other:
-        monkeypatch.setattr(ports, "free_port", lambda: other.getsockname()[1])
+        monkeypatch.setattr(ports, "reserve", lambda: nullcontext(other.getsockname()[1]))
         spec = bench.spec(command=(*SERVER, "--port", "{port}", "--mode", "hang-start"), ready_timeout=0.7)
         result = await bench.run(spec)
         other.setblocking(False)

@@ -7,8 +7,8 @@ from typing import Any
 from arbor_cli.commands.exports.verification.recipe import CANDIDATE, Recipe
 from arbor_critic.review import review
 from arbor_eventstore.artifacts import Held
-from arbor_profiler import cleanup, jobs
-from arbor_profiler.host import hardware, locks
+from arbor_profiler import cleanup, jobs, reservation
+from arbor_profiler.errors import Fault
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import Failed
 from arbor_schemas.events import Purpose, TrialOrdered
@@ -86,7 +86,13 @@ class Verification:
             comparison = state.comparisons[0]
             state = state.with_comparison(comparison.replace(trials=(*comparison.trials, number)))
 
-        async with locks.hold(hardware.lock_names(state)) as held:
+        try:
+            groups = reservation.idle_groups(state, trial)
+        except Fault as fault:
+            raise Failed(str(fault)) from None
+        async with reservation.hold(state, lambda: groups) as (devices, held):
+            trial = trial.replace(devices=devices)
+            state = state.with_trial(trial)
             measured = await jobs.measure(self._artifacts, state, f"trial/{number}", self._folder, held)
         trial = trial.replace(measurement=measured.measurement)
         state = state.with_trial(trial)
