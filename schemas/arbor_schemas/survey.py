@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from arbor_schemas.capacity import Capacity, NamedModels
 from arbor_schemas.model import Model
 from arbor_schemas.settings import ENV, Settings
 
@@ -44,6 +45,8 @@ class Survey(Model):
     # What is in force without any change: the user's command and environment, over the known defaults.
     settings: Settings = Field(default_factory=dict)
     facts: Settings = Field(default_factory=dict)  # about the model and the build, for playbooks to test
+    capacity: Capacity | None = None  # None where the adapter knows nothing of it
+    named_models: NamedModels = Field(default_factory=dict)
     sandbox: bool = False  # whether everything built from `serve.source` runs in a sandbox
     notes: tuple[HostNote, ...] = ()
 

@@ -61,7 +61,8 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     missing = await asyncio.to_thread(notes.missing_tools, gpus, may_be_python)
     found = found.model_copy(update={"notes": (*found.notes, *missing)})
     server_words = wrappers.server_words(command_on_users_tree(serve))
-    return await asyncio.to_thread(engine.add_model_facts, found, server_words, launcher)
+    found = await asyncio.to_thread(engine.add_model_facts, found, server_words, launcher)
+    return await asyncio.to_thread(engine.add_capacity, found, serve, launcher)
 
 
 def _with_gpus_per_launch(found: Survey, engine: Engine, serve: Serve, gpus: tuple[GpuStatus, ...]) -> Survey:

@@ -181,7 +181,8 @@ class _Trial:
     async def _measure_and_profile(
         self, capture: ProfileCapture, folder: Path, min_score: float, profiler_settings: Settings | None
     ) -> None:
-        async with self._start_server(profiler_settings or {}, capture.launcher) as running:
+        observing = (profiler_settings or {}) | self.engine.metrics_settings(self.job.survey)
+        async with self._start_server(observing, capture.launcher) as running:
             measurer = await self._measure(running, capture.launcher)
             if measurer.score > min_score:
                 traffic = measurer.profiling_traffic()

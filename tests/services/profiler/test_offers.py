@@ -2,7 +2,6 @@ import pytest
 
 from arbor_profiler import dispatch, offers
 from arbor_profiler.errors import Fault
-from arbor_schemas import events as e
 from arbor_schemas.spec import Serve
 from arbor_schemas.survey import Hardware
 from arbor_schemas.views.summary import waiting_for

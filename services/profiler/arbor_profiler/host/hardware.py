@@ -174,7 +174,9 @@ def amd_gpus(topology: Path, device_files: Path) -> list[Gpu]:
         memory = _read_properties(node / "mem_banks/0/properties").get("size_in_bytes", 0)
         fallback_id = crc32(platform.node().encode()) << 32 | minor  # differs between hosts
         uuid = f"GPU-{properties.get('unique_id') or fallback_id:016x}"
-        gpus.append(Gpu("rocm", len(gpus), uuid, f"AMD {target}", memory, target, node=int(node.name), render_minor=minor))
+        gpus.append(
+            Gpu("rocm", len(gpus), uuid, f"AMD {target}", memory, target, node=int(node.name), render_minor=minor)
+        )
     return gpus
 
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 _VISIBILITY = re.compile(r"(?:^|[\s=;])((?:CUDA|HIP|ROCR)_VISIBLE_DEVICES)=[\"']?([\w,/-]*)")
-_CONTAINER_LIST = re.compile(r"(?:--gpus[= ]\S*?device|NVIDIA_VISIBLE_DEVICES|nvidia\.com/gpu)=((?:\d|GPU-|MIG-)[\w,-]*)")
+_CONTAINER_LIST = re.compile(
+    r"(?:--gpus[= ]\S*?device|NVIDIA_VISIBLE_DEVICES|nvidia\.com/gpu)=((?:\d|GPU-|MIG-)[\w,-]*)"
+)
 _CONTAINER_COUNT = re.compile(r"--gpus[= ][\"']?(?:count=)?(\d+)\b")
 _CONTAINER_ALL = re.compile(r"(--gpus[= ][\"']?|NVIDIA_VISIBLE_DEVICES=|nvidia\.com/gpu=)all\b|/dev/dri/?(\s|:|$)")
 # These count among the visible GPUs, so they would name other ones if some were hidden.

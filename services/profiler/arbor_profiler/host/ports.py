@@ -1,7 +1,7 @@
 """Ports for the servers that the profiler starts.
 
 Engines derive more ports from the one that they are given. vLLM's replicas count up from it. SGLang adds 13, and 233
-onwards, for data-parallel attention, and some releases add 10,000 for gRPC. A server binds them minutes after its start,
+onwards, for data-parallel attention, and some releases add 10,000 for gRPC. A server binds them only minutes later,
 so they lie below the range from which the kernel serves outgoing connections.
 """
 

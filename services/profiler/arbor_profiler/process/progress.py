@@ -87,7 +87,9 @@ class StartProgress:
                 news = self.log.news
                 announce()
 
-    async def _follow_work(self, processes: Callable[[], Sequence[psutil.Process]], announce: Callable[[], None]) -> None:
+    async def _follow_work(
+        self, processes: Callable[[], Sequence[psutil.Process]], announce: Callable[[], None]
+    ) -> None:
         def measure() -> tuple[int, dict[int, float]]:
             return self.cache_bytes(), _compiler_seconds(processes())
 

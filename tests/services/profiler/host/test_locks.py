@@ -12,7 +12,7 @@ async def test_gpus_are_held_side_by_side_and_the_processor_alone(bench):
             pass
 
     async with locks.hold(POOL[:1]):
-        assert not locks.is_free(POOL[1]) and all(map(locks.is_free, POOL[2:]))
+        assert not locks.is_free(POOL[0]) and all(map(locks.is_free, POOL[1:]))
         await takes(POOL[1])
         for busy in POOL[0], "cpu@host":
             with pytest.raises(TimeoutError):
