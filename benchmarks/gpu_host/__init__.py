@@ -1,0 +1,1 @@
+"""Campaigns on the stand-in GPU host of tests/gpu_host."""
