@@ -11,14 +11,15 @@ import jinja2
 from markupsafe import Markup
 
 from arbor_cli.printable import escape_unprintable
-from arbor_cli.report import accuracy, charts, facts, markers, recipe, tree_layout
+from arbor_cli.report import charts, facts, markers, recipe, tree_layout
 from arbor_cli.report.sources import Source
-from arbor_cli.view import effects, explanation, progress, result, wording
+from arbor_cli.view import accuracy, effects, explanation, progress, result, wording
 from arbor_schemas import settings
 from arbor_schemas.analysis import metrics
 from arbor_schemas.members import fingerprint
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
+from arbor_schemas.views.accuracy import accuracy_summary
 
 
 def campaign_sections(source: Source) -> str:
@@ -91,7 +92,8 @@ def _environment() -> jinja2.Environment:
         "summary": summary,
         "wording": wording,
         "workload_speed": facts.workload_speed,
-        "worst_accuracy": accuracy.worst_accuracy,
+        "accuracy_summary": accuracy_summary,
+        "accuracy_text": accuracy,
     }
     environment.filters |= {
         "base64": _base64,

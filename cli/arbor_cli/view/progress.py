@@ -2,7 +2,7 @@
 
 import math
 
-from arbor_cli.view import result, wording
+from arbor_cli.view import host, result, wording
 from arbor_schemas.analysis import evidence
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
@@ -14,6 +14,7 @@ def overview(state: State, now: float | None) -> list[str]:
     """`now` is None while no process is running the campaign."""
     lines = header(state, now)
     lines += filter(None, [budget_estimate(state), result.lighter_load_notice(state), noise_estimate(state)])
+    lines += [host.gpu_line(profiler.offer) for profiler in state.profilers.values() if profiler.offer.gpus]
     if state.keeps:
         devices = result.device_change_suffix(state, state.nodes[state.baseline].settings)
         gain = f"{summary.gain_so_far(state):.2f}x{devices}"

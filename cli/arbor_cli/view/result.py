@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arbor_cli.campaign_file import required_secrets
-from arbor_cli.view import wording
+from arbor_cli.view import accuracy, wording
 from arbor_cli.view.effects import MAX_UNTRIED_SHOWN, setting_effects, untried_settings
 from arbor_cli.view.shell import shell_line
 from arbor_schemas import build_commands
@@ -13,6 +13,7 @@ from arbor_schemas.events import ResultProposed
 from arbor_schemas.settings import Settings, describe
 from arbor_schemas.state import ROOT, Node, State
 from arbor_schemas.views import answer, summary
+from arbor_schemas.views.accuracy import accuracy_summary
 
 _STOP_REASONS = {
     "converged": "nothing promising was left to try",
@@ -43,6 +44,7 @@ def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
     sections = [
         _kept_section(state, result),
         _rejected_section(state),
+        _offers_section(state),
         _untried_section(state),
         _gain_section(state, result),
         _build_section(state, patch_file),
@@ -201,6 +203,12 @@ def _node_line(node: Node) -> str:
     return f"  {node.title}: {node.reason}"
 
 
+def _offers_section(state: State) -> Iterator[str]:
+    if lines := accuracy.offer_lines(state):
+        yield "Faster, if you accept less accuracy:"
+        yield from (f"  {line}" for line in lines)
+
+
 def _untried_section(state: State) -> Iterator[str]:
     untried = untried_settings(state)
     if untried:
@@ -219,6 +227,9 @@ def _gain_section(state: State, result: ResultProposed) -> Iterator[str]:
         basis = f"95% interval {gain.low:.2f} to {gain.high:.2f}, from {pairs} of fresh launches"
         yield f"{label}: {gain.ratio:.2f}x the original in {metric_name(state)} ({basis})"
     yield from filter(None, [device_change_notice(state), lighter_load_notice(state), soak_notice(state)])
+    could_not_tell = accuracy_summary(state)["reason"] == "original_varies"
+    if result.node != ROOT or could_not_tell:
+        yield accuracy.accuracy_line(state)
     yield from missed_limits(state)
 
 

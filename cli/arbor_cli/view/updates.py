@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from arbor_cli.view import progress, result, wording
+from arbor_cli.view import host, progress, result, wording
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.analysis.soak import retention
 from arbor_schemas.events import KeepProposed
@@ -20,7 +20,7 @@ _MAX_GOAL_LENGTH = 200
 
 
 def describe_changes(old: State, new: State) -> list[str]:
-    topics = (_host, _offers, _trials, _estimates, _votes, _nodes, _specialists, _tasks, _next_steps)
+    topics = (_host, host.gpu_changes, _offers, _trials, _estimates, _votes, _nodes, _specialists, _tasks, _next_steps)
     return [line for topic in topics for line in topic(old, new)]
 
 
@@ -86,6 +86,7 @@ def _host(old: State, new: State) -> Iterator[str]:
         server = " ".join(filter(None, (new.survey.engine, new.survey.version, new.survey.model)))
         hardware = new.survey.hardware
         yield f"Found {server} on {hardware.name or hardware.kind}, with {wording.count(hardware.cores, 'core')}"
+        yield from (f"  {line}" for line in host.note_lines(new))
     if new.recalled and new.recalled.sources and not old.recalled:
         campaigns = [f"{name} ({similarity:.0%} similar)" for name, similarity in new.recalled.sources.items()]
         yield f"Using what earlier campaigns learned: {', '.join(campaigns)}"

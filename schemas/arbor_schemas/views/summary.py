@@ -15,7 +15,6 @@ from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.spec import Latency
 from arbor_schemas.state import ROOT, Node, Outcome, State, Trial
-from arbor_schemas.views import answer
 
 Status = Literal["running", "paused", "interrupted", "finished", "failed"]
 
@@ -33,15 +32,13 @@ class NodeRow(TypedDict):
 
 
 def summary(state: State, now: float | None, patch: str | None = None) -> dict[str, Any]:
-    """The campaign as `--json` prints it.
+    """The campaign's progress and result.
 
     `now` is None while nothing runs the campaign, whose clock then stands still. `patch` is the best node's patch.
     """
     result = state.result
     command = best_command(state)
     settings = state.nodes[best_node(state)].settings
-    devices = answer.device_change(state, settings)
-    sustained = answer.sustained_run(state, settings)
     outcomes = Counter(node.outcome for node in state.nodes)
     return {
         "campaign": state.id,
@@ -57,8 +54,6 @@ def summary(state: State, now: float | None, patch: str | None = None) -> dict[s
         "effects": [_effect_row(effect) for effect in effects(state)],
         "untried": {key: list(values) for key, values in result.untried.items()} if result else {},
         "lighter_load": reduced_request_count(state),
-        "device_change": devices and devices._asdict(),
-        "soak": sustained and sustained._asdict(),
         "best": {
             "node": best_node(state),
             "command": list(command.words),
@@ -200,6 +195,8 @@ def _pending_trials(state: State) -> str:
 def _device_shortage(state: State) -> str:
     if quarantined := sorted(faults.quarantined_devices(state)):
         return f"; launches keep failing on {', '.join(quarantined)}: fix the device, then restart its profiler"
+    if any(profiler.offer.gpus for profiler in state.profilers.values()):
+        return ""  # each offer lists its occupied GPUs
     largest_offer = max(len(profiler.offer.devices) for profiler in state.profilers.values())
     at_start = state.survey.hardware.devices if state.survey else 0
     if largest_offer < at_start:
@@ -211,6 +208,8 @@ def _missing_profiler(state: State) -> str:
     hardware = state.survey.hardware.name if state.survey else state.spec.serve.hardware
     wanted = f"a profiler with {hardware}" if hardware else "a profiler"
     blocked = [profiler for profiler in state.profilers.values() if profiler.offer.obstacle]
+    if busy := [profiler for profiler in blocked if profiler.offer.gpus]:
+        return f"idle GPUs ({busy[0].offer.obstacle})"
     if blocked:
         obstacles = sorted({f"{profiler.name}: {profiler.offer.obstacle}" for profiler in blocked})
         return f"{wanted} that can serve it ({'; '.join(obstacles)})"

@@ -5,6 +5,8 @@ from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.events import TrialCancelled
 from arbor_schemas.state import Trial
 
+_MAX_GPU_WAIT = 120  # seconds
+
 
 def cancel_or_wait(turn: Turn) -> Decision | None:
     pending = turn.state.pending
@@ -38,8 +40,20 @@ def _reason_to_cancel(turn: Turn, trial: Trial) -> str | None:
     if unattended and turn.usable_devices and not turn.usable_devices.issuperset(state.required_devices(trial)):
         return "the devices that its pair must run on are no longer available"
 
+    if unattended and order.purpose == "screen" and _waits_for_more_gpus(turn, trial):
+        return "too few GPUs are idle for these settings"
+
     # With no launch left, no other profiler can take over from one that has died.
     overdue = turn.seconds_spent > trial.ordered_at + order.seconds + order.startup_allowance
     if state.launches >= state.spec.budget.launches and (overdue or claim is None):
         return "the launch budget ran out"
     return None
+
+
+def _waits_for_more_gpus(turn: Turn, trial: Trial) -> bool:
+    """Whether no profiler has taken the trial, although the original would fit on GPUs that nothing is using."""
+    state = turn.state
+    some_occupied = any(gpu.occupied for profiler in state.profilers.values() for gpu in profiler.offer.gpus)
+    nothing_runs = not any(f"trial/{pending.id}" in state.claims for pending in state.pending)
+    quiet_seconds = turn.now - state.clock
+    return some_occupied and bool(turn.usable_devices) and nothing_runs and quiet_seconds > _MAX_GPU_WAIT

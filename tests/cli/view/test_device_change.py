@@ -4,7 +4,7 @@ import pytest
 
 from arbor_cli.view import result
 from arbor_schemas.spec import Goal
-from arbor_schemas.views.summary import summary
+from arbor_schemas.views.campaign_json import campaign_json
 from tests.support.sim import simulate
 from tests.support.world import World, with_fields
 
@@ -19,7 +19,7 @@ def test_half_the_devices_at_a_lower_total_is_shown_as_both():
     )
     state = simulate(world, launches=10).state
     expected = {"before": 2, "after": 1, "per_device": 1.62, "per_replica": 0.81, "replicas": 2}
-    assert summary(state, None)["device_change"] == pytest.approx(expected, rel=0.005)
+    assert campaign_json(state, None)["device_change"] == pytest.approx(expected, rel=0.005)
     text = "\n".join(result.result_lines(state))
     assert "x the original in throughput per device" in text
     assert "One replica has 0.81x the original's throughput" in text and "needs 2 replicas, on 2 devices" in text

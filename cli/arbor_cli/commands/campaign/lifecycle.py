@@ -19,7 +19,8 @@ from arbor_cli.view import result, text
 from arbor_schemas.errors import Failed, Interrupted
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
-from arbor_schemas.views.summary import status, summary
+from arbor_schemas.views.campaign_json import campaign_json
+from arbor_schemas.views.summary import status
 
 Operation = Callable[[LocalOperator | FleetOperator], Awaitable[None]]
 
@@ -67,7 +68,7 @@ def _operate(
 
 def _print_outcome(home: Home, state: State, patch: bytes, json: bool) -> None:
     if json:
-        text.print_json(summary(state, None, patches.as_text(patch)))
+        text.print_json(campaign_json(state, None, patches.as_text(patch)))
     if state.paused and not state.result:
         raise Failed(
             f"campaign {state.id} is paused. {state.paused.reason}\nThen continue with: arbor resume {state.id}"

@@ -12,7 +12,7 @@ from arbor_cli.view import absence
 from arbor_eventstore.broker import streams
 from arbor_schemas.protocol.signing import SUBJECT
 from arbor_schemas.state import State
-from arbor_schemas.views import summary
+from arbor_schemas.views.campaign_json import campaign_json
 
 
 class Snapshot(NamedTuple):
@@ -27,7 +27,7 @@ class Snapshot(NamedTuple):
         return self.broker_time if state.id in self.running else None
 
     def as_json(self, state: State) -> dict[str, Any]:
-        fields = summary.summary(state, self.now(state), patches.as_text(self.patches[state.id]))
+        fields = campaign_json(state, self.now(state), patches.as_text(self.patches[state.id]))
         return fields | {"waiting_for": self.absent[state.id] or fields["waiting_for"]}
 
 

@@ -72,7 +72,8 @@ def _start_launch(state: State, trial: Trial, devices: tuple[str, ...]) -> State
 
 
 def offer_devices(state: State, event: e.DevicesOffered, sender: Sender) -> State:
-    profiler = Profiler(sender.name, event, first_trial=len(state.trials))
+    earlier = state.profilers.get(sender.process)  # it offers again when GPUs are occupied or freed
+    profiler = Profiler(sender.name, event, first_trial=earlier.first_trial if earlier else len(state.trials))
     return state.replace(profilers=state.profilers.set(sender.process, profiler))
 
 

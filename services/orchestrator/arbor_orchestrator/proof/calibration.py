@@ -32,6 +32,7 @@ def calibrate(turn: Turn) -> Decision | None:
         return [return_original(turn, "stopped", "Stopped before the original had been measured.")]
 
     finished = [trial for trial in state.trials if trial.order.purpose == "calibrate" and not trial.pending]
+    finished = [trial for trial in finished if not (trial.measurement and trial.measurement.telemetry.gpu_intruded)]
     if _retry_is_futile(finished, sound) and not _can_retry_on_other_devices(turn, finished):
         return [
             return_original(turn, "failed", f"The original command could not be measured: {finished[-1].problem_text}")

@@ -6,7 +6,7 @@ import pytest
 
 from arbor_cli.view.result import result_lines
 from arbor_schemas.spec import Workload
-from arbor_schemas.views.summary import summary
+from arbor_schemas.views.campaign_json import campaign_json
 from tests.support.sim import simulate
 from tests.support.world import World
 
@@ -36,5 +36,5 @@ def test_the_result_says_for_how_long_it_ran():
     world = replace(bursting(1), options={"workload": Workload(concurrency=4, requests=4, soak=90)})
     state = simulate(world, launches=20).state
     assert {trial.order.soak_seconds for trial in state.trials} == {None, 90}
-    soak = summary(state, None)["soak"]
+    soak = campaign_json(state, None)["soak"]
     assert f"It ran under load for {soak['seconds']:.0f}s, and kept 100% of its speed." in result_lines(state)

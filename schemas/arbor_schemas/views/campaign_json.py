@@ -1,0 +1,18 @@
+"""A campaign as `--json` prints it."""
+
+from typing import Any
+
+from arbor_schemas.state import State
+from arbor_schemas.views import accuracy, answer, summary
+
+
+def campaign_json(state: State, now: float | None, patch: str | None = None) -> dict[str, Any]:
+    settings = state.nodes[summary.best_node(state)].settings
+    device_change = answer.device_change(state, settings)
+    soak = answer.sustained_run(state, settings)
+    return summary.summary(state, now, patch) | {
+        "accuracy": accuracy.accuracy_summary(state),
+        "offers": accuracy.offers(state),
+        "device_change": device_change._asdict() if device_change else None,
+        "soak": soak._asdict() if soak else None,
+    }
