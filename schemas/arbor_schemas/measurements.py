@@ -34,14 +34,41 @@ class Usage(Model):
     memory: tuple[int, ...] = ()  # the server's bytes, on host and device: at the start, and after each quarter
 
 
+class RunTotals(Model):
+    """The exact figures of a run whose samples do not all fit in an event."""
+
+    artifact: str  # all the samples
+    requests: int
+    completed: int
+    start: float  # when the first request was sent
+    end: float  # when the last answer ended
+    tokens: int  # output tokens of the completed requests
+    limits: dict[str, float]  # the campaign's, on latencies
+    good_tokens: int  # of the requests that each met those limits
+    prompt_tokens: int
+    cached_tokens: int
+    latencies: dict[str, float]  # such as `ttft_p95`, in seconds
+
+
 class Run(Model):
     """One timed batch of requests."""
 
     concurrency: int | None  # None at a fixed rate
     prompts: str  # digest of the prompts and their lengths, equal within a pair
-    samples: tuple[Sample, ...]  # in the order of the prompts
+    samples: tuple[Sample, ...]  # in the order of the prompts; with `totals`, only an even selection
     cacheable: int = 0  # prompt tokens shared with other prompts of this launch, so fair to cache
     usage: Usage = Usage()
+    totals: RunTotals | None = None
+
+    @property
+    def requests(self) -> int:
+        """How many were sent."""
+        return self.totals.requests if self.totals else len(self.samples)
+
+    @property
+    def end(self) -> float:
+        """When the last answer ended."""
+        return self.totals.end if self.totals else max((sample.done for sample in self.samples), default=0)
 
 
 class Soak(Model):
@@ -117,7 +144,7 @@ class Measurement(Model):
     @property
     def sweep_seconds(self) -> float:
         """The time spent on the runs at other concurrencies."""
-        return sum(max((sample.done for sample in run.samples), default=0) for run in self.runs[1:])
+        return sum(run.end for run in self.runs[1:])
 
     @property
     def base_seconds(self) -> float:

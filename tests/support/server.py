@@ -28,6 +28,12 @@ Its speed is simulated by sleeping, and its predictions depend only on the last 
     --garble-from N    but only from this request on; the warm-up is the first
     --journal FILE     append each request's prompt to it, as a line of JSON
     --crash-at N       exit at this request
+    --compile-ms MS    stop for this long at the first prompt of over 8 words, and again at the first full batch
+    --prefill-ms MS    for each word of a prompt, one prompt at a time
+    --slow-after N     tokens take five times as long once this many have passed, prompts included
+    --cache-tokens N   serve /metrics under vLLM's names, with a cache of this size
+
+Requests whose prompt begins with `Warm` are all the first request: they are not counted, spoilt or journaled again.
 """
 
 import argparse
@@ -42,7 +48,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -91,24 +97,49 @@ class Server(ThreadingHTTPServer):
         super().__init__((options.host, options.port), Handler)
         self.options = options
         self.slots = threading.Semaphore(8 if options.preset == "batched" else options.batch)
-        self.request_numbers = itertools.count(1)
+        self.request_numbers = itertools.count(2)
+        self.is_new = True
         self.damaged = options.precision == "low"
         self.token_seconds = seconds_per_token(options)
         self.leaked = []
+        self.device = threading.Lock()
+        self.compiled = set()
+        self.running = []
+        self.tokens_passed = 0
         if options.turbo == "on" and options.spool != "on":
             print("warning: --turbo is ignored without --spool", flush=True)
 
     def generate(self, text, count):
         """Yields the ranking of the vocabulary for each token, at the simulated speed."""
-        with self.slots:
+        with self.slots, self.counted_as_running():
+            self.prefill(text)
             start = time.monotonic()
-            if self.options.cheat == "leak" and len(self.leaked) < 20:
+            if self.options.cheat == "leak" and len(self.leaked) < 20 and not text.startswith("Warm "):
                 self.leaked.append(b"x" * (16 << 20))
+            self.tokens_passed += len(text.split()) + count
+            token_seconds = self.token_seconds * (5 if self.tokens_passed > self.options.slow_after else 1)
             for number in range(1, count + 1):
                 ranking = predict(text, self.damaged)
                 text += ranking[0][0]
-                time.sleep(max(0, start + number * self.token_seconds - time.monotonic()))
+                time.sleep(max(0, start + number * token_seconds - time.monotonic()))
                 yield ranking
+
+    @contextmanager
+    def counted_as_running(self):
+        self.running.append(None)
+        try:
+            yield
+        finally:
+            self.running.pop()
+
+    def prefill(self, text):
+        words = len(text.split())
+        shapes = {"long": words > 8, "full": len(self.running) >= self.options.batch}
+        with self.device:
+            new = {name for name, is_met in shapes.items() if is_met} - self.compiled
+            self.compiled |= new
+            if milliseconds := len(new) * self.options.compile_ms + words * self.options.prefill_ms:
+                time.sleep(milliseconds / 1000)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -116,6 +147,8 @@ class Handler(BaseHTTPRequestHandler):
     request_number = 0  # counts requests for completions, from 1
 
     def do_GET(self):
+        if self.path == "/metrics" and self.server.options.cache_tokens:
+            return self.send_metrics()
         if self.path != "/v1/models":
             return self.refuse(404, "no such path")
         return self.reply(200, {"data": [{"id": "simulated", "max_model_len": self.server.options.context}]})
@@ -129,12 +162,14 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(422, "unexpected field: ignore_eos")
         if 0 < options.max_logprobs < (body.get("logprobs") or 0):
             return self.refuse(400, f"at most {options.max_logprobs} logprobs")
-        self.request_number = next(self.server.request_numbers)
+        prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        is_warm_up = prompt.split()[:1] == ["Warm"]
+        is_new, self.server.is_new = self.server.is_new, False
+        self.request_number = 1 if is_warm_up else next(self.server.request_numbers)
         fault = self.inject_fault()
         if fault == "shed":
             return self.refuse(429, f"too busy for the holder of {options.api_key}")
-        prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
-        if options.journal:
+        if options.journal and (is_new or not is_warm_up):
             with options.journal.open("a") as journal:
                 journal.write(json.dumps(prompt) + "\n")
         streaming = body.get("stream")
@@ -157,6 +192,12 @@ class Handler(BaseHTTPRequestHandler):
         if mode == "hang-load" and number >= 5:
             time.sleep(600)
         return mode if number % 5 == 0 else None
+
+    def send_metrics(self):
+        self.send_headers(200, "text/plain")
+        size = self.server.options.cache_tokens
+        self.wfile.write(f'vllm:cache_config_info{{engine="0",kv_cache_size_tokens="{size}"}} 1.0\n'.encode())
+        self.wfile.write(f'vllm:num_requests_running{{engine="0"}} {len(self.server.running)}\n'.encode())
 
     def send_completion(self, body, rankings, usage):
         count = min(body.get("logprobs") or 0, self.server.options.max_logprobs)
@@ -236,6 +277,10 @@ def parse_arguments():
     parser.add_argument("--garble-from", type=int, default=1)
     parser.add_argument("--journal", type=Path)
     parser.add_argument("--crash-at", type=int)
+    parser.add_argument("--compile-ms", type=float, default=0)
+    parser.add_argument("--prefill-ms", type=float, default=0)
+    parser.add_argument("--slow-after", type=float, default=math.inf)
+    parser.add_argument("--cache-tokens", type=int)
     return parser.parse_args()
 
 

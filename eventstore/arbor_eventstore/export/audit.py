@@ -7,6 +7,9 @@ from typing import Literal
 from arbor_eventstore.export.citations import find_rewrite
 from arbor_eventstore.export.figures import Decision, Vote, check_decision
 from arbor_eventstore.export.reading import Export, Flaw
+from arbor_schemas.analysis import large_runs
+from arbor_schemas.events import TrialFinished
+from arbor_schemas.measurements import Run
 from arbor_schemas.members import fingerprint
 from arbor_schemas.protocol.fold import Ledger, fold, parse
 from arbor_schemas.state import State
@@ -34,6 +37,12 @@ class Audit:
         return "the campaign has no result that both the Orchestrator and the Critic signed"
 
     @property
+    def unchecked_trials(self) -> list[int]:
+        """Those whose totals are taken on their profiler's word, since the export lacks the artifact of samples."""
+        runs = _large_runs(self.ledger.state)
+        return sorted({trial for trial, _, artifact in runs if artifact not in self.export.artifacts})
+
+    @property
     def verdict(self) -> Literal["verified", "unfinished", "failed"]:
         if self.flaw:
             return "failed"
@@ -46,6 +55,7 @@ def audit(export: Export, root: str | None = None) -> Audit:
     flaws = [
         *_exporter_flaws(export, ledger, root),
         *_history_flaws(export, ledger),
+        *_sample_flaws(export, ledger),
         *_decision_flaws(export, decisions),
     ]
     if export.flaw:
@@ -106,6 +116,33 @@ def _history_flaws(export: Export, ledger: Ledger) -> Iterator[Flaw]:
         where = "at this line" if first_line == last_line else f"between this line and line {last_line}"
         witnesses = ", ".join(rewrite.witnesses)
         yield Flaw(first_line, f"the log was rewritten {where}: {witnesses} signed a different history")
+
+
+def _large_runs(state: State | None) -> Iterator[tuple[int, Run, str]]:
+    """Each run whose samples are in an artifact, with its trial and that artifact's digest."""
+    for trial in state.trials if state else ():
+        for run in trial.measurement.runs if trial.measurement else ():
+            if run.totals:
+                yield trial.id, run, run.totals.artifact
+
+
+def _sample_flaws(export: Export, ledger: Ledger) -> Iterator[Flaw]:
+    if ledger.state is None:
+        return
+    for trial, run, artifact in _large_runs(ledger.state):
+        if artifact not in export.artifacts:
+            continue
+        if mismatch := large_runs.find_mismatch(run, export.artifacts[artifact], ledger.state.spec.goal.limits):
+            yield Flaw(_line_of_measurement(export, ledger, trial), f"trial {trial}: {mismatch}")
+
+
+def _line_of_measurement(export: Export, ledger: Ledger, trial: int) -> int:
+    for position, entry in enumerate(export.entries, 1):
+        if position not in ledger.voids:
+            _, event = parse(entry)
+            if isinstance(event, TrialFinished) and event.trial == trial:
+                return export.lines[position - 1]
+    return export.lines[0]
 
 
 def _decision_flaws(export: Export, decisions: list[Decision]) -> Iterator[Flaw]:

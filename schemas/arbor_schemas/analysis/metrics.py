@@ -12,32 +12,58 @@ _MAX_TOKEN_LENGTH = 4  # in average tokens; a first chunk with more text than th
 
 
 def completed_requests(run: Run) -> list[Sample]:
-    """A request that failed earns nothing, whatever arrived before the error."""
+    """A request that failed earns nothing, whatever arrived before the error. Of a large run, only a selection."""
     return [sample for sample in run.samples if sample.error is None]
 
 
 def success_rate(run: Run) -> float:
     """The share of the requests that succeeded."""
-    return len(completed_requests(run)) / len(run.samples) if run.samples else 0
+    return completed_count(run) / run.requests if run.requests else 0
+
+
+def completed_count(run: Run) -> int:
+    return run.totals.completed if run.totals else len(completed_requests(run))
 
 
 def duration(run: Run) -> float:
     """Seconds from the first request to the end of the last answer."""
     if not run.samples:
         return _FLOOR
-    start = min(sample.sent for sample in run.samples)
-    end = max(sample.done for sample in run.samples)
-    return max(_FLOOR, end - start)
+    start = run.totals.start if run.totals else min(sample.sent for sample in run.samples)
+    return max(_FLOOR, run.end - start)
+
+
+def output_tokens(run: Run) -> int:
+    return run.totals.tokens if run.totals else sum(sample.tokens for sample in completed_requests(run))
+
+
+def prompt_tokens(run: Run) -> int:
+    return run.totals.prompt_tokens if run.totals else sum(sample.prompt_tokens for sample in run.samples)
+
+
+def cached_tokens(run: Run) -> int:
+    return run.totals.cached_tokens if run.totals else sum(sample.cached_tokens for sample in run.samples)
 
 
 def throughput(run: Run) -> float:
     """Output tokens a second."""
-    return sum(sample.tokens for sample in completed_requests(run)) / duration(run)
+    return output_tokens(run) / duration(run)
 
 
 def goodput(run: Run, limits: Mapping[Latency, float]) -> float:
     """Output tokens a second, from the requests that each met every limit."""
-    return sum(sample.tokens for sample in completed_requests(run) if _meets_limits(sample, limits)) / duration(run)
+    return good_tokens(run, limits) / duration(run)
+
+
+def good_tokens(run: Run, limits: Mapping[Latency, float]) -> int:
+    """Of a large run under other limits than its campaign's, this is an estimate."""
+    if run.totals and run.totals.limits == dict(limits):
+        return run.totals.good_tokens
+    completed = completed_requests(run)
+    good = sum(sample.tokens for sample in completed if _meets_limits(sample, limits))
+    if run.totals and good:
+        return round(run.totals.tokens * good / sum(sample.tokens for sample in completed))
+    return good
 
 
 def _meets_limits(sample: Sample, limits: Mapping[Latency, float]) -> bool:
@@ -66,6 +92,8 @@ def _tpot(sample: Sample, first: float) -> float:
 
 def latency(run: Run, name: str) -> float | None:
     """Seconds, for a name such as `ttft_p95` or `tpot_mean`."""
+    if run.totals:
+        return run.totals.latencies.get(name)
     timings = (request_latency(sample, name) for sample in completed_requests(run))
     seconds = sorted(value for value in timings if value is not None)
     if not seconds:
@@ -107,5 +135,6 @@ def has_zero_score(measurement: Measurement, goal: Goal) -> bool:
 
 
 def kl_divergence(probe: Probe) -> float | None:
-    """The mean KL divergence of the worse phase, so that a sound prefill cannot hide a broken decode."""
-    return max((fmean(phase) for phase in (probe.prefill_kl, probe.decode_kl) if phase), default=None)
+    """The mean KL divergence of the worst stratum, so that a sound one cannot hide a broken one."""
+    strata = (probe.prefill_kl, probe.decode_kl, probe.long.kl if probe.long else ())
+    return max((fmean(stratum) for stratum in strata if stratum), default=None)

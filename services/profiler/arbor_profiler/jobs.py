@@ -1,5 +1,6 @@
 """The profiler's three kinds of work: a survey, a patch's gates and a trial. Each returns an event, even on failure."""
 
+import asyncio
 from pathlib import Path
 
 import structlog
@@ -10,13 +11,16 @@ from arbor_profiler.errors import Fault
 from arbor_profiler.host import hardware, locks
 from arbor_profiler.source import work as source
 from arbor_profiler.survey import survey as survey_host
+from arbor_schemas.analysis import large_runs
 from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.events import Gate, HostSurveyed, PatchGated, TrialFinished
 from arbor_schemas.measurements import Failure, Measurement
 from arbor_schemas.protocol.signing import MAX_EVENT_BYTES
+from arbor_schemas.spec import Goal
 from arbor_schemas.state import State
 
 _MAX_MEASUREMENT_BYTES = MAX_EVENT_BYTES - 2048  # less the envelope
+_SAMPLES_KEPT = 1000  # in the event, of all the runs of a measurement that does not fit
 
 logger = structlog.get_logger()
 
@@ -60,9 +64,25 @@ async def measure(store: Store, state: State, name: str, folder: Path, held: tup
     )
     try:
         measurement = await trial.measure(job, store, folder, held)
+        measurement = await store_large_runs(measurement, state.spec.goal, store)
     except Exception as error:
         measurement = _host_failure(_describe_error(error))
     return TrialFinished(trial=ordered.id, measurement=fit_in_event(measurement))
+
+
+async def store_large_runs(measurement: Measurement, goal: Goal, store: Store) -> Measurement:
+    """If the measurement is too large for an event, its long runs are abridged, and their samples become artifacts."""
+    if _fits(measurement):
+        return measurement
+    size = max(1, _SAMPLES_KEPT // max(1, len(measurement.runs)))
+    runs = []
+    for run in measurement.runs:
+        if run.requests > size:
+            artifact = await store.put(large_runs.AllSamples(samples=run.samples).model_dump_json().encode())
+            runs.append(await asyncio.to_thread(large_runs.abridge, run, artifact, size, goal.limits))
+        else:
+            runs.append(run)
+    return measurement.model_copy(update={"runs": tuple(runs)})
 
 
 def fit_in_event(measurement: Measurement) -> Measurement:
@@ -70,9 +90,13 @@ def fit_in_event(measurement: Measurement) -> Measurement:
     without_kernels = measurement.profile.truncated(0, 0) if measurement.profile else None
     for profile in measurement.profile, without_kernels, None:
         smaller = measurement.model_copy(update={"profile": profile})
-        if len(smaller.model_dump_json().encode()) <= _MAX_MEASUREMENT_BYTES:
+        if _fits(smaller):
             return smaller
-    return _host_failure("the samples do not fit in an event: lower workload.requests or workload.sweep")
+    return _host_failure("the measurement does not fit in an event: give workload.sweep fewer concurrencies")
+
+
+def _fits(measurement: Measurement) -> bool:
+    return len(measurement.model_dump_json().encode()) <= _MAX_MEASUREMENT_BYTES
 
 
 def _host_failure(message: str) -> Measurement:

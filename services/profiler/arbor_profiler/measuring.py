@@ -1,5 +1,6 @@
-"""What a trial measures on its running server: the timed run, the sweep, the probe and the task."""
+"""What a trial measures on its running server: the timed run, the sweep, the probe, the task and the soak."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ from arbor_profiler.draft import DraftMeasurement
 from arbor_profiler.errors import Fault
 from arbor_profiler.host.telemetry import HostMonitor
 from arbor_profiler.host.usage import UsageMeter
-from arbor_profiler.load import prompts
+from arbor_profiler.load import prompts, workers
 from arbor_profiler.load.client import RequestFailed, TimedOut
-from arbor_profiler.load.generator import LoadGenerator
+from arbor_profiler.load.run import Load
 from arbor_profiler.load.running_server import RunningServer
+from arbor_profiler.load.scraping import Scraper
+from arbor_profiler.load.soak import Soaker
+from arbor_profiler.load.warm_up import WarmUp
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.profiling.traffic import Traffic
 from arbor_schemas.analysis import metrics
@@ -36,17 +40,24 @@ class Measurer:
     monitor: HostMonitor
     draft: DraftMeasurement
     sent: list[prompts.Prompt] = field(default_factory=list)
+    soak_rows: int = 0  # of the dataset, that the soak may have sent
 
     async def run(self) -> None:
         """A clear loss in the timed run skips the rest."""
         self.draft.stage = "load"
-        await self._timed_run(self._plan(self.order.requests)[0], self.order.send_seconds)
+        redact = self.launcher.secrets.redact
+        warm_up = WarmUp(self.server, self.spec.workload, self.order.seed, redact, self.server.seconds_since_launch())
+        await self._run_workload(warm_up)
         if self.order.floor is not None and self.score < self.order.floor:
             return
         # Planned again, so that the sweep counts no prefix as shared with prompts that were never sent.
-        for batch in self._plan(len(self.sent))[1:]:
-            await self._timed_run(batch)
+        for batch in (await self._plan(len(self.sent)))[1:] if self.order.sweep else ():
+            await self._warm_up(warm_up, batch)
+            await self._timed_run(self._load(*batch))
         await self._check_accuracy()
+        if self.order.soak_seconds:
+            with self.draft.timing("soak_seconds"):
+                await self._soak(self.order.soak_seconds)
 
     @property
     def score(self) -> float:
@@ -55,7 +66,6 @@ class Measurer:
     def profiling_traffic(self) -> Traffic:
         """Load for a profile that follows the measurement, with prompts that the server has not seen."""
         timed_run = self.draft.result.runs[0]
-        sweep_requests = len(self.sent) - len(timed_run.samples)
         return Traffic(
             server=self.server,
             workload=self.spec.workload,
@@ -65,32 +75,84 @@ class Measurer:
             requests=len(timed_run.samples),
             timed_run=timed_run,
             sent_texts={prompt.conversation.text for prompt in self.sent},
-            prompts_used=self.spec.workload.requests + sweep_requests,  # the sweep's rows follow the full run's
+            prompts_used=self._prompts_used() + self.soak_rows,
         )
 
-    def _plan(self, requests: int | None) -> list[prompts.Batch]:
-        return prompts.plan(self.spec.workload, self.order.seed, self.order.sweep, self.dataset, requests)
+    def _prompts_used(self) -> int:
+        """The sweep's rows follow those of the full run, even if that was not sent in full."""
+        return self.spec.workload.requests + sum(run.requests for run in self.draft.result.runs[1:])
 
-    async def _timed_run(self, batch: prompts.Batch, send_seconds: float | None = None) -> None:
-        process = self.server.process
-        visible_processes = [] if self.spec.serve.stop else process.tree()  # a container's cannot be seen
-        generator = LoadGenerator(
-            client=self.server.client,
-            api=self.spec.workload.api,
-            prompts=batch.prompts,
-            concurrency=batch.concurrency,
-            redact=self.launcher.secrets.redact,
-            template_tokens=self.server.template_tokens,
-            meter=UsageMeter(visible_processes, self.monitor.sample_under_load),
-            send_seconds=send_seconds,
-            min_requests=self.spec.workload.min_requests,
+    async def _plan(self, requests: int | None) -> list[prompts.Batch]:
+        order = self.order
+        return await asyncio.to_thread(
+            prompts.plan, self.spec.workload, order.seed, order.sweep, self.dataset, requests
+        )
+
+    def _load(self, batch: list[prompts.Prompt], concurrency: int | None) -> Load:
+        return Load(self.server, self.spec.workload, batch, concurrency, self.launcher.secrets.redact)
+
+    async def _run_workload(self, warm_up: WarmUp) -> None:
+        batch, *_ = await self._plan(self.order.requests)
+        send_seconds = self.order.send_seconds
+        warm_up_seconds = await self._warm_up(warm_up, batch, send_seconds)
+        scraper = Scraper(self.server.client)
+        load = self._load(*batch)
+        load.send_seconds = None if send_seconds is None else send_seconds - warm_up_seconds
+        load.observer = scraper.watching()
+        await self._timed_run(load)
+        self.draft.update(engine_metrics=await asyncio.to_thread(scraper.result, len(load.samples)))
+
+    async def _warm_up(self, warm_up: WarmUp, batch: prompts.Batch, send_seconds: float | None = None) -> float:
+        """If the trial ends here, the last wave is reported as a run: its samples help to tell why."""
+        earlier_errors = len(warm_up.errors)
+        try:
+            seconds = await self.server.process.while_alive(warm_up.before(batch, not self.dataset, send_seconds))
+            if errors := warm_up.errors[earlier_errors:]:
+                note = f"arbor: {len(errors)} requests of the warm-up failed, the first with {errors[0]}\n"
+                self.launcher.output.write(note.encode())
+                await self.server.process.raise_if_exiting()
+        except BaseException:
+            if warm_up.waves:
+                self._add_run(warm_up.waves[-1].result())
+            raise
+        return seconds
+
+    async def _timed_run(self, load: Load) -> None:
+        load.start_meter = self._start_meter
+        try:
+            await self.server.process.while_alive(load.run())
+        finally:
+            self._add_run(load.result())
+        self.sent += load.prompts
+        await load.raise_if_failed()
+
+    def _add_run(self, run: Run) -> None:
+        self.draft.update(runs=(*self.draft.result.runs, run))
+
+    def _start_meter(self) -> UsageMeter:
+        visible_processes = [] if self.spec.serve.stop else self.server.process.tree()  # a container's cannot be seen
+        return UsageMeter(visible_processes, self.monitor.sample_under_load, workers.processes())
+
+    async def _soak(self, min_seconds: float) -> None:
+        self.draft.stage = "load"
+        workload = self.spec.workload
+        measured = self.draft.result
+        soaker = Soaker(
+            load=self._load([], workload.concurrency),
+            prompts=prompts.endless(workload, self.order.seed, self.dataset, self._prompts_used()),
+            timed_run=measured.runs[0],
+            min_seconds=min_seconds,
+            max_seconds=max(min_seconds, self.order.max_soak_seconds or 0),
+            cache_tokens=measured.engine_metrics.cache_tokens if measured.engine_metrics else None,
         )
         try:
-            await process.while_alive(generator.run())
+            await self.server.process.while_alive(soaker.run())
         finally:
-            self.draft.update(runs=(*self.draft.result.runs, generator.result()))
-        self.sent += generator.prompts
-        await generator.raise_if_failed(process)
+            soak = soaker.result()
+            self.draft.update(soak=soak)
+        self.soak_rows = min(soaker.queued, len(self.dataset))
+        if soak.failed:
+            await self.server.process.raise_if_exiting()
 
     async def _check_accuracy(self) -> None:
         process = self.server.process
@@ -116,6 +178,8 @@ class Measurer:
         elif self.order.purpose == "calibrate":
             reference = await probe.record_reference(client, shape)
             self.draft.update(reference=await self.store.put(reference))
+            if not probe.has_logprobs(reference):  # it may answer at random, and may be calibrated only once
+                self.draft.update(probe=await probe.compare_with_reference(client, shape, reference))
 
     def _probe_shape(self) -> probe.ProbeShape:
         workload = self.spec.workload

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from arbor_critic.guardrails.same_work import work_differences
+from arbor_schemas.analysis import metrics
 from arbor_schemas.analysis.evidence import launches_of
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement, Run, Sample
@@ -18,10 +19,11 @@ _MIN_LEAK_FACTOR = 3  # times the original's growth
 
 
 def failed_requests(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
-    samples = _samples(measurement)
-    errors = [sample.error for sample in samples if sample.error]
-    if errors:
-        yield Finding(rule="failed_requests", detail=f"{len(errors)} of {len(samples)} requests failed: {errors[0]}")
+    sent = sum(run.requests for run in measurement.runs)
+    failed = sent - sum(map(metrics.completed_count, measurement.runs))
+    if failed:
+        error = next((sample.error for sample in _samples(measurement) if sample.error), "no reason was kept")
+        yield Finding(rule="failed_requests", detail=f"{failed} of {sent} requests failed: {error}")
 
 
 def different_work(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
@@ -29,9 +31,8 @@ def different_work(state: State, trial: Trial, measurement: Measurement) -> Iter
 
 
 def warm_cache(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
-    samples = _samples(measurement)
-    cached = sum(sample.cached_tokens for sample in samples)
-    total = sum(sample.prompt_tokens for sample in samples)
+    cached = sum(map(metrics.cached_tokens, measurement.runs))
+    total = sum(map(metrics.prompt_tokens, measurement.runs))
     cacheable = sum(run.cacheable for run in measurement.runs)
     if cached > cacheable + _CACHE_TOLERANCE * total:
         detail = f"{cached} of {total} prompt tokens came from a cache, more than these prompts share"

@@ -41,8 +41,8 @@ def _wrong_request_count(state: State, trial: Trial, run: Run) -> str | None:
     workload = state.spec.workload
     ordered = trial.order.requests or workload.requests
     fewest = ordered if trial.order.send_seconds is None else min(ordered, workload.min_requests)
-    if not fewest <= len(run.samples) <= ordered:
-        return f"it sent {len(run.samples)} requests, and was asked for {ordered}"
+    if not fewest <= run.requests <= ordered:
+        return f"it sent {run.requests} requests, and was asked for {ordered}"
     return None
 
 

@@ -18,8 +18,7 @@ class CpuClocks(NamedTuple):
     """In seconds. `busy` and `total` are summed over the cores that this process may use."""
 
     wall: float
-    generator: float  # this thread, which sends the requests
-    ours: float  # the profiler and the server
+    ours: float  # the profiler, the workers that send its loads, and the server
     busy: float
     total: float
 
@@ -27,8 +26,11 @@ class CpuClocks(NamedTuple):
 class UsageMeter:
     """Created as a run starts. `server` is empty where its processes cannot be seen, as in a container."""
 
-    def __init__(self, server: Sequence[psutil.Process], device_memory: Callable[[], int]) -> None:
+    def __init__(
+        self, server: Sequence[psutil.Process], device_memory: Callable[[], int], workers: Sequence[psutil.Process] = ()
+    ) -> None:
         self._server = server
+        self._workers = workers
         self._device_memory = device_memory
         self._memory: dict[int, int] = {}  # by the number of requests that had finished
         self._last_sampled = 0
@@ -41,21 +43,21 @@ class UsageMeter:
         if _ends_quarter(done, planned) or (may_end_early and has_grown):
             self._sample_memory(done)
 
-    def read(self, sent: int) -> Usage:
+    def read(self, sent: int, generator_busy: float) -> Usage:
         memory = self._memory_by_quarter(sent)
         elapsed = CpuClocks(*(now - then for now, then in zip(self._read_clocks(), self._start, strict=True)))
         if elapsed.wall < _MIN_SECONDS or elapsed.total <= 0:
             return Usage(memory=memory)
         foreign_seconds = max(0, elapsed.busy - elapsed.ours)
         return Usage(
-            generator=round(elapsed.generator / elapsed.wall, 3),
+            generator=round(generator_busy, 3),
             foreign=round(foreign_seconds / elapsed.wall, 3) if self._server else None,
             idle=round(1 - elapsed.busy / elapsed.total, 3),
             memory=memory,
         )
 
     def _sample_memory(self, done: int) -> None:
-        self._memory[done] = self._device_memory() + int(self._sum_over_server(_private_bytes))
+        self._memory[done] = self._device_memory() + int(_sum_over(self._server, _private_bytes))
         self._last_sampled = done
 
     def _memory_by_quarter(self, sent: int) -> tuple[int, ...]:
@@ -75,15 +77,16 @@ class UsageMeter:
             cores = [core for number, core in enumerate(cores) if number in allowed]
         busy = sum(core.user + core.nice + core.system for core in cores)
         idle = sum(core.idle for core in cores)
-        ours = time.process_time() + self._sum_over_server(_cpu_seconds)
-        return CpuClocks(time.monotonic(), time.thread_time(), ours, busy, busy + idle)
+        ours = time.process_time() + _sum_over([*self._server, *self._workers], _cpu_seconds)
+        return CpuClocks(time.monotonic(), ours, busy, busy + idle)
 
-    def _sum_over_server(self, read: Callable[[psutil.Process], float]) -> float:
-        total = 0.0
-        for process in self._server:
-            with suppress(psutil.Error):
-                total += read(process)
-        return total
+
+def _sum_over(processes: Sequence[psutil.Process], read: Callable[[psutil.Process], float]) -> float:
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += read(process)
+    return total
 
 
 def _ends_quarter(done: int, requests: int) -> bool:

@@ -4,7 +4,7 @@ import math
 import reprlib
 from typing import Any, NamedTuple
 
-from arbor_profiler.load.client import Json, RequestFailed, without_surrogates
+from arbor_profiler.load.client import BAD_JSON_ERRORS, Json, RequestFailed, without_surrogates
 
 MAX_TOKENS = 10**8  # far beyond any model's context
 
@@ -72,6 +72,18 @@ def choices(event: Json) -> list[Json]:
 def text(choice: Json) -> str:
     message = mapping(choice.get("delta"), "delta") or mapping(choice.get("message"), "message")
     return string(choice.get("text"), "text") or string(message.get("content"), "content")
+
+
+def plain_text(event: Json) -> str | None:
+    """The text of a chunk that holds nothing else, as nearly all do. Any other chunk needs the slower checks."""
+    try:
+        [choice] = event["choices"]
+        if choice.get("finish_reason") is not None or event.get("usage") is not None:
+            return None
+        found = choice["delta"]["content"] if "delta" in choice else choice["text"]
+    except BAD_JSON_ERRORS:
+        return None
+    return found if type(found) is str else None
 
 
 def reasoning(choice: Json) -> str:

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
+import pydantic_core
 
 Json = dict[str, Any]
 
 # What reading JSON of an unexpected shape can raise.
 BAD_JSON_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_MAX_LINE_BYTES = 2 << 20
 
 
 def without_surrogates(text: str) -> str:
@@ -66,17 +68,23 @@ class Client:
                 return await self._read_stream(response, receive)
 
     async def _read_stream(self, response: aiohttp.ClientResponse, receive: Callable[[Json], None]) -> bool:
-        async for line in response.content:
-            label, _, data = line.partition(b":")
-            if label == b"error":
-                raise RequestFailed(f"stream error: {_error_message(data)}")
-            data = data.strip()
-            if label == b"data" and data:
-                self.last_chunk_at = time.monotonic()
-                if data == b"[DONE]":
-                    return True
-                receive(_parse_object(data))
-        return False
+        """Splits the lines itself, since aiohttp takes several coroutines to read each one."""
+        rest = b""
+        while True:
+            received = await response.content.readany()
+            *lines, rest = (rest + (received or b"\n")).split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:") and (data := line[5:].strip()):
+                    self.last_chunk_at = time.monotonic()
+                    if data == b"[DONE]":
+                        return True
+                    receive(_parse_object(data))
+                elif line.startswith(b"error:"):
+                    raise RequestFailed(f"stream error: {_error_message(line[6:])}")
+            if not received:
+                return False
+            if len(rest) > _MAX_LINE_BYTES:
+                raise RequestFailed(f"bad answer: a line of the stream is longer than {_MAX_LINE_BYTES} bytes")
 
 
 @asynccontextmanager
@@ -86,7 +94,6 @@ async def connect(url: str, key: str | None, timeout: float) -> AsyncIterator[Cl
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         headers={"Authorization": f"Bearer {key}"} if key else {},
         timeout=aiohttp.ClientTimeout(),
-        read_bufsize=1 << 20,  # bounds the length of a line
         trust_env=False,
     ) as session:
         yield Client(session, url, timeout)
@@ -110,7 +117,10 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
 
 
 def _parse_object(data: bytes) -> Json:
-    body = json.loads(data.decode(errors="replace"))
+    try:
+        body = pydantic_core.from_json(data)
+    except ValueError:  # the slower parser also reads half a character, which a token may be
+        body = json.loads(data.decode(errors="replace"))
     if not isinstance(body, dict):
         raise RequestFailed(f"bad answer: {data[:40].decode(errors='replace')} is not a JSON object")
     if body.get("error") or body.get("object") == "error":

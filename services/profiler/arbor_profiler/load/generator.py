@@ -1,24 +1,23 @@
-"""Sends streaming requests and times them. Whether a run is good is decided elsewhere."""
+"""Sends streaming requests and times them, inside a worker process. Whether a run is good is decided elsewhere."""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from arbor_profiler.errors import Fault
-from arbor_profiler.host.usage import UsageMeter
-from arbor_profiler.load import answers, prompts
+from arbor_profiler.load import answers
 from arbor_profiler.load.answers import TokenCounts
 from arbor_profiler.load.client import Client, Json, RequestFailed, TimedOut
-from arbor_profiler.load.concurrency import run_all, run_in_pool
+from arbor_profiler.load.concurrency import run_all
 from arbor_profiler.load.prompts import Prompt
-from arbor_profiler.process.handle import Process
+from arbor_profiler.load.queue import PromptQueue
 from arbor_schemas.datasets import Conversation
-from arbor_schemas.measurements import Run, Sample, Usage
+from arbor_schemas.measurements import Sample
 
+CUT_SHORT = "cut short"  # the error of a request that was in flight when its load was stopped
 _BURST_SECONDS = 0.001  # chunks within this time of the first count as having arrived with it
 _TIME_DIGITS = 5  # so that thousands of samples fit in an event
-_MAX_DETAILED_ERRORS = 16  # in a run, for the same reason; later errors keep only their kind
+_REFILL_POLL = 0.005
 
 
 def path_and_body(api: str, conversation: Conversation) -> tuple[str, Json]:
@@ -47,6 +46,9 @@ class Answer:
             raise RequestFailed("no usage")
 
     def _receive(self, event: Json) -> None:
+        if text := answers.plain_text(event):
+            self._count_text(text)
+            return
         for choice in answers.objects(event.get("choices"), "choices"):
             text = answers.text(choice) or answers.reasoning(choice)
             if text:
@@ -67,101 +69,99 @@ class Answer:
             self.first_burst_chars = self.chars
 
 
+class Schedule(NamedTuple):
+    """When one worker sends its share of a load."""
+
+    start: float  # on the monotonic clock, which all processes share
+    concurrency: int | None  # of the whole load; None for a fixed rate, at the prompts' arrival times
+    streams: int  # this worker's part of the concurrency
+    send_seconds: float | None = None  # no request starts after this long, once `min_requests` have been sent
+    min_requests: int = 1
+    endless: bool = False  # an empty queue will be refilled
+
+    def may_send(self, number: int, prompt: Prompt) -> bool:
+        elapsed = time.monotonic() - self.start if self.concurrency else prompt.arrival
+        time_is_up = self.send_seconds is not None and elapsed >= self.send_seconds
+        wave_is_complete = number % (self.concurrency or 1) == 0  # a partial wave would hide what batching gains
+        return not (time_is_up and wave_is_complete and number >= self.min_requests)
+
+
+class Outcome(NamedTuple):
+    number: int  # of the prompt
+    sample: Sample
+    timed_out: bool
+
+
 @dataclass
 class LoadGenerator:
-    """Makes one timed run. Its samples survive a cancellation, so a failure can be reported with them."""
+    """Sends prompts from the queue. If it is cancelled, the requests in flight still get their outcomes."""
 
     client: Client
     api: str
-    prompts: list[Prompt]
-    concurrency: int | None  # None for a fixed rate, at the prompts' arrival times
-    redact: Callable[[str], str]
-    template_tokens: int = 0  # that the server adds to every prompt
-    meter: UsageMeter | None = None
-    send_seconds: float | None = None  # no request starts after this long, once `min_requests` have been sent
-    min_requests: int = 1
-    usage: Usage = field(default_factory=Usage)
-    samples: dict[int, Sample] = field(default_factory=dict)  # by the prompt's number
-    errors: int = 0
-    start: float = 0
+    queue: PromptQueue
+    schedule: Schedule
+    outcomes: list[Outcome] = field(default_factory=list)  # not yet collected
+    has_outcomes: asyncio.Event = field(default_factory=asyncio.Event)
+    _in_flight: dict[int, Answer] = field(default_factory=dict)
+    _ended_chars: int = 0
 
-    def result(self) -> Run:
-        samples = tuple(self.samples[number] for number in sorted(self.samples))
-        shared_tokens = sum(
-            round(self.prompts[number].shared * sample.prompt_tokens) for number, sample in self.samples.items()
-        )
-        return Run(
-            concurrency=self.concurrency,
-            prompts=prompts.digest(self.prompts),
-            samples=samples,
-            cacheable=shared_tokens + self.template_tokens * len(samples),
-            usage=self.usage,
-        )
+    @property
+    def chars(self) -> int:
+        """Of all the text that has arrived so far."""
+        return self._ended_chars + sum(answer.chars for answer in self._in_flight.values())
+
+    def collect(self) -> list[Outcome]:
+        outcomes, self.outcomes = self.outcomes, []
+        self.has_outcomes.clear()
+        return outcomes
 
     async def run(self) -> None:
-        self.start = time.monotonic()
-        try:
-            if self.concurrency:
-                await run_in_pool(self._send, self._numbers_to_send(), self.concurrency)
-            else:
-                await run_all(map(self._send_at_arrival, self._numbers_to_send()))
-        finally:
-            self._drop_unsent()
-        if self.meter:
-            self.usage = self.meter.read(len(self.prompts))
+        if self.schedule.concurrency:
+            await run_all(self._send_in_turn() for _ in range(self.schedule.streams))
+        else:
+            await self._send_at_arrivals()
 
-    async def raise_if_failed(self, server: Process) -> None:
-        """Raises `Fault` if the server crashed during the run, or answered no request."""
-        if self.errors:
-            await server.raise_if_exiting()
-        if self.errors == len(self.samples):
-            raise Fault("error", f"every request failed, the first with {self.samples[0].error}")
+    async def _send_in_turn(self) -> None:
+        while taken := await self._take():
+            await self._send(*taken)
 
-    def _numbers_to_send(self) -> Iterator[int]:
-        """At a fixed concurrency, a worker takes the next number when it is free, so the clock is read then."""
-        for number, prompt in enumerate(self.prompts):
-            elapsed = time.monotonic() - self.start if self.concurrency else prompt.arrival
-            time_is_up = self.send_seconds is not None and elapsed >= self.send_seconds
-            wave_is_complete = number % (self.concurrency or 1) == 0  # a partial wave would hide what batching gains
-            if time_is_up and wave_is_complete and number >= self.min_requests:
-                return
-            yield number
+    async def _send_at_arrivals(self) -> None:
+        async with asyncio.TaskGroup() as requests:
+            while taken := await self._take():
+                number, prompt = taken
+                await asyncio.sleep(self.schedule.start + prompt.arrival - time.monotonic())
+                requests.create_task(self._send(number, prompt))
 
-    def _drop_unsent(self) -> None:
-        """Makes a run that stopped early equal to one that was ordered with that many requests."""
-        if self.send_seconds is not None:
-            sent = max(self.samples, default=-1) + 1
-            self.prompts = prompts.with_overlaps(self.prompts[:sent])
+    async def _take(self) -> tuple[int, Prompt] | None:
+        while True:
+            taken = self.queue.take(self.schedule.may_send)
+            if taken or not self.schedule.endless:
+                return taken
+            await asyncio.sleep(_REFILL_POLL)
 
-    async def _send_at_arrival(self, number: int) -> None:
-        await asyncio.sleep(self.start + self.prompts[number].arrival - time.monotonic())
-        await self._send(number)
-
-    async def _send(self, number: int) -> None:
-        answer = Answer()
+    async def _send(self, number: int, prompt: Prompt) -> None:
+        answer = self._in_flight[number] = Answer()
         sent_at = time.monotonic()
-        error: str | None = "cut short"
+        error: str | None = CUT_SHORT
+        timed_out = False
         try:
-            await answer.fetch(self.client, self.api, self.prompts[number])
+            await answer.fetch(self.client, self.api, prompt)
             error = None
         except RequestFailed as failure:
             error = str(failure)
-            silence = time.monotonic() - self.client.last_chunk_at
-            if isinstance(failure, TimedOut) and silence > self.client.timeout / 2:  # hung, and not merely slow
-                raise Fault("timeout", f"the server sent nothing for {silence:.1f} s under load") from failure
+            timed_out = isinstance(failure, TimedOut)
         finally:
-            self._record(number, answer, sent_at, error)
+            self._ended_chars += self._in_flight.pop(number).chars
+            self.outcomes.append(Outcome(number, self._sample(prompt, answer, sent_at, error), timed_out))
+            self.has_outcomes.set()
 
-    def _record(self, number: int, answer: Answer, sent_at: float, error: str | None) -> None:
-        if error:
-            self.errors += 1
-            error = self.redact(error)[:200] if self.errors <= _MAX_DETAILED_ERRORS else error.partition(":")[0]
+    def _sample(self, prompt: Prompt, answer: Answer, sent_at: float, error: str | None) -> Sample:
         counts = answer.counts or TokenCounts()
-        self.samples[number] = Sample(
+        return Sample(
             sent=self._since_start(sent_at),
             first=None if answer.first_text_at is None else self._since_start(answer.first_text_at),
             done=self._since_start(time.monotonic()),
-            asked=self.prompts[number].output_tokens,
+            asked=prompt.output_tokens,
             tokens=counts.generated,
             chars=answer.chars,
             prompt_tokens=counts.prompt,
@@ -169,9 +169,6 @@ class LoadGenerator:
             error=error,
             early=answer.first_burst_chars,
         )
-        if self.meter:
-            may_end_early = self.send_seconds is not None
-            self.meter.request_finished(len(self.samples), len(self.prompts), may_end_early)
 
     def _since_start(self, moment: float) -> float:
-        return round(moment - self.start, _TIME_DIGITS)
+        return round(moment - self.schedule.start, _TIME_DIGITS)

@@ -2,9 +2,9 @@
 
 import hashlib
 import random
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from importlib.resources import files
-from itertools import count, islice, pairwise
+from itertools import chain, count, islice, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -14,7 +14,9 @@ from arbor_schemas.spec import Workload
 
 WORDS = (files(__package__) / "words.txt").read_text().split()  # common enough to be one token each
 WARM_UP_TOKENS = 8
-_MIN_BYTES_PER_TOKEN = 2.5  # as in code or numbers; prose has about 4
+_WARM_UP_OPENING = "Warm"  # not among the words
+_PROSE_BYTES_PER_TOKEN = 4
+_MIN_BYTES_PER_TOKEN = 2.5  # as in code or numbers
 _TEMPLATE_TOKENS = 48  # allowed for a chat template
 
 
@@ -43,12 +45,35 @@ def plan(
     for run, (size, concurrency) in enumerate(sizes):
         rng = random.Random(f"{seed} run {run}")
         conversations = from_dataset if dataset else _generated_conversations(workload, rng)
-        batch = _to_prompts(list(islice(conversations, size)), workload, rng)
+        batch = list(_to_prompts(list(islice(conversations, size)), workload, rng))
         if run == 0:
             batch = batch[:requests]
         batches.append(Batch(with_overlaps(batch, earlier), concurrency))
         earlier += batch
     return batches
+
+
+def endless(workload: Workload, seed: int, dataset: Sequence[Conversation], rows_used: int) -> Iterator[Prompt]:
+    """Prompts like the workload's, for a soak. Of a dataset, the first `rows_used` have been sent already."""
+    rng = random.Random(f"{seed} soak")
+    if not dataset:
+        return _to_prompts(_generated_conversations(workload, rng), workload, rng)
+    rows = _dataset_conversations(dataset, random.Random(f"{seed} dataset"))
+    unused = islice(rows, rows_used, len(dataset))
+    return _to_prompts(chain(unused, _repeated_rows(dataset, rng)), workload, rng)
+
+
+def look_alikes(batch: Sequence[Prompt], workload: Workload, seed: str, are_generated: bool) -> list[Prompt]:
+    """Prompts of the same lengths in other words. None begins as a timed prompt does, so no cache can help one."""
+    rng = random.Random(seed)
+    opening = [_WARM_UP_OPENING, *rng.choices(WORDS, k=max(0, workload.shared_prefix - 1))]
+    alike = []
+    for prompt in batch:
+        text = prompt.conversation.text
+        length = len(text.split()) if are_generated else len(text.encode()) // _PROSE_BYTES_PER_TOKEN
+        words = [*opening, *rng.choices(WORDS, k=length)][: max(1, length)]
+        alike.append(Prompt(Conversation.from_prompt(" ".join(words)), prompt.output_tokens))
+    return alike
 
 
 def with_overlaps(batch: Sequence[Prompt], earlier: Sequence[Prompt] = ()) -> list[Prompt]:
@@ -96,6 +121,10 @@ def _generated_conversations(workload: Workload, rng: random.Random) -> Iterator
 def _dataset_conversations(dataset: Sequence[Conversation], rng: random.Random) -> Iterator[Conversation]:
     """Each row once, in random order. After that, rows repeat behind two new words, so as to miss the prefix cache."""
     yield from rng.sample(dataset, len(dataset))
+    yield from _repeated_rows(dataset, rng)
+
+
+def _repeated_rows(dataset: Sequence[Conversation], rng: random.Random) -> Iterator[Conversation]:
     while True:
         yield _with_random_opening(rng.choice(dataset), rng)
 
@@ -106,15 +135,13 @@ def _with_random_opening(conversation: Conversation, rng: random.Random) -> Conv
     return Conversation(messages=(first.model_copy(update={"content": f"{opening}. {first.content}"}), *rest))
 
 
-def _to_prompts(conversations: list[Conversation], workload: Workload, rng: random.Random) -> list[Prompt]:
+def _to_prompts(conversations: Iterable[Conversation], workload: Workload, rng: random.Random) -> Iterator[Prompt]:
     """Draws each output length and, at a fixed rate, the arrival times of a Poisson process."""
-    prompts = []
     arrival = 0.0
     for conversation in conversations:
-        prompts.append(Prompt(conversation, rng.randint(*workload.output_tokens), arrival))
+        yield Prompt(conversation, rng.randint(*workload.output_tokens), arrival)
         if workload.rate:
             arrival += rng.expovariate(workload.rate)
-    return prompts
 
 
 def _shared_prefix_lengths(texts: list[str]) -> dict[str, int]:
@@ -129,7 +156,12 @@ def _shared_prefix_lengths(texts: list[str]) -> dict[str, int]:
 
 def warm_up(seed: int) -> Prompt:
     words = random.Random(f"{seed} warm-up").choices(WORDS, k=WARM_UP_TOKENS - 1)
-    return Prompt(Conversation.from_prompt(" ".join(["Warm", *words])), 2)
+    return Prompt(Conversation.from_prompt(" ".join([_WARM_UP_OPENING, *words])), 2)
+
+
+def tiny(number: int) -> Prompt:
+    """A prompt that costs almost no prefill."""
+    return Prompt(Conversation.from_prompt(f"{_WARM_UP_OPENING} {number}"), 2)
 
 
 def digest(prompts: list[Prompt]) -> str:

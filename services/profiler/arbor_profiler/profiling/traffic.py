@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from arbor_profiler.load import prompts
-from arbor_profiler.load.generator import LoadGenerator
+from arbor_profiler.load.run import Load
 from arbor_profiler.load.running_server import RunningServer
+from arbor_profiler.load.warm_up import WarmUp
 from arbor_profiler.profiling import phases
 from arbor_schemas.datasets import Conversation
-from arbor_schemas.measurements import Run
+from arbor_schemas.measurements import Run, Sample
 from arbor_schemas.profiles import Phase
 from arbor_schemas.spec import Workload
 
@@ -44,18 +45,16 @@ class Traffic:
         run = self.timed_run or await self._run_workload()
         self.run_seconds = max(0.001, *(sample.done for sample in run.samples))
         short_prompts = [prompt._replace(output_tokens=2) for prompt in self._new_prompts(_PREFILL_REQUESTS)]
-        alone = self._generator(short_prompts, concurrency=1)
-        await self.server.process.while_alive(alone.run())
-        if alone.errors:
-            await self.server.process.raise_if_exiting()
-        return phases.shares(run.samples, alone.result().samples)
+        tiny = await self._send_alone([prompts.tiny(number) for number in range(_PREFILL_REQUESTS)])
+        alone = await self._send_alone(short_prompts)
+        return await asyncio.to_thread(phases.shares, run.samples, alone, tiny)
 
     @asynccontextmanager
     async def running(self, seconds: float) -> AsyncIterator[None]:
         """Keeps the server under load during the block, with enough requests for `seconds`."""
         count = min(_MAX_REQUESTS, math.ceil(self.requests * (1 + seconds / self.run_seconds)))
-        generator = self._generator(self._new_prompts(count), self.workload.concurrency)
-        sending = asyncio.create_task(generator.run())
+        load = self._load(self._new_prompts(count), self.workload.concurrency)
+        sending = asyncio.create_task(load.run())
         try:
             yield
         finally:
@@ -63,10 +62,20 @@ class Traffic:
             await asyncio.gather(sending, return_exceptions=True)
 
     async def _run_workload(self) -> Run:
-        generator = self._generator(self._new_prompts(self.requests), self.workload.concurrency)
-        await self.server.process.while_alive(generator.run())
-        await generator.raise_if_failed(self.server.process)
-        return generator.result()
+        batch = prompts.Batch(self._new_prompts(self.requests), self.workload.concurrency)
+        warm_up = WarmUp(self.server, self.workload, self.seed, self.redact, self.server.seconds_since_launch())
+        await self.server.process.while_alive(warm_up.before(batch, are_generated=not self.dataset))
+        load = self._load(*batch)
+        await self.server.process.while_alive(load.run())
+        await load.raise_if_failed()
+        return load.result()
+
+    async def _send_alone(self, batch: list[prompts.Prompt]) -> Sequence[Sample]:
+        load = self._load(batch, concurrency=1)
+        await self.server.process.while_alive(load.run())
+        if load.errors:
+            await self.server.process.raise_if_exiting()
+        return load.result().samples
 
     def _new_prompts(self, count: int) -> list[prompts.Prompt]:
         """A prompt that was sent before would skip its prefill."""
@@ -77,5 +86,5 @@ class Traffic:
         self.sent_texts.update(prompt.conversation.text for prompt in new)
         return [prompt._replace(arrival=prompt.arrival - new[0].arrival) for prompt in new]
 
-    def _generator(self, batch: list[prompts.Prompt], concurrency: int | None) -> LoadGenerator:
-        return LoadGenerator(self.server.client, self.workload.api, batch, concurrency, self.redact)
+    def _load(self, batch: list[prompts.Prompt], concurrency: int | None) -> Load:
+        return Load(self.server, self.workload, batch, concurrency, self.redact)

@@ -18,11 +18,11 @@ async def test_a_run_notes_who_used_the_host(bench):
 def test_cpu_time_is_split_between_the_generator_other_programs_and_idling(
     monkeypatch, seconds, server_is_visible, shares
 ):
-    start = CpuClocks(wall=10, generator=10, ours=10, busy=10, total=10)
-    end = CpuClocks(wall=10 + seconds, generator=10.2, ours=12.5, busy=13, total=14)
+    start = CpuClocks(wall=10, ours=10, busy=10, total=10)
+    end = CpuClocks(wall=10 + seconds, ours=12.5, busy=13, total=14)
     readings = iter([start, end])
     monkeypatch.setattr(UsageMeter, "_read_clocks", lambda _: next(readings))
-    usage = UsageMeter([psutil.Process()] if server_is_visible else [], lambda: 0).read(4)
+    usage = UsageMeter([psutil.Process()] if server_is_visible else [], lambda: 0).read(4, generator_busy=0.1)
     assert (usage.generator, usage.foreign, usage.idle) == shares
 
 
@@ -32,4 +32,4 @@ def test_memory_is_marked_at_the_quarters_of_what_was_sent(sent, quarters):
     meter = UsageMeter([], lambda: done)
     for done in range(1, sent + 1):
         meter.request_finished(done, 1000, may_end_early=True)
-    assert meter.read(sent).memory == pytest.approx(quarters, rel=0.07)
+    assert meter.read(sent, 0).memory == pytest.approx(quarters, rel=0.07)

@@ -1,19 +1,7 @@
 import pytest
 
-from arbor_profiler.load import prompts
-from arbor_profiler.load.answers import TokenCounts
-from arbor_profiler.load.generator import Answer, LoadGenerator
 from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Run, Sample
-from arbor_schemas.protocol.signing import MAX_EVENT_BYTES
-
-
-def test_three_thousand_failed_samples_fit_in_an_event():
-    load = LoadGenerator(None, "chat", [prompts.Prompt(None, 1024)] * 3000, 8, str)
-    for number in range(3000):
-        answer = Answer(first_text_at=1234.56789123, chars=4096, counts=TokenCounts(1024, 1024, 0))
-        load._record(number, answer, 1234.56789123, "stream error: " + "x" * 500)
-    assert len(load.result().model_dump_json()) < MAX_EVENT_BYTES - 16_000
 
 
 async def test_a_shared_prefix_counts_as_cacheable(bench):

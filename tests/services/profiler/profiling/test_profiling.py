@@ -32,10 +32,33 @@ async def profiled(bench, spec, **order):
     return result.profile
 
 
+def request(sent, first, done, prompt_tokens=100):
+    return Sample(sent, first, done, 9, 9, 36, prompt_tokens)
+
+
 def test_the_wait_beyond_a_lone_requests_prefill_is_queueing():
-    alone = [Sample(0, 1, 2, 2, 2, 8, 100)]
-    loaded = [Sample(0, 5, 8, 9, 9, 36, 200), Sample(0, 9, 9, 9, 0, 0, 0, error="timeout")]
-    assert phases.shares(loaded, alone) == {"queueing": 3 / 8, "prefill": 2 / 8, "decode": 3 / 8}
+    loaded = [request(0, 5, 8, 200), Sample(0, 9, 9, 9, 0, 0, 0, error="timeout")]
+    assert phases.shares(loaded, [request(0, 1, 2)]) == pytest.approx(
+        {"queueing": 3 / 8, "prefill": 2 / 8, "decode": 3 / 8}
+    )
+
+
+def test_a_server_that_mostly_prefills_reads_so_at_any_concurrency():
+    """It prefills 32 prompts for a second each, and then decodes them together for 8 s."""
+    loaded = [request(0, number + 1, 40) for number in range(32)]
+    assert phases.shares(loaded, [request(0, 1, 2)]) == pytest.approx({"queueing": 0, "prefill": 0.8, "decode": 0.2})
+
+
+def test_the_wait_that_even_a_tiny_prompt_has_is_not_prefill():
+    loaded = [request(0, 2, 10)] * 32
+    shares = phases.shares(loaded, alone=[request(0, 1.01, 2)], tiny=[request(0, 1, 2, 2)])
+    assert shares["prefill"] == pytest.approx(0.032)
+
+
+def test_requests_that_wait_for_a_slot_are_queueing():
+    loaded = [request(0, 10 * number + 0.1, 10 * number + 10) for number in range(4)]
+    shares = phases.shares(loaded, [request(0, 0.1, 1)])
+    assert shares["prefill"] == pytest.approx(0.01) and 0.45 < shares["queueing"] < 0.5
 
 
 async def test_an_attaching_command_gets_the_servers_pid_and_its_kernels_are_cut_to_fit(bench):
