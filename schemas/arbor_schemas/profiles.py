@@ -26,7 +26,7 @@ class Profile(Model):
     total_us: float = 0
     kernels: tuple[Kernel, ...] = ()  # largest first; an event holds only the largest, with long names cut
     categories: dict[Category, float] = Field(default_factory=dict)  # shares of all the kernels' time
-    phases: dict[Phase, float] = Field(default_factory=dict)  # shares of the requests' time
+    phases: dict[Phase, float] = Field(default_factory=dict)  # shares of the time for which the server was busy
     note: str = ""  # why a better source was not used, or what this one misses
 
     def share(self, target: str) -> float | None:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from arbor_schemas.measurements import EngineMetrics
 
 _RUNNING = ("vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing")
@@ -50,8 +52,6 @@ def parse(page: bytes) -> Scrape:
 
 
 def _parse_line(line: str) -> list[Series]:
-    from prometheus_client.parser import text_string_to_metric_families  # few servers need it
-
     with suppress(ValueError, IndexError):
         samples = [sample for family in text_string_to_metric_families(line) for sample in family.samples]
         return [Series(each.name, each.labels, each.value) for each in samples if 0 <= each.value < math.inf]

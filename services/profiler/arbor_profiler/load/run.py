@@ -143,9 +143,9 @@ class Load:
         latest = self._reports.values()
         self.arrivals.append((max(each.seconds for each in latest), sum(each.chars for each in latest)))
         for outcome in report.outcomes:
-            self.add_sample(outcome.number, outcome.sample)
+            self._add_sample(outcome.number, outcome.sample)
 
-    def add_sample(self, number: int, sample: Sample) -> None:
+    def _add_sample(self, number: int, sample: Sample) -> None:
         if sample.error:
             self.errors += 1
             is_detailed = self.errors <= _MAX_DETAILED_ERRORS
