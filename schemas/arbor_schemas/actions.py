@@ -9,6 +9,7 @@ from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.settings import Settings, Value, describe
 
 Domain = Literal["framework", "kernel", "compiler", "communication", "dispatch"]
+Symptom = Literal["full_cache", "queue", "shared_prefixes", "accepted_drafts", "rejected_drafts"]
 
 
 class Action(Model):
@@ -23,6 +24,7 @@ class Action(Model):
     speedup: float = Field(default=0, gt=-1)  # expected fraction of the target's time, or of all time without one
     target: Category | Phase | None = None  # the part of the profile that it speeds up
     opens_at: float = Field(default=0, ge=0, le=1)  # worth a launch once the target takes this share of the time
+    symptom: Symptom | None = None  # where the engine's metrics show it, its strength counts as the target's share
     accuracy_risk: float = Field(default=0.03, gt=0, lt=1)
     crash_risk: float = Field(default=0.03, gt=0, lt=1)
     prepare_seconds: float = Field(default=0, ge=0)

@@ -15,6 +15,7 @@ ENV = "env:"
 PREPARE = "prepare:"
 BUILD = "build:"
 PATCH = "patch:"
+CHECKPOINT = f"{PREPARE}checkpoint"  # its value is one of `serve.checkpoints`
 
 Value = str | bool  # a boolean turns a flag that takes no value on or off
 Settings = dict[str, Value]
@@ -56,6 +57,13 @@ def normalized_value(value: Value) -> tuple[str, object]:
 
 def same_value(one: Value, other: Value) -> bool:
     return one == other or normalized_value(one) == normalized_value(other)
+
+
+def is_written_as(value: Value, text: str) -> bool:
+    """Whether a person who wrote `text` meant this value."""
+    if isinstance(value, bool):
+        return text.lower() in (("true", "on", "yes", "1") if value else ("false", "off", "no", "0"))
+    return same_value(value.lower(), text.lower())
 
 
 def describe(change: Mapping[str, Value | None]) -> str:

@@ -16,12 +16,13 @@ from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.model import Record
 from arbor_schemas.profiles import Profile
-from arbor_schemas.settings import ENV, PREPARE, Change, Settings, describe, in_region, same_value
+from arbor_schemas.settings import ENV, PREPARE, Change, Settings, Value, describe, in_region, is_written_as, same_value
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 from arbor_schemas.tasks import JoinedSpecialist, ModelCall, Task
 
 ROOT = 0
+_MODEL_FLAGS = ("--model", "--model-path")
 Outcome = Literal["baseline", "open", "kept", "reverted", "crashed", "rolled_back"]
 
 
@@ -279,16 +280,32 @@ class State(Record):
         original = self.survey.settings if self.survey else {}
         return {key: value for key, value in settings.items() if not same_value(original.get(key, False), value)}
 
-    def is_frozen(self, key: str) -> bool:
-        """Whether `goal.frozen` covers this setting. Freezing the model freezes what is prepared from it."""
-        names = set(self.spec.goal.frozen)
+    def is_frozen(self, key: str, value: Value) -> bool:
+        """Whether `goal.frozen` covers this setting, or this one value of it."""
+        for item in self.spec.goal.frozen:
+            name, has_value, frozen_value = item.partition("=")
+            if self._covers(name, key) and (not has_value or is_written_as(value, frozen_value)):
+                return True
+        return False
+
+    def frozen_changes(self, settings: Settings) -> list[str]:
+        return [key for key, value in self.changes(settings).items() if self.is_frozen(key, value)]
+
+    def _covers(self, name: str, key: str) -> bool:
+        """A flag covers its variable and the fields of its JSON. The model covers what is prepared in its place."""
+        names = {name}
         if self.survey:
-            names = {self.survey.canonical(name) for name in names}
-            names |= {ENV + flag.variable for flag in self.survey.flags if flag.names[0] in names}
-        if key.startswith(PREPARE) and "--model" in names:
+            stem, dot, field_name = name.partition(".")
+            flag = self.survey.flag(name) or self.survey.flag(stem.replace("_", "-"))
+            if flag is None:
+                names = {self.survey.canonical(name)}
+            elif dot and name not in flag.names:
+                names = {f"{flag.names[0]}.{field_name}"}
+            else:
+                names = {*flag.names, ENV + flag.variable}
+        if key.startswith(PREPARE) and not names.isdisjoint(_MODEL_FLAGS):
             return True
-        parent_flag = key.partition(".")[0]  # of a nested option, such as --compilation-config.level
-        return key in names or parent_flag in names
+        return any(key == covered or key.startswith(f"{covered}.") for covered in names)
 
     def forbidding_motion(self, settings: Settings) -> Motion | None:
         """The accepted motion whose region contains these settings, if there is one."""

@@ -21,8 +21,10 @@ _PATCH_RISK = 0.2  # of a crash, and likewise of a loss of accuracy
 
 
 def is_safe_to_launch(state: State, key: str, value: Value) -> bool:
-    if state.survey is None or state.is_frozen(key):
+    if state.survey is None or state.is_frozen(key, value):
         return False
+    if models := _models_on_offer(state, key):
+        return value in models
     is_switch = isinstance(value, bool)
     if not is_switch and not _SAFE_VALUE.fullmatch(str(value)):
         return False
@@ -49,6 +51,12 @@ def suggested_actions(state: State) -> Iterator[Action]:
         elif not task.finished.patch:
             for key, value in safe.items():
                 yield _task_action(task, key, value, speedup=_SETTING_SPEEDUP)
+
+
+def _models_on_offer(state: State, key: str) -> set[Value]:
+    """The models that the user named for this setting. It takes no others, since a model can bring its own code."""
+    named = {*state.spec.serve.checkpoints, *state.spec.serve.draft_models}
+    return {action.value for action in state.actions if action.key == key and action.value in named}
 
 
 def _is_playbook_key(state: State, key: str) -> bool:

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from arbor_schemas.actions import Action
+from arbor_schemas.analysis.accuracy import can_detect_damage
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
-from arbor_schemas.settings import Value, difference, normalized_value
+from arbor_schemas.settings import Value, difference, is_written_as, normalized_value
 from arbor_schemas.spec import Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
-from arbor_specialists import playbook
+from arbor_specialists import playbook, restricted
 
 SOURCE = "playbook"
+_ACCURACY_SOURCE = "accuracy"
 _KNOB_RISK = 0.03  # that one of a listed knob's values crashes, and likewise that one harms accuracy
 _MIN_VALUE_RISK = 0.001
 
@@ -19,15 +21,20 @@ _MIN_VALUE_RISK = 0.001
 def pending_offers(state: State) -> list[ActionsOffered]:
     """One offer for each baseline: the playbook's actions, and the values of the user's own knobs."""
     survey = state.survey
-    already_offered = any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers)
-    if survey is None or already_offered:
+    if survey is None:
         return []
+    if any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers):
+        return _offer_note_on_accuracy(state)
     merged = _merge(_playbook_actions(state, survey, state.spec.workload), _knob_actions(state, survey))
-    actions = tuple(action for action in merged if _is_allowed_change(state, action))
-    notes = [*_notes_on_what_is_not_tuned(state, survey), *_notes_on_unknown_frozen_names(state, survey, merged)]
+    actions, skipped = restricted.split(state, [action for action in merged if _is_allowed_change(state, action)])
+    notes = [
+        *_notes_on_what_is_not_tuned(state, survey),
+        *restricted.notes(skipped),
+        *_notes_on_unknown_frozen_names(state, survey, merged),
+    ]
     if not actions:
         notes.insert(0, "There is nothing to try: list this server's options under `knobs`.")
-    return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=actions, notes=tuple(notes))]
+    return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=tuple(actions), notes=tuple(notes))]
 
 
 def build_change(state: State, work: str) -> ChangeBuilt:
@@ -36,6 +43,17 @@ def build_change(state: State, work: str) -> ChangeBuilt:
     assert node.opened is not None
     wanted = node.opened.brief.applied_to(node.settings)
     return ChangeBuilt(node=node.id, change=difference(node.settings, state.changes(wanted)))
+
+
+def _offer_note_on_accuracy(state: State) -> list[ActionsOffered]:
+    """Only calibration shows that accuracy cannot be checked, so this note follows the first offer."""
+    if state.result or any(offer.source == _ACCURACY_SOURCE for offer in state.offers) or can_detect_damage(state):
+        return []
+    note = (
+        "Accuracy cannot be checked, since the original's own answers vary too much, so no lossy change and no patch "
+        "is tried. To allow them, give goal.accuracy a dataset or a command that scores the answers."
+    )
+    return [ActionsOffered(source=_ACCURACY_SOURCE, epoch=state.epoch, actions=(), notes=(note,))]
 
 
 def _playbook_actions(state: State, survey: Survey, workload: Workload) -> list[Action]:
@@ -75,8 +93,7 @@ def _merge(from_playbook: list[Action], from_knobs: list[Action]) -> list[Action
 
 
 def _is_allowed_change(state: State, action: Action) -> bool:
-    changes = state.changes(action.settings)
-    return action.key in changes and not any(map(state.is_frozen, changes))
+    return action.key in state.changes(action.settings) and not state.frozen_changes(action.settings)
 
 
 def _notes_on_what_is_not_tuned(state: State, survey: Survey) -> Iterator[str]:
@@ -96,8 +113,12 @@ def _notes_on_unknown_frozen_names(state: State, survey: Survey, actions: list[A
     known = set(survey.settings)
     known.update(name for flag in survey.flags for name in flag.names)
     known.update(key for action in actions for key in action.settings)
-    for name in state.spec.goal.frozen:
-        if survey.canonical(name) in known:
+    for item in state.spec.goal.frozen:
+        name, _, value = item.partition("=")
+        flag = survey.flag(name)
+        if value and flag and flag.choices and not any(is_written_as(choice, value) for choice in flag.choices):
+            yield f"goal.frozen names {item}, but the values of {name} are {', '.join(flag.choices)}"
+        if survey.canonical(name) in known or survey.flag(name.partition(".")[0].replace("_", "-")):
             continue
         note = f"goal.frozen names {name}, which matches no flag, knob or variable"
         if similar := get_close_matches(name, sorted(known), n=1):

@@ -1,4 +1,4 @@
-"""Guardrails on what a change gives up for its speed: frozen settings, context, accuracy and latency."""
+"""Guardrails on what a change gives up for its speed: frozen settings, devices, limits, accuracy and latency."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from statistics import stdev
 
 from arbor_schemas.analysis import accuracy
 from arbor_schemas.analysis.evidence import launches_of, mean_latency
+from arbor_schemas.analysis.restrictions import Restrictions
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State, Trial
@@ -16,12 +17,17 @@ _LATENCY_DEVIATIONS = 3  # of the original's log latency
 
 
 def frozen_setting(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
-    frozen = [key for key in state.changes(trial.settings) if state.is_frozen(key)]
-    if frozen:
+    """Also what is kept without being frozen: the device count, the limits, and accuracy that cannot be checked."""
+    if frozen := state.frozen_changes(trial.settings):
         yield Finding(rule="frozen", detail=f"it changes {', '.join(frozen)}, which is frozen")
+    for violation in Restrictions(state).violations(trial.settings):
+        if violation.is_harm:
+            yield Finding(rule=violation.rule, detail=f"it {violation.reason}")
 
 
 def smaller_context(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    if Restrictions(state).allows_smaller_context(trial.settings):
+        return
     contexts = [launch.measurement.context or 0 for launch in launches_of(state, {}) if launch.measurement]
     original = min(contexts, default=0)
     if measurement.context and measurement.context < original:

@@ -8,6 +8,7 @@ from arbor_critic.introspection.inert_settings import offered_action
 from arbor_critic.root_cause.suspects import Suspects, find_suspects, log_evidence, mentions, new_settings
 from arbor_schemas.actions import Action
 from arbor_schemas.analysis.evidence import is_sound_measurement
+from arbor_schemas.analysis.restrictions import Restrictions
 from arbor_schemas.events import ActionsOffered
 from arbor_schemas.settings import Settings, Value, as_number
 from arbor_schemas.state import State, Trial
@@ -23,13 +24,14 @@ def offer_retries(state: State, trial: Trial) -> Iterator[ActionsOffered]:
     """New actions for the search, from a trial that has just been reviewed."""
     retries = _retries_of_inert(state, trial) if trial.verdict == "sound" else _retries_of_failed(state, trial)
     offered = {action.name for action in state.actions}
-    actions = tuple(action for action in retries if action.name not in offered and not _is_frozen(state, action))
+    actions = tuple(action for action in retries if action.name not in offered and _is_allowed(state, action))
     if actions:
         yield ActionsOffered(source=f"review of trial {trial.id}", epoch=state.epoch, actions=actions)
 
 
-def _is_frozen(state: State, action: Action) -> bool:
-    return any(state.is_frozen(key) for key in state.changes(action.settings))
+def _is_allowed(state: State, action: Action) -> bool:
+    violations = Restrictions(state).violations(action.settings)
+    return not state.frozen_changes(action.settings) and not any(violation.is_harm for violation in violations)
 
 
 def _retries_of_inert(state: State, trial: Trial) -> Iterator[Action]:

@@ -23,6 +23,9 @@ _RECORDED_RIVALS = 5
 _MAX_ABLATION_SHARE = 0.2  # of all screens, that are reserved for ablations
 _MIN_SCREENS_FOR_ABLATION = 3  # from this many, at least one is reserved
 
+# A profile can mislead, so it keeps actions closed only for this first share of the screens.
+_PROFILE_LED_SHARE = 1 / 3
+
 # The first screen may give up this share of the highest h, to vary more knobs.
 # The share falls to 0 at the last screen, or sooner after this many screens for each knob.
 _MAX_DIVERSITY_TOLERANCE = 0.5
@@ -45,6 +48,7 @@ class Chooser:
         self._screens_left = screens_left
         screens_done = sum(trial.order.purpose == "screen" for trial in surrogate.state.trials)
         self._total_screens = screens_done + screens_left
+        self._include_cold = screens_done >= _PROFILE_LED_SHARE * self._total_screens
         remaining_share = (screens_left - 1) / self._total_screens
         self._acquisition = Acquisition(turn, surrogate, best.settings, remaining_share)
         unexplored_share = max(0, 1 - screens_done / (_DIVERSE_SCREENS_PER_KNOB * len(self._grid.knobs)))
@@ -68,11 +72,11 @@ class Chooser:
         return self._screens_left <= min(self._best.ablations_wanted + 1, reserved)
 
     def _explore(self) -> Choice | None:
-        """Actions on cold parts of the profile are considered only when no other action is worth a launch."""
+        """At first, actions on cold parts of the profile are considered only if no other is worth a launch."""
         parents = self._grid.encode(self._best.ranking)
-        hot_slots = self._space.allowed_slots(include_cold=False)
+        open_slots = self._space.allowed_slots(self._include_cold)
         all_slots = self._space.allowed_slots(include_cold=True)
-        attempts = [hot_slots] if np.array_equal(hot_slots, all_slots) else [hot_slots, all_slots]
+        attempts = [open_slots] if np.array_equal(open_slots, all_slots) else [open_slots, all_slots]
         for slots in attempts:
             candidates = Candidates(self._surrogate, slots, self._score)
             candidates.explore(parents)
@@ -82,7 +86,7 @@ class Chooser:
 
     def _change_one_setting(self) -> Choice | None:
         """With no launch left for an ablation, change one setting: then only that setting can explain the result."""
-        candidates = Candidates(self._surrogate, self._space.allowed_slots(include_cold=False), self._score)
+        candidates = Candidates(self._surrogate, self._space.allowed_slots(self._include_cold), self._score)
         candidates.add_neighbours(self._grid.encode([self._best.settings])[0])
         if not self._any_worth_launching(candidates):
             return None

@@ -6,6 +6,7 @@ from functools import cached_property
 from arbor_schemas.analysis import faults
 from arbor_schemas.analysis.evidence import is_sound_measurement
 from arbor_schemas.analysis.metrics import kl_divergence
+from arbor_schemas.analysis.restrictions import Restrictions
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
@@ -80,7 +81,13 @@ class History:
         usable = [
             settings for settings in fully_active if settings not in failed and not state.forbidding_motion(settings)
         ]
-        return _distinct([state.nodes[state.baseline].settings, *usable])
+        restrictions = Restrictions(state)
+        permitted = [
+            settings
+            for settings in usable
+            if not any(violation.is_harm for violation in restrictions.violations(settings))
+        ]
+        return _distinct([state.nodes[state.baseline].settings, *permitted])
 
     def suspects(self, failed: Settings) -> Settings:
         """The settings that may have caused a failure. A constraint that cites the failure narrows them to its own."""

@@ -12,7 +12,9 @@ import numpy as np
 from arbor_orchestrator import suggestions
 from arbor_orchestrator.search.grid import ORIGINAL, Grid, Knob, Levels, Mask
 from arbor_orchestrator.search.profiling import latest_profile
+from arbor_orchestrator.search.symptoms import symptoms
 from arbor_schemas.actions import Action
+from arbor_schemas.analysis.restrictions import Restrictions
 from arbor_schemas.settings import Region, Settings, Value, as_number
 from arbor_schemas.state import State
 
@@ -21,6 +23,9 @@ class Space:
     def __init__(self, state: State) -> None:
         self._state = state
         self._profile = latest_profile(state)
+        self._symptoms = symptoms(state)
+        self._restrictions = Restrictions(state)
+        self._keeps_capacity: dict[bytes, bool] = {}
         self._original = state.effective({})
         self.priors = {(prior.key, prior.value): prior for prior in state.recalled.priors} if state.recalled else {}
         offered = [*state.actions, *suggestions.suggested_actions(state), *self._recalled_actions(state.actions)]
@@ -37,8 +42,10 @@ class Space:
         return self._variants[slot][-1] if slot in self._variants else None
 
     def target_share(self, action: Action) -> float | None:
-        """The share of the profiled time that the action's target takes, if that is known."""
-        return self._profile.share(action.target) if self._profile and action.target else None
+        """The share of the time that the action's target takes, or the strength of its symptom, if either is known."""
+        share = self._profile.share(action.target) if self._profile and action.target else None
+        strength = self._symptoms.get(action.symptom) if action.symptom else None
+        return max((known for known in (share, strength) if known is not None), default=None)
 
     def allowed_slots(self, include_cold: bool) -> Mask:
         """The values that a new configuration may take. An action is cold if its target takes little of the time."""
@@ -68,8 +75,8 @@ class Space:
         return rows
 
     def allows(self, rows: Levels) -> Mask:
-        """Whether each row has its actions' prerequisites, and lies outside every forbidden region."""
-        allowed = np.ones(len(rows), dtype=bool)
+        """Whether each row has its actions' prerequisites, breaks no restriction, and is in no forbidden region."""
+        allowed = self._meets_restrictions(rows)
         for slot, variants in self._usable_variants.items():
             if all(action.needs for action in variants):
                 allowed &= ~self._has_slots(rows, [slot]) | self._satisfies_a_variant(rows, variants)
@@ -103,10 +110,34 @@ class Space:
                 yield same_knob[-1].model_copy(update={"value": value, "why": prior.lesson})
 
     def _is_allowed_change(self, action: Action) -> bool:
-        state = self._state
-        changes = state.changes(action.settings)
-        touches_frozen = state.spec.goal.frozen and any(map(state.is_frozen, changes))
-        return action.key in changes and not touches_frozen
+        changes = self._state.changes(action.settings)
+        return action.key in changes and not any(self._is_barred(*setting) for setting in changes.items())
+
+    def _is_barred(self, key: str, value: Value) -> bool:
+        return self._state.is_frozen(key, value) or self._restrictions.is_unchecked(key, value)
+
+    def _meets_restrictions(self, rows: Levels) -> Mask:
+        """Whole rows are judged, since half the tensor parallelism is allowed only with twice the replicas."""
+        allowed: Mask = ~self._barred_slots[rows + self.grid.offsets].any(axis=1)
+        if self._capacity_knobs.any():
+            allowed &= np.array([self._row_keeps_capacity(row) for row in rows * self._capacity_knobs], dtype=bool)
+        return allowed
+
+    def _row_keeps_capacity(self, row: Levels) -> bool:
+        key = row.tobytes()
+        if key not in self._keeps_capacity:
+            self._keeps_capacity[key] = not any(self._restrictions.capacity_violations(self.grid.decode(row)))
+        return self._keeps_capacity[key]
+
+    @cached_property
+    def _barred_slots(self) -> Mask:
+        barred = np.array([self._is_barred(*setting) for setting in self.grid.slots], dtype=bool)
+        changed: Mask = self.grid.slot_levels != ORIGINAL
+        return barred & changed
+
+    @cached_property
+    def _capacity_knobs(self) -> Mask:
+        return np.array([knob.key in self._restrictions.capacity_keys for knob in self.grid.knobs], dtype=bool)
 
     def _build_grid(self) -> Grid:
         values_by_key = defaultdict[str, dict[Value, None]](dict)  # each inner dict is an ordered set

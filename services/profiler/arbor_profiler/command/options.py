@@ -10,6 +10,8 @@ from arbor_schemas.settings import Settings, Value
 from arbor_schemas.survey import Flag, Survey
 
 _OPTION = re.compile(r"--?[A-Za-z]")  # so -1 is a value
+_OPTIMIZATION_LEVEL = re.compile(r"-O=?(\d)")  # vLLM's short form
+POSITIONAL_FLAG = "positional_flag"  # the fact that names the flag which the first positional word stands for
 
 
 class _Argument(NamedTuple):
@@ -66,6 +68,8 @@ def _set_option(words: Sequence[str], survey: Survey, key: str, value: Value) ->
     name = survey.canonical(key)
     switches = [name] if isinstance(value, bool) else []
     arguments = list(_parse(words, survey, switches))
+    if name == survey.facts.get(POSITIONAL_FLAG) and positionals(words, survey):
+        return _with_first_positional(arguments, str(value))
     mentions = [index for index, argument in enumerate(arguments) if argument.name == name]
     if mentions:
         position = mentions[-1]
@@ -77,6 +81,12 @@ def _set_option(words: Sequence[str], survey: Survey, key: str, value: Value) ->
     before = _words_without(arguments[:position], name)
     after = _words_without(arguments[position:], name)
     return [*before, *_format_option(key, value, survey.flag(key), with_equals), *after]
+
+
+def _with_first_positional(arguments: Sequence[_Argument], value: str) -> list[str]:
+    index = next(i for i, argument in enumerate(arguments) if not argument.name and argument.words[0] != ARGS)
+    replaced = [*arguments[:index], _Argument([value]), *arguments[index + 1 :]]
+    return [word for argument in replaced for word in argument.words]
 
 
 def _words_without(arguments: Sequence[_Argument], name: str) -> list[str]:
@@ -109,6 +119,8 @@ def _parse_one(words: Sequence[str], survey: Survey, switches: Collection[str]) 
     """The argument that starts at the first of one or two words."""
     if not _OPTION.match(words[0]):
         return _Argument(words[:1])
+    if (level := _OPTIMIZATION_LEVEL.fullmatch(words[0])) and survey.flag("--optimization-level"):
+        return _Argument(words[:1], "--optimization-level", level[1])
     spelling, equals, value = words[0].partition("=")
     name, flag = _identify(spelling, survey)
     if equals:
@@ -130,7 +142,8 @@ def _identify(spelling: str, survey: Survey) -> tuple[str, Flag | None]:
     stem, dot, field = (spelling, "", "") if survey.flag(spelling) else spelling.partition(".")
     flag = survey.flag(stem) or survey.flag(stem.replace("_", "-"))
     if not flag and stem.startswith("--"):
-        completions = [known for known in survey.flags if any(name.startswith(stem) for name in known.names)]
+        prefix = stem.replace("_", "-")
+        completions = [known for known in survey.flags if any(name.startswith(prefix) for name in known.names)]
         flag = completions[0] if len(completions) == 1 else None
     if not flag:
         return spelling, None

@@ -12,16 +12,19 @@ from pathlib import Path
 import psutil
 
 from arbor_profiler.engines.base import Engine
-from arbor_profiler.engines.support import gguf_header, llama_help
+from arbor_profiler.engines.support import gguf_header, llama_help, llama_limits, named_models
 from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.host import locks
 from arbor_profiler.process.launcher import Launcher
+from arbor_schemas.capacity import Capacity, ModelKind
 from arbor_schemas.settings import Settings, Value
+from arbor_schemas.spec import Serve
 from arbor_schemas.survey import Survey
 
 # Programs that run the rest of their command line on this host.
 _COMMAND_PREFIXES = ("env", "nice", "ionice", "chrt", "taskset", "numactl", "stdbuf", "{env}")
+_REMOTE_MODEL_FLAGS = {"--hf-repo", "--model-url", "--docker-repo"}
 _GPU_LINE = re.compile(r"^ +(?!BLAS|CPU|RPC|AMX|Accelerate)\w+: .*\([1-9]\d* MiB", re.MULTILINE)
 
 
@@ -66,9 +69,31 @@ class LlamaCpp(Engine):
         model = header.get("general.name") or Path(str(location)).name
         return survey.model_copy(update={"model": model[:200], "facts": facts, "settings": settings})
 
+    def add_capacity(self, survey: Survey, serve: Serve, launcher: Launcher) -> Survey:
+        facts = survey.facts | {"max_seqs": str(llama_limits.slots(survey.settings))}
+        if survey.hardware.kind != "cpu" and (file := _local_model_file(survey, launcher)):
+            devices = self.device_count(survey, survey.settings)
+            tensors = gguf_header.tensor_sizes(file)
+            facts |= llama_limits.placement_facts(survey, gguf_header.read(file), tensors, devices)
+        survey = survey.model_copy(update={"facts": facts})
+        capacity = Capacity(context_flag=llama_limits.CONTEXT, guards=tuple(llama_limits.guards(survey)))
+        return _with_named_models(survey.model_copy(update={"capacity": capacity}), serve, launcher)
+
+    def device_count(self, survey: Survey, settings: Settings) -> int:
+        """A launch sees only this many GPUs, so the count reaches the last one that the command names."""
+        if survey.hardware.kind == "cpu":
+            return survey.hardware.devices
+        numbers = re.findall(r"\d+", str(settings.get("--device", "")))
+        if not numbers and settings.get("--split-mode") == "none":
+            numbers = re.findall(r"\d+", str(settings.get("--main-gpu", "0")))
+        return max(map(int, numbers)) + 1 if numbers else survey.hardware.devices
+
     async def prepare(
         self, step: str, value: Value, survey: Survey, command: Sequence[str], launcher: Launcher, folder: Path
     ) -> Settings:
+        if step == "checkpoint":
+            name = survey.settings.get("--alias") or Path(str(survey.settings["--model"])).name
+            return {"--model": value, "--alias": name}
         if step != "quantize":
             return await super().prepare(step, value, survey, command, launcher, folder)
         if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z]\w*", value):
@@ -98,8 +123,25 @@ def _program_words(command: Sequence[str]) -> range:
     return range(0)
 
 
+def _with_named_models(survey: Survey, serve: Serve, launcher: Launcher) -> Survey:
+    missing = named_models.missing(serve, survey, launcher.cwd, all_are_paths=True)
+    survey = named_models.with_note(survey, missing, f"since no such GGUF file exists in {launcher.cwd}")
+    checkpoints = [name for name in serve.checkpoints if name not in missing]
+    if survey.settings.keys() & _REMOTE_MODEL_FLAGS or "--model" not in survey.settings:
+        survey = named_models.with_note(survey, checkpoints, "since the command does not give its model with --model")
+        checkpoints = []
+    models = [(_checkpoint_kind(launcher.cwd / name), name) for name in checkpoints]
+    models += [("draft_model", name) for name in serve.draft_models if name not in missing]
+    return survey.model_copy(update={"named_models": named_models.by_kind(models)})
+
+
+def _checkpoint_kind(file: Path) -> ModelKind:
+    model_type = gguf_header.model_type(gguf_header.read(file)) or file.name
+    return "checkpoint_4bit" if re.search(r"Q[1-5]_|FP4", model_type, re.IGNORECASE) else "checkpoint"
+
+
 def _local_model_file(survey: Survey, launcher: Launcher) -> Path | None:
-    if survey.facts.get("container") or survey.settings.keys() & {"--hf-repo", "--model-url", "--docker-repo"}:
+    if survey.facts.get("container") or survey.settings.keys() & _REMOTE_MODEL_FLAGS:
         return None
     file = launcher.cwd / launcher.secrets.resolve(str(survey.settings.get("--model", "")))
     return file if file.is_file() else None

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -15,12 +15,15 @@ from ruamel.yaml.error import YAMLError
 
 from arbor_profiler.command import options, wrappers
 from arbor_profiler.engines.base import Engine
-from arbor_profiler.engines.support import argparse_help, hf_model
+from arbor_profiler.engines.support import argparse_help, guards, hf_footprint, hf_model, named_models
+from arbor_profiler.engines.support.hf_model import HfModel
 from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.process.launcher import Launcher
+from arbor_schemas.capacity import Capacity, Footprint, Guard
 from arbor_schemas.secrets import NAME_AND_VALUE, is_secret, is_unsafe_to_log
-from arbor_schemas.settings import Settings, as_number
+from arbor_schemas.settings import CHECKPOINT, Settings, Value, as_number
+from arbor_schemas.spec import Serve
 from arbor_schemas.survey import Survey
 
 # Runs in the engine's own Python. It reads the package without importing it, which would take as long as the help.
@@ -29,7 +32,9 @@ import importlib.metadata as m, importlib.util as u, pathlib, re, sys
 name, file = sys.argv[1:]
 text = pathlib.Path(u.find_spec(name).origin).parent.joinpath(file).read_text("utf-8")
 print("release", m.version(name), *sorted(set(re.findall(rf"\\b{name.upper()}_[A-Z0-9_]+", text))))"""
-_MAX_WEIGHT_SHARE = 0.85  # of a device's memory
+_SMALLER_REPLICAS = {2: ("half_tp", "twice_dp"), 4: ("quarter_tp", "four_times_dp"), 8: ("eighth_tp", "eight_times_dp")}
+_CONTEXT_PARALLEL_FLAGS = ("--decode-context-parallel-size", "--dcp-size", "--attn-cp-size")  # each divides tp
+_RANK_FLAGS = ("--data-parallel-size-local", "--data-parallel-rank")
 _NO_MODEL_NOTE = (
     "The model's config.json was not found on this host, so it is taken to be dense and not quantized. "
     "If that is wrong, download the model and start again."
@@ -42,6 +47,10 @@ class PythonServer(Engine):
     help_flag = "--help"
     variables_file: str  # the file in the package that lists its environment variables
     model_flag: str
+    draft_flag: str
+    context_flag: str
+    share_flag: str  # the share of a device's memory that the engine may use
+    default_share: float  # the most that it takes where that is not set
     tensor_flags: tuple[str, ...]  # each with its aliases, which matter where the help could not be read
     pipeline_flags: tuple[str, ...]
     data_flags: tuple[str, ...]
@@ -79,42 +88,156 @@ class PythonServer(Engine):
         if "--config" in given:
             config_file = launcher.cwd / launcher.secrets.resolve(str(given["--config"]))
             given = options.read(_config_file_options(config_file), survey) | given
-        first_positional = next(iter(options.positionals(words, survey)), "")
-        model = str(given.get(self.model_flag) or first_positional)
-        revision = str(given.get("--revision", "main"))
-        model_facts = hf_model.facts(launcher.secrets.resolve(model), revision, launcher.cwd, launcher.environment)
-        facts = (model_facts or {"note": _NO_MODEL_NOTE}) | survey.facts
-        survey = survey.model_copy(update={"model": Path(model).name[:200], "settings": survey.settings | given})
-        return survey.model_copy(update={"facts": facts | self._parallelism_facts(survey, facts)})
+        given = self._with_canonical_sizes(given)
+        facts = dict(survey.facts)
+        if self.model_flag not in given and (positionals := options.positionals(words, survey)):
+            given[self.model_flag] = positionals[0]
+            facts[options.POSITIONAL_FLAG] = self.model_flag
+        survey = survey.model_copy(update={"settings": self._with_canonical_sizes(survey.settings) | given})
+        model = self._model(survey, launcher)
+        facts = (model.facts or {"note": _NO_MODEL_NOTE}) | facts
+        facts |= self._parallelism_facts(survey, model.size("num_attention_heads"))
+        return survey.model_copy(update={"model": Path(str(given.get(self.model_flag, ""))).name[:200], "facts": facts})
+
+    def add_capacity(self, survey: Survey, serve: Serve, launcher: Launcher) -> Survey:
+        missing = named_models.missing(serve, survey, launcher.cwd)
+        survey = named_models.with_note(survey, missing, f"since no such folder exists in {launcher.cwd}")
+        checkpoints = [_read_model(name, launcher) for name in serve.checkpoints if name not in missing]
+        drafts = [_read_model(name, launcher) for name in serve.draft_models if name not in missing]
+        kinds = [(model.checkpoint_kind, model.name) for model in checkpoints]
+        kinds += [(model.draft_kind, model.name) for model in drafts]
+
+        defaults = {key: value for key, value in self.derived_defaults(survey).items() if survey.flag(key)}
+        survey = survey.model_copy(update={"settings": defaults | survey.settings})
+        facts = self.limit_facts(survey)
+        facts["twice_max_seqs"] = str(2 * int(facts["max_seqs"]))
+        survey = survey.model_copy(update={"facts": survey.facts | facts})
+        model = self._model(survey, launcher)
+        capacity = Capacity(
+            device_flags=self.device_flags(survey, survey.settings),
+            context_flag=self.context_flag,
+            guards=(*self.guards(survey), *self._common_guards(survey, model)),
+            footprint=self._footprint(survey, model, checkpoints, drafts),
+        )
+        return survey.model_copy(update={"capacity": capacity, "named_models": named_models.by_kind(kinds)})
+
+    def derived_defaults(self, survey: Survey) -> Settings:
+        """The defaults that depend on the device, which the help cannot give."""
+        raise NotImplementedError
+
+    def limit_facts(self, survey: Survey) -> Settings:
+        """For the playbook: at least `max_seqs` and `graph_size`, as they are in force."""
+        raise NotImplementedError
+
+    def guards(self, survey: Survey) -> Iterator[Guard]:
+        raise NotImplementedError
+
+    def device_flags(self, survey: Survey, settings: Settings) -> tuple[str, ...]:
+        """The flags whose product is the number of devices."""
+        if not survey.facts.get("gpu_offload", True):
+            return ()
+        return tuple(flags[0] for flags in (self.tensor_flags, self.pipeline_flags, self.data_flags))
+
+    def weight_flags(self, survey: Survey) -> tuple[str, ...]:
+        """The flags whose product divides the weights."""
+        return self.tensor_flags[0], self.pipeline_flags[0]
 
     def device_count(self, survey: Survey, settings: Settings) -> int:
-        return math.prod(self._parallel_sizes(settings)) if survey.facts.get("gpu_offload", True) else 1
+        """Those on this host, where the server spans several."""
+        given = self._with_canonical_sizes(settings)
+        total = math.prod(parallel_size(given, flag) for flag in self.device_flags(survey, given))
+        return max(1, total // parallel_size(given, "--nnodes"))
 
-    def _parallel_sizes(self, settings: Settings) -> list[int]:
-        return [parallel_size(settings, flags) for flags in (self.tensor_flags, self.pipeline_flags, self.data_flags)]
+    async def prepare(
+        self, step: str, value: Value, survey: Survey, command: Sequence[str], launcher: Launcher, folder: Path
+    ) -> Settings:
+        """Another checkpoint answers to the original's name. What the command says of the original's files goes."""
+        if step != "checkpoint":
+            return await super().prepare(step, value, survey, command, launcher, folder)
+        original = survey.settings
+        if self.model_flag not in original:
+            raise Fault("error", "another checkpoint cannot be tried, since serve.command does not show its model")
+        settings: Settings = {self.model_flag: value}
+        if "--served-model-name" not in original:
+            settings["--served-model-name"] = original[self.model_flag]
+        if "--revision" in original:
+            settings["--revision"] = "main"
+        method = _read_model(str(value), launcher).quantization.get("quant_method")
+        if "--quantization" in original and method:
+            settings["--quantization"] = str(method)
+        return settings
 
-    def _parallelism_facts(self, survey: Survey, facts: Settings) -> Settings:
-        """The parallel sizes in force, and the neighbouring ones that the heads, weights and devices allow."""
-        tp, pp, dp = self._parallel_sizes(survey.settings)
-        heads = as_number(facts.get("heads")) or 0
-        weight_bytes = as_number(facts.get("weight_bytes")) or 0
-        max_bytes_per_device = _MAX_WEIGHT_SHARE * (survey.hardware.memory or math.inf)
-        sizes = {"tp": tp, "pp": pp, "dp": dp, "twice_pp": 2 * pp, "twice_dp": 2 * dp}
-        if tp % 2 == 0 and weight_bytes / (tp // 2 * pp) <= max_bytes_per_device:
-            sizes["half_tp"] = tp // 2
-        has_devices_for_twice = 2 * self.device_count(survey, survey.settings) <= survey.hardware.devices
-        if heads % (2 * tp) == 0 and has_devices_for_twice:
-            sizes["twice_tp"] = 2 * tp
-        return {
-            "tp_flag": survey.canonical(self.tensor_flags[0]),
-            **{name: str(size) for name, size in sizes.items()},
-        }
+    def _with_canonical_sizes(self, settings: Settings) -> Settings:
+        """The parallel sizes get one name even where the help could not be read, or leaves a prefix ambiguous."""
+        groups = (self.tensor_flags, self.pipeline_flags, self.data_flags)
+        names = {alias: flags[0] for flags in groups for alias in flags}
+        return {names.get(key.replace("_", "-"), key): value for key, value in settings.items()}
+
+    def _model(self, survey: Survey, launcher: Launcher) -> HfModel:
+        name = launcher.secrets.resolve(str(survey.settings.get(self.model_flag, "")))
+        return _read_model(name, launcher, str(survey.settings.get("--revision", "main")))
+
+    def _context(self, survey: Survey, model: HfModel) -> int | None:
+        """None where the engine fits it to the memory, or the model is unknown."""
+        return guards.count(survey.settings.get(self.context_flag, str(model.size("max_position_embeddings"))))
+
+    def _common_guards(self, survey: Survey, model: HfModel) -> Iterator[Guard]:
+        settings = survey.settings
+        yield guards.at_least(settings, self.context_flag, self._context(survey, model), "context")
+        share = as_number(settings.get(self.share_flag)) or self.default_share
+        yield guards.at_least(settings, self.share_flag, share, "share of memory")
+        requantized = guards.changed(settings, "--quantization")
+        yield guards.conflict("would quantize a checkpoint again", guards.is_set(CHECKPOINT), requantized)
+
+    def _footprint(
+        self, survey: Survey, model: HfModel, checkpoints: list[HfModel], drafts: list[HfModel]
+    ) -> Footprint | None:
+        offloads = as_number(survey.settings.get("--cpu-offload-gb"))
+        if survey.hardware.kind == "cpu" or not model.weight_bytes or offloads:
+            return None
+        cache = model.cache_bytes_per_token * (self._context(survey, model) or 0)
+        return Footprint(
+            weights=hf_footprint.loaded_bytes(model),
+            cache=cache,
+            cache_heads=model.cache_heads,
+            tensor_flag=self.tensor_flags[0],
+            pipeline_flag=self.pipeline_flags[0],
+            weight_flags=self.weight_flags(survey),
+            share_flag=self.share_flag,
+            changes=tuple(hf_footprint.size_changes(model, cache, checkpoints, drafts, self.draft_flag)),
+        )
+
+    def _parallelism_facts(self, survey: Survey, heads: int) -> Settings:
+        """The parallel sizes in force, and the neighbouring ones that the heads and the devices allow."""
+        settings = survey.settings
+        tp, pp, dp = (
+            parallel_size(settings, flags[0]) for flags in (self.tensor_flags, self.pipeline_flags, self.data_flags)
+        )
+        sizes = {"tp": tp, "pp": pp, "dp": dp}
+        if not spans_hosts(settings):
+            sizes["twice_pp"] = 2 * pp
+            context_slices = max(parallel_size(settings, flag) for flag in _CONTEXT_PARALLEL_FLAGS)
+            for factor, (smaller_tp, larger_dp) in _SMALLER_REPLICAS.items():
+                if tp % (factor * context_slices) == 0:
+                    sizes |= {smaller_tp: tp // factor, larger_dp: factor * dp}
+            if heads % (2 * tp) == 0 and dp % 2 == 0:
+                sizes |= {"merged_tp": 2 * tp, "half_dp": dp // 2}
+            if heads % (2 * tp) == 0 and 2 * self.device_count(survey, settings) <= survey.hardware.devices:
+                sizes["twice_tp"] = 2 * tp
+        return {"tp_flag": self.tensor_flags[0], **{name: str(size) for name, size in sizes.items()}}
 
 
-def parallel_size(settings: Settings, aliases: Sequence[str]) -> int:
-    """The size that is set under any of a flag's aliases, and at least 1."""
-    values = [str(settings.get(alias)) for alias in aliases]
-    return max([1, *(int(value) for value in values if value.isdecimal())])
+def parallel_size(settings: Settings, flag: str) -> int:
+    return guards.count(settings.get(flag)) or 1
+
+
+def spans_hosts(settings: Settings) -> bool:
+    """The other hosts' commands would have to change with this one."""
+    return parallel_size(settings, "--nnodes") > 1 or any(flag in settings for flag in _RANK_FLAGS)
+
+
+def _read_model(name: str, launcher: Launcher, revision: str = "main") -> HfModel:
+    return hf_model.read(name, revision, launcher.cwd, launcher.environment)
 
 
 def _python_command(program: Sequence[str], launcher: Launcher) -> list[str]:

@@ -1,10 +1,13 @@
 """SGLang's `sglang serve`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from arbor_profiler.engines.python_server import PythonServer, parallel_size
-from arbor_profiler.engines.support import torch_profiler
+from arbor_profiler.engines.support import sglang_limits, torch_profiler
+from arbor_profiler.engines.support.guards import count
 from arbor_profiler.load.client import Client
+from arbor_schemas.capacity import Guard
 from arbor_schemas.settings import Settings
 from arbor_schemas.survey import Survey
 
@@ -16,14 +19,33 @@ class Sglang(PythonServer):
     variables_file = "srt/environ.py"
     metrics_flag = "--enable-metrics"
     model_flag = "--model-path"
+    draft_flag = "--speculative-draft-model-path"
+    context_flag = "--context-length"
+    share_flag = "--mem-fraction-static"
+    default_share = 0.9
     tensor_flags = ("--tp-size", "--tensor-parallel-size", "--tp")
-    pipeline_flags = ("--pp-size", "--pipeline-parallel-size")
+    pipeline_flags = ("--pp-size", "--pipeline-parallel-size", "--pp")
     data_flags = ("--dp-size", "--data-parallel-size", "--dp")
 
-    def device_count(self, survey: Survey, settings: Settings) -> int:
+    def derived_defaults(self, survey: Survey) -> Settings:
+        return sglang_limits.derived_defaults(survey, parallel_size(survey.settings, self.tensor_flags[0]))
+
+    def limit_facts(self, survey: Survey) -> Settings:
+        facts = sglang_limits.facts(survey, parallel_size(survey.settings, self.tensor_flags[0]))
+        steps = count(survey.settings.get("--speculative-num-steps"))
+        if steps and survey.settings.get("--speculative-eagle-topk") == "1":  # it derives the draft tokens from these
+            facts |= {"longer_draft": str(steps + 2), "shorter_draft": str(max(1, steps // 2))}
+        return facts
+
+    def guards(self, survey: Survey) -> Iterator[Guard]:
+        return sglang_limits.guards(survey)
+
+    def device_flags(self, survey: Survey, settings: Settings) -> tuple[str, ...]:
+        flags = super().device_flags(survey, settings)
         # Before SGLang 1.0, data-parallel attention shares the devices of the tensor-parallel group.
-        shared = parallel_size(settings, self.data_flags) if settings.get("--enable-dp-attention") else 1
-        return max(1, super().device_count(survey, settings) // shared)
+        if settings.get("--enable-dp-attention"):
+            return tuple(flag for flag in flags if flag != self.data_flags[0])
+        return flags
 
     def profiler_settings(self, survey: Survey, folder: Path) -> Settings | None:
         return None if survey.facts.get("container") else {}  # a container cannot see the folder

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, TypeAdapter, field_validator
 from ruamel.yaml import YAML
 
-from arbor_schemas.actions import Domain
+from arbor_schemas.actions import Domain, Symptom
 from arbor_schemas.model import Model
 from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.settings import Settings, Value
@@ -25,13 +25,14 @@ class SharedFields(Model):
     sign: str | None = None
     target: Category | Phase | None = None
     opens_at: float | None = None
+    symptom: Symptom | None = None
 
     def action_fields(self) -> dict[str, Any]:
         return self.model_dump(include=set(SharedFields.model_fields) - {"when"}, exclude_none=True)
 
 
 class Option(SharedFields):
-    value: Value  # `$name` stands for the fact of that name
+    value: Value  # `$name` stands for the fact of that name, or for each of the named models of that kind
 
     @field_validator("value", mode="before")
     @classmethod

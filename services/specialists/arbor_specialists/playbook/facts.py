@@ -26,6 +26,8 @@ def _host_and_workload(survey: Survey, workload: Workload) -> Settings:
         "cores": str(hardware.cores),
         "half_cores": str(max(1, hardware.cores // 2)),
         "dataset": workload.dataset is not None,
+        "shared_prefixes": workload.dataset is not None or workload.shared_prefix > 0,
+        "rate": workload.rate is not None,
         "streams": str(streams),
         "twice_streams": str(2 * streams),
         "input_tokens": str(workload.input_tokens[1]),

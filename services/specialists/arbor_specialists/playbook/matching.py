@@ -1,5 +1,7 @@
 """Turns a playbook's entries into the actions that apply to one host, engine release and workload."""
 
+from collections.abc import Iterator
+
 from arbor_schemas.actions import Action
 from arbor_schemas.settings import BUILD, ENV, Condition, Settings, Value
 from arbor_schemas.spec import Workload
@@ -17,7 +19,7 @@ def actions(
     facts = collect_facts(survey, workload, kept or {})
     by_name: dict[str, Action] = {}
     for entry in entries:
-        for option in entry.values:
+        for option in _options(entry, survey):
             if not _applies(entry, option, facts):
                 continue
             action = _to_action(entry, option, survey, facts)
@@ -43,6 +45,16 @@ def actions_with_follow_ups(
     return direct + follow_ups
 
 
+def _options(entry: Entry, survey: Survey) -> Iterator[Option]:
+    """A value such as `$checkpoint` becomes one option for each model of that kind that the user named."""
+    models_by_value: dict[Value, tuple[str, ...]] = {f"${kind}": names for kind, names in survey.named_models.items()}
+    for option in entry.values:
+        if option.value in models_by_value:
+            yield from (option.model_copy(update={"value": name}) for name in models_by_value[option.value])
+        else:
+            yield option
+
+
 def _keys_in_conditions(entries: tuple[Entry, ...]) -> set[str]:
     conditions: list[str] = []
     for entry in entries:
@@ -63,7 +75,7 @@ def _holds(condition: str, facts: Settings) -> bool:
     """A condition reads `key operator value`, where `|` separates alternative values."""
     key, operator, alternatives = condition.split(maxsplit=2)
     for text in alternatives.split("|"):
-        value = _BOOLEANS.get(text, text)
+        value = facts.get(text[1:], False) if _fact_name(text) else _BOOLEANS.get(text, text)
         if Condition.model_validate({"key": key, "operator": operator, "value": value}).holds(facts):
             return True
     return False
@@ -71,7 +83,8 @@ def _holds(condition: str, facts: Settings) -> bool:
 
 def _fact_name(value: Value) -> str | None:
     """The name in `$name`."""
-    return value[1:] if isinstance(value, str) and value.startswith("$") else None
+    name = value[1:] if isinstance(value, str) and value.startswith("$") else ""
+    return name if name.isidentifier() else None
 
 
 def _substitute(value: Value, facts: Settings) -> Value:

@@ -1,28 +1,40 @@
-"""The scalar metadata of a GGUF file. The `gguf` package's reader takes seconds, since it parses the vocabulary."""
+"""A GGUF file's scalar metadata and tensor sizes. The `gguf` package takes seconds, as it parses the vocabulary."""
 
+import glob
 import mmap
+import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 # The `struct` format of each of GGUF's scalar types. Of the remaining two, 8 is a string and 9 an array.
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING = 8
+_DAMAGED = (OSError, ValueError, OverflowError, RecursionError, struct.error)
 
 
 def read(file: Path) -> dict[str, str]:
     """Empty if the file is missing or damaged: the server's own message will say more."""
     try:
-        with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if data.read(4) != b"GGUF":
-                return {}
-            _version, _tensors, count = (_read_number(data, code) for code in "IQQ")
-            header = {}
-            for _ in range(count):
-                key = _read_value(data, _STRING)
-                header[key] = _read_value(data, _read_number(data, "I"))
-            return header
-    except (OSError, ValueError, OverflowError, RecursionError, struct.error):
+        with _mapped(file) as data:
+            return _read_metadata(data)[0]
+    except _DAMAGED:
         return {}
+
+
+def tensor_sizes(file: Path) -> dict[str, int]:
+    """The bytes of each tensor, in this file and the other parts of a split model. Empty if any part is damaged."""
+    pattern = re.sub(r"-\d{5}(?=-of-\d{5}\.gguf$)", "-?????", glob.escape(file.name))
+    sizes: dict[str, int] = {}
+    try:
+        for part in file.parent.glob(pattern):
+            with _mapped(part) as data:
+                sizes |= _read_tensor_sizes(data)
+    except _DAMAGED:
+        return {}
+    return sizes
 
 
 def model_type(header: dict[str, str]) -> str | None:
@@ -31,6 +43,37 @@ def model_type(header: dict[str, str]) -> str | None:
 
     names = {str(kind.value): kind.name.partition("_")[2] for kind in LlamaFileType}
     return names.get(header.get("general.file_type", "")) or None
+
+
+@contextmanager
+def _mapped(file: Path) -> Iterator[mmap.mmap]:
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data
+
+
+def _read_metadata(data: mmap.mmap) -> tuple[dict[str, str], int]:
+    """The metadata, and the number of tensors."""
+    if data.read(4) != b"GGUF":
+        raise ValueError("not a GGUF file")
+    _version, tensors, count = (_read_number(data, code) for code in "IQQ")
+    header = {}
+    for _ in range(count):
+        key = _read_value(data, _STRING)
+        header[key] = _read_value(data, _read_number(data, "I"))
+    return header, tensors
+
+
+def _read_tensor_sizes(data: mmap.mmap) -> dict[str, int]:
+    """A tensor ends where the next begins, whatever its type."""
+    _, count = _read_metadata(data)
+    names_by_offset = {}
+    for _ in range(count):
+        name = _read_value(data, _STRING)
+        dimensions = _read_number(data, "I")
+        data.read(8 * dimensions + 4)  # its shape and type
+        names_by_offset[_read_number(data, "Q")] = name
+    bounds = [*sorted(names_by_offset), len(data) - data.tell()]
+    return {names_by_offset[start]: end - start for start, end in pairwise(bounds)}
 
 
 def _read_value(data: mmap.mmap, kind: int) -> str:

@@ -6,6 +6,7 @@
   needs: {--kv-unified: true} # separate caches would divide the context among the slots
   when: [streams > 1]
   target: queueing
+  symptom: queue
   values:
     - {value: $streams, speedup: 0.3}
     - {value: $twice_streams, speedup: 0.1}
@@ -87,6 +88,24 @@
     - {value: Q4_K_M, speedup: 0.55, accuracy_risk: 0.6}
     - {value: Q4_0, speedup: 0.7, accuracy_risk: 0.7}
 
+- key: prepare:checkpoint
+  category: quantization
+  domain: kernel
+  why: Weights that were quantized beforehand are quicker to read, and leave more room for the cache.
+  target: gemm
+  crash_risk: 0.1
+  values:
+    - {value: $checkpoint, speedup: 0.5, accuracy_risk: 0.25}
+    - {value: $checkpoint_4bit, speedup: 0.6, accuracy_risk: 0.6}
+
+- key: --spec-draft-model
+  category: speculation
+  why: A small model guesses the next tokens, which are checked in one step.
+  needs: {--spec-type: draft-simple}
+  when: [dataset = true, --spec-draft-model = false]
+  target: decode
+  values: [{value: $draft_model, speedup: 0.3, crash_risk: 0.2}]
+
 - key: env:OMP_WAIT_POLICY
   category: openmp
   domain: dispatch
@@ -106,6 +125,42 @@
   why: Any layer left on the CPU sets the pace.
   when: [gpu_offload = true]
   values: [{value: 999, speedup: 0.5, crash_risk: 0.2}]
+
+- key: --n-gpu-layers
+  category: offload
+  why: llama.cpp measures what fits, and leaves a sparse model's experts behind first.
+  needs: {--fit: "on"}
+  when: [gpu_offload = true, exceeds_gpus = true, --n-cpu-moe = false, --cpu-moe = false, --override-tensor = false]
+  values: [{value: auto, speedup: 0.3}]
+
+- key: --fit-target
+  category: offload
+  why: A smaller margin of free memory leaves room for more layers.
+  when: [gpu_offload = true, exceeds_gpus = true, --fit = on, --gpu-layers = auto]
+  values: [{value: 256, speedup: 0.05, crash_risk: 0.2}]
+
+- key: --n-cpu-moe
+  category: offload
+  why: A token uses few of the experts, so they lose least on the CPU. Only as many as must stay there do.
+  needs: {--n-gpu-layers: "999", --cpu-moe: false}
+  when: [gpu_offload = true, --override-tensor = false]
+  crash_risk: 0.2
+  values:
+    - {value: $cpu_moe_layers, speedup: 0.4, when: [exceeds_gpus = true]}
+    - {value: $cpu_moe_layers, speedup: 1, when: [--n-cpu-moe > 0]}
+
+- key: --cpu-moe
+  category: offload
+  why: The experts fit on the GPUs too.
+  when: [gpu_offload = true, cpu_moe_layers = 0]
+  values: [{value: false, speedup: 1, crash_risk: 0.1}]
+
+- key: --override-tensor
+  category: offload
+  why: With only feed-forward weights left behind, all attention and its cache stay on the GPUs.
+  needs: {--n-gpu-layers: "999"}
+  when: [gpu_offload = true, --override-tensor = false]
+  values: [{value: $cpu_ffn_tensors, speedup: 0.2, crash_risk: 0.2}]
 
 - key: --split-mode
   category: offload

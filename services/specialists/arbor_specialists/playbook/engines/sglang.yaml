@@ -10,17 +10,43 @@
     - {value: $half_tp, speedup: 0.3, crash_risk: 0.25}
     - {value: $twice_tp, speedup: -0.1, crash_risk: 0.1}
 
-- key: --dp-size
+- &replicas
+  key: --dp-size
   category: parallelism
-  why: Two smaller replicas on the same devices exchange less.
+  why: Smaller replicas on the same devices exchange less.
   needs: {--tp-size: $half_tp}
-  when: [device != cpu, streams > 8, --ep-size = false|1, --attn-dp-size = false|1]
-  values: [{value: $twice_dp, speedup: 0.1, crash_risk: 0.25}]
+  when: [device != cpu, streams > 8, --ep-size = false|1, --attn-dp-size = false|1, --enable-dp-attention = false]
+  crash_risk: 0.15
+  values: [{value: $twice_dp, speedup: 0.15}]
+
+- <<: *replicas
+  needs: {--tp-size: $quarter_tp}
+  values: [{value: $four_times_dp, speedup: 0.2}]
+
+- <<: *replicas
+  needs: {--tp-size: $eighth_tp}
+  values: [{value: $eight_times_dp, speedup: 0.2}]
+
+- <<: *replicas
+  why: Fewer, larger replicas hold fewer copies of the weights, and take each step sooner.
+  needs: {--tp-size: $merged_tp}
+  when: [device != cpu, --enable-dp-attention = false]
+  symptom: full_cache
+  target: queueing
+  values: [{value: $half_dp, speedup: 0.15}]
 
 - key: --max-running-requests
   category: slots
   why: A request beyond the limit waits; a limit far above the load reserves memory for nothing.
-  values: [{value: $twice_streams, target: queueing, speedup: 0.3}]
+  values:
+    - {value: $twice_streams, speedup: 0.4, when: [max_seqs < $streams]}
+    - {value: $twice_streams, target: queueing, symptom: queue, speedup: 0.3}
+    - value: $twice_max_seqs
+      when: [rate = true, max_seqs <= 256]
+      target: queueing
+      symptom: queue
+      opens_at: 0.2
+      speedup: 0.3
 
 - key: --chunked-prefill-size
   category: batching
@@ -29,9 +55,25 @@
   opens_at: 0.1
   speedup: 0.1
   values:
+    - {value: 8192, speedup: 0.3, when: [input_tokens > 128, --chunked-prefill-size <= 2048, --chunked-prefill-size > 0]}
+    - {value: 2048, speedup: 0, when: [--chunked-prefill-size > 2048]}
     - 2048
     - {value: 8192, when: [input_tokens > 128]}
+    - {value: 16384, when: [input_tokens > 256]}
     - {value: 32768, when: [input_tokens > 512], crash_risk: 0.15}
+
+- key: --tokenizer-worker-num
+  category: front-end
+  why: One process tokenizes and streams for every request, and cannot keep up with a small model on a large GPU.
+  when: [device != cpu, streams >= 32, cores >= 8, --tokenizer-worker-num = false|1|2]
+  crash_risk: 0.1
+  values: [{value: 4, speedup: 0.08, when: [streams >= 128]}, {value: 4, speedup: 0.03}]
+
+- key: --stream-interval
+  category: streaming
+  why: Sending several tokens at a time spares the front end.
+  when: [device != cpu, streams >= 32, --stream-interval = false|1|2|4]
+  values: [{value: 10, speedup: 0.06, when: [streams >= 128]}, {value: 10, speedup: 0.02}]
 
 - key: --enable-mixed-chunk
   category: batching
@@ -52,21 +94,25 @@
   why: Admitting sooner fills the cache; admitting later retracts fewer requests.
   target: queueing
   opens_at: 0.1
-  values: [{value: 0.3, speedup: 0.1}, 1.3]
+  values: [{value: 0.3, speedup: 0.1, symptom: queue}, {value: 1.3, speedup: 0.03, symptom: full_cache}]
 
 - key: --mem-fraction-static
   category: memory
   why: A larger cache holds more requests, and retracts fewer.
   when: [device != cpu]
   target: queueing
+  symptom: full_cache
   opens_at: 0.05
-  values: [{value: 0.92, speedup: 0.1, crash_risk: 0.3}]
+  values:
+    - {value: 0.85, speedup: 0.3, when: [--mem-fraction-static < 0.8]}
+    - {value: 0.92, speedup: 0.1, crash_risk: 0.3}
 
 - key: --kv-cache-dtype
   category: kv-cache
   why: Attention reads half as much, and the cache holds twice as many tokens.
   when: [device != cpu]
   target: attention
+  symptom: full_cache
   opens_at: 0.1
   values: [{value: fp8_e4m3, speedup: 0.3, accuracy_risk: 0.35, crash_risk: 0.1}]
 
@@ -81,20 +127,25 @@
 - key: --disable-radix-cache
   category: prefix-caching
   why: Shared prefixes are computed once; without any, the bookkeeping is wasted.
-  when: [dataset = true, --enable-hierarchical-cache = false, --enable-lmcache = false]
-  values: [{value: false, target: prefill, speedup: 0.4}, {value: true, speedup: 0.01}]
+  when: [--enable-hierarchical-cache = false, --enable-lmcache = false]
+  values:
+    - {value: false, target: prefill, speedup: 0.4, when: [shared_prefixes = true]}
+    - {value: true, speedup: 0.01, when: [dataset = true]}
 
 - key: --schedule-policy
   category: prefix-caching
   why: Requests with the longest cached prefix go first.
   when: [dataset = true, --disable-radix-cache = false]
   target: queueing
+  symptom: shared_prefixes
   opens_at: 0.05
   values: [{value: lpm, speedup: 0.1}]
 
 - key: --speculative-algorithm
   category: speculation
   why: Several tokens are guessed, from earlier text or by the model's own draft layers, and checked in one step.
+  # Speculation would lower the limit on requests to 48, and a limit that is given sets the largest graph.
+  needs: {--max-running-requests: $max_seqs, --cuda-graph-max-bs-decode: $graph_size}
   when: [dataset = true, --speculative-algorithm = false, --enable-mixed-chunk = false]
   target: decode
   opens_at: 0.3
@@ -103,7 +154,53 @@
     - {value: NGRAM, speedup: 0.15, when: [device = cuda, streams <= 64]}
     - {value: NEXTN, speedup: 0.4, when: [mtp = true, device != cpu]}
 
+- &draft
+  key: --speculative-draft-model-path
+  category: speculation
+  why: A small model or an EAGLE head guesses the next tokens, which are checked in one step.
+  needs:
+    --speculative-algorithm: EAGLE3
+    --max-running-requests: $max_seqs
+    --cuda-graph-max-bs-decode: $graph_size
+  when: [dataset = true, --speculative-algorithm = false, device != cpu]
+  target: decode
+  crash_risk: 0.2
+  values: [{value: $eagle3, speedup: 0.6, when: [streams <= 32]}, {value: $eagle3, speedup: 0.25}]
+
+- <<: *draft
+  needs:
+    --speculative-algorithm: EAGLE
+    --max-running-requests: $max_seqs
+    --cuda-graph-max-bs-decode: $graph_size
+  values: [{value: $eagle, speedup: 0.3}]
+
+- <<: *draft
+  needs:
+    --speculative-algorithm: STANDALONE
+    --max-running-requests: $max_seqs
+    --cuda-graph-max-bs-decode: $graph_size
+  values: [{value: $draft_model, speedup: 0.25}]
+
+- key: --speculative-num-steps
+  category: speculation
+  why: Longer guesses pay while they are accepted, and cost while they are not.
+  when: [dataset = true]
+  values:
+    - {value: $longer_draft, symptom: accepted_drafts, opens_at: 0.6, speedup: 0.1}
+    - {value: $shorter_draft, symptom: rejected_drafts, opens_at: 0.5, speedup: 0.1}
+
 # Kernels
+
+- key: prepare:checkpoint
+  category: quantization
+  domain: kernel
+  why: Weights that were quantized beforehand are quicker to read, and leave more room for the cache.
+  target: gemm
+  symptom: full_cache
+  crash_risk: 0.1
+  values:
+    - {value: $checkpoint, speedup: 0.5, accuracy_risk: 0.25}
+    - {value: $checkpoint_4bit, speedup: 0.6, accuracy_risk: 0.6}
 
 - key: --quantization
   category: quantization
@@ -171,7 +268,7 @@
   why: A batch larger than the largest graph is launched kernel by kernel.
   when: [device != cpu, streams > 8, --disable-decode-cuda-graph = false, --cuda-graph-bs-decode = false]
   target: decode
-  values: [{value: $streams, speedup: 0.1}]
+  values: [{value: $streams, speedup: 0.3, when: [graph_size < $streams]}, {value: $streams, speedup: 0.02}]
 
 - key: --cuda-graph-backend-prefill
   category: graphs
@@ -286,6 +383,15 @@
   why: It sends GEMM, MoE and norms to AMD's tuned kernels.
   when: [device = rocm]
   values: [{value: 1, speedup: 0.25, crash_risk: 0.15}]
+
+- key: env:PYTORCH_TUNABLEOP_ENABLED
+  category: gemm-library
+  domain: dispatch
+  why: PyTorch times rocBLAS's and hipBLASLt's kernels on each new shape, and keeps the fastest in a file.
+  when: [device = rocm]
+  target: gemm
+  opens_at: 0.2
+  values: [{value: 1, speedup: 0.08, crash_risk: 0.2, prepare_seconds: 600}]
 
 - key: --fp8-gemm-backend
   category: gemm-library

@@ -10,17 +10,38 @@
     - {value: $half_tp, speedup: 0.3, crash_risk: 0.25}
     - {value: $twice_tp, speedup: -0.1, crash_risk: 0.1}
 
-- key: --data-parallel-size
+- &replicas
+  key: --data-parallel-size
   category: parallelism
-  why: Two smaller replicas on the same devices exchange less.
+  why: Smaller replicas on the same devices exchange less.
   needs: {--tensor-parallel-size: $half_tp, --pipeline-parallel-size: $pp}
   when: [device != cpu, streams > 8]
-  values: [{value: $twice_dp, speedup: 0.1, crash_risk: 0.25}]
+  crash_risk: 0.15
+  values: [{value: $twice_dp, speedup: 0.15}]
+
+- <<: *replicas
+  needs: {--tensor-parallel-size: $quarter_tp, --pipeline-parallel-size: $pp}
+  values: [{value: $four_times_dp, speedup: 0.2}]
+
+- <<: *replicas
+  needs: {--tensor-parallel-size: $eighth_tp, --pipeline-parallel-size: $pp}
+  values: [{value: $eight_times_dp, speedup: 0.2}]
+
+- <<: *replicas
+  why: Fewer, larger replicas hold fewer copies of the weights, and take each step sooner.
+  needs: {--tensor-parallel-size: $merged_tp, --pipeline-parallel-size: $pp}
+  when: [device != cpu]
+  symptom: full_cache
+  target: queueing
+  values: [{value: $half_dp, speedup: 0.15}]
 
 - key: --max-num-seqs
   category: slots
   why: A request beyond the limit waits; a limit far above the load reserves memory for nothing.
-  values: [{value: $twice_streams, target: queueing, speedup: 0.3}]
+  values:
+    - {value: $twice_streams, speedup: 0.4, when: [max_seqs < $streams]}
+    - {value: $twice_streams, target: queueing, symptom: queue, speedup: 0.3}
+    - {value: $twice_max_seqs, target: queueing, symptom: queue, opens_at: 0.2, speedup: 0.3, when: [rate = true]}
 
 - key: --max-num-batched-tokens
   category: batching
@@ -31,9 +52,25 @@
   speedup: 0.1
   values:
     - {value: 512, when: [device = cpu, streams <= 256, input_tokens > 32]}
+    - {value: 8192, speedup: 0.3, when: [input_tokens > 128, --max-num-batched-tokens <= 2048]}
+    - {value: 2048, speedup: 0, when: [device != cpu, streams <= 1024, --max-num-batched-tokens > 2048]}
     - {value: 2048, when: [device != cpu, streams <= 1024]}
     - {value: 8192, when: [input_tokens > 128]}
+    - {value: 16384, when: [device != cpu, input_tokens > 256]}
     - {value: 32768, when: [device != cpu, input_tokens > 512], crash_risk: 0.15}
+
+- key: --api-server-count
+  category: front-end
+  why: One process tokenizes and streams for every request, and cannot keep up with a small model on a large GPU.
+  when: [device != cpu, one_api_server = false, streams >= 32, cores >= 8, dp < 4]
+  crash_risk: 0.05
+  values: [{value: 4, speedup: 0.08, when: [streams >= 128]}, {value: 4, speedup: 0.03}]
+
+- key: --stream-interval
+  category: streaming
+  why: Sending several tokens at a time spares the front end. The first still goes at once.
+  when: [device != cpu, streams >= 32, --stream-interval < 10]
+  values: [{value: 10, speedup: 0.06, when: [streams >= 128]}, {value: 10, speedup: 0.02}]
 
 - key: --enable-chunked-prefill
   category: batching
@@ -56,16 +93,20 @@
 - key: --gpu-memory-utilization
   category: memory
   why: A larger cache holds more requests, and preempts fewer.
-  when: [device != cpu, --gpu-memory-utilization < 0.95, --kv-cache-memory-bytes = false]
+  when: [device != cpu, --kv-cache-memory-bytes = false]
   target: queueing
+  symptom: full_cache
   opens_at: 0.05
-  values: [{value: 0.95, speedup: 0.1, crash_risk: 0.2}]
+  values:
+    - {value: 0.92, speedup: 0.3, when: [--gpu-memory-utilization < 0.85]}
+    - {value: 0.95, speedup: 0.1, crash_risk: 0.2, when: [--gpu-memory-utilization < 0.95]}
 
 - key: --kv-cache-dtype
   category: kv-cache
   why: Attention reads half as much, and the cache holds twice as many tokens.
   when: [device != cpu]
   target: attention
+  symptom: full_cache
   opens_at: 0.1
   values: [{value: fp8, speedup: 0.3, accuracy_risk: 0.35, crash_risk: 0.1}]
 
@@ -81,15 +122,16 @@
 - key: --enable-prefix-caching
   category: prefix-caching
   why: Shared prefixes are computed once; without any, the bookkeeping is wasted.
-  when: [dataset = true]
-  values: [{value: true, target: prefill, speedup: 0.4}, {value: false, speedup: 0.01}]
+  values:
+    - {value: true, target: prefill, speedup: 0.4, when: [shared_prefixes = true]}
+    - {value: false, speedup: 0.01, when: [dataset = true]}
 
 - &ngram
   key: --speculative-config.method
   category: speculation
   why: Text that repeats the prompt is guessed from it, and checked several tokens a step.
   needs: {--speculative-config.num_speculative_tokens: "3", --speculative-config.prompt_lookup_max: "4"}
-  when: [dataset = true, --speculative-config = false, --speculative-config.model = false, streams <= 64]
+  when: [dataset = true, speculating = false, streams <= 64]
   target: decode
   opens_at: 0.3
   values: [{value: ngram, speedup: 0.15, crash_risk: 0.2}]
@@ -102,7 +144,7 @@
   category: speculation
   why: The model has its own layers for guessing the next tokens.
   needs: {--speculative-config.num_speculative_tokens: "1"}
-  when: [dataset = true, --speculative-config = false, mtp = true, device != cpu]
+  when: [dataset = true, speculating = false, mtp = true, device != cpu]
   target: decode
   opens_at: 0.3
   values: [{value: mtp, speedup: 0.4, crash_risk: 0.2}]
@@ -110,7 +152,50 @@
 - <<: *mtp
   needs: {--speculative-config.num_speculative_tokens: "2"}
 
+- <<: *ngram
+  why: Text that repeats the prompt or an earlier answer is guessed from it.
+  needs: {--speculative-config.num_speculative_tokens: "8"}
+  when: [dataset = true, speculating = false, streams <= 64, device != cpu]
+  values: [{value: suffix, speedup: 0.15, crash_risk: 0.25}]
+
+- &draft
+  key: --speculative-config.model
+  category: speculation
+  why: A small model or an EAGLE head guesses the next tokens, which are checked in one step.
+  needs: {--speculative-config.method: eagle3, --speculative-config.num_speculative_tokens: "3"}
+  when: [dataset = true, speculating = false, device != cpu]
+  target: decode
+  crash_risk: 0.15
+  values: [{value: $eagle3, speedup: 0.6, when: [streams <= 32]}, {value: $eagle3, speedup: 0.25}]
+
+- <<: *draft
+  needs: {--speculative-config.method: eagle, --speculative-config.num_speculative_tokens: "2"}
+  values: [{value: $eagle, speedup: 0.3}]
+
+- <<: *draft
+  needs: {--speculative-config.method: draft_model, --speculative-config.num_speculative_tokens: "4"}
+  values: [{value: $draft_model, speedup: 0.25}]
+
+- key: --speculative-config.num_speculative_tokens
+  category: speculation
+  why: Longer guesses pay while they are accepted, and cost while they are not.
+  when: [dataset = true]
+  values:
+    - {value: $longer_draft, symptom: accepted_drafts, opens_at: 0.6, speedup: 0.1}
+    - {value: $shorter_draft, symptom: rejected_drafts, opens_at: 0.5, speedup: 0.1}
+
 # Kernels
+
+- key: prepare:checkpoint
+  category: quantization
+  domain: kernel
+  why: Weights that were quantized beforehand are quicker to read, and leave more room for the cache.
+  target: gemm
+  symptom: full_cache
+  crash_risk: 0.1
+  values:
+    - {value: $checkpoint, speedup: 0.5, accuracy_risk: 0.25}
+    - {value: $checkpoint_4bit, speedup: 0.6, accuracy_risk: 0.6}
 
 - key: --quantization
   category: quantization
@@ -236,7 +321,9 @@
     - --cudagraph-capture-sizes = false
     - --compilation-config.cudagraph_capture_sizes = false
     - --compilation-config.max_cudagraph_capture_size = false
-  values: [{value: 2048, speedup: 0.02, crash_risk: 0.1}]
+  values:
+    - {value: $twice_streams, speedup: 0.2, when: [graph_size < $streams, max_seqs >= $streams]}
+    - {value: 2048, speedup: 0.02, crash_risk: 0.1}
 
 - key: --compilation-config.pass_config.enable_qk_norm_rope_fusion
   category: fusion
@@ -354,6 +441,15 @@
   target: gemm
   opens_at: 0.2
   values: [0]
+
+- key: env:PYTORCH_TUNABLEOP_ENABLED
+  category: gemm-library
+  domain: dispatch
+  why: PyTorch times rocBLAS's and hipBLASLt's kernels on each new shape, and keeps the fastest in a file.
+  when: [device = rocm]
+  target: gemm
+  opens_at: 0.2
+  values: [{value: 1, speedup: 0.08, crash_risk: 0.2, prepare_seconds: 600}]
 
 - key: --linear-backend
   category: gemm-library
