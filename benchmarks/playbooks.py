@@ -23,30 +23,46 @@ from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import Output
 from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.survey import survey
-from arbor_schemas.settings import Settings
+from arbor_schemas.settings import CHECKPOINT, Settings
 from arbor_schemas.spec import Serve, Spec, Workload
 from arbor_schemas.survey import Hardware, Survey
 from arbor_specialists import playbook
 
 GPUS = {"sm80": "cuda", "sm90": "cuda", "sm100": "cuda", "gfx942": "rocm"}
-HOSTS = [Hardware(cores=16), *(Hardware(kind=kind, devices=8, features=(name,)) for name, kind in GPUS.items())]
-WORKLOADS = [Workload(concurrency=streams, input_tokens=(1024, 1024), dataset="any") for streams in (16, 64)]
+HOSTS = [
+    Hardware(cores=16),
+    *(Hardware(kind=kind, devices=8, cores=64, memory=80 * 2**30, features=(name,)) for name, kind in GPUS.items()),
+]
+LONG_PROMPTS = Workload(input_tokens=(1024, 1024), dataset="any")
+LOADS = [{"concurrency": 16}, {"concurrency": 64}, {"concurrency": 128}, {"concurrency": None, "rate": 10}]
+WORKLOADS = [LONG_PROMPTS.model_copy(update=load) for load in LOADS]
 DENSE = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "dtype": "bfloat16", "num_attention_heads": 32}
 SPARSE = {  # the rest are transformers' defaults
     **DENSE, "model_type": "deepseek_v3", "architectures": ["DeepseekV3ForCausalLM"], "num_key_value_heads": 32,
     "n_routed_experts": 256, "kv_lora_rank": 512, "num_nextn_predict_layers": 1,
     "quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]},
 }  # fmt: skip
+NAMED_MODELS = {  # what each adds to the dense model's config
+    "fp8": {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic"}},
+    "awq": {"quantization_config": {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}},
+    "small": {"num_hidden_layers": 2},
+    "eagle": {"num_hidden_layers": 1},
+    "eagle3": {"num_hidden_layers": 1, "draft_vocab_size": 32000},
+}
 # What users have already set: some entries only undo or extend that.
 COMMANDS = {
     "vllm": [
         "-tp 2",
+        "-tp 8 --max-num-seqs 8 --max-num-batched-tokens 1024",
+        "--max-cudagraph-capture-size 8",
         "--enforce-eager --dtype float16 --no-enable-chunked-prefill --no-async-scheduling --no-enable-prefix-caching",
         "-tp 2 -dp 2 -ep --disable-custom-all-reduce --gpu-memory-utilization 0.8 --optimization-level 1",
         '-cc {"cudagraph_mode":"PIECEWISE"} -sc {"method":"ngram","num_speculative_tokens":3}',
     ],
     "sglang": [
         "--tp 2",
+        "--tp 8 --max-running-requests 8 --chunked-prefill-size 1024 --mem-fraction-static 0.7",
+        "--dp 2 --speculative-algorithm NEXTN --speculative-num-steps 3 --speculative-eagle-topk 1",
         "--disable-overlap-schedule --disable-radix-cache --disable-decode-cuda-graph --attention-backend triton",
         "--tp 4 --moe-a2a-backend deepep --disable-custom-all-reduce",
     ],
@@ -76,6 +92,8 @@ def main() -> int:
     with TemporaryDirectory() as folder:
         dense = _write_model(Path(folder, "dense"), DENSE)
         sparse = _write_model(Path(folder, "sparse"), SPARSE)
+        for name, config in NAMED_MODELS.items():
+            _write_model(Path(folder, name), DENSE | config)
         offers = list(_offered_cases(installed, program, [dense, sparse]))
         wrong = [(*_model_arguments(engine, dense), *line.split(), "--") for line in WRONG[engine]]
         cases = sorted({case for _, case in offers} | set(wrong))
@@ -104,17 +122,30 @@ def _offered_cases(installed: Survey, program: list[str], models: list[Path]) ->
     engine = installed.engine
     secrets = Secrets({})
     launcher = Launcher(Path(), secrets, Output(secrets))
+    derived = ENGINES[engine].derived_defaults(installed)  # for this host, and not the made-up ones
+    defaults = {key: value for key, value in installed.settings.items() if key not in derived}
     for host, model, line in product(HOSTS, models, COMMANDS[engine]):
         if "-ep" in line.split() and model.name == "dense":
             continue  # the user's own command would be refused
-        serve = Serve(command=(*program, *_model_arguments(engine, model), *line.split()))
-        on_host = installed.model_copy(update={"hardware": host, "facts": {"variables": installed.facts["variables"]}})
+        named = [str(model.with_name(name)) for name in NAMED_MODELS if model.name == "dense"]
+        words = (*program, *_model_arguments(engine, model), *line.split())
+        serve = Serve(command=words, checkpoints=tuple(named[:2]), draft_models=tuple(named[2:]))
+        facts = {"variables": installed.facts["variables"]}
+        on_host = installed.model_copy(update={"hardware": host, "facts": facts, "settings": defaults})
         examined = ENGINES[engine].add_model_facts(on_host, serve.command, launcher)
+        examined = ENGINES[engine].add_capacity(examined, serve, launcher)
         for workload, (value_id, entry) in product(WORKLOADS, _single_value_entries(engine).items()):
             for action in playbook.actions((entry,), examined, workload, AITER):
-                command = render.configure(serve, examined, action.settings)
+                command = render.configure(serve, examined, _prepared(action.settings, examined, serve, launcher))
                 variables = [f"{name}={value}" for name, value in command.env.items()]
                 yield value_id, (*command.words[len(program) :], "--", *variables)
+
+
+def _prepared(settings: Settings, examined: Survey, serve: Serve, launcher: Launcher) -> Settings:
+    if CHECKPOINT not in settings:
+        return settings
+    engine = ENGINES[examined.engine]
+    return asyncio.run(engine.prepare("checkpoint", settings[CHECKPOINT], examined, serve.command, launcher, Path()))
 
 
 def _single_value_entries(engine: str) -> dict[ValueId, playbook.Entry]:

@@ -97,7 +97,7 @@ class Restrictions:
         return any(same_value(value, listed) for listed in self._listed_values.get(key, ()))
 
     def _is_lossless(self, key: str, value: Value) -> bool:
-        """Only the playbook and the user's knobs vouch for a setting. Another value of it is judged by all of theirs."""
+        """Only the playbook and the user's knobs vouch for a setting. Another value counts as their riskiest."""
         if key.startswith(PATCH) or key not in self._vouched_risks:
             return False
         risks = self._vouched_risks[key]

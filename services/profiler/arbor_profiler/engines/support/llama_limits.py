@@ -2,8 +2,17 @@
 
 from collections.abc import Iterator
 
-from arbor_profiler.engines.support.guards import at_least, changed, chooses_devices, conflict, count, equals
-from arbor_profiler.engines.support.guards import is_set, is_unset, lowers
+from arbor_profiler.engines.support.guards import (
+    at_least,
+    changed,
+    chooses_devices,
+    conflict,
+    count,
+    equals,
+    is_set,
+    is_unset,
+    lowers,
+)
 from arbor_schemas.capacity import Guard
 from arbor_schemas.settings import CHECKPOINT, Condition, Settings
 from arbor_schemas.survey import Survey

@@ -53,7 +53,8 @@ def guards(survey: Survey) -> Iterator[Guard]:
     yield as_given(settings, "--max-queued-requests", "limit on the queue")
     yield as_given(settings, "--max-total-tokens", "size of the KV cache")
     yield from chooses_devices(settings, "--nnodes", "--enable-dp-attention")
-    yield conflict("cannot be used with mixed chunks", equals(_SPECULATION, "NGRAM"), is_set("--enable-mixed-chunk"))
+    for algorithm in ("NGRAM", "STANDALONE"):
+        yield conflict("turns off mixed chunks", equals(_SPECULATION, algorithm), is_set("--enable-mixed-chunk"))
     yield from _graph_guards(survey)
 
 

@@ -50,7 +50,9 @@ def guards(survey: Survey) -> Iterator[Guard]:
     yield at_least(settings, "--max-num-active-seqs", active, "limit on sequences")
     yield at_least(settings, "--max-num-scheduled-tokens", sequences, "limit on sequences")
     if settings.get("--performance-mode") == "throughput" and _SEQUENCES not in settings:
-        yield lowers("halves the limit on sequences", changed(settings, "--performance-mode"), equals(_SEQUENCES, False))
+        yield lowers(
+            "halves the limit on sequences", changed(settings, "--performance-mode"), equals(_SEQUENCES, False)
+        )
     for key in ("--max-num-queued-reqs", "--max-num-queued-tokens"):
         yield as_given(settings, key, "limit on the queue")
     for key in ("--kv-cache-memory-bytes", "--num-gpu-blocks-override"):
