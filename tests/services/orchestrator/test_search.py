@@ -132,6 +132,14 @@ def test_a_gain_that_moves_the_bottleneck_is_profiled_and_opens_new_actions():
     assert campaign.handed_back == {"--gemm": "on", "--attention": "on"}
 
 
+def test_a_misleading_profile_does_not_hide_the_largest_gain():
+    world = World({"--chunk": ["off"], **IDLE}, noise=0.01, profile=lambda settings: {"gemm": 0.97, "attention": 0.03})
+    world.speed = lambda settings: 1.5 ** (settings["--chunk"] == "on")
+    hot = [Action(key=key, value="on", category=key, target="gemm", speedup=0.05) for key in IDLE]
+    cold = Action(key="--chunk", value="on", category="chunk", target="attention", speedup=0.1, opens_at=0.1)
+    assert "--chunk" in run_with_actions(world, *hot, cold).handed_back
+
+
 def test_a_loss_that_came_with_a_gain_is_dropped_though_both_beat_a_slow_calibration():
     world = World({"--slots": ["off"], "--quantize": ["off"], **IDLE}, noise=0.02)
     world.speed = lambda s: 1.25 ** (s["--slots"] == "on") * 0.85 ** (s["--quantize"] == "on")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gguf import GGUFWriter
 
+from arbor_orchestrator.search.profiling import latest_profile
 from arbor_orchestrator.search.space import Space
 from arbor_orchestrator.search.symptoms import strengths
 from arbor_orchestrator.suggestions import is_safe_to_launch
@@ -265,7 +266,7 @@ def test_a_full_cache_opens_the_actions_that_relieve_it(start):
     metrics = EngineMetrics(cache_use=0.99, preemptions=0.3, queued=0.5)
     campaign.world.profile = lambda settings: {"gemm": 0.99, "attention": 0.01}
     campaign.world.fault = lambda settings, trial: with_fields(engine_metrics=metrics)
-    campaign.run(until=lambda state: state.trials and state.trials[0].review)
+    campaign.run(until=latest_profile)
     space = Space(campaign.state)
     assert space.target_share(space.action("--kv-cache-dtype", "fp8")) == 1
     assert space.target_share(space.action("--block-size", "32")) == 0.01

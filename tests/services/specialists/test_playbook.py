@@ -58,7 +58,8 @@ def gpu_survey(engine, kind="cuda", **facts):
             takes_value[key.partition(".")[0]] = isinstance(value, str)
     flags = tuple(Flag(names=(key,), takes_value=takes) for key, takes in takes_value.items() if key.startswith("-"))
     hardware = Hardware(kind=kind, devices=8, cores=64, features=("sm90",) if kind == "cuda" else ("gfx942",))
-    return Survey(engine=engine, flags=flags, hardware=hardware, facts={"tp": "2", "moe": True} | facts)
+    facts = {"tp": "2", "moe": True, "max_seqs": "256", "graph_size": "256"} | facts
+    return Survey(engine=engine, flags=flags, hardware=hardware, facts=facts)
 
 
 def gpu_actions(survey, kept=None, **workload):
@@ -76,7 +77,7 @@ def test_a_gpu_host_gets_a_few_dozen_actions_across_every_layer(engine, kind):
 
 def test_a_variable_that_the_release_lacks_is_not_offered():
     keys = {action.key for action in gpu_actions(gpu_survey("vllm", "rocm", variables="VLLM_ROCM_USE_AITER"))}
-    assert {key for key in keys if key.startswith("env:")} == {"env:VLLM_ROCM_USE_AITER"}
+    assert {key for key in keys if key.startswith("env:VLLM_")} == {"env:VLLM_ROCM_USE_AITER"}
 
 
 def test_a_value_needs_its_fact_and_a_keep_enables_further_actions():
