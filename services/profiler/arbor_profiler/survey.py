@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from arbor_profiler import dispatch
-from arbor_profiler.command import options, wrappers
+from arbor_profiler.command import near_misses, options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.base import Engine
 from arbor_profiler.engines.support.program import Program
@@ -15,7 +15,7 @@ from arbor_profiler.host import hardware, notes, occupancy
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.source import builds, sandbox
 from arbor_profiler.source.source_copy import SourceCopy, command_on_users_tree
-from arbor_schemas.secrets import is_unsafe_to_log
+from arbor_schemas.secrets import holds_secret, is_secret
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
@@ -47,6 +47,9 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     else:
         found = await _query_engine(engine, serve, launcher)
 
+    if message := near_misses.first_near_miss(spec, found):
+        raise Fault("error", f"goal.frozen: {message}")
+
     if wrappers.container_options(serve.command):
         inherited = wrappers.container_variables(serve.command)
         found = found.model_copy(update={"facts": found.facts | {"container": True}})
@@ -54,13 +57,11 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
         inherited = _environment_without_secrets(launcher)
 
     gpus = pool if found.facts.get("gpu_offload", True) else []  # a CPU build uses none
-    settings = settings_in_force(spec, engine, found, inherited)
+    settings = _with_references_resolved(settings_in_force(spec, engine, found, inherited), launcher)
     found = found.model_copy(update={"hardware": hardware.describe(gpus), "settings": settings})
     found = _with_gpus_per_launch(found, engine, serve, statuses) if gpus else found
-    may_be_python = engine.name != "llama.cpp" and not found.facts.get("container")
-    missing = await asyncio.to_thread(notes.missing_tools, gpus, may_be_python)
-    found = found.model_copy(update={"notes": (*found.notes, *missing)})
-    server_words = wrappers.server_words(command_on_users_tree(serve))
+    found = await asyncio.to_thread(_with_missing_tools, found, gpus)
+    server_words = list(map(launcher.secrets.resolve_settings, wrappers.server_words(command_on_users_tree(serve))))
     found = await asyncio.to_thread(engine.add_model_facts, found, server_words, launcher)
     return await asyncio.to_thread(engine.add_capacity, found, serve, launcher)
 
@@ -78,13 +79,27 @@ def _with_gpus_per_launch(found: Survey, engine: Engine, serve: Serve, gpus: tup
     return _with_devices(found, count).model_copy(update={"notes": (notes.fewer_gpus(count, len(gpus)),)})
 
 
+def _with_missing_tools(found: Survey, gpus: Sequence[hardware.Gpu]) -> Survey:
+    may_be_python = found.engine != "llama.cpp" and not found.facts.get("container")
+    return found.model_copy(update={"notes": (*found.notes, *notes.missing_tools(gpus, may_be_python))})
+
+
+def _with_references_resolved(settings: Settings, launcher: Launcher) -> Settings:
+    """In a fleet, `${TP}` is the profiler's own variable, and decides how many devices a launch takes."""
+    resolved = dict(settings)
+    for key, value in settings.items():
+        if isinstance(value, str) and not is_secret(key):
+            resolved[key] = launcher.secrets.resolve_settings(value)
+    return resolved
+
+
 def _with_devices(found: Survey, count: int) -> Survey:
     return found.model_copy(update={"hardware": found.hardware.model_copy(update={"devices": count})})
 
 
 def _environment_without_secrets(launcher: Launcher) -> dict[str, str]:
     redact = launcher.secrets.redact
-    return {name: redact(value) for name, value in os.environ.items() if not is_unsafe_to_log(name, value)}
+    return {name: redact(value) for name, value in os.environ.items() if not holds_secret(name, value)}
 
 
 async def _query_engine(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:

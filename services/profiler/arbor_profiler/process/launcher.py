@@ -104,7 +104,7 @@ class Launcher:
         except (Fault, TimeoutError) as error:
             summary = f"`{' '.join(words)}` failed: {str(error) or 'no answer'}"
             raise Fault("error", "\n".join((summary, *error_excerpt(launcher.output.text())))) from error
-        return launcher.output.text()
+        return launcher.output.text(keep_words=True)
 
     def _guard_plan(self, words: Sequence[str], stop: Sequence[str]) -> str:
         if not self.verbatim:
