@@ -10,7 +10,7 @@ from arbor_cli.campaign_file.commands import flag_value, split_leading_variables
 from arbor_cli.campaign_file.problems import Problem
 from arbor_cli.campaign_file.secrets import process_texts
 from arbor_schemas.build_commands import SOURCE
-from arbor_schemas.secrets import REFERENCE, UNKNOWN_VALUE, is_secret
+from arbor_schemas.secrets import REFERENCE, is_secret
 from arbor_schemas.spec import Serve, Spec
 
 _LLAMA_SERVER = "llama-server"
@@ -19,10 +19,10 @@ _REMOTE_LAUNCHERS = {"docker", "podman", "nerdctl", "apptainer", "singularity", 
 _DOWNLOAD_FLAGS = ("-mu", "--model-url", "-hf", "-hfr", "--hf-repo")  # with these, -m says where the model is saved
 
 
-def check_variables_are_set(spec: Spec) -> None:
+def check_variables_are_set(spec: Spec, own_secrets: Mapping[str, str]) -> None:
     for path, flag_or_variable, text in process_texts(spec):
         for name in REFERENCE.findall(text):
-            if name not in os.environ:
+            if name not in os.environ and name not in own_secrets:
                 subject = _describe_variable(name, flag_or_variable, text)
                 raise Problem(path, f"{subject} is not set; export it, or write \\$ for a dollar sign")
 
@@ -34,15 +34,6 @@ def _describe_variable(name: str, flag_or_variable: str, text: str) -> str:
     is_whole_value = reference in (text, value)
     in_secret = is_secret(flag_or_variable, text) or is_secret(key, value)
     return "a variable in it" if in_secret and not is_whole_value else reference
-
-
-def has_gpu(serve: Serve) -> bool:
-    from arbor_profiler.host import hardware
-
-    if serve.devices is not None:
-        return True
-    gpus_are_hidden = serve.env.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not gpus_are_hidden and hardware.gpu_count() > 0
 
 
 def existing_path(path: str, folder: Path, field: str, kind: str = "file") -> str:
@@ -111,6 +102,6 @@ def _fill_in_variables(text: str) -> str:
 
     def replacement(reference: re.Match[str]) -> str:
         name = reference[1]
-        return reference[0] if is_secret(name, UNKNOWN_VALUE) else os.getenv(name, reference[0])
+        return reference[0] if is_secret(name) else os.getenv(name, reference[0])
 
     return REFERENCE.sub(replacement, text)

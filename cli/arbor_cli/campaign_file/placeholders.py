@@ -1,15 +1,17 @@
 """Checks that a campaign's commands leave Arbor a place for the port, the flags and the build options."""
 
+from arbor_cli.campaign_file import container_ports
 from arbor_cli.campaign_file.commands import flag_value
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas import build_commands
 from arbor_schemas.spec import Serve, Spec
 
 
-def check_wrapper(serve: Serve) -> None:
+def check_wrapper(spec: Spec) -> None:
     """For a server that is started through a container or a quoted shell command."""
     from arbor_profiler.command import wrappers
 
+    serve = spec.serve
     words = serve.command
     container = wrappers.container_options(words)  # the positions of the container's options, which the image follows
     for placeholder in (wrappers.ARGS, wrappers.ENV):
@@ -25,10 +27,25 @@ def check_wrapper(serve: Serve) -> None:
             "is needed, since a container outlives its client; start it with --name trial, "
             "and write stop: docker rm -f trial",
         )
-    publishes_port = container and flag_value(words[: container.stop], "-p", "--publish")
-    needs_placeholder = publishes_port or wrappers.is_inside_shell_word(words)
-    if needs_placeholder and not _has_port_placeholder(serve):
-        raise Problem("serve.command", "does not say where the port goes; write -p {port}:8000, or --port {port}")
+    container_ports.check(serve)
+    _check_quoted_script(spec)
+
+
+def _check_quoted_script(spec: Spec) -> None:
+    """A shell ignores flags that are added after its script."""
+    from arbor_profiler.command import wrappers
+
+    serve = spec.serve
+    index = wrappers.script_index(serve.command)
+    passes_flags_on = index is None or any(text in serve.command[index] for text in (wrappers.ARGS, "$@", "$*", "${@}"))
+    gets_flags = serve.engine != "custom" or any(knob.flag for knob in spec.knobs)
+    needs_port = wrappers.is_inside_shell_word(serve.command) or not passes_flags_on
+    if (gets_flags and not passes_flags_on) or (needs_port and not _has_port_placeholder(serve)):
+        raise Problem(
+            "serve.command",
+            "starts the server from a quoted script; write {args} and {port} inside the quotes, "
+            'as in bash -c "SERVER --port {port} {args}"',
+        )
 
 
 def check_build_options(spec: Spec) -> None:

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from arbor_cli.campaign_file import datasets, host, placeholders, secrets, source_tree, workload
+from arbor_cli.campaign_file import datasets, device, host, placeholders, secrets, source_tree, variables, workload
 from arbor_cli.campaign_file.commands import flag_value
 from arbor_cli.campaign_file.document import Document
-from arbor_cli.campaign_file.fields import to_spec
+from arbor_cli.campaign_file.fields import Parsed, to_spec
+from arbor_cli.campaign_file.installed_engine import InstalledEngine, Locate
 from arbor_cli.campaign_file.problems import Problem, suggest_choices
 from arbor_cli.campaign_file.validation_errors import first_problem
 from arbor_cli.printable import escape_unprintable
@@ -31,15 +32,17 @@ class Campaign:
     spec: Spec
     secrets: dict[str, str] = field(repr=False)  # the value of each ${NAME} that replaced a secret in the spec
     inputs: dict[str, bytes] = field(default_factory=dict, repr=False)  # "prompts" and "questions", as JSON
+    notes: tuple[str, ...] = ()  # what was dropped from the pasted command, or expanded in it
 
 
-def load(path: Path, budget: str | None = None, fleet: bool = False) -> Campaign:
+def load(path: Path, budget: str | None = None, fleet: bool = False, locate: Locate | None = None) -> Campaign:
     """`budget` is the text of --budget. In a `fleet` the server runs on other hosts, so this one is not checked."""
     document = None
     try:
         document = Document(path)
-        spec = to_spec(document.data, default_name=_campaign_name(path.stem))
-        return _prepare(spec, path.absolute().parent, budget, fleet)
+        folder = path.absolute().parent
+        parsed = to_spec(document.data, _campaign_name(path.stem), None if fleet else folder)
+        return _prepare(parsed, folder, budget, fleet, locate)
     except Problem as problem:
         line = problem.line
         if document and not line:
@@ -47,46 +50,67 @@ def load(path: Path, budget: str | None = None, fleet: bool = False) -> Campaign
         raise _bad_input(f"{path}:{line}" if line else str(path), problem) from None
 
 
-def from_command(words: Sequence[str], budget: str | None = None, fleet: bool = False) -> Campaign:
+def from_command(
+    words: Sequence[str], budget: str | None = None, fleet: bool = False, locate: Locate | None = None
+) -> Campaign:
     """For `arbor run -- COMMAND`, where the whole command may also be one quoted word."""
     is_quoted = len(words) == 1 and not os.access(words[0], os.F_OK)
     command = words[0] if is_quoted else list(words)
     try:
-        spec = to_spec({"serve": {"command": command}}, default_name="campaign")
-        campaign = _prepare(spec, Path.cwd(), budget, fleet)
+        parsed = to_spec({"serve": {"command": command}}, "campaign", None if fleet else Path.cwd())
+        campaign = _prepare(parsed, Path.cwd(), budget, fleet, locate)
     except Problem as problem:
         raise _bad_input("the command after --", problem) from None
     name = _campaign_name(_model_name(campaign.spec.serve.command))
     return replace(campaign, spec=campaign.spec.model_copy(update={"name": name}))
 
 
-def _prepare(spec: Spec, folder: Path, budget: str | None, fleet: bool) -> Campaign:
-    if len(spec.model_dump_json().encode()) > _MAX_SPEC_BYTES:
-        raise Problem((), "has over 100 kB of settings; move long arguments into files that the server reads")
-    if not fleet:
-        host.check_variables_are_set(spec)
-    spec, secret_values = secrets.extract_secrets(spec)
+def _prepare(parsed: Parsed, folder: Path, budget: str | None, fleet: bool, locate: Locate | None) -> Campaign:
+    _check_size(parsed.spec)
+    spec, variable_notes = _resolve_variables(parsed, fleet)
+    _check_size(spec)
+    spec, secret_values = secrets.extract_secrets(spec, parsed.secrets)
     spec = _resolve(spec, folder, fleet)
-    placeholders.check_wrapper(spec.serve)
+    placeholders.check_wrapper(spec)
     placeholders.check_build_options(spec)
     if not fleet:
         host.check_installed(spec)
     placeholders.check_port(spec.serve)
     if budget is not None:
         spec = _with_time_budget(spec, budget)
-    return Campaign(spec, secret_values, datasets.read_inputs(spec))
+    engine = InstalledEngine(spec, secret_values, locate, is_here=not fleet)
+    on_gpu = device.uses_gpu(spec.serve, engine, fleet)
+    spec = spec.model_copy(update={"workload": workload.with_defaults(spec.workload, on_gpu)})
+    inputs = datasets.read_inputs(spec)
+    engine.check_frozen_names()  # last, since it may be slow
+    notes = dict.fromkeys(map(secrets.redact, [*parsed.notes, *variable_notes, *engine.notes]))
+    return Campaign(spec, secret_values, inputs, tuple(notes))
+
+
+def _check_size(spec: Spec) -> None:
+    if len(spec.model_dump_json().encode()) > _MAX_SPEC_BYTES:
+        raise Problem((), "has over 100 kB of settings; move long arguments into files that the server reads")
+
+
+def _resolve_variables(parsed: Parsed, fleet: bool) -> tuple[Spec, list[str]]:
+    if fleet:
+        return parsed.spec, variables.fleet_notes(parsed.spec, parsed.secrets)
+    host.check_variables_are_set(parsed.spec, parsed.secrets)
+    environment = {name: value for name, value in os.environ.items() if name not in parsed.secrets}
+    try:
+        return variables.fill_in(parsed.spec, environment)
+    except ValidationError as error:
+        raise first_problem(error) from None
 
 
 def _resolve(spec: Spec, folder: Path, fleet: bool) -> Spec:
-    """Makes paths absolute, detects the engine, and fills in the defaults that depend on the device."""
+    """Makes paths absolute, and detects the engine."""
     cwd = spec.serve.cwd if fleet else host.existing_path(spec.serve.cwd, folder, "serve.cwd", "folder")
     serve = source_tree.resolve_source(spec.serve.model_copy(update={"cwd": cwd}), folder)
-    wants_cpu = (serve.hardware or "").lower() == "cpu"
-    on_gpu = not wants_cpu and (fleet or host.has_gpu(serve))
     accuracy = _resolve_dataset(spec.goal.accuracy, folder, "goal.accuracy.dataset")
     sections = {
         "serve": serve.model_copy(update={"engine": _resolve_engine(serve)}),
-        "workload": workload.with_defaults(_resolve_dataset(spec.workload, folder, "workload.dataset"), on_gpu),
+        "workload": _resolve_dataset(spec.workload, folder, "workload.dataset"),
         "goal": spec.goal.model_copy(update={"accuracy": accuracy}),
     }
     return spec.model_copy(update=sections)

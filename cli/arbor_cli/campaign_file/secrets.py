@@ -1,7 +1,7 @@
 """Secrets never enter the log: on reading, each becomes a `${NAME}` that the host resolves."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,7 @@ from arbor_schemas.secrets import (
     REFERENCE,
     SECRET_PATTERNS,
     is_secret,
+    looks_random,
     variable_name,
 )
 from arbor_schemas.spec import Spec
@@ -49,11 +50,13 @@ def process_texts(spec: Spec) -> Iterator[tuple[FieldPath, str, str]]:
                 yield ("knobs", index, "values", position), name, value
 
 
-def extract_secrets(spec: Spec) -> tuple[Spec, dict[str, str]]:
-    """The spec with a `${NAME}` in place of each secret, and the secrets' values by name."""
-    extractor = _SecretExtractor(reserved_names=required_secrets(spec))
-    spec = _rewrite_texts(spec, extractor.hide)
-    spec = _rewrite_texts(spec, lambda _, text: extractor.hide_repeats(text))
+def extract_secrets(spec: Spec, known: Mapping[str, str]) -> tuple[Spec, dict[str, str]]:
+    """The spec with a `${NAME}` in place of each secret, and the values by name, with those of the `known` ones."""
+    referenced = required_secrets(spec)
+    extractor = _SecretExtractor(reserved_names=referenced)
+    extractor.values |= {name: value for name, value in known.items() if name in referenced}
+    spec = rewrite_texts(spec, lambda _, name, text: extractor.hide(name, text))
+    spec = rewrite_texts(spec, lambda place, _, text: extractor.hide_repeats(text, place[:2] == ("serve", "command")))
     return spec, extractor.values
 
 
@@ -75,13 +78,14 @@ def _with_flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
                 flag = ""
 
 
-def _rewrite_texts(spec: Spec, rewrite: Callable[[str, str], str]) -> Spec:
+def rewrite_texts(spec: Spec, rewrite: Callable[[FieldPath, str, str], str]) -> Spec:
+    """`rewrite` is given each item of `process_texts`."""
     data = spec.model_dump(mode="json", exclude_unset=True)  # defaults are chosen later, by the device
     for place, name, text in process_texts(spec):
         parent: Any = data
         for part in place[:-1]:
             parent = parent[part]
-        parent[place[-1]] = rewrite(name, text)
+        parent[place[-1]] = rewrite(place, name, text)
     return Spec.model_validate(data)
 
 
@@ -107,12 +111,18 @@ class _SecretExtractor:
             text = self._replace_matches(text, [(name, match) for match in pattern.finditer(text)])
         return text
 
-    def hide_repeats(self, text: str) -> str:
-        """Hides other mentions of the secrets found so far. A short one may be an ordinary word there, and stays."""
+    def hide_repeats(self, text: str, is_servers_word: bool) -> str:
+        """Hides other mentions of the secrets found so far.
+
+        A key that is not random may also be the model's name, or a folder's. Those stay, or they could not be read.
+        """
         longest_first = sorted(self.values.items(), key=lambda item: -len(item[1]))
         for name, value in longest_first:
-            if len(value) >= MIN_SECRET_LENGTH:
-                text = re.sub(rf"(?<![\w.-])(?<!\$\{{){re.escape(value)}(?![\w.-])", f"${{{name}}}", text)
+            is_random = looks_random(value)
+            if len(value) < MIN_SECRET_LENGTH or (is_servers_word and not is_random):
+                continue
+            joins = r"[\w.-]" if is_random else r"[\w./-]"
+            text = re.sub(rf"(?<!{joins})(?<!\$\{{){re.escape(value)}(?!{joins})", f"${{{name}}}", text)
         return text
 
     def _hide_named_values(self, text: str) -> str:

@@ -15,6 +15,8 @@ _MESSAGES = {  # by pydantic's error type
     "less_than_equal": "must be at most {le:,.0f}",
     "string_type": "expected one word or text; put it in quotes if it contains braces or brackets",
     "string_unicode": "is not UTF-8 text; rename it or retype it",
+    "bool_parsing": "expected true or false",
+    "bool_type": "expected true or false",
     "int_type": "expected a whole number",
     "float_type": "expected a single value",
     "float_parsing": "expected a plain number, such as 0.5",

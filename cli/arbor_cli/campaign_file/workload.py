@@ -1,11 +1,11 @@
-"""Fills in a workload's defaults for the device, and checks that its samples will fit in one event."""
+"""Fills in a workload's defaults for the device that the server uses, and limits its size."""
 
 import math
 
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.spec import Workload
 
-_MAX_REQUESTS = 3000  # in one launch, the sweep included
+_MAX_REQUESTS = 200_000  # in one launch, the sweep included; every sample is kept
 _MIN_DEFAULT_REQUESTS = 16
 _DEFAULT_SECONDS_AT_RATE = 10
 _GPU_DEFAULTS = {"input_tokens": (1024, 1024), "output_tokens": (256, 256), "concurrency": 64}
@@ -30,12 +30,12 @@ def _main_run_limit(workload: Workload) -> int:
     for_sweep = sum(workload.sweep_requests)
     main_run_minimum = workload.concurrency or _MIN_DEFAULT_REQUESTS
     if main_run_minimum > _MAX_REQUESTS:
-        raise Problem("workload.concurrency", f"must be at most {_MAX_REQUESTS}, the most requests in one launch")
+        raise Problem("workload.concurrency", f"must be at most {_MAX_REQUESTS:,}, the most requests in one launch")
     if for_sweep + main_run_minimum > _MAX_REQUESTS:
         raise Problem(
             "workload.sweep",
-            f"needs {for_sweep} requests, but only {_MAX_REQUESTS - main_run_minimum} of a launch's {_MAX_REQUESTS} "
-            "are left after the main run; use fewer or lower concurrencies",
+            f"needs {for_sweep:,} requests, but only {_MAX_REQUESTS - main_run_minimum:,} of a launch's "
+            f"{_MAX_REQUESTS:,} are left after the main run; use fewer or lower concurrencies",
         )
     return _MAX_REQUESTS - for_sweep
 
@@ -51,7 +51,7 @@ def _default_requests(workload: Workload, on_gpu: bool) -> int:
 def _check_requests(workload: Workload, limit: int) -> None:
     if workload.requests > limit:
         raise Problem(
-            "workload.requests", f"must be at most {limit}: a launch may send {_MAX_REQUESTS}, its sweep included"
+            "workload.requests", f"must be at most {limit:,}: a launch may send {_MAX_REQUESTS:,}, its sweep included"
         )
     if workload.requests < (workload.concurrency or 0):
         raise Problem("workload.requests", f"must be at least the concurrency, which is {workload.concurrency}")

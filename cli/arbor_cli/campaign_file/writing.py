@@ -50,6 +50,7 @@ def _workload(workload: Workload) -> dict[str, Any]:
         "input_tokens": format_range(workload.input_tokens),
         "output_tokens": format_range(workload.output_tokens),
         "request_timeout": format_duration(workload.request_timeout),
+        "soak": format_duration(workload.soak) if workload.soak else None,
     }
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from arbor_schemas.measurements import Command
 from arbor_schemas.secrets import REFERENCE, VARIABLE_NAME
 
+_MAY_BE_EMPTY = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")  # a public model needs none
+
 
 def shell_line(command: Command, cwd: str) -> str:
     words = [_quote_word(word) for word in command.words]
@@ -26,7 +28,7 @@ def _quote_word(word: str) -> str:
     quoted = ""
     for index, part in enumerate(REFERENCE.split(word)):  # text and names alternate
         if index % 2:
-            quoted += '"${' + part + ':?}"'
+            quoted += '"${' + part + ('?}"' if part in _MAY_BE_EMPTY else ':?}"')
         elif part:
             quoted += _quote(part)
     return quoted or "''"

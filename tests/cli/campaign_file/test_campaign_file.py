@@ -59,7 +59,11 @@ def test_what_check_prints_reads_back_the_same(read):
         ("serve: {command: no-such-program --port 1}", "is not on PATH"),
         ("serve: {command: llama-server -m absent.gguf}", "there is no model file"),
         (f"serve: {{command: {sys.executable} s.py}}", "write {port} there"),
-        ("serve: {command: 'a | b'}", "needs a shell"),
+        ("serve: {command: 'a | b'}", "the pipe into b needs a shell"),
+        (SERVE + "workload: {requests: 200001}", "must be at most 200,000"),
+        (SERVE + "workload: {soak: 30}", "workload.soak: 30 needs a unit"),
+        (SERVE + "  share_devices: maybe", "serve.share_devices: expected true or false"),
+        (SERVE + "goal: {allow: [device-count]}", "did you mean device_count"),
         ("", "serve.command: is required"),
         ("#" * 1_000_001, "over 1 MB"),
         ("- " * 5000, "nested too deeply"),
@@ -134,3 +138,21 @@ def test_a_fleets_campaign_is_still_checked(tmp_path, text, field):
     path.write_text(text)
     with pytest.raises(BadInput, match=f"c.yaml.*{field}"):
         load(path, fleet=True)
+
+
+def test_what_the_user_allows_and_offers_reads_back_the_same(read, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    serve = "  share_devices: true\n  checkpoints: [~/fp8, acme/awq]\n  draft_models: acme/draft\n"
+    goal = "goal: {allow: [device_count, lower_limits], frozen: [--kv-cache-dtype=fp8]}"
+    spec = read(f"{SERVE}{serve}workload: {{soak: 2m, requests: 50000}}\n{goal}").spec
+    assert (spec.serve.checkpoints, spec.serve.draft_models) == (("/home/me/fp8", "acme/awq"), ("acme/draft",))
+    assert (spec.serve.share_devices, spec.workload.soak, len(spec.goal.allow)) == (True, 120, 2)
+    assert read(as_yaml(spec)).spec == read(json.dumps(as_file(spec) | {"command_notes": ["x"]})).spec == spec
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "max_kl"),
+    [("{}", 0.01), ("{command: 'true'}", 0.1), ("{command: 'true', max_kl: 0.01}", 0.01)],
+)
+def test_a_task_widens_the_default_divergence_but_not_a_given_one(read, accuracy, max_kl):
+    assert read(f"{SERVE}goal: {{accuracy: {accuracy}}}").spec.goal.accuracy.max_kl == max_kl

@@ -61,9 +61,10 @@ def check(file: Path, budget: Budget = None, json: Json = False) -> None:
     from arbor_cli import campaign_file
     from arbor_cli.view import text
 
-    spec = _read_campaign(file, budget).spec
+    campaign = _read_campaign(file, budget)
+    spec = campaign.spec
     if json:
-        text.print_json(campaign_file.as_file(spec))
+        text.print_json(campaign_file.as_file(spec) | {campaign_file.NOTES_KEY: campaign.notes})
     else:
         text.print_lines(campaign_file.as_yaml(spec).splitlines())
 
@@ -92,14 +93,17 @@ def stop(
 
 def _read_campaign(file_or_command: Path | list[str], budget: str | None) -> "Campaign":
     from arbor_cli.campaign_file import from_command, load
+    from arbor_cli.commands.campaign.llama_server import with_program_path
     from arbor_cli.home import Home
     from arbor_cli.view import text
 
     fleet = Home.locate().credentials is not None
     if isinstance(file_or_command, Path):
-        campaign = load(file_or_command, budget, fleet)
+        campaign = load(file_or_command, budget, fleet, with_program_path)
     else:
-        campaign = from_command(file_or_command, budget, fleet)
+        campaign = from_command(file_or_command, budget, fleet, with_program_path)
+    for note in campaign.notes:
+        text.print_notice(f"Note: {note}.")
     if fleet and campaign.secrets:
         text.print_notice(
             f"Secrets stay on this machine: set {', '.join(campaign.secrets)} in each profiler's environment."

@@ -2,22 +2,20 @@
 
 import asyncio
 import secrets
-import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from arbor_cli import patches
-from arbor_cli.campaign_file import Campaign
+from arbor_cli.campaign_file import NOTES_KEY, Campaign
+from arbor_cli.commands.campaign.llama_server import with_program_path
 from arbor_cli.commands.campaign.operators import FleetOperator, LocalOperator
 from arbor_cli.commands.knowledge_base import load_knowledge
 from arbor_cli.commands.selection import existing_home, select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
-from arbor_cli.local import programs
 from arbor_cli.signals import cancel_on_signals
 from arbor_cli.view import result, text
 from arbor_schemas.errors import Failed, Interrupted
-from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.views.campaign_json import campaign_json
 from arbor_schemas.views.summary import status
@@ -28,12 +26,18 @@ Operation = Callable[[LocalOperator | FleetOperator], Awaitable[None]]
 def start(campaign: Campaign, use_knowledge: bool, json: bool) -> None:
     home = Home.locate()
     if not home.credentials:
-        campaign = replace(campaign, spec=_with_llama_server_path(campaign.spec))
+        campaign = replace(campaign, spec=with_program_path(campaign.spec))
     if use_knowledge:
         knowledge = load_knowledge(home)
         if knowledge.experiences:
             campaign = replace(campaign, inputs={**campaign.inputs, "knowledge": knowledge.model_dump_json().encode()})
-    _operate(home.create(), lambda operator: operator.start(campaign), json, new_id=secrets.token_hex(4))
+    _operate(
+        home.create(),
+        lambda operator: operator.start(campaign),
+        json,
+        new_id=secrets.token_hex(4),
+        notes=campaign.notes,
+    )
 
 
 def resume(prefix: str | None, json: bool) -> None:
@@ -45,7 +49,13 @@ def stop(prefix: str | None, now: bool, json: bool) -> None:
 
 
 def _operate(
-    home: Home, operation: Operation, json: bool, *, prefix: str | None = None, new_id: str | None = None
+    home: Home,
+    operation: Operation,
+    json: bool,
+    *,
+    prefix: str | None = None,
+    new_id: str | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
     """On a new campaign called `new_id`, or else on the one that `prefix` selects."""
 
@@ -63,12 +73,12 @@ def _operate(
 
     with Connector.open(home) as connector:
         state, patch = asyncio.run(operate(connector))
-    _print_outcome(home, state, patch, json)
+    _print_outcome(home, state, patch, json, notes)
 
 
-def _print_outcome(home: Home, state: State, patch: bytes, json: bool) -> None:
+def _print_outcome(home: Home, state: State, patch: bytes, json: bool, notes: Sequence[str]) -> None:
     if json:
-        text.print_json(campaign_json(state, None, patches.as_text(patch)))
+        text.print_json(campaign_json(state, None, patches.as_text(patch)) | {NOTES_KEY: notes})
     if state.paused and not state.result:
         raise Failed(
             f"campaign {state.id} is paused. {state.paused.reason}\nThen continue with: arbor resume {state.id}"
@@ -77,18 +87,3 @@ def _print_outcome(home: Home, state: State, patch: bytes, json: bool) -> None:
         raise Failed("\n".join(result.failure_lines(state)))
     if not json:
         text.print_lines(result.result_lines(state, patches.save(home, state, patch)))
-
-
-def _with_llama_server_path(spec: Spec) -> Spec:
-    """A bare `llama-server` becomes the path of the one that Arbor is set to use, or has fetched."""
-    serve = spec.serve
-    name = "llama-server"
-    if serve.command[0] != name:
-        return spec
-    if "PATH" in serve.env and shutil.which(name, path=serve.env["PATH"]):
-        return spec
-    program = str(programs.find(name))
-    if program == shutil.which(name):
-        return spec
-    serve = serve.model_copy(update={"command": (program, *serve.command[1:])})
-    return spec.model_copy(update={"serve": serve})

@@ -9,6 +9,8 @@ from typing import NamedTuple
 ARGS = "{args}"
 ENV = "{env}"
 _CONTAINER_CLIENTS = ("docker", "podman", "nerdctl")
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_SCRIPT_OPTION = re.compile(r"-[elux]*c[elux]*")
 # Every other option of `docker run` takes a value.
 _SWITCH = re.compile(
     r"-[ditqP]+|--(rm|rmi|replace|init|detach|interactive|tty|quiet|privileged|read-only|publish-all|sig-proxy"
@@ -36,6 +38,19 @@ def container_options(words: Sequence[str]) -> range:
         is_one_word = word == ENV or "=" in word or _SWITCH.fullmatch(word)
         index += 1 if is_one_word else 2
     return range(0)
+
+
+def names_container_client(words: Sequence[str]) -> bool:
+    return any(Path(word).name in _CONTAINER_CLIENTS for word in words)
+
+
+def script_index(words: Sequence[str]) -> int | None:
+    """The index of the script in `bash -c SCRIPT`, where the shell may also be a container's entry point."""
+    shell = next((i for i, word in enumerate(words) if Path(word.removeprefix("--entrypoint=")).name in _SHELLS), None)
+    if shell is None:
+        return None
+    index = max(shell + 1, index_after_image(words))
+    return index + 1 if index + 1 < len(words) and _SCRIPT_OPTION.fullmatch(words[index]) else None
 
 
 def index_after_image(words: Sequence[str]) -> int:

@@ -1,0 +1,64 @@
+"""What only the engine on this machine can tell: its flags, and whether it was built for a GPU."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+
+from arbor_cli.campaign_file.problems import Problem
+from arbor_schemas.build_commands import SOURCE
+from arbor_schemas.spec import Spec
+from arbor_schemas.survey import Survey
+
+Locate = Callable[[Spec], Spec]  # gives the path of a program that Arbor fetches
+
+
+class InstalledEngine:
+    """Asks the engine once at most, and only when needed: vLLM takes many seconds to print its help."""
+
+    def __init__(self, spec: Spec, secrets: dict[str, str], locate: Locate | None, is_here: bool) -> None:
+        self.notes: list[str] = []
+        self._spec = spec
+        self._secrets = secrets
+        self._locate = locate
+        self._is_here = is_here
+
+    def check_frozen_names(self) -> None:
+        from arbor_profiler.command import near_misses
+
+        if not near_misses.names_to_check(self._spec):
+            return
+        survey = self._survey
+        if survey is None and self._spec.serve.engine != "custom":
+            self.notes.append("goal.frozen is checked against the engine's flags once the campaign starts")
+        elif message := near_misses.first_near_miss(self._spec, survey or Survey(engine="custom")):
+            raise Problem("goal.frozen", message)
+
+    def can_use_gpu(self) -> bool:
+        """Only llama.cpp is commonly installed without GPU support, and answers at once."""
+        survey = self._survey if self._spec.serve.engine == "llama.cpp" else None
+        return survey is None or bool(survey.facts.get("gpu_offload", True))
+
+    @cached_property
+    def _survey(self) -> Survey | None:
+        from arbor_profiler.command import wrappers
+        from arbor_profiler.engines import ENGINES
+        from arbor_profiler.engines.support.program import Program
+        from arbor_profiler.errors import Fault
+        from arbor_profiler.process.launcher import Launcher
+
+        serve = self._spec.serve
+        engine = ENGINES[serve.engine]
+        in_container = bool(wrappers.container_options(serve.command))
+        is_direct = engine.recognises(serve.command) and not in_container
+        # A wrapper script might ignore --help and load the model, and a program in `source` is not built yet.
+        if not self._is_here or not (is_direct or in_container) or SOURCE in " ".join(serve.command):
+            return None
+        serve = self._locate(self._spec).serve if self._locate else serve
+        words = serve.command[: engine.options_start(serve.command)] if is_direct else serve.command
+        launcher = Launcher.of(serve)
+        launcher.secrets.environment = {**launcher.secrets.environment, **self._secrets}
+        try:
+            survey = asyncio.run(engine.query(Program(words, serve, launcher)))
+        except (Fault, OSError):
+            return None  # the profiler asks again, and reports why
+        return survey if survey.flags else None

@@ -1,0 +1,1 @@
+"""Reads a pasted command as a shell would, without running one: `tokens`, `statements`, `expansion`, `script`."""
