@@ -35,7 +35,7 @@ def check(serve: Serve) -> None:
     advice = _advice(port, [inside for _, inside in mappings])
     published = [inside for host, inside in mappings if host == _PORT]
     if not published:
-        raise _problem(f"does not publish the server's port on the port of each trial; {advice}")
+        raise _problem(f"does not say where the port goes; {advice}")
     if port and port not in published and "${" not in port + "".join(published):
         raise _problem(f"publishes the container's port {published[0]}, but the server listens on {port}; {advice}")
     if flag_value(server, "--host") in _LOOPBACK:

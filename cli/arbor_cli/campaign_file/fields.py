@@ -13,10 +13,10 @@ from arbor_cli.campaign_file.keys import check_keys
 from arbor_cli.campaign_file.problems import FieldPath, Problem
 from arbor_cli.campaign_file.shell.expansion import Shell, expand_tilde
 from arbor_cli.campaign_file.validation_errors import first_problem
+from arbor_schemas.analysis.accuracy import BACKSTOP_KL
 from arbor_schemas.spec import Spec
 
 NOTES_KEY = "command_notes"  # which `--json` adds, so that what `check` prints is still a campaign file
-_MAX_KL_BESIDE_TASK = 0.1  # a wide backstop: the user's task decides
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def to_spec(data: object, default_name: str, folder: Path | None) -> Parsed:
     if "command" in accuracy:
         accuracy["command"] = _parse_helper_command(accuracy["command"], "goal.accuracy.command", shell)
     if "command" in accuracy or "dataset" in accuracy:
-        accuracy.setdefault("max_kl", _MAX_KL_BESIDE_TASK)
+        accuracy.setdefault("max_kl", BACKSTOP_KL)  # so that the task decides
     try:
         spec = Spec.model_validate(fields)
     except ValidationError as error:
