@@ -133,11 +133,12 @@ def test_a_gain_that_moves_the_bottleneck_is_profiled_and_opens_new_actions():
 
 
 def test_a_misleading_profile_does_not_hide_the_largest_gain():
-    world = World({"--chunk": ["off"], **IDLE}, noise=0.01, profile=lambda settings: {"gemm": 0.97, "attention": 0.03})
+    idle = {f"--idle{number}": SWITCH for number in range(12)}
+    world = World({"--chunk": ["off"], **idle}, noise=0.01, profile=lambda settings: {"gemm": 0.97, "attention": 0.03})
     world.speed = lambda settings: 1.5 ** (settings["--chunk"] == "on")
-    hot = [Action(key=key, value="on", category=key, target="gemm", speedup=0.05) for key in IDLE]
+    hot = [Action(key=key, value="on", category=key, target="gemm", speedup=0.05) for key in idle]
     cold = Action(key="--chunk", value="on", category="chunk", target="attention", speedup=0.1, opens_at=0.1)
-    assert "--chunk" in run_with_actions(world, *hot, cold).handed_back
+    assert "--chunk" in run_with_actions(world, *hot, cold, launches=20).handed_back
 
 
 def test_a_loss_that_came_with_a_gain_is_dropped_though_both_beat_a_slow_calibration():

@@ -132,8 +132,8 @@ class Space:
     @cached_property
     def _barred_slots(self) -> Mask:
         barred = np.array([self._is_barred(*setting) for setting in self.grid.slots], dtype=bool)
-        changed: Mask = self.grid.slot_levels != ORIGINAL
-        return barred & changed
+        barred[self.grid.offsets] = False  # the user's own values
+        return barred
 
     @cached_property
     def _capacity_knobs(self) -> Mask:

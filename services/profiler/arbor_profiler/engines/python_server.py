@@ -21,7 +21,7 @@ from arbor_profiler.engines.support.program import Program
 from arbor_profiler.errors import Fault
 from arbor_profiler.process.launcher import Launcher
 from arbor_schemas.capacity import Capacity, Footprint, Guard
-from arbor_schemas.secrets import NAME_AND_VALUE, is_secret, is_unsafe_to_log
+from arbor_schemas.secrets import holds_secret
 from arbor_schemas.settings import CHECKPOINT, Settings, Value, as_number
 from arbor_schemas.spec import Serve
 from arbor_schemas.survey import Survey
@@ -265,17 +265,7 @@ def _config_file_options(file: Path) -> list[str]:
         words = []
         for name, value in YAML(typ="safe").load(file.read_text()).items():
             text = json.dumps(value) if isinstance(value, dict) else str(value)
-            if value is not False and not _holds_secret(name, text):
+            if value is not False and not holds_secret(name, text):
                 words.append(f"--{name}" if value is True else f"--{name}={text}")
         return words
     return []
-
-
-def _holds_secret(name: str, text: str) -> bool:
-    """Whether the option is a secret, or has a field that is one."""
-    field_names = re.findall(r'"([^"]+)":', text)
-    return (
-        is_unsafe_to_log(name, text)
-        or any(is_unsafe_to_log(field, "") for field in field_names)
-        or any(is_secret(match["name"], match["value"]) for match in NAME_AND_VALUE.finditer(text))
-    )

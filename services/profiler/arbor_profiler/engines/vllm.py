@@ -29,7 +29,7 @@ class Vllm(PythonServer):
     draft_flag = "--speculative-config.model"
     context_flag = "--max-model-len"
     share_flag = "--gpu-memory-utilization"
-    default_share = 0.92
+    default_share = 1.0  # with the extensible KV cache
     tensor_flags = ("--tensor-parallel-size", "-tp")
     pipeline_flags = ("--pipeline-parallel-size", "-pp")
     data_flags = ("--data-parallel-size", "-dp")

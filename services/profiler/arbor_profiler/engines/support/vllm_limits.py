@@ -24,11 +24,13 @@ _STEPS_IN_GRAPHS = {
 
 
 def derived_defaults(survey: Survey, devices_per_replica: int) -> Settings:
-    """Without chunked prefill, the tokens in a step follow from the context."""
-    if survey.settings.get("--enable-chunked-prefill") is False:
-        return {}
-    tokens, _ = _batch_defaults(survey, devices_per_replica)
-    return {_TOKENS: str(tokens)}
+    defaults = Settings()
+    if survey.settings.get("--enable-chunked-prefill") is not False:  # else the tokens follow from the context
+        tokens, _ = _batch_defaults(survey, devices_per_replica)
+        defaults[_TOKENS] = str(tokens)
+    if survey.settings.get("--enable-extensible-kv-cache") is False:
+        defaults["--gpu-memory-utilization"] = "0.92"
+    return defaults
 
 
 def facts(survey: Survey, devices_per_replica: int) -> Settings:
