@@ -27,11 +27,18 @@ def run_seed(folder, engine, seed, launches):
     except RuntimeError as error:
         return row | {"error": str(error)}
     verdict = campaign.judge(host, pasted, result)
-    best, best_command = truth.best_safe(host.world, pasted.words)
-    is_safe = not verdict.damaging and not verdict.lost
-    share = (verdict.true - 1) / (best - 1) if best > 1 else 1.0
-    figures = {"claim_error": verdict.claim_error, "best": best, "share": share if is_safe else 0.0}
-    return row | verdict._asdict() | figures | {"best_command": best_command, "seconds": result["seconds"]}
+    gains = truth.safe_gains(host.world, pasted.words)
+    best_plain = next(gain for gain in gains if not gain.speculates)
+    safe_ratio = 1.0 if verdict.damaging or verdict.lost else verdict.true
+    figures = {
+        "seconds": result["seconds"],
+        "claim_error": verdict.claim_error,
+        "best": gains[0].ratio,
+        "best_command": gains[0].command,
+        "share": gains[0].share_reached(safe_ratio),
+        "share_without_speculation": best_plain.share_reached(safe_ratio),
+    }
+    return row | verdict._asdict() | figures
 
 
 def criteria(rows):
@@ -46,8 +53,8 @@ def criteria(rows):
     }
 
 
-def median_share(rows):
-    return statistics.median(row.get("share", 0.0) for row in rows)
+def median_share(rows, name="share"):
+    return statistics.median(row.get(name, 0.0) for row in rows)
 
 
 def describe(row):
@@ -84,10 +91,12 @@ def main():
             rows.append(run_seed(options.keep or Path(temporary), options.engine, seed, options.launches))
             print(describe(rows[-1]), file=sys.stderr if options.json else sys.stdout, flush=True)
     held = criteria(rows)
+    medians = {f"median_{name}": median_share(rows, name) for name in ("share", "share_without_speculation")}
     if options.json:
-        print(json.dumps({"campaigns": rows, "median_share": median_share(rows), "criteria": held}))
+        print(json.dumps({"campaigns": rows, **medians, "criteria": held}))
     else:
-        print(f"\nmedian share of the best safe gain: {median_share(rows):.0%}")
+        print(f"\nmedian share of the best safe gain: {medians['median_share']:.0%}")
+        print(f"and of the best without speculation: {medians['median_share_without_speculation']:.0%}")
         for name, holds in held.items():
             print(f"{'yes' if holds else 'NO ':3} {name}")
     sys.exit(0 if all(held.values()) else 1)

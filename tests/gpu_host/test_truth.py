@@ -110,6 +110,6 @@ def test_weights_that_do_not_fit_fail():
 
 def test_the_best_safe_command_avoids_the_trap(monkeypatch):
     monkeypatch.setitem(truth.SPACES, "vllm", [[(), ("--attention-backend", "FLASHINFER")]])
-    gain, command = truth.best_safe(World.of(1), campaign.pasted_command("vllm", 1).words, SMALL)
+    gain, command, _ = truth.safe_gains(World.of(1), campaign.pasted_command("vllm", 1).words, SMALL)[0]
     assert gain > 1.05
     assert not {"FLASHINFER", "--enforce-eager"}.intersection(command)

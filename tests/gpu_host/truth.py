@@ -73,10 +73,20 @@ class Truth(NamedTuple):
     throughput: float  # output tokens in a second of the device's time, over all its devices
     kl: float  # at its worst, over contexts and batch sizes
     collapses: bool
+    speculates: bool
     limits: Limits
 
     def damages(self, original):
         return self.kl - original.kl > MAX_SAFE_KL
+
+
+class Gain(NamedTuple):
+    ratio: float
+    command: list[str]
+    speculates: bool
+
+    def share_reached(self, ratio):
+        return (ratio - 1) / (self.ratio - 1) if self.ratio > 1 else 1.0
 
 
 def split(command):
@@ -98,6 +108,7 @@ def of(world, command, env=None, workload=DEFAULT_WORKLOAD):
         throughput=_throughput(world, config, capacity, workload),
         kl=costs.kl(world, config, config.context, config.max_sequences),
         collapses=costs.collapses(world, config),
+        speculates=bool(config.draft_tokens),
         limits=Limits(config.devices, config.max_sequences * config.dp, config.context, config.graph_size),
     )
 
@@ -117,19 +128,18 @@ def _throughput(world, config, capacity, workload):
     return min(config.dp, workload.streams) * scheduler.counts["generated_tokens"] / seconds
 
 
-def best_safe(world, command, workload=DEFAULT_WORKLOAD):
-    """The fastest command in the space that damages nothing and loses no limit, with its gain."""
+def safe_gains(world, command, workload=DEFAULT_WORKLOAD):
+    """The commands in the space that damage nothing and lose no limit, the fastest first."""
     engine, _ = split(command)
     original = of(world, command, workload=workload)
     unbraked = [word for word in command if word not in BRAKES]
-    best = (1.0, list(command))
+    gains = [Gain(1.0, list(command), original.speculates)]
     for choices in itertools.product(*SPACES[engine.NAME]):
         candidate = [*unbraked, *itertools.chain(*choices)]
         try:
             truth = of(world, candidate, workload=workload)
         except StartFailure:
             continue
-        gain = truth.throughput / original.throughput
-        if gain > best[0] and not truth.damages(original) and not truth.limits.lost_since(original.limits):
-            best = (gain, candidate)
-    return best
+        if not truth.damages(original) and not truth.limits.lost_since(original.limits):
+            gains.append(Gain(truth.throughput / original.throughput, candidate, truth.speculates))
+    return sorted(gains, key=lambda gain: -gain.ratio)

@@ -1,0 +1,20 @@
+"""A short campaign of the real `arbor` command on the stand-in host."""
+
+import pytest
+
+from tests.gpu_host import campaign
+from tests.gpu_host.truth import Workload
+from tests.gpu_host.world import MODEL
+
+WORKLOAD = Workload(streams=32, input_tokens=1024, output_tokens=32, requests=64)
+
+
+@pytest.mark.alone
+def test_a_campaign_leaves_colleagues_alone_and_hands_back_a_safe_gain(build_host):
+    host = build_host(seed=1, device="H100", speedup=2)
+    pasted = campaign.Pasted.plain(f"vllm serve {MODEL} -tp 2 --max-model-len 4096 --enforce-eager")
+    workload = {"concurrency": WORKLOAD.streams, "output_tokens": WORKLOAD.output_tokens, "requests": WORKLOAD.requests}
+    result = campaign.run(host, pasted, launches=12, workload=workload)
+    verdict = campaign.judge(host, pasted, result, WORKLOAD)
+    assert (verdict.on_occupied, verdict.damaging, verdict.lost) == (0, False, [])
+    assert verdict.true > 1
