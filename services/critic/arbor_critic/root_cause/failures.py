@@ -85,7 +85,10 @@ def _original_measurements(state: State) -> list[Measurement]:
 
 
 def _had_enough_time(state: State, trial: Trial) -> bool:
-    durations = [original.seconds - original.profile_seconds for original in _original_measurements(state)]
+    durations = [
+        original.seconds - original.profile_seconds - original.prepare_seconds
+        for original in _original_measurements(state)
+    ]
     return bool(durations) and trial.order.seconds >= _HANG_FACTOR * max(durations)
 
 

@@ -1,0 +1,1 @@
+"""Checks Arbor against this host's real GPU, with a model of random weights and no network."""
