@@ -35,6 +35,8 @@ class Server:
             "/health": self._health,
             "/health_generate": self._health,
         }
+        if engine.NAME == "sglang":
+            self.routes["/server_info"] = self._server_info
         if options.has_metrics:
             self.routes["/metrics"] = self._metrics
         if options.can_profile:
@@ -58,6 +60,11 @@ class Server:
 
     def _health(self, connection, body):
         self.loop.call_later(self.engine.HEALTH_SECONDS / self.world.speedup, connection.respond, 200)
+
+    def _server_info(self, connection, body):
+        sizes = {"tp_size": self.config.tp, "pp_size": self.config.pp, "dp_size": self.config.dp}
+        capacity = self.replicas[0].scheduler.capacity
+        connection.respond(200, sizes | {"max_total_num_tokens": capacity, "version": self.engine.VERSION})
 
     def _metrics(self, connection, body):
         samples = []

@@ -98,3 +98,4 @@ def test_sglang_profiles_without_a_flag_but_has_no_metrics(build_host, start, tm
     assert len(json.loads(answer)["choices"][0]["message"]["content"].split()) == 3
     assert len(list(tmp_path.glob("*-TP-?.trace.json.gz"))) == 2
     assert server.call("/metrics")[0] == 404
+    assert f"max_total_num_tokens={json.loads(server.call('/server_info')[1])['max_total_num_tokens']}," in server.log

@@ -223,8 +223,8 @@ def samples(name, number, scheduler):
         yield metrics.sample(f"vllm:{key}_total", "counter", labels, value)
     for key, value in seconds.items():
         yield metrics.histogram(f"vllm:{key}_seconds", labels, value, counts["requests"])
-    cache = {"block_size": BLOCK_TOKENS, "num_gpu_blocks": scheduler.capacity // BLOCK_TOKENS}
-    cache |= {"kv_cache_size_tokens": scheduler.capacity, "engine": number}
-    yield metrics.sample("vllm:cache_config_info", "gauge", cache, 1)
+    blocks = scheduler.config.dp * scheduler.capacity // BLOCK_TOKENS  # of all the engines
+    cache = {"block_size": BLOCK_TOKENS, "num_gpu_blocks": blocks, "kv_cache_size_tokens": scheduler.capacity}
+    yield metrics.sample("vllm:cache_config_info", "gauge", cache | {"engine": number}, 1)
     step_tokens = counts["prompt_tokens"] - counts["cached_tokens"] + counts["generated_tokens"]
     yield metrics.histogram("vllm:iteration_tokens_total", labels, step_tokens, counts["steps"])
