@@ -85,4 +85,3 @@ def looks_random(value: str) -> bool:
 
 
 is_unsafe_to_log = is_secret
-is_unsafe_for_sandbox = is_secret

@@ -24,6 +24,7 @@ _SYNTAX_HINTS = {  # by a phrase in ruamel's message
     "'\\t'": "a tab is not allowed here; use spaces",
     "undefined alias": "a value starts with *, which makes it an alias; put it in quotes",
     "another document": "a second document starts here; keep one campaign in a file",
+    "'`'": "a line starts with a backtick; remove the ``` lines of Markdown",
     "escape": "a backslash in double quotes starts an escape; use single quotes",
 }
 
@@ -103,7 +104,7 @@ def _parse(text: str) -> Node | None:
     except RecursionError:
         raise Problem((), _TOO_DEEP) from None
     except MarkedYAMLError as error:
-        raise _syntax_problem(error) from None
+        raise _no_break_space_problem(text) or _syntax_problem(error) from None
     except (YAMLError, ValueError, AssertionError):  # ruamel asserts that it knows a %YAML directive's version
         raise Problem((), "is not YAML 1.2 text; remove any control characters, and save it as UTF-8") from None
     return root
@@ -116,6 +117,13 @@ def _without_json_tabs(text: str) -> str:
     except ValueError:
         return text
     return text.replace("\t", " ")
+
+
+def _no_break_space_problem(text: str) -> Problem | None:
+    """Text that was copied from a web page may have them, and they look like spaces."""
+    before, found, _ = text.partition("\N{NO-BREAK SPACE}")
+    message = "not valid YAML: this line has a no-break space; retype its spaces"
+    return Problem((), message, before.count("\n") + 1) if found else None
 
 
 def _syntax_problem(error: MarkedYAMLError) -> Problem:

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 from functools import cached_property
 
+from arbor_cli.campaign_file.commands import flag_value
 from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.build_commands import SOURCE
-from arbor_schemas.spec import Spec
+from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
 
 Locate = Callable[[Spec], Spec]  # gives the path of a program that Arbor fetches
@@ -54,6 +55,10 @@ class InstalledEngine:
         if not self._is_here or not (is_direct or in_container) or SOURCE in " ".join(serve.command):
             return None
         serve = self._locate(self._spec).serve if self._locate else serve
+        harmless = serve.model_copy(update={"stop": None}) if is_direct else _with_own_container(serve)
+        if harmless is None:
+            return None
+        serve = harmless
         words = serve.command[: engine.options_start(serve.command)] if is_direct else serve.command
         launcher = Launcher.of(serve)
         launcher.secrets.environment = {**launcher.secrets.environment, **self._secrets}
@@ -62,3 +67,18 @@ class InstalledEngine:
         except (Fault, OSError):
             return None  # the profiler asks again, and reports why
         return survey if survey.flags else None
+
+
+def _with_own_container(serve: Serve) -> Serve | None:
+    """`serve.stop` must not end the container of a campaign that is running. None if that cannot be ruled out."""
+    name = flag_value(serve.command, "--name")
+    if not name or not serve.stop or name not in serve.stop:
+        return None
+    renamed = {name: f"{name}-help", f"--name={name}": f"--name={name}-help"}
+    position = next(index for index, word in enumerate(serve.command) if word.partition("=")[0] == "--name")
+    command = [
+        renamed.get(word, word) if index in (position, position + 1) else word
+        for index, word in enumerate(serve.command)
+    ]
+    stop = [renamed.get(word, word) for word in serve.stop]
+    return serve.model_copy(update={"command": tuple(command), "stop": tuple(stop)})

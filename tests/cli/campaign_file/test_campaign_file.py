@@ -64,6 +64,8 @@ def test_what_check_prints_reads_back_the_same(read):
         (SERVE + "workload: {soak: 30}", "workload.soak: 30 needs a unit"),
         (SERVE + "  share_devices: maybe", "serve.share_devices: expected true or false"),
         (SERVE + "goal: {allow: [device-count]}", "did you mean device_count"),
+        ("```yaml\n" + SERVE, "remove the ``` lines"),
+        ("name:\xa0a\n" + SERVE, "c.yaml:1: not valid YAML: this line has a no-break space"),
         ("", "serve.command: is required"),
         ("#" * 1_000_001, "over 1 MB"),
         ("- " * 5000, "nested too deeply"),

@@ -69,3 +69,12 @@ def test_on_a_gpu_host_the_defaults_go_by_the_device_that_the_server_uses(
     answer = f"-m,    --model FNAME                    model path\nAvailable devices:\n{devices}"
     (folder / "bin/llama-server").write_text(f"#!/bin/sh\necho '{answer}'\n")
     assert paste(command, stop="true").spec.workload.concurrency == concurrency
+
+
+def test_asking_a_container_for_its_help_never_stops_a_running_campaigns(paste, folder):
+    (folder / "bin/docker").write_text(f'#!/bin/sh\necho "$@" >> "$SEEN"\necho "{HELP}"\n')
+    command = "docker run --name trial -p {port}:8000 vllm/vllm-openai m"
+    with pytest.raises(BadInput, match="did you mean --quantization"):
+        paste(command, stop="docker rm -f trial", sections={"goal": {"frozen": ["--quantisation"]}})
+    words = (folder / "seen").read_text().split()
+    assert "trial-help" in words and "trial" not in words

@@ -58,6 +58,7 @@ def assert_same_as_bash(campaign, command, folder):
         "X=1 bash -c 'cd build; exec vllm serve $A --x $X \"a b\"'",
         'sh -ec "vllm serve $A --json \'{\\"a\\": 1}\'"',
         'AUTH_ARGS="--api-key open-sesame"; vllm serve m $AUTH_ARGS',
+        "L=$EMPTY; vllm serve ${L:-default} ~$A",
         "env X=1 vllm serve m --hf-token $HF_TOKEN",
         "MY_KEY=open-sesame\nexport HF_TOKEN=other-one\nvllm serve m --api-key $MY_KEY",
     ],

@@ -85,7 +85,7 @@ class Shell:
         for index, part in enumerate(parts):
             if isinstance(part, Parameter):
                 yield from self._parameter(part)
-            elif index == 0 and not part.quoted:
+            elif index == 0 and not part.quoted and (len(parts) == 1 or "/" in part.text):
                 yield _Piece(expand_tilde(part.text))
             else:
                 yield _Piece(part.text, part.quoted)
@@ -112,7 +112,7 @@ class Shell:
     def _conditional(self, parameter: Parameter) -> Iterator[_Piece]:
         """`${NAME:-x}` and its kin. This machine's environment decides, in a fleet too."""
         name = parameter.name
-        value = self.variables.get(name, self.environment.get(name))
+        value = self.fill_in(self.variables[name]) if name in self.variables else self.environment.get(name)
         is_set = bool(value) if parameter.operator.startswith(":") else value is not None
         kind = parameter.operator[-1]
         if kind == "+":

@@ -78,7 +78,7 @@ def _operate(
 
 def _print_outcome(home: Home, state: State, patch: bytes, json: bool, notes: Sequence[str]) -> None:
     if json:
-        text.print_json(campaign_json(state, None, patches.as_text(patch)) | {NOTES_KEY: notes})
+        text.print_json(campaign_json(state, None, patches.as_text(patch)) | ({NOTES_KEY: notes} if notes else {}))
     if state.paused and not state.result:
         raise Failed(
             f"campaign {state.id} is paused. {state.paused.reason}\nThen continue with: arbor resume {state.id}"
