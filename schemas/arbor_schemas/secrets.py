@@ -82,6 +82,3 @@ def is_plain_setting(value: str) -> bool:
 def looks_random(value: str) -> bool:
     """Whether a value could not also be a word, a model's name or part of a path."""
     return bool(_RANDOM_RUN.search(value))
-
-
-is_unsafe_to_log = is_secret
