@@ -23,6 +23,8 @@ from arbor_cli.local.programs.cache import print_progress
 from arbor_cli.view.text import print_table
 from arbor_eventstore.artifacts import Held
 from arbor_profiler import server, trial
+from arbor_profiler.load import prompts
+from arbor_profiler.load.warm_up import WarmUp
 from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.survey import survey
 from arbor_schemas.analysis import metrics
@@ -71,10 +73,13 @@ class Rig:
         return Launch(figures(measured.runs[0]), store.data[measured.log].decode() if measured.log else "")
 
     async def guidellm(self, seed: int) -> Launch:
-        """Arbor only starts the server, with the same command and warm-up request as in its own trial."""
+        """Arbor only starts the server, with the same command and warm-up as in its own trial."""
         assert self.command
         launcher = Launcher.of(self.spec.serve)
         async with server.start(self.command, self.spec, self.survey, launcher, seed) as running:
+            [batch] = prompts.plan(self.spec.workload, seed, sweep=False)
+            warm_up = WarmUp(running, self.spec.workload, seed, str, running.seconds_since_launch())
+            await warm_up.before(batch, are_generated=True)
             url = running.client.url
             measured = await asyncio.to_thread(guidellm.measure, url, self.spec.workload, self.tokenizer, seed)
         return Launch(measured, launcher.output.text())

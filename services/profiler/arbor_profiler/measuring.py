@@ -15,7 +15,7 @@ from arbor_profiler.load import prompts, workers
 from arbor_profiler.load.client import RequestFailed, TimedOut
 from arbor_profiler.load.run import Load
 from arbor_profiler.load.running_server import RunningServer
-from arbor_profiler.load.scraping import Scraper
+from arbor_profiler.load.scraping import Scraper, cache_tokens
 from arbor_profiler.load.soak import Soaker
 from arbor_profiler.load.warm_up import WarmUp
 from arbor_profiler.process.launcher import Launcher
@@ -143,7 +143,7 @@ class Measurer:
             timed_run=measured.runs[0],
             min_seconds=min_seconds,
             max_seconds=max(min_seconds, self.order.max_soak_seconds or 0),
-            cache_tokens=measured.engine_metrics.cache_tokens if measured.engine_metrics else None,
+            cache_tokens=await cache_tokens(self.server.client, measured.engine_metrics),
         )
         try:
             await self.server.process.while_alive(soaker.run())

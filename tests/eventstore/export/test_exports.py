@@ -16,7 +16,7 @@ from arbor_eventstore.export.audit import audit
 from arbor_eventstore.export.reading import parse, read
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas import events as e
-from arbor_schemas.analysis import evidence
+from arbor_schemas.analysis import evidence, large_runs
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Revocation, fingerprint, public_key
 from arbor_schemas.protocol.author import Author, Message
@@ -347,3 +347,30 @@ def test_launches_that_the_critic_set_aside_are_listed_with_what_they_would_chan
     result = verdict(exported(Campaign(replace(typical_world(), fault=disturbed)).run().entries)).decisions[-1]
     assert result.set_aside == {first_final: "another program kept the GPU 90% busy"}
     assert result.ratio_of_all < 0.9 * result.gain.ratio
+
+
+@pytest.mark.parametrize("extra_tokens", [0, 1])
+def test_the_totals_of_a_large_run_are_checked_where_the_export_has_its_samples(extra_tokens):
+    artifacts = {}
+
+    def abridge(measurement):
+        data = large_runs.AllSamples(samples=measurement.runs[0].samples).model_dump_json().encode()
+        digest = hashlib.sha256(data).hexdigest()
+        artifacts[digest] = data
+        run = large_runs.abridge(measurement.runs[0], digest, 4, {})
+        totals = run.totals.model_copy(update={"tokens": run.totals.tokens + extra_tokens})
+        return measurement.model_copy(update={"runs": (run.model_copy(update={"totals": totals}),)})
+
+    world = World({})
+    world.fault = lambda *_: abridge
+    campaign = Campaign(world)
+    trial = script.launch(campaign, 0, "calibrate", verdict=None)
+    assert set(artifacts) <= set(writing.cited_artifacts(campaign.state))
+    without = verdict(exported(campaign.entries))
+    assert (without.flaw, without.unchecked_trials) == (None, [trial])
+    checked = verdict(exported(campaign.entries, artifacts=artifacts))
+    assert checked.unchecked_trials == []
+    if extra_tokens:
+        assert checked.flaw.line == len(campaign.entries) and "`tokens`" in checked.flaw.reason
+    else:
+        assert checked.flaw is None

@@ -33,6 +33,7 @@ class Soaker:
     cache_tokens: int | None
     queued: int = 0  # prompts
     seconds: float = 0
+    filled_at: float | None = None  # when more tokens had passed than the cache holds
 
     async def run(self) -> None:
         self.load.prompts = await asyncio.to_thread(self._more_prompts)
@@ -47,7 +48,7 @@ class Soaker:
             throughput=window_throughputs(self.load.arrivals, typical, self.seconds),
             requests=len(ended),
             failed=len(ended) - len(completed),
-            cache_filled=self._is_cache_filled(),
+            cache_filled=None if self.cache_tokens is None else self.filled_at is not None,
         )
 
     async def _refill(self, queue: PromptQueue) -> None:
@@ -55,20 +56,22 @@ class Soaker:
             await asyncio.to_thread(lambda: queue.append(self._more_prompts()))
             await asyncio.sleep(_POLL_INTERVAL)
             self.seconds = time.monotonic() - self.load.start
+            if self.cache_tokens and self.filled_at is None and self._tokens_passed() > self.cache_tokens:
+                self.filled_at = self.seconds
 
     def _is_over(self) -> bool:
+        """A full cache shows its effect only afterwards, so it must be full for the whole second half."""
         if self.seconds < self.min_seconds:
             return False
-        return self.seconds >= self.max_seconds or self._is_cache_filled() is not False
+        if self.cache_tokens is None or self.seconds >= self.max_seconds:
+            return True
+        return self.filled_at is not None and self.seconds >= 2 * self.filled_at
 
-    def _is_cache_filled(self) -> bool | None:
+    def _tokens_passed(self) -> int:
         """A shared prefix is held once, so it does not count."""
-        if self.cache_tokens is None:
-            return None
         shared = self.load.workload.shared_prefix
         samples = self.load.samples.values()
-        passed = sum(max(0, each.prompt_tokens - max(shared, each.cached_tokens)) + each.tokens for each in samples)
-        return passed > self.cache_tokens
+        return sum(max(0, each.prompt_tokens - max(shared, each.cached_tokens)) + each.tokens for each in samples)
 
     def _more_prompts(self) -> list[Prompt]:
         ended = len(self.load.samples)

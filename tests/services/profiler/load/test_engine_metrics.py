@@ -1,9 +1,12 @@
 """The pages are written by the library that vLLM and SGLang use."""
 
+from types import SimpleNamespace
+
 import pytest
 from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
 
 from arbor_profiler.load.engine_metrics import parse, summarize
+from arbor_profiler.load.scraping import cache_tokens
 from arbor_schemas.measurements import EngineMetrics
 
 
@@ -61,6 +64,14 @@ def test_sglangs_ranks_and_priorities_count_once():
 def test_a_damaged_or_foreign_page_gives_no_figures():
     page = parse(b'<html>\xff\nvllm:kv_cache_usage_perc NaN\nvllm:num_requests_running{a="\nsglang:token_usage x\nup 1')
     assert summarize(page, [page], page, requests=8) is None
+
+
+@pytest.mark.parametrize(("page", "size"), [(b'{"max_total_num_tokens": 900, "dp_size": 2}', 1800), (b"[]", None)])
+async def test_sglang_gives_its_caches_size_without_metrics(page, size):
+    async def get(path):
+        return {"/server_info": page}[path]
+
+    assert await cache_tokens(SimpleNamespace(get=get), None) == size
 
 
 def test_a_lost_last_page_gives_no_counts():

@@ -31,11 +31,11 @@ def test_a_soak_takes_a_datasets_unused_rows_and_then_changes_their_openings():
 
 async def test_a_soak_goes_on_until_the_cache_is_full_and_shows_a_server_that_slows_down(bench):
     journal = bench.folder / "journal"
-    flags = ("--token-ms", "4", "--batch", "8", "--slow-after", "6000", "--cache-tokens", "6500")
+    flags = ("--token-ms", "4", "--batch", "8", "--slow-after", "4500", "--cache-tokens", "3000")
     result = await bench.run(bench.spec(*flags, "--journal", str(journal)), soak_seconds=0.2, max_soak_seconds=60)
     soak = result.soak
     assert (result.failure, soak.cache_filled, soak.failed, len(result.runs)) == (None, True, 0, 1)
-    assert soak.requests * 48 > 6500 and soak.seconds <= result.soak_seconds < 60
+    assert soak.requests * 48 > 3000 and soak.seconds <= result.soak_seconds < 60
     assert soak.throughput[-1] < max(soak.throughput)
     sent = journal.read_text().splitlines()
     assert len(set(sent)) == len(sent)
