@@ -14,6 +14,7 @@ from arbor_common.campaigns import follow_campaigns, publish, run_until
 from arbor_common.claims import claim, claim_and_run
 from arbor_eventstore.log import Log
 from arbor_profiler import cleanup, dispatch, jobs, offers, reservation
+from arbor_profiler.command import near_misses
 from arbor_profiler.host import occupancy, open_files
 from arbor_profiler.source import work as source
 from arbor_profiler.source.workbench import Bench, announce
@@ -96,7 +97,8 @@ class Profiler:
         state = log.states[campaign]
         worth_publishing = own.survey is not None or not state.started.fleet
         if not state.surveyed and worth_publishing and await claim(log, campaign, "survey"):
-            await publish(log, campaign, [own])
+            near_miss = own.survey and near_misses.first_near_miss(state.spec, own.survey)
+            await publish(log, campaign, [HostSurveyed(error=f"goal.frozen: {near_miss}") if near_miss else own])
         state = log.states[campaign]
         if own.survey is None:
             await publish(log, campaign, [DevicesOffered(obstacle=own.error[:1000])])

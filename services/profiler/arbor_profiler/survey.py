@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from arbor_profiler import dispatch
-from arbor_profiler.command import near_misses, options, wrappers
+from arbor_profiler.command import options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.base import Engine
 from arbor_profiler.engines.support.program import Program
@@ -46,9 +46,6 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
         found = found.model_copy(update={"settings": settings, "sandbox": sandbox.find_bwrap() is not None})
     else:
         found = await _query_engine(engine, serve, launcher)
-
-    if message := near_misses.first_near_miss(spec, found):
-        raise Fault("error", f"goal.frozen: {message}")
 
     if wrappers.container_options(serve.command):
         inherited = wrappers.container_variables(serve.command)
