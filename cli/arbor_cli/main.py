@@ -1,6 +1,7 @@
 """The `arbor` command: its subcommands, and its exit codes."""
 
 import gc
+import io
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -38,6 +39,8 @@ def arbor(
 
 def main() -> None:
     gc.set_threshold(20_000)  # at the default, a long replay spends a third of its time looking for garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's text
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="arbor")

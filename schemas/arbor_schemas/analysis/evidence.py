@@ -66,7 +66,7 @@ def reduced_request_count(state: State) -> int | None:
     """The number of requests in each timed run, if the original was too slow for the whole workload."""
     for trial in state.trials:
         if trial.order.purpose == "calibrate" and trial.measurement and is_sound_measurement(trial):
-            sent = len(trial.measurement.runs[0].samples)
+            sent = trial.measurement.runs[0].requests
             return sent if sent < state.spec.workload.requests else None
     return None
 

@@ -83,6 +83,7 @@ def _as_json(found: Audit) -> dict[str, Any]:
         "exporter": export.header.exporter.name if export.header else None,
         "events": len(export.entries),
         "artifacts": len(export.artifacts),
+        "unchecked_trials": found.unchecked_trials,
         "absent_artifacts": _absent_artifacts(found),
         "decisions": [_decision_as_json(decision) for decision in found.decisions],
         "voids": [{"line": line, "reason": reason} for line, reason in _void_lines(found)],
@@ -132,6 +133,9 @@ def _contents(found: Audit) -> Iterator[str]:
     if export.header:
         yield f"Campaign {export.campaign}, exported by {export.header.exporter.name}"
     yield f"Artifacts: {len(export.artifacts)} verified, {len(_absent_artifacts(found))} cited but not in the file"
+    if found.unchecked_trials:
+        trials = ", ".join(map(str, found.unchecked_trials))
+        yield f"The totals of trial {trials} were not checked against their many samples: export with --artifacts"
     yield f"Events: {len(export.entries)}, of which {len(voids)} were void and changed nothing"
     yield from (f"  line {line}: {reason}" for line, reason in voids[:_MAX_VOIDS_SHOWN])
     if len(voids) > _MAX_VOIDS_SHOWN:
