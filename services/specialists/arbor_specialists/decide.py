@@ -10,7 +10,8 @@ from arbor_schemas.settings import Value, difference, is_written_as, normalized_
 from arbor_schemas.spec import Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
-from arbor_specialists import playbook, restricted
+from arbor_specialists import playbook
+from arbor_specialists.playbook import restricted
 
 SOURCE = "playbook"
 _ACCURACY_SOURCE = "accuracy"
