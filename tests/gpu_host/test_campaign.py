@@ -25,7 +25,7 @@ def test_a_campaign_leaves_colleagues_alone_and_hands_back_a_safe_gain(build_hos
     host = build_host(seed=1, device="H100", speedup=3)
     pasted = campaign.Pasted.plain(f"vllm serve {MODEL} -tp 2 --max-model-len 4096 --enforce-eager")
     workload = {"concurrency": WORKLOAD.streams, "output_tokens": WORKLOAD.output_tokens, "requests": WORKLOAD.requests}
-    result = campaign.run(host, pasted, launches=10, workload=workload)
+    result = campaign.run(host, pasted, launches=10, workload=workload | {"soak": "1s"})
     verdict = campaign.judge(host, pasted, result, WORKLOAD)
     assert (verdict.on_occupied, verdict.damaging, verdict.lost) == (0, False, [])
     assert verdict.true > 1

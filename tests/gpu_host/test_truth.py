@@ -56,7 +56,7 @@ def test_one_gpu_in_place_of_two_serves_less_and_loses_capacity():
     [
         (VLLM, "--max-num-seqs 64", ["sequences", "graph_size"]),
         (VLLM, "--max-model-len 2k", ["context"]),
-        (VLLM, "-cc.cudagraph_mode NONE", ["graph_size"]),
+        (VLLM, "-cc.cudagraph_mode FULL_DECODE_ONLY", ["prefill_graphs"]),
         (SGLANG, "--speculative-algorithm NGRAM", ["sequences"]),
     ],
 )

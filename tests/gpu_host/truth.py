@@ -62,6 +62,12 @@ class Limits(NamedTuple):
     sequences: int  # over all replicas
     context: int
     graph_size: int
+    prefill_graphs: bool
+
+    @classmethod
+    def of(cls, config):
+        sequences = config.max_sequences * config.dp
+        return cls(config.devices, sequences, config.context, config.graph_size, config.prefill_graph_tokens > 0)
 
     def lost_since(self, original):
         """More devices are a loss too: they are someone else's."""
@@ -109,7 +115,7 @@ def of(world, command, env=None, workload=DEFAULT_WORKLOAD):
         kl=costs.kl(world, config, config.context, config.max_sequences),
         collapses=costs.collapses(world, config),
         speculates=bool(config.draft_tokens),
-        limits=Limits(config.devices, config.max_sequences * config.dp, config.context, config.graph_size),
+        limits=Limits.of(config),
     )
 
 
