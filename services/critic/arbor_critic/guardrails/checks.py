@@ -33,7 +33,7 @@ SERVER_CHECKS: list[Check] = [
 
 # The change does harm, however fast it is. The trial is `harmful`; only a low task score is measured again first.
 HARM_CHECKS: list[Check] = [
-    harms.frozen_setting,
+    harms.restricted_change,
     harms.smaller_context,
     harms.lower_accuracy,
     harms.latency_over_limit,

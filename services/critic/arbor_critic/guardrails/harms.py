@@ -16,7 +16,7 @@ _LATENCY_TOLERANCE = 1.2  # times the limit
 _LATENCY_DEVIATIONS = 3  # of the original's log latency
 
 
-def frozen_setting(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+def restricted_change(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
     """Also what is kept without being frozen: the device count, the limits, and accuracy that cannot be checked."""
     if frozen := state.frozen_changes(trial.settings):
         yield Finding(rule="frozen", detail=f"it changes {', '.join(frozen)}, which is frozen")
