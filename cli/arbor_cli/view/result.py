@@ -129,7 +129,8 @@ def soak_notice(state: State) -> str | None:
         None: "",
     }[run.cache_filled]
     duration = wording.duration(max(1, run.seconds))
-    return f"It ran under load for {duration}{cache}, and kept {run.retention:.0%} of its speed."
+    against_original = f": {run.ratio:.2f}x the original's sustained throughput" if run.ratio else ""
+    return f"It ran under load for {duration}{cache}, and kept {run.retention:.0%} of its speed{against_original}."
 
 
 def missed_limits(state: State) -> Iterator[str]:

@@ -18,6 +18,8 @@ BACKSTOP_KL = 0.1  # the default `max_kl` where there is a task; 4-bit weights w
 _OWN_KL_FACTOR = 2  # the KL limit is at least this many times the original's divergence from itself
 _FLIP_RATE = 0.75  # rounding changes the most likely token at about this * sqrt(KL) of the positions
 _FLIP_SLACK_WITH_KL = 2.5  # widens the limit on changed tokens where KL, the finer test, is available
+_LONG_KL_FACTOR = 2  # beside a task, times the KL at short contexts
+_UNVOUCHED_LONG_KL = 0.02  # or this, which FP8 weights stay under
 _MAX_OWN_FLIP_SHARE = 0.5  # beyond this, the tokens that damage changes are lost among the original's own
 _MAX_OWN_SCORE_SPREAD = 0.5  # of the original's score, between its launches
 _MIN_SHARE_RIGHT = 0.05  # of the questions; random text gets about this many
@@ -132,15 +134,21 @@ def _probe_problem(probe: Probe, original: Original, goal: Accuracy) -> str | No
     if problem := _flip_problem(probe, short, original.short, max_kl):
         return problem
     long = _long(probe)
-    if problem := _kl_problem(long, original.long, max_kl) or _flip_problem(probe, long, original.long, max_kl):
+    max_long_kl = max_kl
+    if _relies_on_task(goal):  # whose questions may be short: it vouches only for the damage that short contexts show
+        max_long_kl = min(max_kl, max(_UNVOUCHED_LONG_KL, _LONG_KL_FACTOR * (short.kl or 0)))
+    if problem := _kl_problem(long, original.long, max_long_kl) or _flip_problem(probe, long, original.long, max_kl):
         return f"at a context of {probe.context} tokens, {problem}"
     return None
 
 
+def _relies_on_task(goal: Accuracy) -> bool:
+    return bool(goal.dataset or goal.command) and goal.max_kl == BACKSTOP_KL
+
+
 def _max_kl(probe: Probe, original: Original, goal: Accuracy) -> float:
     """The backstop is wide only because the task decides. Where the task cannot, the usual limit holds."""
-    relies_on_task = bool(goal.dataset or goal.command) and goal.max_kl == BACKSTOP_KL
-    if relies_on_task and _has_current_rules(probe) and not original.task_can_tell:
+    if _relies_on_task(goal) and _has_current_rules(probe) and not original.task_can_tell:
         return Accuracy().max_kl
     return goal.max_kl
 

@@ -80,6 +80,10 @@ class Restrictions:
         key = self._capacity.context_flag
         return "lower_limits" in self._allowed or (key in settings and self._is_listed(key, settings[key]))
 
+    def allows_other_device_count(self, settings: Settings) -> bool:
+        has_listed_value = any(self._is_listed(key, value) for key, value in settings.items())
+        return "device_count" in self._allowed or has_listed_value
+
     def _other_device_count(self, changes: Settings) -> Iterator[Violation]:
         if "device_count" in self._allowed:
             return

@@ -3,14 +3,34 @@
 from statistics import fmean
 
 from arbor_schemas.analysis import metrics
+from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.measurements import Measurement
+from arbor_schemas.state import State
+
+
+def sustained_throughput(measurement: Measurement) -> float | None:
+    """In the second half of the soak. None without one."""
+    windows = measurement.soak.throughput if measurement.soak else ()
+    return fmean(windows[len(windows) // 2 :]) if windows else None
 
 
 def retention(measurement: Measurement) -> float | None:
-    """The throughput in the second half of the soak, as a share of the timed run's. None without a soak."""
-    soak = measurement.soak
-    if soak is None or not soak.throughput or not measurement.runs:
+    """The sustained throughput, as a share of the timed run's."""
+    sustained = sustained_throughput(measurement)
+    timed = metrics.throughput(measurement.runs[0]) if measurement.runs else 0
+    return sustained / timed if sustained is not None and timed else None
+
+
+def original_soak(state: State) -> Measurement | None:
+    measurements = (trial.measurement for trial in calibrations(state))
+    return next((measurement for measurement in measurements if measurement and measurement.soak), None)
+
+
+def sustained_gain(state: State, measurement: Measurement) -> float | None:
+    """The sustained throughput per device over the original's. None at a fixed rate, which sets both."""
+    original = original_soak(state)
+    before = sustained_throughput(original) if original else None
+    after = sustained_throughput(measurement)
+    if not original or not before or after is None or state.spec.workload.rate:
         return None
-    timed = metrics.throughput(measurement.runs[0])
-    late_windows = soak.throughput[len(soak.throughput) // 2 :]
-    return fmean(late_windows) / timed if timed else None
+    return (after / measurement.devices) / (before / original.devices)

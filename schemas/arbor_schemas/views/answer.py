@@ -5,7 +5,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from arbor_schemas.analysis import evidence, metrics
-from arbor_schemas.analysis.soak import retention
+from arbor_schemas.analysis.soak import retention, sustained_gain
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State
@@ -25,6 +25,7 @@ class SustainedRun(NamedTuple):
     seconds: float
     retention: float  # of the timed run's throughput
     cache_filled: bool | None
+    ratio: float | None  # of its throughput to the original's, in one unpaired soak of each
 
 
 def device_change(state: State, settings: Settings) -> DeviceChange | None:
@@ -42,7 +43,8 @@ def sustained_run(state: State, settings: Settings) -> SustainedRun | None:
     for measurement in _launches(state, settings):
         kept = retention(measurement)
         if measurement.soak and kept is not None:
-            runs.append(SustainedRun(measurement.soak.seconds, kept, measurement.soak.cache_filled))
+            ratio = sustained_gain(state, measurement)
+            runs.append(SustainedRun(measurement.soak.seconds, kept, measurement.soak.cache_filled, ratio))
     return max(runs, key=lambda run: run.seconds, default=None)
 
 

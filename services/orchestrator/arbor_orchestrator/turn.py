@@ -122,21 +122,19 @@ class Turn:
         return self.task_seconds(settings) + soak_seconds
 
     def soak_options(self) -> dict[str, float]:
-        """The fields of a trial's order that ask for a soak."""
+        """The fields of an order that ask for a soak. On a CPU there are none until the original has been timed."""
         spec = self.state.spec
         if spec.workload.soak:
             return {"soak_seconds": spec.workload.soak, "max_soak_seconds": spec.workload.soak}
         timed_runs = [measurement.runs[0] for measurement in self._timings({}) if measurement.runs]
-        if not timed_runs:
-            return {}
-        seconds = _SOAK_RUNS * metrics.duration(timed_runs[0])
+        seconds = _SOAK_RUNS * metrics.duration(timed_runs[0]) if timed_runs else 0
         if self.state.survey and self.state.survey.hardware.kind != "cpu":
             limit = _GPU_SOAK_SHARE * spec.budget.time
             shortest = min(max(seconds, _MIN_GPU_SOAK_SECONDS), limit)
             longest = min(_CACHE_FILL_FACTOR * shortest, limit)
         else:
             shortest = longest = min(seconds, _CPU_SOAK_SHARE * spec.budget.time)
-        return {"soak_seconds": round(shortest, 3), "max_soak_seconds": round(longest, 3)}
+        return {"soak_seconds": round(shortest, 3), "max_soak_seconds": round(longest, 3)} if shortest else {}
 
     def arm_seconds(self, settings: Settings) -> float:
         """The expected time of one launch in a comparison."""

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from arbor_schemas.actions import Action
 from arbor_schemas.analysis.accuracy import can_detect_damage
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
-from arbor_schemas.settings import Value, difference, is_written_as, normalized_value
+from arbor_schemas.settings import Value, difference, normalized_value
 from arbor_schemas.spec import Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
@@ -90,7 +90,11 @@ def _merge(from_playbook: list[Action], from_knobs: list[Action]) -> list[Action
     for action in from_playbook:
         listed_by_user = (action.key, action.value) in in_knobs
         merged.append(action.model_copy(update={"opens_at": 0}) if listed_by_user else action)
-    return merged + [action for action in from_knobs if (action.key, action.value) not in in_playbook]
+    for action in from_knobs:
+        if (action.key, action.value) not in in_playbook:  # another value of a lossy setting is taken to be lossy
+            risks = [other.accuracy_risk for other in (action, *from_playbook) if other.key == action.key]
+            merged.append(action.model_copy(update={"accuracy_risk": max(risks)}))
+    return merged
 
 
 def _is_allowed_change(state: State, action: Action) -> bool:
@@ -115,10 +119,7 @@ def _notes_on_unknown_frozen_names(state: State, survey: Survey, actions: list[A
     known.update(name for flag in survey.flags for name in flag.names)
     known.update(key for action in actions for key in action.settings)
     for item in state.spec.goal.frozen:
-        name, _, value = item.partition("=")
-        flag = survey.flag(name)
-        if value and flag and flag.choices and not any(is_written_as(choice, value) for choice in flag.choices):
-            yield f"goal.frozen names {item}, but the values of {name} are {', '.join(flag.choices)}"
+        name = item.partition("=")[0]
         if survey.canonical(name) in known or survey.flag(name.partition(".")[0].replace("_", "-")):
             continue
         note = f"goal.frozen names {name}, which matches no flag, knob or variable"

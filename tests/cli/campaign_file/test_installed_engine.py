@@ -78,3 +78,8 @@ def test_asking_a_container_for_its_help_never_stops_a_running_campaigns(paste, 
         paste(command, stop="docker rm -f trial", sections={"goal": {"frozen": ["--quantisation"]}})
     words = (folder / "seen").read_text().split()
     assert "trial-help" in words and "trial" not in words
+
+
+def test_a_frozen_value_that_the_flag_does_not_have_is_refused(freeze):
+    with pytest.raises(BadInput, match="has no value fp7"):
+        freeze("--kv-cache-dtype=fp7")

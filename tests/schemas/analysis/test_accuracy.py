@@ -69,6 +69,10 @@ def test_a_passed_task_keeps_eight_bit_weights():
     assert (summary["checked_by"], summary["score"], summary["original_score"]) == (["probe", "task"], 0.795, 0.8)
 
 
+def test_a_passed_task_does_not_vouch_for_damage_that_only_long_contexts_show():
+    assert run(probe(0.001, 0.08), accuracy=WITH_TASK).handed_back == {"--safe": "on"}
+
+
 def test_a_failed_task_refuses_them_and_the_offer_names_the_drop():
     campaign = run(probe(0.018), accuracy=WITH_TASK, scores=(0.8, 0.78))
     (offer,) = offers(campaign.state)

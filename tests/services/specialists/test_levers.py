@@ -22,7 +22,7 @@ from arbor_schemas.measurements import EngineMetrics
 from arbor_schemas.spec import Goal, Knob, Serve, Workload
 from arbor_schemas.survey import Flag, Hardware, Survey
 from arbor_specialists import decide, playbook
-from tests.support.script import add_node
+from tests.support.script import add_node, launch
 from tests.support.sim import Campaign
 from tests.support.world import World, with_fields
 
@@ -271,3 +271,31 @@ def test_a_full_cache_opens_the_actions_that_relieve_it(start):
     assert space.target_share(space.action("--kv-cache-dtype", "fp8")) == 1
     assert space.target_share(space.action("--block-size", "32")) == 0.01
     assert strengths(metrics)["queue"] == 0 and strengths(EngineMetrics(cache_use=0.2, queued=0.5))["queue"] == 0.5
+
+
+def test_merged_replicas_keep_their_sequences_in_all(start):
+    campaign = start("vllm serve small --data-parallel-size 2 --max-num-seqs 64")
+    merged = {"--data-parallel-size": "1", "--tensor-parallel-size": "2"}
+    assert rules(campaign, merged) == ["lower_limits"]
+    assert rules(campaign, merged | {"--max-num-seqs": "128"}) == []
+    assert any("--tensor-parallel-size 2" in name and "--max-num-seqs 128" in name for name in names(campaign))
+
+
+def test_a_prefill_chunk_may_not_eat_sglangs_cache_unless_its_share_is_given(start):
+    large = {"--chunked-prefill-size": "32768"}
+    assert rules(start("sglang serve --model-path small"), large) == ["lower_limits"]
+    assert rules(start("sglang serve --model-path small --mem-fraction-static 0.8"), large) == []
+
+
+def test_a_listed_value_of_a_lossy_setting_is_taken_to_be_lossy(start):
+    campaign = start("vllm serve small", knobs=(Knob(flag="--kv-cache-dtype", values=("fp8_e5m2",)),))
+    [listed] = [action for action in campaign.state.actions if action.value == "fp8_e5m2"]
+    assert listed.accuracy_risk >= restrictions.LOSSY_RISK
+
+
+def test_the_device_count_is_kept_where_the_survey_does_not_know_its_flags():
+    world = World({}, fault=lambda settings, _: with_fields(devices=1 if settings.get("--tp") == "1" else 2))
+    campaign = Campaign(world, 20).run(until=lambda state: sum(bool(trial.review) for trial in state.trials) == 2)
+    launch(campaign, add_node(campaign, {"--tp": "1"}), verdict=None)
+    campaign.critic()
+    assert campaign.state.trials[-1].broken_rules == {"device_count"}

@@ -34,10 +34,12 @@ SERVER_CHECKS: list[Check] = [
 # The change does harm, however fast it is. The trial is `harmful`; only a low task score is measured again first.
 HARM_CHECKS: list[Check] = [
     harms.restricted_change,
+    harms.other_device_count,
     harms.smaller_context,
     harms.lower_accuracy,
     harms.latency_over_limit,
     sweep.clear_sweep_loss,
+    soak.slower_when_sustained,
     soak.clear_slowdown,
 ]
 

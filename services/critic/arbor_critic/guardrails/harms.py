@@ -25,6 +25,15 @@ def restricted_change(state: State, trial: Trial, measurement: Measurement) -> I
             yield Finding(rule=violation.rule, detail=f"it {violation.reason}")
 
 
+def other_device_count(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    """By what the launch took. A survey from an earlier release does not say which flags decide that."""
+    originals = {launch.measurement.devices for launch in launches_of(state, {}) if launch.measurement}
+    is_other = bool(originals) and measurement.devices not in originals
+    if is_other and not Restrictions(state).allows_other_device_count(trial.settings):
+        detail = f"it changes the number of devices from {min(originals)} to {measurement.devices}"
+        yield Finding(rule="device_count", detail=detail)
+
+
 def smaller_context(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
     if Restrictions(state).allows_smaller_context(trial.settings):
         return

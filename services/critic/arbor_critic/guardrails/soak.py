@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from arbor_schemas.analysis import evidence, metrics
-from arbor_schemas.analysis.soak import retention
+from arbor_schemas.analysis.soak import original_soak, retention, sustained_gain
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement, Soak
 from arbor_schemas.state import State, Trial
@@ -18,7 +18,9 @@ def possible_slowdown(state: State, trial: Trial, measurement: Measurement) -> I
     soak = measurement.soak
     if soak is None or not trial.settings:
         return
-    if soak.failed and not any(original.soak and original.soak.failed for original in _soaks_of_original(state)):
+    original = original_soak(state)
+    original_failed = bool(original and original.soak and original.soak.failed)
+    if soak.failed and not original_failed:
         yield Finding(rule="soak", detail=f"{soak.failed} of {soak.requests} requests failed under sustained load")
     elif 1 < _excess_loss(state, measurement, soak) <= _CLEAR:
         yield _slowdown(measurement, soak)
@@ -27,6 +29,16 @@ def possible_slowdown(state: State, trial: Trial, measurement: Measurement) -> I
 def clear_slowdown(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
     if measurement.soak and _excess_loss(state, measurement, measurement.soak) > _CLEAR:
         yield _slowdown(measurement, measurement.soak)
+
+
+def slower_when_sustained(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
+    """A change can win the timed run on its ramps alone, where few requests are in flight."""
+    gain = sustained_gain(state, measurement)
+    is_evidence_of_gain = trial.order.purpose == "confirm" and state.spec.goal.metric == "throughput"
+    if gain is None or not measurement.soak or not is_evidence_of_gain:
+        return
+    if math.log(max(gain, 1e-6)) < -_chance(state, measurement, measurement.soak):
+        yield Finding(rule="soak", detail=f"under sustained load it has {gain:.2f}x the original's throughput")
 
 
 def _slowdown(measurement: Measurement, soak: Soak) -> Finding:
@@ -39,20 +51,18 @@ def _excess_loss(state: State, measurement: Measurement, soak: Soak) -> float:
     kept = retention(measurement)
     if kept is None:
         return 0
-    expected = min([1, *(retention(original) or 1 for original in _soaks_of_original(state))])
-    return math.log(expected / max(kept, 1e-6)) / _tolerance(state, measurement, soak)
+    original = original_soak(state)
+    original_kept = retention(original) if original else None
+    expected = min(original_kept or 1, 1)  # a timed run includes the ramps, so a steady server keeps more than all
+    return math.log(expected / max(kept, 1e-6)) / (_TOLERANCE + _chance(state, measurement, soak))
 
 
-def _tolerance(state: State, measurement: Measurement, soak: Soak) -> float:
+def _chance(state: State, measurement: Measurement, soak: Soak) -> float:
+    """How far chance can move the log of a sustained throughput."""
     run = measurement.runs[0]
     noise = math.sqrt(2) * evidence.pooled_noise(state).standard_deviation
     if run.concurrency is None:  # Poisson arrivals, and not the server, set the throughput
         noise = math.hypot(noise, math.sqrt(1 / state.spec.workload.requests + 2 / max(1, soak.requests)))
     # Requests come in waves, and half the soak can hold the prefill of one wave more than its decoding.
     partial_wave = (metrics.latency(run, "e2e_mean") or 0) / soak.seconds
-    return _TOLERANCE + _DEVIATIONS * noise + partial_wave
-
-
-def _soaks_of_original(state: State) -> list[Measurement]:
-    measurements = (trial.measurement for trial in evidence.calibrations(state))
-    return [measurement for measurement in measurements if measurement and measurement.soak]
+    return _DEVIATIONS * noise + partial_wave

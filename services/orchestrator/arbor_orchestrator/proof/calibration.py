@@ -4,6 +4,7 @@ from arbor_orchestrator.proof.final import return_original
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.analysis.metrics import has_zero_score
+from arbor_schemas.analysis.soak import original_soak
 from arbor_schemas.events import StopReason, TrialOrdered
 from arbor_schemas.state import ROOT, Trial
 
@@ -52,16 +53,17 @@ def calibrate(turn: Turn) -> Decision | None:
 def _order_first_launch(turn: Turn) -> TrialOrdered:
     """This launch records the reference answers for accuracy, and how many requests the time allows."""
     send_seconds = _SEND_SHARE * turn.state.spec.budget.time
-    return turn.order_trial(ROOT, "calibrate", probe=True, thorough=True, sweep=True, send_seconds=send_seconds)
+    soak = turn.soak_options()
+    return turn.order_trial(ROOT, "calibrate", probe=True, thorough=True, sweep=True, send_seconds=send_seconds, **soak)
 
 
 def _order_second_launch(turn: Turn) -> TrialOrdered:
-    """This launch shows how the original varies and lasts, and is profiled. A slow original may skip the probe."""
+    """This launch shows how the original varies, and is profiled. A slow original may skip the probe."""
     spare_seconds = _SECOND_LAUNCH_SHARE * turn.state.spec.budget.time - turn.launch_seconds({})
     has_accuracy_task = turn.task_seconds({}) > 0
     probe = has_accuracy_task or turn.probe_seconds({}) <= spare_seconds
     profile_above = None if turn.profiler_wraps_server else 0
-    soak = turn.soak_options()
+    soak = {} if original_soak(turn.state) else turn.soak_options()
     return turn.order_trial(ROOT, "calibrate", probe=probe, thorough=probe, profile_above=profile_above, **soak)
 
 

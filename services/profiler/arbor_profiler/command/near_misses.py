@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
+from arbor_schemas.settings import is_written_as
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
@@ -30,6 +31,15 @@ def first_near_miss(spec: Spec, survey: Survey) -> str | None:
             continue
         if guess := _closest(stem, real):
             return f"{name} is not a flag of this server, so it would freeze nothing; did you mean {guess}{dot}{field}?"
+    return _first_unknown_value(spec, survey)
+
+
+def _first_unknown_value(spec: Spec, survey: Survey) -> str | None:
+    for item in spec.goal.frozen:
+        name, _, value = item.partition("=")
+        flag = survey.flag(name)
+        if value and flag and flag.choices and not any(is_written_as(choice, value) for choice in flag.choices):
+            return f"{name} has no value {value}, so {item} would freeze nothing; choose from {', '.join(flag.choices)}"
     return None
 
 

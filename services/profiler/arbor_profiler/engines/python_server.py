@@ -49,6 +49,7 @@ class PythonServer(Engine):
     model_flag: str
     draft_flag: str
     context_flag: str
+    sequences_flag: str
     share_flag: str  # the share of a device's memory that the engine may use
     default_share: float  # the most that it takes where that is not set
     tensor_flags: tuple[str, ...]  # each with its aliases, which matter where the help could not be read
@@ -186,6 +187,10 @@ class PythonServer(Engine):
         yield guards.at_least(settings, self.context_flag, self._context(survey, model), "context")
         share = as_number(settings.get(self.share_flag)) or self.default_share
         yield guards.at_least(settings, self.share_flag, share, "share of memory")
+        replicas_flag = self.data_flags[0]
+        replicas = parallel_size(settings, replicas_flag)
+        sequences = int(survey.facts["max_seqs"])
+        yield from guards.sequences_over_replicas(replicas_flag, replicas, self.sequences_flag, sequences)
         requantized = guards.changed(settings, "--quantization")
         yield guards.conflict("would quantize a checkpoint again", guards.is_set(CHECKPOINT), requantized)
 

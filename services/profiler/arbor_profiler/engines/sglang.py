@@ -20,6 +20,7 @@ class Sglang(PythonServer):
     metrics_flag = "--enable-metrics"
     model_flag = "--model-path"
     draft_flag = "--speculative-draft-model-path"
+    sequences_flag = "--max-running-requests"
     context_flag = "--context-length"
     share_flag = "--mem-fraction-static"
     default_share = 0.9

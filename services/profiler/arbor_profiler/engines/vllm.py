@@ -27,6 +27,7 @@ class Vllm(PythonServer):
     variables_file = "envs.py"
     model_flag = "--model"
     draft_flag = "--speculative-config.model"
+    sequences_flag = "--max-num-seqs"
     context_flag = "--max-model-len"
     share_flag = "--gpu-memory-utilization"
     default_share = 1.0  # with the extensible KV cache

@@ -37,4 +37,16 @@ def test_the_result_says_for_how_long_it_ran():
     state = simulate(world, launches=20).state
     assert {trial.order.soak_seconds for trial in state.trials} == {None, 90}
     soak = campaign_json(state, None)["soak"]
-    assert f"It ran under load for {soak['seconds']:.0f}s, and kept 100% of its speed." in result_lines(state)
+    assert soak["ratio"] == pytest.approx(1.8, rel=0.03)
+    said = f"It ran under load for {soak['seconds']:.0f}s, and kept 100% of its speed: {soak['ratio']:.2f}x"
+    assert any(line.startswith(said) for line in result_lines(state))
+
+
+def test_a_change_that_wins_only_on_the_ramps_of_the_timed_run_is_not_handed_back():
+    world = World(
+        {"--draft": ["off", "on"]},
+        speed=lambda settings: 1.2 if settings["--draft"] == "on" else 1,
+        retention=lambda settings: 1 if settings["--draft"] == "on" else 1.4,
+        noise=0.003,
+    )
+    assert simulate(world, launches=12).handed_back == {}

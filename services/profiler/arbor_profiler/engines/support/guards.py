@@ -1,6 +1,8 @@
 """The common shapes of a guard, given the settings that are in force in the user's command."""
 
+import math
 import re
+from collections.abc import Iterator
 
 from arbor_schemas.capacity import Guard
 from arbor_schemas.settings import Condition, Settings, Value
@@ -40,6 +42,14 @@ def at_least(settings: Settings, key: str, minimum: float | None, what: str) -> 
     high_enough = Condition(key=key, operator=">=", value=str(minimum))
     guard = lowers(f"lowers the {what} from {minimum}", changed(settings, key))
     return guard.model_copy(update={"unless": (high_enough,)})
+
+
+def sequences_over_replicas(replicas_key: str, replicas: int, sequences_key: str, sequences: int) -> Iterator[Guard]:
+    """The limit on sequences is each replica's, so fewer replicas need a higher one."""
+    for fewer in range(1, replicas):
+        high_enough = Condition(key=sequences_key, operator=">=", value=str(math.ceil(sequences * replicas / fewer)))
+        guard = lowers(f"lowers the limit of {sequences * replicas} sequences in all", equals(replicas_key, str(fewer)))
+        yield guard.model_copy(update={"unless": (high_enough,)})
 
 
 def as_given(settings: Settings, key: str, what: str) -> Guard:

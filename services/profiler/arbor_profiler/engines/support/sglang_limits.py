@@ -15,11 +15,14 @@ from arbor_profiler.engines.support.guards import (
     lowers,
 )
 from arbor_schemas.capacity import Guard
-from arbor_schemas.settings import Settings
+from arbor_schemas.settings import Condition, Settings
 from arbor_schemas.survey import Survey
 
 _GIB = 2**30
 _REQUESTS = "--max-running-requests"
+_CHUNK = "--chunked-prefill-size"
+_BYTES_PER_CHUNK_TOKEN = 1.5 * 2**20
+_MAX_CACHE_LOSS = 0.14  # of the device's memory
 _SPECULATION = "--speculative-algorithm"
 _GRAPH_SIZE_KEYS = ("--cuda-graph-max-bs-decode", "--cuda-graph-max-bs")  # the second is from before SGLang 1.0
 _MOST_DERIVED_REQUESTS = 4096  # it takes 2,048 to 4,096, by the size of the cache
@@ -28,7 +31,7 @@ _REQUESTS_WITH_SPECULATION = 48
 
 def derived_defaults(survey: Survey, tensor_size: int) -> Settings:
     chunk, _ = _batch_defaults(survey, tensor_size)
-    return {"--chunked-prefill-size": str(chunk)}
+    return {_CHUNK: str(chunk)}
 
 
 def facts(survey: Survey, tensor_size: int) -> Settings:
@@ -56,6 +59,17 @@ def guards(survey: Survey) -> Iterator[Guard]:
     for algorithm in ("NGRAM", "STANDALONE"):
         yield conflict("turns off mixed chunks", equals(_SPECULATION, algorithm), is_set("--enable-mixed-chunk"))
     yield from _graph_guards(survey)
+    if survey.hardware.kind != "cpu" and survey.hardware.memory:
+        yield _chunk_guard(survey)
+
+
+def _chunk_guard(survey: Survey) -> Guard:
+    """Unless its share of memory is given, SGLang takes the activations of a larger chunk out of the KV cache."""
+    default, _ = _batch_defaults(survey, 1)
+    usual = max(default, count(survey.settings.get(_CHUNK)) or 0)
+    largest = usual + int(_MAX_CACHE_LOSS * survey.hardware.memory / _BYTES_PER_CHUNK_TOKEN)
+    too_large = Condition(key=_CHUNK, operator=">", value=str(largest))
+    return lowers("shrinks the KV cache", too_large, is_unset("--mem-fraction-static"))
 
 
 def _graph_guards(survey: Survey) -> Iterator[Guard]:

@@ -29,7 +29,7 @@
 
 - <<: *replicas
   why: Fewer, larger replicas hold fewer copies of the weights, and take each step sooner.
-  needs: {--tp-size: $merged_tp}
+  needs: {--tp-size: $merged_tp, --max-running-requests: $twice_max_seqs}
   when: [device != cpu, --enable-dp-attention = false]
   symptom: full_cache
   target: queueing

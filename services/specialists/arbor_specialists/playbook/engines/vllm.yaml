@@ -29,7 +29,7 @@
 
 - <<: *replicas
   why: Fewer, larger replicas hold fewer copies of the weights, and take each step sooner.
-  needs: {--tensor-parallel-size: $merged_tp, --pipeline-parallel-size: $pp}
+  needs: {--tensor-parallel-size: $merged_tp, --pipeline-parallel-size: $pp, --max-num-seqs: $twice_max_seqs}
   when: [device != cpu]
   symptom: full_cache
   target: queueing
