@@ -1,4 +1,11 @@
-"""What counts as a secret. `is_secret` is the one definition, for commands, variables, logs and the sandbox."""
+"""What counts as a secret.
+
+Each of the three tests includes the one before, and is wider where a false alarm costs less:
+
+- `is_secret` takes a value out of the user's command, so it must leave every ordinary flag alone.
+- `holds_secret` keeps a variable or an option of a config file out of the log.
+- `may_be_secret` keeps a variable away from patched code, and leaves a `${NAME}` as the user wrote it.
+"""
 
 import re
 
@@ -13,14 +20,20 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_SUFFIXES = ("key", "token", "secret", "password")
 _SECRET_WORDS = {"key", "keys", "token", "pass", "auth", "credential", "credentials"}
-# In a model server, most keys are attention's, most tokens are the model's, and a pass is a compiler's or a forward
-# one. These words show that.
+_SECRET_FRAGMENT = re.compile(r"KEY|TOKEN(?!S|IZER)|SECRET|PASS|AUTH|CREDENTIAL|(^|_)PW$|_PWD$")
+# In a model server, most keys are attention's and most tokens are the model's. These words show that.
 _TUNING_WORDS = {
-    "max", "min", "num", "per", "first", "size", "sizes", "len", "length", "limit", "count", "budget", "budgets",
-    "timeout", "ids", "bos", "eos", "pad", "unk", "stop", "type", "dtype", "bits", "enable", "disable", "no", "use",
-    "allow", "map", "config", "scheme", "mode", "threshold", "ratio", "prob", "usage", "capacity", "block", "graph",
-    "forward", "metrics", "latency",
+    "max", "min", "num", "per", "first", "size", "len", "length", "limit", "count", "budget", "timeout", "ids",
+    "bos", "eos", "pad", "stop", "type", "dtype", "bits", "enable", "disable", "no", "use",
 }  # fmt: skip
+# Engines' own terms. Their words alone say nothing: METRICS_TOKEN and CONFIG_KEY are credentials.
+_ENGINE_TERM = re.compile(
+    r"(^|_)((bos|eos|pad|unk|stop|per|first)_token|req_to_token|pass_config|forward_pass|allow_credentials|key_scheme"
+    r"|token_(map|mode|block|threshold|distribution|latency|usage|sizes|budgets|ratio|capacity|swap)|decode_graph_key)"
+    r"(_|$)"
+)
+_MODE_VALUE = re.compile(r"disabled|enabled|optional|required", re.IGNORECASE)
+_PIN = re.compile(r"\d{4,}")
 _SETTING_VALUE = re.compile(r"\d{1,6}([.,]\d{1,6})*|on|off|true|false|auto", re.IGNORECASE)
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20,}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{12,}")
 
@@ -55,23 +68,48 @@ def is_secret(name: str, value: str = UNKNOWN_VALUE) -> bool:
     name = variable_name(name).lower()
     if not value or _LOCATION_NAME.search(name):
         return False
+    ends_as_secret = name.endswith(_SECRET_SUFFIXES)
+    is_short = len(value) < MIN_SECRET_LENGTH and value != UNKNOWN_VALUE
+    is_setting = is_short and is_plain_setting(value)
     if _SECRET_NAME.search(name):
-        return name.endswith(_SECRET_SUFFIXES) or not is_plain_setting(value)
-    words = set(name.split("_"))
-    if words & _TUNING_WORDS or is_plain_setting(value):
+        return ends_as_secret or not is_setting
+    if is_setting or not (ends_as_secret or _SECRET_WORDS.intersection(name.split("_"))):
         return False
-    if name.endswith(_SECRET_SUFFIXES):
+    if looks_random(value) and not value.startswith(("/", "./")):
         return True
-    return bool(words & _SECRET_WORDS) and (len(value) >= MIN_SECRET_LENGTH or value == UNKNOWN_VALUE)
+    if _ENGINE_TERM.search(name) or _MODE_VALUE.fullmatch(value):
+        return False
+    if ends_as_secret:
+        return not (is_short and _has_tuning_word(name))
+    return not is_short and not _has_tuning_word(name)
 
 
 def holds_secret(name: str, text: str) -> bool:
-    """Whether `text` is a secret, or has one inside it, as a URL or a JSON object may."""
+    """Whether `text` is named like a secret, or has one inside it, as a URL or a JSON object may."""
+    words = variable_name(name).lower()
+    ends_as_secret = words.endswith(_SECRET_SUFFIXES) and not _ENGINE_TERM.search(words)
     return (
         is_secret(name, text)
+        or (ends_as_secret and not _is_harmless(words, text))
         or any(pattern.search(text) for _, pattern in SECRET_PATTERNS)
         or any(is_secret(match["name"], match["value"]) for match in NAME_AND_VALUE.finditer(text))
     )
+
+
+def may_be_secret(variable: str, value: str) -> bool:
+    """True also where only part of the name suggests a secret, as in PGPASS."""
+    has_fragment = bool(_SECRET_FRAGMENT.search(variable_name(variable)))
+    return holds_secret(variable, value) or (has_fragment and not _is_harmless(variable.lower(), value))
+
+
+def _is_harmless(name: str, value: str) -> bool:
+    """A plain setting, unless it could be a PIN."""
+    is_tuning = _has_tuning_word(name) or bool(_ENGINE_TERM.search(name))
+    return not value or (is_plain_setting(value) and (is_tuning or not _PIN.search(value)))
+
+
+def _has_tuning_word(name: str) -> bool:
+    return not _TUNING_WORDS.isdisjoint(name.split("_"))
 
 
 def is_plain_setting(value: str) -> bool:

@@ -17,10 +17,11 @@ _VARIABLE_IN_VALUE = re.compile(rf"\\(?P<literal>\${VARIABLE_NAME})|(?<![^\W_])\
 _NEEDS_NO_QUOTES = re.compile(rf"(?:[\w@%+=:,./{{}}-]|{REFERENCE.pattern})+")
 
 
-def split(command: object, is_local: bool = True) -> list[str]:
+def split(command: object, is_local: bool = True, notes: list[str] | None = None) -> list[str]:
     """The words of one simple command, a string or a list, with `~` expanded and `$NAME` written as `${NAME}`."""
     if isinstance(command, str):
-        return _split_text(clean(command).strip().removeprefix("$ "), Shell(os.environ, is_local=is_local))
+        shell = Shell(os.environ, is_local=is_local, notes=[] if notes is None else notes)
+        return _split_text(clean(command).strip().removeprefix("$ "), shell)
     if not isinstance(command, list) or not all(isinstance(word, str) for word in command):
         raise ValueError("expected a command, as a string or a list of words; in a list, put '{port}' in quotes")
     for word in command:
@@ -31,7 +32,12 @@ def split(command: object, is_local: bool = True) -> list[str]:
 
 def join(words: Sequence[str]) -> str:
     """The inverse of `split`."""
-    return " ".join(word if _NEEDS_NO_QUOTES.fullmatch(word) else shlex.quote(word) for word in words)
+    return " ".join(shlex.quote(word) if _needs_quotes(word) else word for word in words)
+
+
+def _needs_quotes(word: str) -> bool:
+    could_be_split = any(re.search(r"\s", os.environ.get(name, "")) for name in REFERENCE.findall(word))
+    return could_be_split or not _NEEDS_NO_QUOTES.fullmatch(word)
 
 
 def expand(value: str) -> str:

@@ -117,7 +117,7 @@ def _parse_env(env: object) -> dict[str, object]:
 
 def _split(command: object, place: str, shell: Shell) -> list[str]:
     try:
-        return commands.split(command, shell.is_local)
+        return commands.split(command, shell.is_local, shell.notes)
     except ValueError as error:
         raise Problem(place, str(error)) from None
 

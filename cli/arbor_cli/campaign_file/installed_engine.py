@@ -1,7 +1,8 @@
 """What only the engine on this machine can tell: its flags, and whether it was built for a GPU."""
 
 import asyncio
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from arbor_cli.campaign_file.commands import flag_value
@@ -11,6 +12,10 @@ from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
 
 Locate = Callable[[Spec], Spec]  # gives the path of a program that Arbor fetches
+_ENDS_CONTAINERS = re.compile(
+    r"(sudo )?(\S*/)?(docker|podman|nerdctl) (container )?(rm|stop|kill)"
+    r"( (-f|-v|-fv|-vf|-i|--force|--volumes|--ignore|(-t|-s|--time|--timeout|--signal)[ =]\w+))* (?P<names>.+)"
+)
 
 
 class InstalledEngine:
@@ -41,10 +46,11 @@ class InstalledEngine:
 
     @cached_property
     def _survey(self) -> Survey | None:
-        from arbor_profiler.command import wrappers
+        from arbor_profiler.command import confinement, wrappers
         from arbor_profiler.engines import ENGINES
         from arbor_profiler.engines.support.program import Program
         from arbor_profiler.errors import Fault
+        from arbor_profiler.host import hardware, occupancy
         from arbor_profiler.process.launcher import Launcher
 
         serve = self._spec.serve
@@ -58,12 +64,14 @@ class InstalledEngine:
         harmless = serve.model_copy(update={"stop": None}) if is_direct else _with_own_container(serve)
         if harmless is None:
             return None
-        serve = harmless
-        words = serve.command[: engine.options_start(serve.command)] if is_direct else serve.command
         launcher = Launcher.of(serve)
         launcher.secrets.environment = {**launcher.secrets.environment, **self._secrets}
         try:
-            survey = asyncio.run(engine.query(Program(words, serve, launcher)))
+            pool = hardware.campaign_gpus(harmless)
+            query = confinement.query_on_idle_gpus(harmless, pool, occupancy.look(pool))
+            command = query.serve.command
+            words = command[: engine.options_start(command)] if is_direct else command
+            survey = query.corrected(asyncio.run(engine.query(Program(words, query.serve, launcher))))
         except (Fault, OSError):
             return None  # the profiler asks again, and reports why
         return survey if survey.flags else None
@@ -72,7 +80,7 @@ class InstalledEngine:
 def _with_own_container(serve: Serve) -> Serve | None:
     """`serve.stop` must not end the container of a campaign that is running. None if that cannot be ruled out."""
     name = flag_value(serve.command, "--name")
-    if not name or not serve.stop or name not in serve.stop:
+    if not name or not serve.stop or not _ends_only(serve.stop, name):
         return None
     renamed = {name: f"{name}-help", f"--name={name}": f"--name={name}-help"}
     position = next(index for index, word in enumerate(serve.command) if word.partition("=")[0] == "--name")
@@ -82,3 +90,8 @@ def _with_own_container(serve: Serve) -> Serve | None:
     ]
     stop = [renamed.get(word, word) for word in serve.stop]
     return serve.model_copy(update={"command": tuple(command), "stop": tuple(stop)})
+
+
+def _ends_only(stop: Sequence[str], name: str) -> bool:
+    match = _ENDS_CONTAINERS.fullmatch(" ".join(stop))
+    return match is not None and match["names"] == name == stop[-1]

@@ -32,9 +32,10 @@ def devices_needed(state: State, settings: Settings) -> int:
 
 def is_pinned(serve: Serve) -> bool:
     """Whether the server cannot be kept to GPUs of our choice."""
-    if wrappers.container_options(serve.command):
-        return not pinning.container_sees_all(serve.command) or pinning.names_gpus(serve.command)
-    return bool(serve.stop) or pinning.names_gpus(serve.command)  # a script may start a container, out of our reach
+    command = pinning.resolved_command(serve)
+    if wrappers.container_options(command):
+        return not pinning.container_sees_all(command) or pinning.names_gpus(command)
+    return bool(serve.stop) or pinning.names_gpus(command)  # a script may start a container, out of our reach
 
 
 def runs_alone(serve: Serve) -> bool:

@@ -3,10 +3,9 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from arbor_profiler import dispatch
-from arbor_profiler.command import options, wrappers
+from arbor_profiler.command import confinement, options, wrappers
 from arbor_profiler.engines import ENGINES, NAMES, detect
 from arbor_profiler.engines.base import Engine
 from arbor_profiler.engines.support.program import Program
@@ -35,17 +34,17 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
         launcher.secrets.resolve(text)  # raises for a missing secret, before that costs a launch
 
     pool = hardware.campaign_gpus(serve)
+    confinement.check_stays_in_pool(serve, pool)
     statuses = await asyncio.to_thread(occupancy.look, pool)
-    idle = [gpu for gpu, status in zip(pool, statuses, strict=True) if not status.occupied]
-    if 0 < len(idle) < len(pool):  # even a listing of devices opens a context on each
-        launcher = replace(launcher, overlay=hardware.visibility_variables(idle))
+    query = confinement.query_on_idle_gpus(serve, pool, statuses)
 
     if copy:
-        found = await _query_engine(engine, serve, copy.launcher(launcher, serve.command, devices=True))
+        found = await _query_engine(engine, query.serve, copy.launcher(launcher, serve.command, devices=True))
         settings = found.settings | builds.cmake_options(copy)
         found = found.model_copy(update={"settings": settings, "sandbox": sandbox.find_bwrap() is not None})
     else:
-        found = await _query_engine(engine, serve, launcher)
+        found = await _query_engine(engine, query.serve, launcher)
+    found = query.corrected(found)
 
     if wrappers.container_options(serve.command):
         inherited = wrappers.container_variables(serve.command)

@@ -187,18 +187,46 @@ def test_a_venv_is_activated(paste, folder):
         "vllm serve m --api-key ${UNSET:-open-sesame}",
         "MY_PASSWORD=open-sesame; srv --port 1 --licence $MY_PASSWORD",
         ["srv", "--port", "1", "$LICENCE"],
+        'llama-server --model-url "https://example.invalid/m.gguf?sig=${LICENCE}"',
+        'O="--model-url https://example.invalid/m.gguf?sig=$LICENCE"; llama-server $O',
+        ["vllm", "serve", "m", "--kv-transfer-config", '{"pwd":"${LICENCE}"}'],
+        "vllm serve m --kv-transfer-config.pwd $LICENCE",
+        "vllm serve m --store pwd=$LICENCE",
+        "VLLM_STORE=me:$LICENCE@store vllm serve m",
+        "sglang serve --ssl-keyfile-password $PHRASE",
+        "sglang serve --ssl-keyfile-password=$DASHED",
+        'O="--ssl-keyfile-password $DASHED"; sglang serve $O',
+        'P="say open sesame"; sglang serve --ssl-keyfile-password $P',
+        "sglang serve --ssl-keyfile-password ${UNSET:-say open sesame}",
+        "vllm serve m --other $PHRASE",
     ],
 )
 def test_a_variable_that_may_be_a_secret_is_in_neither_the_spec_nor_the_notes(paste, monkeypatch, command):
     monkeypatch.setenv("LICENCE", "open-sesame")
     monkeypatch.setenv("WITH_KEY", "--api-key open-sesame")
+    monkeypatch.setenv("PHRASE", "say open sesame")
+    monkeypatch.setenv("DASHED", "-say open sesame")
     campaign = paste(command, stop=STOP)
     assert "sesame" not in campaign.spec.model_dump_json() + repr(campaign)
 
 
+def test_only_options_settings_and_paths_are_split(paste, monkeypatch):
+    monkeypatch.setenv("DSN", "host=db pwd=sesame")
+    monkeypatch.setenv("SIZES", "1 2 /data")
+    accuracy = {"command": "srv --dsn $DSN $SIZES $FLAGS"}
+    campaign = paste("vllm serve m", sections={"goal": {"accuracy": accuracy}})
+    assert campaign.spec.goal.accuracy.command == ("srv", "--dsn", "${DSN}", "1", "2", "/data", "--x", "1")
+    assert any(note.startswith("$DSN stays one word") for note in campaign.notes)
+
+
+def test_a_number_is_filled_in_inside_json(paste):
+    command = paste(["vllm", "serve", "m", "-cc", '{"mode": ${TP}, "x": "${A}"}']).spec.serve.command
+    assert command[-1] == '{"mode": 2, "x": "${A}"}'
+
+
 def test_a_list_has_its_settings_filled_in_but_is_never_split(paste):
     command = paste(["vllm", "serve", "$A", "-tp", "${TP}", "$FLAGS", "*.gguf"]).spec.serve.command
-    assert command[2:] == ("acme", "-tp", "2", " --x  1 ", "*.gguf")
+    assert command[2:] == ("acme", "-tp", "2", "${FLAGS}", "*.gguf")
 
 
 def test_in_a_fleet_variables_are_the_profilers_own_unless_the_command_sets_them(paste):

@@ -12,12 +12,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from arbor_cli.campaign_file.shell.tokens import ALL_ITEMS, WORKING_FOLDER, Parameter, Part, ShellError, Text, Word
-from arbor_schemas.secrets import REFERENCE, UNKNOWN_VALUE, VARIABLE_NAME, is_secret
+from arbor_schemas.secrets import REFERENCE, UNKNOWN_VALUE, VARIABLE_NAME, is_plain_setting, is_secret
 
 _TILDE = re.compile(rf"^(?P<assignment>{VARIABLE_NAME}=)?(?P<home>~[\w.-]*)(?=/|$)")
 _TILDE_IN_PATH_LIST = re.compile(r"(?<=:)~(?=/|:|$)")
 _BLANKS = re.compile(r"[ \t\n]+")
 _OPTIONS = re.compile(r"\s*--[a-z][\w-]*[\s=]")
+_STARTS_WITH_FLAG = re.compile(r"\s*--?[A-Za-z]")
+_AWAITS_VALUE = re.compile(r"(?:^|\s)(?:(?P<flag>-[\w.-]+)\s+|(?P<name>[\w.-]+)=\S*)$")
 _WILDCARD = re.compile(r"[*?[]")
 _BRACE_LIST = re.compile(r"\{[^{}]*(,|\.\.)[^{}]*\}")
 _MAX_LENGTH = 100_000  # of a value, or of an array
@@ -45,13 +47,17 @@ class Shell:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # values that the script gives to secret names
     used: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    _before: str = field(default="", repr=False)  # the previous word, and the start of the one being expanded
 
     def words(self, word: Word) -> list[str]:
         if word.items is not None:
             raise ShellError("an array is set in the middle of a command; set it on a line of its own")
         if _BRACE_LIST.search("".join(part.text for part in word.parts if isinstance(part, Text) and not part.quoted)):
             self.notes.append("a list in {braces} is passed as it is written, where bash would make several words")
-        return [text for pieces in _split(self._pieces(word.parts)) for text in self._match_files(pieces)]
+        self._before += word.start
+        words = [text for pieces in _split(self._pieces(word.parts)) for text in self._match_files(pieces)]
+        self._before = f"{words[-1]} " if words else ""
+        return words
 
     def text(self, parts: Sequence[Part]) -> str:
         """As the value of an assignment, which is never split."""
@@ -131,7 +137,7 @@ class Shell:
     def _argument(self, parameter: Parameter) -> Iterator[_Piece]:
         yield _Piece("", parameter.quoted, splits=True)
         for piece in self._pieces(parameter.argument):
-            quoted = parameter.quoted or piece.quoted
+            quoted = parameter.quoted or piece.quoted or _awaits_secret(self._before)
             yield _Piece(piece.text, quoted, splits=not quoted)
 
     def _value(self, name: str, text: str, quoted: bool) -> _Piece:
@@ -140,9 +146,33 @@ class Shell:
         is_whole = quoted or value.startswith(("{", "[")) or os.path.exists(value)  # noqa: PTH110
         if is_whole or (value and not _BLANKS.search(value) and not _is_path_pattern(value)):
             return _Piece(text, quoted=True)
-        if len(value.split()) != 1:
-            self.notes.append(f"${name} was split into {len(value.split())} words")
-        return _Piece(value, splits=True)
+        if value and _awaits_secret(self._before):
+            self._note_kept_whole(name)
+            return _Piece(text, quoted=True)
+        opened = REFERENCE.sub(self._value_to_split, text)
+        if len(opened.split()) != 1:
+            self.notes.append(f"${name} was split into {len(opened.split())} words")
+        return _Piece(opened, splits=True)
+
+    def _value_to_split(self, match: re.Match[str]) -> str:
+        """The words of a split value are stored, so it must be options, settings or paths. Any other stays whole."""
+        value = self._public_value(match[1], match[0])
+        if _BLANKS.search(value):
+            is_public = _STARTS_WITH_FLAG.match(value) or all(map(self._is_setting_or_path, value.split()))
+            if is_public and not _awaits_secret(match.string[: match.start()]):
+                return value
+            self._note_kept_whole(match[1])
+        return value if not value or self._matches_files(value) else match[0]
+
+    def _is_setting_or_path(self, word: str) -> bool:
+        is_path = word.startswith(("/", "./", "../")) or os.path.exists(Path(self.folder or "", word))  # noqa: PTH110
+        return is_path or is_plain_setting(word) or self._matches_files(word)
+
+    def _matches_files(self, value: str) -> bool:
+        return _is_path_pattern(value) and bool(glob.glob(value, root_dir=self.folder))  # noqa: PTH207
+
+    def _note_kept_whole(self, name: str) -> None:
+        self.notes.append(f"${name} stays one word, since it may be a secret; if it is several, write them out")
 
     def _match_files(self, pieces: Sequence[_Piece]) -> list[str]:
         """A pattern that matches no file stays as it is."""
@@ -153,7 +183,8 @@ class Shell:
             if "*" in text:
                 self.notes.append("a * is passed as it is written, not matched against files")
             return [text]
-        pattern = "".join(glob.escape(self.fill_in(piece.text)) if piece.quoted else piece.text for piece in pieces)
+        filled = [replace(piece, text=self.fill_in(piece.text)) for piece in pieces]
+        pattern = "".join(glob.escape(piece.text) if piece.quoted else piece.text for piece in filled)
         matches = sorted(glob.glob(pattern, root_dir=self.folder))  # noqa: PTH207
         if matches:
             self.notes.append(f"{text} matched {', '.join(matches[:3])}{', ...' if len(matches) > 3 else ''}")
@@ -172,6 +203,12 @@ def expand_tilde(word: str) -> str:
 def _is_one_secret(name: str, value: str) -> bool:
     """`AUTH_ARGS="--api-key x"` is several words, of which one is hidden later. An empty secret is still a word."""
     return is_secret(name, value or UNKNOWN_VALUE) and not _OPTIONS.match(value)
+
+
+def _awaits_secret(text: str) -> bool:
+    """Whether the text ends as `--api-key ` and `PASSWORD=` do."""
+    match = _AWAITS_VALUE.search(text)
+    return match is not None and is_secret(match["flag"] or match["name"])
 
 
 def _is_path_pattern(value: str) -> bool:

@@ -46,19 +46,51 @@ def gpu_count() -> int:
 
 def campaign_gpus(serve: Serve) -> list[Gpu]:
     """`serve.devices` counts among the visible GPUs, so a campaign never leaves its allocation."""
-    installed = installed_gpus()
-    env = {**serve.env, **pinning.variables(serve.command)}
-    if given := pinning.container_gpus(serve.command):  # the container numbers them anew
-        inside = [gpu for gpu in installed if gpu in _select(installed, given)]
-        visible = _alike(_select(inside, env.get("CUDA_VISIBLE_DEVICES"), renumbered=True))
-    else:
-        visible = visible_gpus(installed, {**os.environ, **env})
+    visible = server_gpus(serve)
     if serve.devices is None or not visible:
+        return visible
+    if _repeats_the_command(serve, visible):
         return visible
     for number in serve.devices:
         if not 0 <= number < len(visible):
-            raise Fault("host", f"serve.devices names GPU {number}, but the visible ones are 0 to {len(visible) - 1}")
+            raise Fault("host", f"serve.devices names GPU {number}, but {_describe_choice(serve, visible)}")
     return [visible[number] for number in dict.fromkeys(serve.devices)]
+
+
+def server_gpus(serve: Serve) -> list[Gpu]:
+    """The GPUs that the variables and the command leave visible, whatever `serve.devices` says."""
+    env = pinning.environment(serve)
+    if inside := container_gpus(serve):  # the container numbers them anew
+        return _alike(_select(inside, env.get("CUDA_VISIBLE_DEVICES"), renumbered=True))
+    if pinning.container_gpus(pinning.resolved_command(serve)):  # none that this host has
+        return []
+    return visible_gpus(installed_gpus(), {**os.environ, **env})
+
+
+def container_gpus(serve: Serve) -> list[Gpu]:
+    """The GPUs that a container is given by number or UUID, in its own order."""
+    given = pinning.container_gpus(pinning.resolved_command(serve))
+    installed = installed_gpus() if given else []
+    return [gpu for gpu in installed if gpu in _select(installed, given)]
+
+
+def _repeats_the_command(serve: Serve, selected: Sequence[Gpu]) -> bool:
+    """Whether `serve.devices` names the GPUs that the command selects, as the host numbers or shows them."""
+    if not pinning.selects_gpus(pinning.resolved_command(serve)):
+        return False
+    shown = visible_gpus(installed_gpus(), os.environ)
+    positions = {shown.index(gpu) if gpu in shown else None for gpu in selected}
+    return set(serve.devices or ()) in ({gpu.number for gpu in selected}, positions)
+
+
+def _describe_choice(serve: Serve, visible: Sequence[Gpu]) -> str:
+    if pinning.selects_gpus(pinning.resolved_command(serve)):
+        return f"the command selects GPU {numbers_of(visible)}; name the same ones, or leave serve.devices out"
+    return f"the visible ones are 0 to {len(visible) - 1}"
+
+
+def numbers_of(gpus: Sequence[Gpu]) -> str:
+    return ", ".join(str(gpu.number) for gpu in gpus)
 
 
 def lock_names(state: State) -> list[str]:

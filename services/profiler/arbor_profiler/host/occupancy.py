@@ -51,8 +51,8 @@ async def on_idle_gpus(serve: Serve) -> Serve | None:
     if any(status.busy > _MAX_BUSY for status in statuses):  # perhaps with the caller's last command
         await asyncio.sleep(_BUSY_LAG)
         statuses = await asyncio.to_thread(read, pool)
-    numbers = dict.fromkeys(serve.devices or range(len(pool)))
-    idle = tuple(number for number, status in zip(numbers, statuses, strict=True) if not status.occupied)
+    visible = hardware.server_gpus(serve)
+    idle = tuple(visible.index(gpu) for gpu, status in zip(pool, statuses, strict=True) if not status.occupied)
     return serve.model_copy(update={"devices": idle}) if idle else None
 
 

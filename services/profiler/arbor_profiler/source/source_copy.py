@@ -14,7 +14,7 @@ from arbor_profiler.process.secrets import Secrets
 from arbor_profiler.source import sandbox
 from arbor_profiler.source.sandbox import Mount
 from arbor_schemas.build_commands import SOURCE
-from arbor_schemas.secrets import REFERENCE, UNKNOWN_VALUE, holds_secret
+from arbor_schemas.secrets import REFERENCE, UNKNOWN_VALUE, may_be_secret
 from arbor_schemas.spec import Serve
 
 _INHERITED_VARIABLE = re.compile(
@@ -99,9 +99,9 @@ def _sandbox_environment(environment: Mapping[str, str], serve: Serve) -> dict[s
     inside["TORCHINDUCTOR_CACHE_DIR"] = f"{sandbox.HOME}/.cache/inductor"  # by default in /tmp, which is not kept
     for name, value in environment.items():
         is_needed = name in referenced or _INHERITED_VARIABLE.fullmatch(name)
-        if is_needed and not holds_secret(name, value):
+        if is_needed and not may_be_secret(name, value):
             inside[name] = value
     for name in referenced:
-        if holds_secret(name, environment.get(name) or UNKNOWN_VALUE):
+        if may_be_secret(name, environment.get(name) or UNKNOWN_VALUE):
             inside[name] = secrets.token_hex(16)
     return inside
