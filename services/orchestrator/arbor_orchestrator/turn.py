@@ -99,7 +99,17 @@ class Turn:
         cheap = 0 < checks_seconds <= _CHEAP_CHECKS_SHARE * self.launch_seconds({})
         found_harm = any(trial.verdict == "harmful" and trial.order.purpose == "confirm" for trial in state.trials)
         refused = any(comparison.refused for comparison in state.comparisons)
-        return cheap or found_harm or refused
+        return cheap or self._has_time_for(checks_seconds) or found_harm or refused
+
+    def _has_time_for(self, checks_seconds: float) -> bool:
+        """Whether GPU launches run out first anyway. Harm that only the confirmation finds leaves none for a proof."""
+        budget = self.state.spec.budget
+        launch_seconds = self.launch_seconds({}) + self.probe_seconds({}) + checks_seconds
+        return self._on_gpus and checks_seconds > 0 and budget.launches * launch_seconds <= budget.time
+
+    @property
+    def _on_gpus(self) -> bool:
+        return self.state.survey is not None and self.state.survey.hardware.kind != "cpu"
 
     def launch_seconds(self, settings: Settings) -> float:
         """The expected time to start a server with these settings and run the workload."""
@@ -128,7 +138,7 @@ class Turn:
             return {"soak_seconds": spec.workload.soak, "max_soak_seconds": spec.workload.soak}
         timed_runs = [measurement.runs[0] for measurement in self._timings({}) if measurement.runs]
         seconds = _SOAK_RUNS * metrics.duration(timed_runs[0]) if timed_runs else 0
-        if self.state.survey and self.state.survey.hardware.kind != "cpu":
+        if self._on_gpus:
             limit = _GPU_SOAK_SHARE * spec.budget.time
             shortest = min(max(seconds, _MIN_GPU_SOAK_SECONDS), limit)
             longest = min(_CACHE_FILL_FACTOR * shortest, limit)
@@ -162,6 +172,8 @@ class Turn:
             "startup_allowance": round(allowance, 1),
         }
         soak = self.soak_options() if options.get("thorough") and purpose != "calibrate" else {}
+        if soak and purpose == "screen":  # the confirmation soaks it in full
+            soak["soak_seconds"] /= 2
         options = defaults | soak | options
         return TrialOrdered(trial=number, node=node, purpose=purpose, seconds=round(seconds, 1), **options)
 

@@ -7,7 +7,7 @@ from arbor_schemas.actions import Action
 from arbor_schemas.analysis.accuracy import can_detect_damage
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
 from arbor_schemas.settings import Value, difference, normalized_value
-from arbor_schemas.spec import Workload
+from arbor_schemas.spec import Accuracy, Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
 from arbor_specialists import playbook
@@ -59,6 +59,8 @@ def _offer_note_on_accuracy(state: State) -> list[ActionsOffered]:
 
 def _playbook_actions(state: State, survey: Survey, workload: Workload) -> list[Action]:
     kept = state.nodes[state.baseline].settings
+    is_strict = state.spec.goal.accuracy.max_kl <= Accuracy().max_kl
+    survey = survey.model_copy(update={"facts": survey.facts | {"strict_accuracy": is_strict}})
     return playbook.actions_with_follow_ups(playbook.load(survey.engine), survey, workload, kept)
 
 

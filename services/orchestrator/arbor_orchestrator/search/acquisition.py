@@ -72,7 +72,8 @@ class Acquisition:
         actions = [surrogate.space.action(*setting) for setting in grid.slots]
         prepare_seconds = np.array([action.prepare_seconds if action else 0 for action in actions])
         prepared = grid.one_hot(grid.encode(surrogate.history.launched)).any(axis=0)
-        self._prepare_cost_by_slot = prepare_seconds * ~prepared / original_seconds
+        seconds_per_launch = max(original_seconds, turn.seconds_left / max(1, turn.launches_left))  # spare time is free
+        self._prepare_cost_by_slot = prepare_seconds * ~prepared / seconds_per_launch
 
         tries = Counter(action.category for node in state.nodes if node.opened for action in node.opened.brief.actions)
         self._total_tries = tries.total()

@@ -6,9 +6,10 @@ import pytest
 
 from arbor_cli.view.result import result_lines
 from arbor_schemas.spec import Workload
+from arbor_schemas.survey import Hardware
 from arbor_schemas.views.campaign_json import campaign_json
 from tests.support.sim import simulate
-from tests.support.world import World
+from tests.support.world import World, with_fields
 
 KNOBS = {"--real": ["off", "on"], "--burst": ["off", "on"]}
 
@@ -25,6 +26,19 @@ def test_a_change_that_slows_down_under_sustained_load_is_not_handed_back(retent
     campaign = simulate(bursting(retention), launches=20)
     assert campaign.handed_back == {"--real": "on"}
     assert any(trial.verdict == "harmful" and trial.broken_rules == {"soak"} for trial in campaign.state.trials)
+
+
+def test_with_time_to_spare_a_gpus_screens_are_soaked_so_that_a_proof_still_fits():
+    class OnGpus(World):
+        def survey(self):
+            return super().survey().model_copy(update={"hardware": Hardware(kind="cuda")})
+
+    world = bursting(0.2)
+    slow_soak = with_fields(seconds=300, soak_seconds=240)
+    world = OnGpus(**vars(world) | {"fault": lambda _, trial: slow_soak if trial.order.soak_seconds else None})
+    campaign = simulate(world, launches=10)
+    assert campaign.handed_back == {"--real": "on"}
+    assert {trial.order.purpose for trial in campaign.state.trials if trial.verdict == "harmful"} == {"screen"}
 
 
 def test_a_slowdown_that_the_original_shares_is_not_blamed_on_the_change():

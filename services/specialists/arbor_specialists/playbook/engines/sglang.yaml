@@ -209,7 +209,11 @@
   when: [device != cpu, quantized = false, --quantization = false]
   target: gemm
   opens_at: 0.15
-  values: [{value: fp8, speedup: 0.5, accuracy_risk: 0.4, crash_risk: 0.15}]
+  speedup: 0.5
+  crash_risk: 0.15
+  values: # FP8 weights are reported at a KL of 0.011 to 0.018
+    - {value: fp8, accuracy_risk: 0.85, when: [strict_accuracy = true]}
+    - {value: fp8, accuracy_risk: 0.2}
 
 - key: --attention-backend
   category: attention
@@ -285,6 +289,14 @@
   why: Compiled code fuses small operators, which matters for small models and batches.
   when: [streams <= 32]
   values: [{value: true, speedup: 0.05, crash_risk: 0.25, prepare_seconds: 300}]
+
+- key: --enable-torch-compile
+  category: compilation
+  domain: compiler
+  why: Only batches up to its limit, 32 by default, run the compiled code.
+  needs: {--torch-compile-max-bs: $streams}
+  when: [device != cpu, streams > 32, streams <= 128]
+  values: [{value: true, speedup: 0.03, crash_risk: 0.25, prepare_seconds: 600}]
 
 # Communication
 

@@ -205,9 +205,11 @@
   target: gemm
   opens_at: 0.15
   speedup: 0.5
-  accuracy_risk: 0.4
   crash_risk: 0.15
-  values: [fp8_per_tensor, fp8_per_channel]
+  values: # FP8 weights are reported at a KL of 0.011 to 0.018, so under the usual limit the finer kind is enough to try
+    - {value: fp8_per_channel, accuracy_risk: 0.85, when: [strict_accuracy = true]}
+    - {value: fp8_per_channel, accuracy_risk: 0.2}
+    - {value: fp8_per_tensor, accuracy_risk: 0.3, when: [strict_accuracy = false]}
 
 - key: --dtype
   category: precision
