@@ -93,7 +93,7 @@ class Turn:
 
     @cached_property
     def thorough_screens(self) -> bool:
-        """Whether screens also run the sweep, the task and the soak: if cheap, or once a confirmation found harm."""
+        """Whether screens also run the sweep, task and soak: if affordable, or once a confirmation found harm."""
         state = self.state
         checks_seconds = self.sweep_seconds({}) + self.thorough_seconds({})
         cheap = 0 < checks_seconds <= _CHEAP_CHECKS_SHARE * self.launch_seconds({})
