@@ -99,7 +99,7 @@ def _run_trial(rig, study, knobs, seconds):
     floor = None if first else study.best_value
     reference = None if first else study.user_attrs["reference"]
     measurement = rig.launch(settings, suggestion.number, seconds, reference, probe=True, floor=floor)
-    broken = measurement.failure or any(sample.error for sample in measurement.runs[0].samples)
+    broken = measurement.failure or metrics.first_error(measurement.runs[0])
     damaged = measurement.probe and (metrics.kl_divergence(measurement.probe) or 0) > rig.spec.goal.accuracy.max_kl
     score = 0 if broken or damaged else metrics.score(measurement, rig.spec.goal)
     if first and not score:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.analysis.evidence import Noise
+from arbor_schemas.analysis.loads import tail_share
 from arbor_schemas.measurements import Measurement, Run
 from arbor_schemas.settings import Settings
 from arbor_schemas.spec import Latency
@@ -170,10 +171,8 @@ def _has_too_many_slow_requests(run: Run, name: Latency, seconds: float) -> bool
     """The sign test for a percentile, since one slow request can make the p95 of a few."""
     from scipy.special import bdtrc  # late, as above
 
-    statistic = name.partition("_")[2]
-    if statistic == "mean":
+    if metrics.percent_of(name) is None:
         return True
     timings = [metrics.request_latency(sample, name) or 0 for sample in metrics.completed_requests(run)]
     slow = sum(timing > seconds for timing in timings)
-    allowed_share = 1 - int(statistic.removeprefix("p")) / 100
-    return slow == len(timings) or float(bdtrc(slow - 1, len(timings), allowed_share)) < _SLOW_REQUESTS_ALPHA
+    return slow == len(timings) or float(bdtrc(slow - 1, len(timings), tail_share(name))) < _SLOW_REQUESTS_ALPHA

@@ -81,8 +81,8 @@ def requests_needed(limits: Mapping[Latency, float]) -> int:
 
 def tail_share(name: Latency) -> float:
     """The share of the requests that may be over the limit. No one request decides a mean."""
-    statistic = name.partition("_")[2]
-    return 1 if statistic == "mean" else 1 - int(statistic.removeprefix("p")) / 100
+    percent = metrics.percent_of(name)
+    return 1 if percent is None else 1 - percent / 100
 
 
 def rounding_deviation(points: Sequence[Run], limits: Mapping[Latency, float]) -> float:
@@ -109,7 +109,7 @@ def is_settled(points: Sequence[Run], limits: Mapping[Latency, float]) -> bool:
 def _is_lowest_load(point: Run) -> bool:
     if point.rate is None:
         return point.concurrency == 1
-    return point.rate * metrics.request_seconds(point) / max(1, point.requests) <= _IDLE
+    return point.rate * metrics.mean_request_seconds(point) <= _IDLE
 
 
 def _is_highest_load(point: Run, points: Sequence[Run]) -> bool:

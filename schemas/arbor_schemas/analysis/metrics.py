@@ -20,6 +20,10 @@ def completed_requests(run: Run) -> list[Sample]:
     return [sample for sample in run.samples if sample.error is None]
 
 
+def first_error(*runs: Run) -> str | None:
+    return next((sample.error for run in runs for sample in run.samples if sample.error), None)
+
+
 def success_rate(run: Run) -> float:
     """The share of the requests that succeeded."""
     return completed_count(run) / run.requests if run.requests else 0
@@ -69,6 +73,10 @@ def request_seconds(run: Run) -> float:
         return run.totals.request_seconds
     sampled = sum(sample.done - sample.sent for sample in run.samples)
     return sampled * run.requests / max(1, len(run.samples))
+
+
+def mean_request_seconds(run: Run) -> float:
+    return request_seconds(run) / max(1, run.requests)
 
 
 def queue_growth(run: Run) -> float:
@@ -152,12 +160,19 @@ def latency(run: Run, name: str) -> float | None:
         return run.totals.latencies.get(name)
     timings = (request_latency(sample, name) for sample in completed_requests(run))
     seconds = sorted(value for value in timings if value is not None)
-    if not seconds:
-        return None
-    statistic = name.partition("_")[2]
-    if statistic == "mean":
-        return fmean(seconds)
-    return _percentile(seconds, int(statistic.removeprefix("p")))
+    return statistic(seconds, name) if seconds else None
+
+
+def statistic(ordered: Sequence[float], name: str) -> float:
+    """The mean or the percentile that a name such as `ttft_p95` asks for."""
+    percent = percent_of(name)
+    return fmean(ordered) if percent is None else _percentile(ordered, percent)
+
+
+def percent_of(name: str) -> int | None:
+    """95 for `ttft_p95`, and None for `ttft_mean`."""
+    suffix = name.partition("_")[2]
+    return None if suffix == "mean" else int(suffix.removeprefix("p"))
 
 
 def _percentile(ordered: Sequence[float], percent: int) -> float:

@@ -31,7 +31,7 @@ def within_reach(points: Sequence[Run]) -> list[Run]:
 
 
 def _obstacle(point: Run) -> str:
-    if error := next((sample.error for sample in point.samples if sample.error), None):
+    if error := metrics.first_error(point):
         return f"a request to the original failed with {error}"
     if not metrics.limits_hold(point, {}):
         return "the original's queue kept growing"

@@ -1,6 +1,10 @@
-"""The profiler's three kinds of work: a survey, a patch's gates and a trial. Each returns an event, even on failure."""
+"""The profiler's work: a survey, a patch's gates, a trial, and a specialist's rehearsal.
+
+The first three return an event, even on failure.
+"""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
 import structlog
@@ -13,15 +17,20 @@ from arbor_profiler.source import work as source
 from arbor_profiler.survey import survey as survey_host
 from arbor_schemas.analysis import large_runs
 from arbor_schemas.analysis.evidence import calibrations
-from arbor_schemas.events import Gate, HostSurveyed, PatchGated, TrialFinished
+from arbor_schemas.events import Gate, HostSurveyed, PatchGated, TrialFinished, TrialOrdered
 from arbor_schemas.measurements import Failure, Measurement
 from arbor_schemas.protocol.signing import MAX_EVENT_BYTES
+from arbor_schemas.settings import Settings
 from arbor_schemas.spec import Goal, Serve, Spec
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
+from arbor_schemas.tasks import Task
 
 _MAX_MEASUREMENT_BYTES = MAX_EVENT_BYTES - 2048  # less the envelope
 _SAMPLES_KEPT = 1000  # in the event, of all the runs of a measurement that does not fit
+
+# The fields of an order that say how much load to send, and how long that may take.
+_SIZING = {"seconds", "startup_allowance", "requests", "send_seconds", "start_load", "point_seconds"}
 
 logger = structlog.get_logger()
 
@@ -65,27 +74,57 @@ async def run_gates(store: Store, state: State, name: str, folder: Path) -> Patc
 
 async def measure(store: Store, state: State, name: str, folder: Path, held: tuple[int, ...]) -> TrialFinished:
     ordered = state.trials[dispatch.work_id(name)]
-    calibrated = [earlier.measurement for earlier in calibrations(state) if earlier.measurement]
-    spec, host_survey, settings = dispatch.launchable(state, ordered.settings)
-    job = trial.Job(
-        spec,
-        host_survey,
-        ordered.order,
-        settings,
-        state.reference,
-        state.started.inputs,
-        context=calibrated[0].context if calibrated else None,
-        campaign=state.id,
-        patches=state.patches(ordered.settings),
-        devices=ordered.devices[: dispatch.devices_needed(state, ordered.settings)],
-        url=state.started.url,
-    )
+    devices = ordered.devices[: dispatch.devices_needed(state, ordered.settings)]
+    job = _job(state, ordered.order, ordered.settings, state.patches(ordered.settings), devices)
     try:
         measurement = await trial.measure(job, store, folder, held)
         measurement = await store_large_runs(measurement, state.spec.goal, store)
     except Exception as error:
         measurement = _host_failure(_describe_error(error))
     return TrialFinished(trial=ordered.id, measurement=fit_in_event(measurement))
+
+
+async def rehearse(
+    store: Store,
+    folder: Path,
+    state: State,
+    task: Task,
+    patches: Sequence[bytes],
+    seed: int,
+    gpus: Sequence[str],
+    held: tuple[int, ...],
+) -> Measurement:
+    """A launch for a specialist's own use: a timed run as in calibration, and a profile. It is not evidence."""
+    calibrated = [each for each in calibrations(state) if each.measurement]
+    needed = dispatch.devices_needed(state, task.settings)
+    if not calibrated:
+        raise Fault("error", "the original has not been measured yet; try again later")
+    if 0 < len(gpus) < needed:
+        raise Fault("host", f"a launch needs {needed} GPUs, and {len(gpus)} are idle; try again later")
+    sizing = calibrated[0].order.model_dump(include=_SIZING)
+    order = TrialOrdered(trial=0, node=0, purpose="screen", seed=seed, profile_above=0, **sizing)
+    digests = [await store.put(patch) for patch in patches]
+    return await trial.measure(_job(state, order, task.settings, digests, gpus[:needed]), store, folder, held)
+
+
+def _job(
+    state: State, order: TrialOrdered, settings: Settings, patches: Sequence[str], devices: Sequence[str]
+) -> trial.Job:
+    launchable = dispatch.launchable(state, settings)
+    calibrated = [earlier.measurement for earlier in calibrations(state) if earlier.measurement]
+    return trial.Job(
+        launchable.spec,
+        launchable.survey,
+        order,
+        launchable.settings,
+        state.reference,
+        state.started.inputs,
+        context=calibrated[0].context if calibrated else None,
+        campaign=state.id,
+        patches=patches,
+        devices=devices,
+        url=state.started.url,
+    )
 
 
 async def store_large_runs(measurement: Measurement, goal: Goal, store: Store) -> Measurement:

@@ -27,8 +27,6 @@ from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Run
 from arbor_schemas.spec import Spec, Workload
 
-_URL_SCHEMES = ("http://", "https://")  # in `bench --url`, the URL stands in place of the command
-
 
 @dataclass
 class Measurer:
@@ -42,6 +40,7 @@ class Measurer:
     launcher: Launcher
     monitor: HostMonitor
     draft: DraftMeasurement
+    is_fresh_server: bool  # it was launched for this trial, so it has seen no prompts
     sent: list[prompts.Prompt] = field(default_factory=list)
     soak_rows: int = 0  # of the dataset, that the soak may have sent
 
@@ -100,7 +99,6 @@ class Measurer:
 
     async def _plan(self, requests: int | None) -> list[prompts.Batch]:
         order = self.order
-        is_fresh_server = not self.spec.serve.command[0].startswith(_URL_SCHEMES)
         return await asyncio.to_thread(
             prompts.plan,
             self.spec.workload,
@@ -109,7 +107,7 @@ class Measurer:
             self.dataset,
             requests,
             order.pattern,
-            is_fresh_server,
+            self.is_fresh_server,
         )
 
     def _load(self, batch: list[prompts.Prompt], concurrency: int | None) -> Load:

@@ -18,7 +18,6 @@ from arbor_profiler.command import near_misses
 from arbor_profiler.host import occupancy, open_files
 from arbor_profiler.source import work as source
 from arbor_profiler.source.workbench import Bench, announce
-from arbor_profiler.trial import rehearse
 from arbor_schemas.events import DevicesOffered, Event, HostSurveyed
 from arbor_schemas.state import State
 
@@ -72,7 +71,7 @@ class Profiler:
     async def _open_workbench(self) -> Bench:
         async with self._opening_workbench:
             if self.workbench is None:
-                launch = partial(rehearse, self._log.artifacts, self._folder)
+                launch = partial(jobs.rehearse, self._log.artifacts, self._folder)
                 serving = source.serve_workbench(self._log, self._folder, self._workbench_address, launch)
                 self.workbench = await self._resources.enter_async_context(serving)
             return self.workbench

@@ -29,19 +29,13 @@ from arbor_profiler.profiling.capture import ProfileCapture, trace_folder
 from arbor_profiler.profiling.traffic import Traffic
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.source_copy import SourceCopy, command_on_users_tree
-from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import TrialOrdered
 from arbor_schemas.measurements import Command, Failure, Measurement
 from arbor_schemas.settings import BUILD, PATCH, PREPARE, Settings
 from arbor_schemas.spec import Spec
-from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
-from arbor_schemas.tasks import Task
-
-# The fields of an order that say how much load to send, and how long that may take.
-_SIZING = {"seconds", "startup_allowance", "requests", "send_seconds", "start_load", "point_seconds"}
 
 
 @dataclass(frozen=True)
@@ -70,40 +64,6 @@ async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] =
     gpus = job.gpus()
     with sensors.open_sensors(gpus) as gpu_sensors:
         return await _Trial(job, store, folder, locks, HostMonitor(gpus, gpu_sensors, folder)).run()
-
-
-async def rehearse(
-    store: Store,
-    folder: Path,
-    state: State,
-    task: Task,
-    patches: Sequence[bytes],
-    seed: int,
-    gpus: Sequence[str],
-    locks: tuple[int, ...],
-) -> Measurement:
-    """A launch for a specialist's own use: a timed run as in calibration, and a profile. It is not evidence."""
-    calibrated = [each for each in calibrations(state) if each.measurement]
-    needed = dispatch.devices_needed(state, task.settings)
-    if state.survey is None or not calibrated:
-        raise Fault("error", "the original has not been measured yet; try again later")
-    if 0 < len(gpus) < needed:
-        raise Fault("host", f"a launch needs {needed} GPUs, and {len(gpus)} are idle; try again later")
-    sizing = calibrated[0].order.model_dump(include=_SIZING)
-    order = TrialOrdered(trial=0, node=0, purpose="screen", seed=seed, profile_above=0, **sizing)
-    first = calibrated[0].measurement
-    job = Job(
-        state.spec,
-        state.survey,
-        order,
-        task.settings,
-        inputs=state.started.inputs,
-        context=first.context if first else None,
-        campaign=state.id,
-        patches=[await store.put(patch) for patch in patches],
-        devices=gpus[:needed],
-    )
-    return await measure(job, store, folder, locks)
 
 
 class _Trial:
@@ -261,6 +221,7 @@ class _Trial:
             launcher=launcher,
             monitor=self.monitor,
             draft=self.draft,
+            is_fresh_server=self.job.url is None,
         )
         await measurer.run()
         return measurer

@@ -1,12 +1,12 @@
 """Runs trials without a broker."""
 
 import asyncio
-import hashlib
 import sys
 from pathlib import Path
 
 import psutil
 
+from arbor_eventstore.artifacts import Held
 from arbor_profiler.survey import survey
 from arbor_profiler.trial import Job, measure
 from arbor_schemas.events import TrialOrdered
@@ -15,19 +15,12 @@ from arbor_schemas.spec import Serve, Spec, Workload
 SERVER = (sys.executable, str(Path(__file__).parents[2] / "support/server.py"))
 
 
-class Bench(dict):
+class Bench(Held):
     """Also the store of artifacts."""
 
     def __init__(self, folder):
+        super().__init__()
         self.folder = Path(folder)
-
-    async def put(self, data):
-        digest = hashlib.sha256(data).hexdigest()
-        self[digest] = data
-        return digest
-
-    async def get(self, digest):
-        return self[digest]
 
     def spec(self, *flags, workload=None, **serve):
         command = (*SERVER, "--port", "{port}", "--pid-dir", str(self.folder / "pids"), "--token-ms", "0.2", *flags)

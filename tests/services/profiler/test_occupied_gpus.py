@@ -152,7 +152,7 @@ async def test_a_container_is_told_its_gpus_and_keeps_its_caches_but_the_answer_
     docker.chmod(0o755)
     command = (str(docker), "run", "--gpus", "all", "image")
     result = await launch(bench, campaign, command=command)
-    assert b"-e CUDA_VISIBLE_DEVICES=2 image" in bench[result.log] and result.command.words == command
+    assert b"-e CUDA_VISIBLE_DEVICES=2 image" in bench.data[result.log] and result.command.words == command
     volumes = compile_caches.container_volumes(["-v", "/a:/root/.cache/huggingface", "-v", "/b:/root/.cache/vllm/:rw"])
     assert [word.partition(":")[2] for word in volumes[1::2]] == ["/root/.cache/sglang", "/root/.cache/flashinfer"]
 

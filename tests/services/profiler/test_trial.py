@@ -19,7 +19,7 @@ async def test_a_trial_times_the_workload_and_then_the_sweep(bench):
         assert (sample.tokens, sample.prompt_tokens, sample.chars, sample.error) == (16, 32, 64, None)
         assert sample.sent <= sample.first <= sample.done
     assert (result.context, result.command.env) == (4096, {"FUSED": "on"})
-    assert b"--batch 8" in bench[result.log]
+    assert b"--batch 8" in bench.data[result.log]
 
 
 async def test_chat_at_a_rate_works_on_a_server_that_refuses_ignore_eos(bench):
@@ -27,7 +27,7 @@ async def test_chat_at_a_rate_works_on_a_server_that_refuses_ignore_eos(bench):
     result = await bench.run(bench.spec("--strict", workload=workload), probe=True)
     assert (result.failure, result.runs[0].concurrency, metrics.success_rate(result.runs[0])) == (None, None, 1)
     assert all(sample.chars == 4 * sample.asked for sample in result.runs[0].samples)
-    assert result.reference in bench
+    assert result.reference in bench.data
 
 
 async def test_requests_go_through_no_proxy(bench, monkeypatch):
@@ -92,13 +92,13 @@ async def test_a_key_is_used_and_never_recorded(bench, monkeypatch):
     result = await bench.run(bench.spec("--api-key", "${PASS}", "--mode", "shed"), probe=True)
     assert {sample.error for sample in result.runs[0].samples} == {None, "HTTP 429: too busy for the holder of ${PASS}"}
     assert "${PASS}" in result.command.words and "${PASS}" in result.failure.message
-    assert "open-sesame" not in result.model_dump_json() + bench[result.log].decode()
+    assert "open-sesame" not in result.model_dump_json() + bench.data[result.log].decode()
 
 
 async def test_the_users_own_port_is_left_free_and_handed_back(bench):
     result = await bench.run(bench.spec(command=(*SERVER, "--port=1")))
     assert (result.failure, result.command.words[-1]) == (None, "--port=1")
-    assert b"--port=1\n" not in bench[result.log]
+    assert b"--port=1\n" not in bench.data[result.log]
 
 
 @pytest.mark.parametrize("logprobs", ["20", "5", "0"])
@@ -121,4 +121,4 @@ async def test_a_server_sees_only_its_own_gpus_and_the_pasted_command_names_none
     spec = bench.spec(command=("sh", "-c", 'echo "sees $CUDA_VISIBLE_DEVICES"; exec "$@"', "sh", *spec.serve.command))
     job = Job(spec, await survey(spec), order(campaign, 0).order, {}, devices=POOL[2:])
     measurement = await measure(job, bench, bench.folder)
-    assert b"sees 2,3" in bench[measurement.log] and not measurement.command.env
+    assert b"sees 2,3" in bench.data[measurement.log] and not measurement.command.env

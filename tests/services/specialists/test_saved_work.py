@@ -1,12 +1,12 @@
 """No work is lost: outside specialists' edits, retries and remembered patches, on real trees with real git."""
 
 import asyncio
-import hashlib
 from types import SimpleNamespace
 
 import pytest
 
 from arbor_cli.view.attempts import rejected_section
+from arbor_eventstore.artifacts import Held
 from arbor_schemas import events as e
 from arbor_schemas.spec import Serve
 from arbor_schemas.views.knowledge import KNOWLEDGE, Knowledge, experience, remembered_patches
@@ -20,20 +20,10 @@ from tests.support.world import World
 DIFF = b"--- a/kernel.c\n+++ b/kernel.c\n@@ -1 +1 @@\n-slow\n+fast \xe9\n"
 
 
-class Artifacts(dict):
-    async def put(self, data):
-        digest = hashlib.sha256(data).hexdigest()
-        self[digest] = data
-        return digest
-
-    async def get(self, digest):
-        return self[digest]
-
-
 class Bench:
     def __init__(self, source, name="own"):
         self.source = source
-        self.artifacts = Artifacts()
+        self.artifacts = Held()
         (source / "kernel.c").write_text("slow\n")
         serve = Serve(command=("server",), engine="custom", source=str(source), patch_without_sandbox=True)
         self.campaign = Campaign(World({}, options={"serve": serve}))
@@ -57,16 +47,16 @@ def shell(script):
 def test_a_failed_command_keeps_its_edits_and_its_retry_starts_with_them(tmp_path):
     bench = Bench(tmp_path)
     failed = bench.work(shell("echo half > kernel.c; exit 3"))
-    assert failed.patch is None and b"+half" in bench.artifacts[failed.unfinished]
+    assert failed.patch is None and b"+half" in bench.artifacts.data[failed.unfinished]
     retried = bench.work(shell("grep -q 'exited with code 3' && echo done >> kernel.c"))
-    assert b"-slow\n+half\n+done" in bench.artifacts[retried.patch]
+    assert b"-slow\n+half\n+done" in bench.artifacts.data[retried.patch]
 
 
 def test_a_retry_may_print_a_diff_against_the_baseline(tmp_path):
     bench = Bench(tmp_path)
     bench.work(shell("echo half > kernel.c; exit 3"))
     retried = bench.work(shell(r"printf -- '--- a/kernel.c\n+++ b/kernel.c\n@@ -1 +1 @@\n-slow\n+fast\n'"))
-    assert b"-slow\n+fast" in bench.artifacts[retried.patch]
+    assert b"-slow\n+fast" in bench.artifacts.data[retried.patch]
 
 
 def test_edits_are_saved_when_the_time_runs_out(tmp_path):
@@ -96,6 +86,6 @@ def test_a_kept_patch_is_exported_and_handed_in_again_if_it_applies(tmp_path, so
     [patch] = patches.values()
     finished = bench.work(remembered.patch_editor(patch))
     if source == "slow\n":
-        assert b"+fast \xe9" in bench.artifacts[finished.patch] and bench.campaign.state.tasks[0].awaits_checks
+        assert b"+fast \xe9" in bench.artifacts.data[finished.patch] and bench.campaign.state.tasks[0].awaits_checks
     else:
         assert "skipped the remembered patch `gemm`" in "\n".join(rejected_section(bench.campaign.run().state))

@@ -112,14 +112,9 @@ def _waiting_share(run: Run) -> float:
 
 def _length_ratio(new: Run, old: Run, latency: str = "e2e_mean") -> float:
     """By the latency's own statistic: the longest answers make a p95."""
-    statistic = latency.partition("_")[2]
-    return _length(new, statistic) / _length(old, statistic)
+    return _length(new, latency) / _length(old, latency)
 
 
-def _length(run: Run, statistic: str) -> float:
+def _length(run: Run, latency: str) -> float:
     lengths = sorted(max(1, sample.tokens) for sample in metrics.completed_requests(run)) or [1]
-    if statistic == "mean":
-        return fmean(lengths)
-    rank = (len(lengths) - 1) * int(statistic.removeprefix("p")) / 100
-    below, above = lengths[math.floor(rank)], lengths[math.ceil(rank)]
-    return below + (above - below) * (rank % 1)
+    return metrics.statistic(lengths, latency)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from arbor_schemas.analysis import loads
+from arbor_schemas.analysis import loads, metrics
 from arbor_schemas.events import Finding
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State, Trial
@@ -19,7 +19,7 @@ def errors_at_other_loads(state: State, trial: Trial, measurement: Measurement) 
     """A server may shed too high a load. Any other error is a fault, and must not pass for a lower capacity."""
     is_yardstick = state.spec.goal.metric == "frontier" and not trial.settings  # each of its points divides a gain
     for point in measurement.other_points:
-        shed = next((sample.error for sample in point.samples if sample.error), None) if is_yardstick else None
+        shed = metrics.first_error(point) if is_yardstick else None
         if error := loads.server_error(point) or shed:
             yield Finding(rule="failed_requests", detail=f"at a load of {point.load:g}, a request failed: {error}")
 

@@ -7,7 +7,7 @@ from arbor_critic.guardrails.same_work import work_differences
 from arbor_schemas.analysis import loads, metrics
 from arbor_schemas.analysis.evidence import launches_of
 from arbor_schemas.events import Finding
-from arbor_schemas.measurements import Measurement, Run, Sample
+from arbor_schemas.measurements import Measurement, Run
 from arbor_schemas.state import State, Trial
 
 _CACHE_TOLERANCE = 0.1  # share of the prompt tokens
@@ -22,7 +22,7 @@ def failed_requests(state: State, trial: Trial, measurement: Measurement) -> Ite
     sent = sum(run.requests for run in measurement.runs)
     failed = sent - sum(map(metrics.completed_count, measurement.runs))
     if failed:
-        error = next((sample.error for sample in _samples(measurement) if sample.error), "no reason was kept")
+        error = metrics.first_error(*measurement.runs) or "no reason was kept"
         yield Finding(rule="failed_requests", detail=f"{failed} of {sent} requests failed: {error}")
 
 
@@ -60,10 +60,6 @@ def memory_growth(state: State, trial: Trial, measurement: Measurement) -> Itera
     if is_steady and growth > allowed:
         detail = f"its memory grew steadily, by {growth >> 20} MiB in the second half of the run"
         yield Finding(rule="memory_growth", detail=detail)
-
-
-def _samples(measurement: Measurement) -> list[Sample]:
-    return [sample for run in measurement.runs for sample in run.samples]
 
 
 def _late_readings(run: Run) -> tuple[int, ...]:

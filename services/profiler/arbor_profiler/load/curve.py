@@ -105,7 +105,7 @@ class Curve:
         if not usable:
             return self.warm_up.wave_seconds
         nearest = min(usable, key=lambda done: abs(math.log(loads.load_of(done) / load)))
-        seconds = metrics.request_seconds(nearest) / max(1, nearest.requests)
+        seconds = metrics.mean_request_seconds(nearest)
         return seconds * math.sqrt(load / loads.load_of(nearest))  # latency grows more slowly than the load
 
     def _engine_metrics(self) -> EngineMetrics | None:

@@ -44,7 +44,7 @@ async def test_the_cause_and_the_constraint(change, cause, region, llama_server,
     measurement = await bench.run(campaign.state.spec, change)
     campaign.must("orchestrator", order)
     campaign.must("profiler", e.WorkClaimed(work="trial/0"), e.TrialFinished(trial=0, measurement=measurement))
-    campaign.must("critic", *decide(campaign.state, bench[measurement.log].decode()))
+    campaign.must("critic", *decide(campaign.state, bench.data[measurement.log].decode()))
     review = campaign.state.trials[0].review
     assert (review.verdict, review.diagnosis.cause) == ("crashed", cause)
     assert [describe_region(motion.event.region) for motion in campaign.state.motions] == [region]

@@ -39,11 +39,11 @@ async def test_a_large_run_fits_in_an_event_with_exactly_its_figures(bench):
     stored = Measurement.model_validate_json(abridged.model_dump_json())
     assert figures(stored) == figures(full) and stored.runs[1] == full.runs[1]
     run = stored.runs[0]
-    assert large_runs.find_mismatch(run, bench[run.totals.artifact], GOAL.limits) is None
+    assert large_runs.find_mismatch(run, bench.data[run.totals.artifact], GOAL.limits) is None
     other_limits = {"ttft_p95": 0.8}
     assert metrics.goodput(run, other_limits) == pytest.approx(metrics.goodput(full.runs[0], other_limits), rel=0.1)
 
 
 async def test_a_small_run_stays_whole(bench):
     small = measurement_of(2000)
-    assert await jobs.store_large_runs(small, GOAL, bench) == small and not bench
+    assert await jobs.store_large_runs(small, GOAL, bench) == small and not bench.data

@@ -93,7 +93,7 @@ async def test_a_malformed_prediction_is_blamed_on_the_server(bench, garble, wor
 
 async def test_half_a_character_does_not_keep_the_reference_from_being_stored(bench):
     result = await garbled(bench, 'choices.0.text="\\ud83d"', AFTER_LOAD, probe=True)
-    assert result.failure is None and result.reference in bench
+    assert result.failure is None and result.reference in bench.data
 
 
 @pytest.mark.parametrize(("garble", "words"), [("choices=null", "choices is null"), ("choices.0.text=4", "text is 4")])

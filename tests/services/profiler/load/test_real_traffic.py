@@ -223,7 +223,7 @@ async def test_a_server_at_a_url_never_gets_the_same_rows_twice():
     texts = set()
     for seed in (1, 2):
         order = SimpleNamespace(seed=seed, sweep=False, pattern=7)
-        [batch] = await Measurer(None, spec, order, rows, *[None] * 6)._plan(1)
+        [batch] = await Measurer(None, spec, order, rows, *[None] * 6, is_fresh_server=False)._plan(1)
         texts.add(batch.prompts[0].conversation.text)
     assert len(texts - {"Hello"}) == 2
 

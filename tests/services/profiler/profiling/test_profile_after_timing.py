@@ -36,7 +36,7 @@ async def test_the_profiler_starts_in_the_same_server_once_all_is_measured(bench
     assert sorted(before[:-3]) == sorted(measured)  # and then three requests alone, but not the workload again
     assert sum(result.profile.phases.values()) == pytest.approx(1)
     assert result.reference and result.profile_seconds > 0
-    assert b"--colour profiled" in bench[result.log] and "--colour" not in result.command.words
+    assert b"--colour profiled" in bench.data[result.log] and "--colour" not in result.command.words
 
 
 @pytest.mark.parametrize("rows", [0, 3, 200], ids=["one word each", "few rows", "many rows"])
@@ -87,7 +87,7 @@ async def test_an_original_that_fails_with_the_profilers_flags_is_launched_again
     assert (result.failure, len(result.runs), len(bench.pids())) == (None, 1, 2)
     assert [sample.error for sample in result.runs[0].samples] == [None] * 16
     assert "torch.profiler failed: the server exited" in result.profile.note and result.profile.phases
-    assert b"out of memory" not in bench[result.log]
+    assert b"out of memory" not in bench.data[result.log]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ async def test_a_wrapping_profiler_stays_out_of_a_timed_launch(bench, engine):
     command = script(f"subprocess.run(sys.argv[2:]); {WRITE}", "{output}", "{command}")
     result = await bench.run(bench.spec(profile=command), profile_above=0)
     assert (result.failure, result.profile, len(result.runs)) == (None, None, 1)
-    assert b"--colour" not in bench[result.log]
+    assert b"--colour" not in bench.data[result.log]
 
 
 def test_a_profile_gives_way_to_the_samples_in_a_full_event():

@@ -120,7 +120,7 @@ async def test_the_engines_profiler_is_switched_on_for_this_launch_alone(bench, 
     engine({"--colour": "profiled"})
     result = await bench.run(bench.spec(), purpose="profile")
     assert (result.profile.source, result.profile.total_us) == ("kineto", 8)
-    assert b"--colour profiled" in bench[result.log] and "--colour" not in result.command.words
+    assert b"--colour profiled" in bench.data[result.log] and "--colour" not in result.command.words
 
 
 async def test_a_server_that_refuses_its_profilers_settings_starts_without_them(bench, engine, no_samplers):
