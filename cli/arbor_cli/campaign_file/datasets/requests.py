@@ -205,6 +205,10 @@ def _are_messages(value: object) -> bool:
 def _traced_prompt(fields: Fields) -> Conversation:
     if lengths := traces.read_lengths(fields):
         return Conversation(lengths=lengths)
+    if fields.values.keys() & set(INPUT_LENGTH_FIELDS):
+        empty = [f"`{name}`" for name in (*PROMPT_FIELDS, *INPUT_LENGTH_FIELDS) if name in fields.values]
+        remedy = "is empty; fill it in" if len(empty) == 1 else "are empty; fill one in"
+        raise ValueError(f"{' and '.join(empty)} {remedy}, or remove the row")
     raise ValueError(
         f"has no prompt; put it under one of {', '.join(PROMPT_FIELDS)}, messages, conversations or turns, "
         "or its length under input_length"
