@@ -63,12 +63,18 @@ def _vetoes_of_frontier(state: State, proposed: ResultProposed) -> Iterator[_Vet
 
 
 def _vetoes_for_other_work(state: State, comparison: Comparison, gain: Gain) -> Iterator[_Veto]:
+    for objection in work_objections(state, comparison, gain):
+        yield _Veto(comparison, objection, retest=not comparison.retests)
+
+
+def work_objections(state: State, comparison: Comparison, gain: Gain) -> Iterator[str]:
+    """The ways in which the gain may come from other work, and not from speed."""
     goal = state.spec.goal
     pairs = evidence.pairs(state, comparison)
     candidates, incumbents = zip(*pairs, strict=True)
     differences = [finding.detail for finding in work_differences(candidates, incumbents, not goal.chooses_loads)]
     for reason in filter(None, [*differences, explained_gain(goal, pairs, gain), *explained_limits(goal, pairs)]):
-        yield _Veto(comparison, f"on the same prompts, {reason}", retest=not comparison.retests)
+        yield f"on the same prompts, {reason}"
 
 
 def _objections(state: State, comparison: Comparison) -> Iterator[str]:

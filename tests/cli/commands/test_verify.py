@@ -19,6 +19,7 @@ from arbor_eventstore.export.reading import read
 from arbor_profiler import jobs
 from arbor_schemas.analysis import evidence
 from arbor_schemas.events import HostSurveyed, TrialFinished
+from arbor_schemas.measurements import Sample
 from arbor_schemas.spec import Goal, Serve, Workload
 from tests.services.profiler.bench import SERVER
 from tests.support import script
@@ -125,6 +126,27 @@ def test_each_command_of_a_frontier_must_hold_at_its_own_loads(draft_here, expec
     state = verified(frontier_world(1.3, SPECULATION), tmp_path, monkeypatch, here=frontier_world(1.3, draft_here))
     assert [comparison.loads for comparison in state.comparisons] == [LOADS[:3], LOADS[3:]]
     assert judge(state).verdict == expected
+
+
+def test_a_frontier_does_not_hold_by_a_gain_that_longer_answers_give(tmp_path, monkeypatch):
+    """Most of a request is its wait for the first token, and the recipe's tokens are no faster."""
+    monkeypatch.setenv("ARBOR_LOCKS", str(tmp_path / "locks"))
+
+    def natural_ends(settings, _):
+        extra = 1 if settings["--fused"] == "on" else 0
+        lengths = [tokens + extra for tokens in (4, 8, 12, 14)]
+        samples = tuple(Sample(0, 10, 10 + 1e-5 * tokens, 16, tokens, 4 * tokens, 32) for tokens in lengths)
+
+        def with_answers(runs):
+            return tuple(run.model_copy(update={"samples": samples, "natural_ends": True}) for run in runs)
+
+        return lambda launch: launch.model_copy(
+            update={"runs": with_answers(launch.runs), "other_points": with_answers(launch.other_points)}
+        )
+
+    verdict = judge(verified(frontier_world(1.3), tmp_path, monkeypatch, here=frontier_world(fault=natural_ends)))
+    assert verdict.gain.low > 1
+    assert verdict.verdict == "harmful" and "could alone give" in verdict.reason
 
 
 def verified(exported_world, tmp_path, monkeypatch, here=None):

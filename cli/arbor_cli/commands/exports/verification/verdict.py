@@ -7,8 +7,7 @@ from arbor_cli.commands.exports.verification.recipe import CANDIDATE
 from arbor_cli.view import headline
 from arbor_cli.view.points import load_range
 from arbor_critic.guardrails.harms import limit_objections
-from arbor_critic.guardrails.same_work import work_differences
-from arbor_critic.votes import vote
+from arbor_critic.votes import vote, work_objections
 from arbor_schemas.analysis import evidence, frontier, metrics
 from arbor_schemas.analysis.limits import has_capacity
 from arbor_schemas.events import Gain, Part, ProposalRefused, ResultProposed
@@ -63,16 +62,15 @@ def _judge_frontier(state: State, kl: float | None) -> Verdict:
         assert gain
         if reason := _why_no_gain(gain):
             return Verdict("no_gain", f"{where}, {reason}", gain, kl)
-        if objection := next(_range_objections(state, comparison), None):
+        if objection := next(_range_objections(state, comparison, gain), None):
             return Verdict("harmful", objection, gain, kl)
         gains.append(gain)
     smallest = min(gains, key=lambda gain: gain.ratio)
     return Verdict("holds", " ".join(_caveats(with_recipe_as_result(state))), smallest, kl)
 
 
-def _range_objections(state: State, comparison: Comparison) -> Iterator[str]:
-    candidates, originals = zip(*evidence.pairs(state, comparison), strict=True)
-    yield from (finding.detail for finding in work_differences(candidates, originals, paired=False))
+def _range_objections(state: State, comparison: Comparison, gain: Gain) -> Iterator[str]:
+    yield from work_objections(state, comparison, gain)
     yield from limit_objections(state, comparison)
     for load in comparison.loads:
         if frontier.loses_at(state, comparison, load):
