@@ -20,10 +20,15 @@ _OPTION_LIST = re.compile(r"[\w+-][\w.,:= +-]{0,159}")  # such as `-O3 -mtune=na
 _UNSAFE_FLAG = re.compile(
     r"host|port|key|token$|file|path|dir|url|repo|model$|log|trust|plugin|middleware|class|cls|rpc"
 )
+# Variables that do so with a mere number, or that choose the devices.
+_UNSAFE_VARIABLE = re.compile(
+    r"(^|_)(HOST|PORT|TRUST|INSECURE|UNSAFE|DEV_MODE|WEIGHTS_ONLY|RUNTIME_LORA)(_|$)|VISIBLE_DEVICES|DEVICE_ORDINAL"
+)
 _UNSAFE_FLAG_REASON = "it may choose what the server loads, runs or listens on; list it under `knobs` to try it"
 # Flags and variables that change how answers are sampled, prompted or accepted, which a greedy probe may not see.
 _CHANGES_ANSWERS = re.compile(
-    r"^--(temp|temperature|top-[kpn].*|min-p|typical.*|seed|samplers|sampl(er|ing)-seq|(n-)?predict|ignore-eos)$"
+    r"^--(temp|typical.*|seed|samplers|sampl(er|ing).seq|(n.)?predict)$"
+    r"|[-_:](top[-_][kpn]|min[-_]p([-_]|$))|temperature|greedy|do.sample|ignore.eos"
     r"|^--(dry|xtc|dynatemp|repeat|adaptive)-|mirostat|penalty|logit.bias|generation.config|sampling.(defaults|params)"
     r"|template|jinja|reasoning|think|override|accept|rejection|synthetic|simulate",
     re.IGNORECASE,
@@ -144,6 +149,8 @@ def _variable_rejection(state: State, key: str, value: Value) -> str | None:
         return None
     if not state.patchable:
         return "it could run other code, and this campaign has no sandbox; list it under `knobs` to try it"
+    if key.startswith(ENV) and _UNSAFE_VARIABLE.search(name):
+        return "it may choose the server's devices, or what it trusts or listens on; list it under `knobs` to try it"
     if _ANY_TOOL_FLAGS.fullmatch(name):
         return "only tuning flags such as -O3 and -march are tried, in CMAKE_CXX_FLAGS and its like; patch in others"
     if key.startswith(f"{ENV}LLAMA_ARG_"):

@@ -69,6 +69,30 @@ def test_a_server_whose_flags_are_unknown_takes_switches_and_numbers_in_the_sand
     assert not split(state(flags=()), tuning).accepted
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "--top_k",
+        "--ignore_eos",
+        "--default-temperature",
+        "--greedy",
+        "--no-do-sample",
+        "TEMPERATURE",
+        "SERVER_TOP_P",
+        "CUDA_VISIBLE_DEVICES",
+        "GPU_DEVICE_ORDINAL",
+        "VLLM_PORT",
+        "HF_TRUST_REMOTE_CODE",
+        "VLLM_ALLOW_INSECURE_SERIALIZATION",
+        "VLLM_SERVER_DEV_MODE",
+        "VLLM_ALLOW_RUNTIME_LORA_UPDATING",
+    ],
+)
+def test_a_number_may_not_change_the_sampling_the_devices_or_what_the_server_trusts(name):
+    accepted, rejected = split(state(sandbox=True, flags=()), {name: "1"})
+    assert not accepted and "`knobs`" in rejected[name]
+
+
 def test_surplus_settings_are_rejected_and_not_dropped():
     accepted, rejected = split(state(sandbox=True), {f"V{number}": "1" for number in range(MAX_SETTINGS + 2)})
     assert (len(accepted), len(rejected)) == (MAX_SETTINGS, 2)
@@ -106,6 +130,8 @@ def test_a_sandbox_admits_switches_numbers_and_choices():
         "build:CMAKE_BUILD_TYPE": "Release",
         "build:CMAKE_CXX_FLAGS": "-O3 -march=native",
         "env:TILE": "16",
+        "env:VLLM_USE_FLASHINFER_SAMPLER": "1",
+        "env:KERNEL_SUPPORTS_FP8": "1",
         "--speculative-config.num_speculative_tokens": "3",
         "--speculative-eagle-topk": "4",
     }
