@@ -4,20 +4,26 @@ import base64
 import gzip
 import json
 import shutil
+import socket
+import subprocess
 from itertools import islice, pairwise
 from os.path import commonprefix
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from arbor_cli.campaign_file import load
 from arbor_cli.commands.measuring import running_server
 from arbor_critic.guardrails.same_work import work_differences
+from arbor_profiler import remote
 from arbor_profiler.load import fitting, prompts
-from arbor_profiler.measuring import Measurer
+from arbor_profiler.trial import Job, measure
 from arbor_schemas.datasets import Conversation, Lengths, Message, Prompts
 from arbor_schemas.errors import BadInput
+from arbor_schemas.events import TrialOrdered
 from arbor_schemas.spec import Workload
+from tests.services.profiler.bench import SERVER, until
 from tests.support.manual import ROOT
 
 WORKLOADS = ROOT.parent / "shared/data/workloads"
@@ -217,15 +223,26 @@ def test_each_pass_has_other_bytes_after_the_end_of_an_image(data):
     assert all(file.startswith(data) for file in files)
 
 
-async def test_a_server_at_a_url_never_gets_the_same_rows_twice():
-    rows = [Conversation.from_prompt("Hello").model_copy(update={"number": 0})]
-    spec = running_server.campaign("http://127.0.0.1:1", None, None, None, fleet=False).spec
-    texts = set()
-    for seed in (1, 2):
-        order = SimpleNamespace(seed=seed, sweep=False, pattern=7)
-        [batch] = await Measurer(None, spec, order, rows, *[None] * 6, is_fresh_server=False)._plan(1)
-        texts.add(batch.prompts[0].conversation.text)
-    assert len(texts - {"Hello"}) == 2
+async def test_a_server_at_a_url_never_gets_the_same_rows_twice(bench):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    spec = running_server.campaign(url, None, None, None, fleet=False).spec
+    spec = spec.model_copy(update={"workload": Workload(concurrency=1, requests=1, output_tokens=(2, 2))})
+    rows = Prompts(rows=(Conversation.from_prompt("Hello").model_copy(update={"number": 0}),))
+    inputs = {"prompts": await bench.put(rows.model_dump_json().encode())}
+    digests = set()
+    with subprocess.Popen([*SERVER, "--port", str(port)], stdout=subprocess.DEVNULL) as process:
+        try:
+            await until(lambda: psutil.Process(process.pid).net_connections())
+            survey = await remote.survey(url, spec)
+            for seed in (1, 2):
+                order = TrialOrdered(trial=0, node=0, purpose="calibrate", seed=seed, seconds=60, pattern=7)
+                measured = await measure(Job(spec, survey, order, {}, inputs=inputs, url=url), bench, bench.folder)
+                digests.add(measured.runs[0].prompts)
+        finally:
+            process.kill()
+    assert len(digests) == 2
 
 
 def test_what_does_not_fit_the_context_is_counted():
