@@ -61,7 +61,7 @@ def _gain_from_lengths(goal: Goal, new: Measurement, old: Measurement) -> float:
     """The ratio of scores that two servers of the same speed could show with these answers."""
     if goal.metric == "frontier":
         points = zip(new.curve, old.curve, strict=False)
-        return geometric_mean(_length_ratio(ours, theirs) ** _waiting_share(theirs) for ours, theirs in points)
+        return geometric_mean(_gain_at_load(ours, theirs) for ours, theirs in points)
     ours, theirs = new.runs[0], old.runs[0]
     if goal.metric.startswith("e2e"):
         return 1 / _length_ratio(ours, theirs, goal.metric)
@@ -76,6 +76,12 @@ def _gain_from_lengths(goal: Goal, new: Measurement, old: Measurement) -> float:
     has_given_rate = not theirs.concurrency and not theirs.steady
     more_tokens = ratio if has_given_rate else math.pow(ratio, _waiting_share(theirs))
     return more_tokens * (_gain_within_limits(goal, ours, ratio) if goal.metric == "goodput" else 1)
+
+
+def _gain_at_load(new: Run, old: Run) -> float:
+    """Longer answers are more tokens for each prefill. At a rate, shorter ones make smaller batches."""
+    ratio = _length_ratio(new, old)
+    return 1 / ratio if ratio < 1 and not old.concurrency else math.pow(ratio, _waiting_share(old))
 
 
 def _gain_within_limits(goal: Goal, run: Run, ratio: float) -> float:

@@ -70,6 +70,15 @@ def test_a_capacity_under_an_end_to_end_limit_is_not_raised_by_shorter_answers()
     assert not objection(goal, launch(0.97, 1.3), launch(1, 1))
 
 
+def test_shorter_answers_explain_a_frontier_at_a_rate_since_they_make_smaller_batches():
+    goal = Goal(metric="frontier")
+    at_rate = {"concurrency": None, "rate": 4, "steady": True}
+    original = trial(run(**at_rate))
+    assert objection(goal, trial(run(0.88, 0.0092, **at_rate)), original)
+    assert not objection(goal, trial(run(0.88, 0.007, **at_rate)), original)
+    assert not objection(goal, trial(run(0.88, 0.0092, steady=True)), trial(run(steady=True)))
+
+
 def test_a_limit_is_not_met_by_shorter_answers():
     goal = Goal(limits={"e2e_mean": metrics.latency(run(), "e2e_mean")})
     assert list(explained_limits(goal, [(trial(run(0.75, tpot=0.012)), trial(run()))]))
