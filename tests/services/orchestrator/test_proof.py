@@ -4,10 +4,13 @@ import math
 
 import pytest
 
+from arbor_orchestrator.proof.comparisons import open_comparison
 from arbor_orchestrator.search.surrogate import Surrogate
+from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.spec import Budget, Workload
-from tests.support.sim import simulate
+from tests.support.script import add_node, launch
+from tests.support.sim import Campaign, simulate
 from tests.support.world import World
 
 
@@ -51,3 +54,26 @@ def test_a_large_gain_is_planned_for_at_its_true_size():
     knobs = {"--fused": ["off", "on"], "--colour": ["red", "green", "blue"], "--shape": ["round", "square"]}
     state = simulate(World(knobs, lambda s: 3 ** (s["--fused"] == "on"), noise=0.01), 14).state
     assert Surrogate(state).estimate({"--fused": "on"}).over_original == pytest.approx(math.log(3), abs=0.1)
+
+
+def stopped_in_a_long_confirmation(gain, seed):
+    campaign = Campaign(one_gain(gain, 0.03), 80, seed).run(until=lambda state: len(evidence.calibrations(state)) > 1)
+    campaign.run(until=lambda state: not state.pending)
+    node = add_node(campaign, {"--fused": "on"})
+    launch(campaign, node)
+    campaign.must("orchestrator", open_comparison(campaign.state, "confirm", node, 16))
+    campaign.must("operator", e.StopRequested())
+    return campaign.run()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stop_cuts_short_a_confirmation_that_is_going_nowhere(seed):
+    campaign = stopped_in_a_long_confirmation(0.99, seed)
+    assert campaign.handed_back == {}
+    assert sum(trial.order.purpose == "confirm" for trial in campaign.state.trials) <= 16
+
+
+def test_a_stop_never_brings_a_keep_forward():
+    campaign = stopped_in_a_long_confirmation(1.2, 0)
+    assert campaign.handed_back == {"--fused": "on"}
+    assert len(campaign.state.comparisons[0].trials) == 32

@@ -28,7 +28,7 @@ def is_current(state: State, comparison: Comparison) -> bool:
 
 
 def next_launch(turn: Turn, comparison: Comparison, reserved_launches: int = 0) -> TrialOrdered | None:
-    """The speeds measured so far never cut a comparison short, since optional stopping would bias it."""
+    """The speeds measured so far never bring a keep or a result forward, since optional stopping would bias it."""
     state = turn.state
     if comparison.refused or blamed_trial(state, comparison) or has_too_many_invalid_launches(state, comparison):
         return None

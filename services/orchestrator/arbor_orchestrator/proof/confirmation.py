@@ -11,6 +11,8 @@ from arbor_schemas.events import Event, KeepProposed, NodeClosed
 from arbor_schemas.state import Comparison, State
 
 _MIN_FINAL_LAUNCHES = 2  # a keep is worthless without the final comparison after it
+_MIN_PAIRS_FOR_FUTILITY = 3
+_ONE_STANDARD_ERROR = 0.16  # as a tail
 
 
 def advance(turn: Turn) -> Decision | None:
@@ -22,6 +24,8 @@ def advance(turn: Turn) -> Decision | None:
         return None
     if closed := close_if_failed(state, comparison):
         return [closed]
+    if state.stop and _is_futile(state, comparison):
+        return [_revert(comparison, "not confirmed: the campaign was stopped, and the pairs so far promised no gain")]
     if arm := comparisons.next_launch(turn, comparison, reserved_launches=_MIN_FINAL_LAUNCHES):
         return [arm]
     if comparisons.pending_arms(state, comparison):
@@ -39,6 +43,19 @@ def close_if_failed(state: State, comparison: Comparison) -> NodeClosed | None:
     if comparison.method == 1:
         return _revert(comparison, "an earlier release began this confirmation, so it starts again")
     return None
+
+
+def _is_futile(state: State, comparison: Comparison) -> bool:
+    """Whether all the pairs would fail to confirm a gain, even one that is a standard error above the mean so far.
+
+    Stopping for futility can lose a gain but never claim one, and the comparison's share of alpha stays spent.
+    """
+    log_ratios = evidence.log_ratios(state, comparison)
+    noise = evidence.comparison_noise(state, comparison)
+    if not _MIN_PAIRS_FOR_FUTILITY <= len(log_ratios) < comparison.pairs or not noise.degrees_of_freedom:
+        return False
+    hoped = fmean(log_ratios) + evidence.margin_of_error(noise, len(log_ratios), _ONE_STANDARD_ERROR)
+    return hoped < evidence.margin_of_error(noise, comparison.pairs, evidence.alpha_spending(state, comparison))
 
 
 def _keep_or_revert(state: State, comparison: Comparison) -> Event:
