@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 # As GCC and Clang write it, or nvcc: `a.c:3:1: warning:`, `a.cu(3): warning #177-D:`.
 _DIAGNOSTIC = re.compile(r"(?P<file>\S+?)(?::\d+){0,2}(?:\(\d+\))?: (?:fatal )?(?P<kind>error|warning|note)\b")
-_CONTEXT = re.compile(r"In file included from |\s+(inlined )?from \S|\S+: (In |At )|\S+:\d+:(\d+:)?\s+required ")
+_CONTEXT = re.compile(
+    r"In file included from |\s+(inlined )?from \S|\S+: (In |At )|\S+:\d+:(\d+:)?\s+required "
+    r"|In [a-z ]*(function|constructor|destructor)\b"  # GCC names no file before code that it has inlined
+)
 _PROGRESS = re.compile(r"\[\s*\d+(%|/\d+)\] |-- |g?make(\[\d+\])?: (Entering|Leaving) |\d+ warnings? generated")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _MAX_ERRORS = 12

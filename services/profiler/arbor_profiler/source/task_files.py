@@ -6,12 +6,14 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from arbor_profiler.errors import Fault
 
 MAX_FILE_BYTES = 2_000_000
 _MAX_LINES = 2000  # to read at once
+_MAX_CHARACTERS = 18_000  # likewise; a model is shown only the ends of a tool's answer beyond 20,000
 _FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC  # opening a pipe would block
 
 
@@ -40,11 +42,12 @@ class TaskFile:
             if stat.S_ISDIR(os.fstat(descriptor).st_mode):
                 with os.scandir(descriptor) as entries:
                     listing = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
-                return _page([os.fsencode(name).decode(errors="replace") for name in listing], 1, _MAX_LINES)
+                names = [os.fsencode(name).decode(errors="replace") for name in listing]
+                return _page(names, max(first_line, 1), len(names))
         text = self.read_bytes().decode(errors="replace")
         rows = text.removesuffix("\n").split("\n")  # as compilers count, which `splitlines` does not
         numbered = [f"{number}\t{row}" for number, row in enumerate(rows, 1)]
-        return _page(numbered, max(first_line, 1), min(lines or _MAX_LINES, _MAX_LINES))
+        return _page(numbered, max(first_line, 1), lines or len(rows))
 
     def read_bytes(self) -> bytes:
         with self._open(os.O_RDONLY) as descriptor:
@@ -89,7 +92,15 @@ class TaskFile:
 
 
 def _page(rows: list[str], first: int, count: int) -> str:
-    chosen = rows[first - 1 :][:count]
-    if first - 1 + count < len(rows) or not chosen:
+    wanted = rows[first - 1 :][:count]
+    ends = accumulate(len(row) + 1 for row in wanted[:_MAX_LINES])
+    fitting = sum(end <= _MAX_CHARACTERS for end in ends)
+    chosen = wanted[:fitting]
+    if wanted and not chosen:
+        chosen = [f"{wanted[0][:_MAX_CHARACTERS]} [the rest of this line is left out]"]
+    following = first + len(chosen)
+    if len(chosen) < len(wanted):
+        chosen.append(f"({len(rows)} lines in all; no more fit in one answer, so go on with first_line {following})")
+    elif following <= len(rows) or not chosen:
         chosen.append(f"({len(rows)} lines in all)")
     return "\n".join(chosen)

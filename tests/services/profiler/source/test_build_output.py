@@ -45,3 +45,12 @@ def test_nvccs_warnings_and_a_tracebacks_lines_are_told_apart():
 
 def test_edited_files_come_from_the_patch():
     assert edited_files(diff(FASTER)) == ["kernel.py"]
+
+
+def test_the_context_of_a_warning_in_inlined_code_goes_with_it(tmp_path):
+    if not shutil.which("gcc"):
+        pytest.skip("no GCC")
+    code = "int a[2];\nstatic inline void put(int i) { a[i] = 1; }\nvoid f(void) { put(5); }\n"
+    (tmp_path / "theirs.c").write_text(code)
+    done = subprocess.run(["gcc", "-O2", "-Wall", "-c", "theirs.c"], cwd=tmp_path, capture_output=True, text=True)
+    assert condense(done.stderr, [], True) == "[warnings left out: 1]"
