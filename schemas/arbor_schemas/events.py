@@ -224,12 +224,13 @@ class SpecialistAnnounced(Event):
 
 
 class TaskProgressed(Event):
-    """A specialist shared a finding while it worked on a task, or a profiler launched the server for it."""
+    """A specialist shared a finding or saved its edits during a task, or a profiler launched the server for it."""
 
     roles = ("specialist", "profiler")
     task: Id
     finding: str
     launch: bool = False  # only from a profiler: it is about to launch the server for the workbench's `workload`
+    edits: str | None = None  # artifact, only from a specialist: its diff so far, in case it never ends the task
 
 
 class TaskFinished(Event):

@@ -41,6 +41,7 @@ class Task(Record):
     cancelled: str = ""  # why, for people
     specialist_left: bool = False  # it was cancelled because its specialist stopped answering
     workload_launches: int = 0  # of the server, on its workbench
+    saved_edits: str | None = None  # artifact: the latest diff that its specialist saved while at work
 
     @property
     def id(self) -> int:
@@ -61,7 +62,7 @@ class Task(Record):
     @property
     def edits(self) -> str | None:
         """The artifact that a retry starts from."""
-        return (self.finished.patch or self.finished.unfinished) if self.finished else None
+        return (self.finished.patch or self.finished.unfinished) if self.finished else self.saved_edits
 
     @property
     def key(self) -> str:

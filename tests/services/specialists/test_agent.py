@@ -11,6 +11,7 @@ from arbor_common.claude.recorder import Recorder
 from arbor_common.workbench import WorkbenchError
 from arbor_schemas import events as e
 from arbor_schemas.spec import Budget
+from arbor_schemas.views.briefs import brief
 from arbor_specialists.claude.agent import Agent
 from tests.support.claude import text_answer, tool_call
 from tests.support.script import patchable_campaign
@@ -117,3 +118,18 @@ async def test_a_reservation_waits_for_the_calls_under_way(spent, fits):
     assert not reserving.done()
     campaign.must("critic", e.ModelCalled(call="a", purpose="", model="m", transcript="", microdollars=spent))
     assert await reserving == fits
+
+
+async def test_the_retry_of_a_killed_specialist_starts_from_its_edits(claude, agent):
+    campaign = agent.log.campaign
+    campaign.must("specialist", e.WorkClaimed(work=f"task/{agent.task.id}"))
+    claude.script = [EDIT, tool_call("search", pattern="x")]
+    working = asyncio.create_task(agent.work())
+    await agent.connection.searching.wait()
+    campaign.must("orchestrator", e.SpecialistLeft(name="claude"))
+    campaign.must("specialist", e.SpecialistAnnounced(name="claude", domains=("kernel",)))
+    state = campaign.run(until=lambda state: len(state.tasks) > agent.task.id + 1).state
+    working.cancel()
+    await working
+    assert state.tasks[agent.task.id].edits == "0" * 64 and not state.tasks[agent.task.id].findings
+    assert brief(state, state.tasks[-1]).retry.has_edits

@@ -37,6 +37,9 @@ def add_finding(state: State, event: e.TaskProgressed, sender: Sender) -> State:
         task = _with_workload_launch(state, event, sender)
     else:
         task = _claimed_open_task(state, event.task, sender)
+        if event.edits:
+            require(not event.finding, "edits are saved apart from findings")
+            return state.with_task(task.replace(saved_edits=event.edits))
     return state.with_task(task.replace(findings=(*task.findings, event.finding)))
 
 

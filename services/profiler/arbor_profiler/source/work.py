@@ -78,7 +78,12 @@ async def _open_workspace(log: Log, folder: Path, state: State, task: Task, dest
             edits = await store.get(earlier.edits)
         if earlier.finished and earlier.finished.microbench:
             microbench = Microbench.model_validate_json(await store.get(earlier.finished.microbench))
+    if task.saved_edits:  # its first workspace went with a profiler that has ended
+        edits = await store.get(task.saved_edits)
     builds = Builds.of(state, folder)
     launcher = Launcher.of(state.spec.serve)
     devices = hardware.lock_names(state)
-    return await Workspace.create(destination, builds, launcher, task.settings, patches, devices, edits, microbench)
+    space = await Workspace.create(destination, builds, launcher, task.settings, patches, devices, edits, microbench)
+    if task.saved_edits and not space.notice:
+        space.notice = "This task was interrupted. Your copy has its edits so far, which `diff` shows."
+    return space

@@ -121,7 +121,8 @@ class Bench:
                 return protocol().messages.Text(text=await session.opening.result().diff())
             # It waits to build the baseline, so the only edits are those that it will start with.
             earlier = None if task.opened.retries is None else state.tasks[task.opened.retries].edits
-            return protocol().messages.Text(text=await self._log.artifacts.get(earlier) if earlier else "")
+            edits = task.saved_edits or earlier
+            return protocol().messages.Text(text=await self._log.artifacts.get(edits) if edits else "")
 
     @asynccontextmanager
     async def _workspace(self, context: Context) -> AsyncIterator[Workspace]:

@@ -92,10 +92,18 @@ class Agent:
         async def run(arguments: Any) -> str:
             output = await tool.run(arguments)
             with suppress(WorkbenchError):
-                await self._fetch_diff()
+                await self._save_diff()
             return output
 
         return Tool(tool.arguments, run) if tool.arguments in (Edit, Run) else tool
+
+    async def _save_diff(self) -> None:
+        """In the log, since this process may be killed before it hands anything in."""
+        earlier = self._diff
+        await self._fetch_diff()
+        if self._diff != earlier:
+            edits = await self.log.artifacts.put(self._diff)
+            await self.log.append(self.state.id, TaskProgressed(task=self.task.id, finding="", edits=edits))
 
     async def _fetch_diff(self) -> None:
         if self.connection:
