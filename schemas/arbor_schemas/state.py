@@ -255,14 +255,15 @@ class State(Record):
     def profile(self, node: int) -> Profile | None:
         """The profile of this node, or of its nearest ancestor that has one.
 
-        A profile that only notes why profiling failed is returned only if there is no other.
+        Nodes with the same settings share their profiles. One that only notes why profiling failed is returned only if
+        there is no other.
         """
-        by_node = {}
+        by_settings = {}
         for trial in self.trials:
             if trial.measurement and trial.measurement.profile:
-                by_node[trial.order.node] = trial.measurement.profile
-        lineage = [ROOT, *(step.id for step in self.path(node))]
-        nearest_first = [by_node[step] for step in reversed(lineage) if step in by_node]
+                by_settings[frozenset(trial.settings.items())] = trial.measurement.profile
+        lineage = [frozenset(step.settings.items()) for step in (self.nodes[ROOT], *self.path(node))]
+        nearest_first = [by_settings[step] for step in reversed(lineage) if step in by_settings]
         for profile in nearest_first:
             if profile.categories or profile.phases:
                 return profile

@@ -9,9 +9,9 @@ from arbor_schemas.analysis.patches import setback
 from arbor_schemas.model import Model
 from arbor_schemas.profiles import Profile
 from arbor_schemas.secrets import holds_secret
-from arbor_schemas.settings import BUILD, ENV, Settings, describe_region
+from arbor_schemas.settings import BUILD, ENV, Settings, describe, describe_region
 from arbor_schemas.spec import Goal, Workload
-from arbor_schemas.state import ROOT, State
+from arbor_schemas.state import Node, State, Trial
 from arbor_schemas.survey import Hardware, ModelShape
 from arbor_schemas.tasks import Task
 from arbor_schemas.views.summary import best_command
@@ -43,6 +43,7 @@ class Situation(Model):
     noise: float | None = None  # the relative standard deviation of the goal's metric between launches
     frozen: tuple[str, ...] = ()
     patchable: bool = False  # whether a patch can be taken
+    kept_since_profile: tuple[str, ...] = ()  # the settings that the profile lacks, if it is an earlier baseline's
 
 
 class Retry(Model):
@@ -69,8 +70,6 @@ class TaskBrief(Situation):
 def situation(state: State) -> Situation:
     survey = state.survey
     assert survey is not None
-    launched = {trial.order.node for trial in state.trials if trial.measurement} - {ROOT}
-    tried = [f"{node.title}: {node.outcome}, {node.reason}" for node in state.nodes if node.id in launched]
     ended_tasks = [f"task {task.id}: {task.status_text}" for task in state.tasks[-_MAX_ITEMS:] if not task.open]
     findings = [f"task {task.id}: {finding}" for task in state.tasks for finding in task.findings]
     forbidden = [motion.event.region for motion in state.motions if motion.status == "accepted"]
@@ -78,10 +77,11 @@ def situation(state: State) -> Situation:
     settings = state.nodes[state.baseline].settings
     in_force = state.effective(settings)
     noise = pooled_noise(state)
+    profiled = _profiled_trial(state)
     return Situation(
         engine=survey.engine,
         version=survey.version,
-        model=survey.model,
+        model=survey.model or _listed_model(state),
         hardware=survey.hardware,
         workload=state.spec.workload,
         objective=state.spec.goal,
@@ -89,17 +89,18 @@ def situation(state: State) -> Situation:
         settings=settings,
         profile=state.profile(state.baseline),
         constraints=tuple(f"not {describe_region(region)}" for region in forbidden),
-        attempts=(*tried[-_MAX_ITEMS:], *ended_tasks),
+        attempts=(*_kept(state), *_not_kept(state)[-_MAX_ITEMS:], *ended_tasks),
         findings=tuple(findings[-_MAX_ITEMS:]),
         lessons=tuple(prior.lesson for prior in priors[:_MAX_ITEMS]),
         model_shape=survey.model_shape,
-        warnings=_warnings(state),
+        warnings=profiled.measurement.warnings if profiled and profiled.measurement else (),
         environment=_environment(state, in_force),
         build=tuple(map(tuple, build_commands.commands(state.spec.serve, settings))),
         build_options={key: value for key, value in in_force.items() if key.startswith(BUILD)},
         noise=noise.standard_deviation if noise.degrees_of_freedom else None,
         patchable=state.patchable,
         frozen=state.spec.goal.frozen,
+        kept_since_profile=_differing_keys(profiled.settings, settings) if profiled else (),
     )
 
 
@@ -120,11 +121,55 @@ def _retry(state: State, earlier: Task) -> Retry:
     )
 
 
-def _warnings(state: State) -> tuple[str, ...]:
-    """Those of the launch that the baseline's profile comes from."""
+def _kept(state: State) -> list[str]:
+    """Each setting of the baseline, under the first keep that had it."""
+    unlisted = state.nodes[state.baseline].settings
+    lines = []
+    for node in (state.nodes[keep] for keep in state.keeps):
+        if added := {key: value for key, value in node.settings.items() if unlisted.get(key) == value}:
+            lines.append(f"{describe(added)}: kept, {node.reason}")
+        unlisted = _beyond(unlisted, added)
+    return lines
+
+
+def _not_kept(state: State) -> list[str]:
+    """What each launch added to today's baseline. Many nodes can hold one change, and the latest speaks for it."""
+    baseline = state.nodes[state.baseline].settings
+    launched = {trial.order.node for trial in state.trials if trial.measurement}
+    lines = {}
+    for node in state.nodes:
+        if node.id in launched and (change := _beyond(node.settings, baseline)):
+            lines[frozenset(change.items())] = f"{describe(change)}: {_fate(node)}"
+    return list(lines.values())
+
+
+def _fate(node: Node) -> str:
+    if node.outcome == "open":
+        return "open, not decided yet"
+    if node.outcome == "kept":
+        return "replaced by a later change"
+    return f"{node.outcome}, {node.reason}"
+
+
+def _beyond(settings: Settings, base: Settings) -> Settings:
+    return {key: value for key, value in settings.items() if base.get(key) != value}
+
+
+def _differing_keys(one: Settings, other: Settings) -> tuple[str, ...]:
+    return tuple(key for key in one | other if one.get(key) != other.get(key))
+
+
+def _profiled_trial(state: State) -> Trial | None:
+    """The launch that the baseline's profile comes from."""
     profile = state.profile(state.baseline)
-    measurements = (trial.measurement for trial in state.trials if trial.measurement)
-    return next((found.warnings for found in measurements if profile and found.profile is profile), ())
+    if profile is None:
+        return None
+    return next(trial for trial in state.trials if trial.measurement and trial.measurement.profile is profile)
+
+
+def _listed_model(state: State) -> str:
+    names = (trial.measurement.listed_model for trial in state.trials if trial.measurement)
+    return next(filter(None, names), "")
 
 
 def _environment(state: State, in_force: Settings) -> dict[str, str]:

@@ -52,21 +52,10 @@ def should_ask_model(turn: Turn) -> bool:
 
 async def ask_for_ideas(turn: Turn, recorder: Recorder) -> ActionsOffered:
     state = turn.state
-    assert state.survey is not None
     timeout = min(_MAX_TIMEOUT_SECONDS, _MAX_TIMEOUT_SHARE * turn.seconds_left)
     claude = Claude(state.spec.models.orchestrator, recorder, "ideas", timeout)
-    in_force = state.effective(state.nodes[state.baseline].settings)
-    prompt = render(
-        __package__,
-        "ideas",
-        situation=situation(state),
-        offered="\n".join(action.name for action in state.actions),
-        flags=describe_flags(state.survey.flags, in_force),
-        build_options=describe_build_options(in_force),
-        patchable=state.patchable,
-    )
     try:
-        ideas = await claude.ask(render(__package__, "system"), prompt, Ideas)
+        ideas = await claude.ask(render(__package__, "system"), ideas_prompt(state), Ideas)
     except NoAnswer as error:
         note = f"The model gave no ideas: {error}"
         return ActionsOffered(source=SOURCE, epoch=state.epoch, actions=(), notes=(note,))
@@ -80,6 +69,27 @@ async def ask_for_ideas(turn: Turn, recorder: Recorder) -> ActionsOffered:
     return ActionsOffered(
         source=SOURCE, epoch=state.epoch, actions=tuple(actions), assignments=assignments, notes=tuple(notes)
     )
+
+
+def ideas_prompt(state: State) -> str:
+    assert state.survey is not None
+    in_force = state.effective(state.nodes[state.baseline].settings)
+    flags = tuple(flag for flag in state.survey.flags if not _is_wholly_frozen(state, flag.names[0]))
+    options = {key: value for key, value in in_force.items() if not _is_wholly_frozen(state, key)}
+    return render(
+        __package__,
+        "ideas",
+        situation=situation(state),
+        offered="\n".join(action.name for action in state.actions),
+        flags=describe_flags(flags, in_force),
+        build_options=describe_build_options(options),
+        patchable=state.patchable,
+    )
+
+
+def _is_wholly_frozen(state: State, key: str) -> bool:
+    """`goal.frozen` can also rule out one value, and then the others are still worth proposing."""
+    return state.is_frozen(key, True) and state.is_frozen(key, False)
 
 
 def _new_safe_actions(state: State, ideas: list[Idea]) -> tuple[list[Action], list[str]]:

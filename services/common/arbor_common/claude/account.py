@@ -29,7 +29,7 @@ def account(situation: Situation) -> str:
         "Model": _model(situation.model, situation.model_shape),
         "Hardware": _hardware(situation.hardware),
         "Workload and goal": [*_workload(situation.workload), *_objective(situation)],
-        "Profile": _profile(situation.profile),
+        "Profile": [*_age_of_profile(situation), *_profile(situation.profile)],
         "What can be edited": [_targets(situation)],
         "Warnings in the server's log": _bullets(situation.warnings),
         "Constraints": _bullets([*situation.constraints, *(f"{name} is frozen" for name in situation.frozen)]),
@@ -106,6 +106,13 @@ def _objective(situation: Situation) -> Iterator[str]:
         yield f"The user allows: {', '.join(goal.allow)}"
     noise = "not measured yet" if situation.noise is None else f"{100 * situation.noise:.2g}% (standard deviation)"
     yield f"Noise between launches: {noise}"
+
+
+def _age_of_profile(situation: Situation) -> Iterator[str]:
+    if situation.kept_since_profile:
+        changes = ", ".join(situation.kept_since_profile)
+        yield f"This is an earlier baseline's profile, from before these were kept: {changes}."
+        yield "The shares, and the line numbers in patched files, may have changed since."
 
 
 def _profile(profile: Profile | None) -> Iterator[str]:

@@ -15,6 +15,7 @@ from arbor_profiler.process.output import Output
 from arbor_profiler.profiling import hot_kernels, traces
 from arbor_profiler.profiling.recorders import Record, Recorders, files_in, fill_placeholders
 from arbor_profiler.profiling.sources import SourceTree
+from arbor_profiler.profiling.traces import categories
 from arbor_profiler.profiling.traffic import Traffic
 from arbor_profiler.source.source_copy import SourceCopy
 from arbor_schemas.profiles import Phase, Profile
@@ -143,6 +144,7 @@ class ProfileCapture:
 
     async def _read_traces(self, files: list[Path]) -> None:
         profile = await asyncio.to_thread(traces.merge, files)
+        profile = categories.for_weights(profile, self.survey.model_shape.weight_types)
         hardware = self.survey.hardware
         self.profile = hot_kernels.explain(profile, hardware, None)  # this stands if the time runs out in the search
         if copy := self.source_copy:

@@ -24,9 +24,7 @@ Record = Callable[[Path], Awaitable[list[Path]]]
 
 _WRITE_TIMEOUT = 120  # seconds for a profiler to write its trace
 _ATTACH_SECONDS = 5  # for a profiler to start
-_PY_SPY = (
-    "record --pid {pid} --duration {seconds} --output {output} --format raw --function --subprocesses --nonblocking"
-)
+_PY_SPY = "record --duration {seconds} --output {output} --format raw --function --subprocesses --nonblocking"
 _PERF = "record --event cpu-clock --freq 499 --no-buildid --no-buildid-cache --output {output}"
 _PERF_REPORT = "report --stdio --no-children --show-nr-samples --sort dso,sym --input"
 
@@ -55,7 +53,7 @@ class Recorders:
     def samplers(self) -> dict[str, Record]:
         """Sampling profilers for a CPU. For a Python server py-spy is first, since perf sees only the interpreter."""
         with suppress(Fault, psutil.Error):
-            if Path(self._server_process().exe()).name.lower().startswith("python"):
+            if _is_python(self._busiest_process()):
                 return {"py-spy": self.py_spy, "perf": self.perf}
         return {"perf": self.perf}
 
@@ -68,12 +66,15 @@ class Recorders:
     async def py_spy(self, folder: Path) -> list[Path]:
         # In another PID namespace py-spy takes every sleeping thread for a running one.
         options = ["--gil"] if self.sandboxed else []
-        return await self.attach([_find_program("py-spy"), *_PY_SPY.split(), *options], folder)
+        server, busiest = self._server_process(), self._busiest_process()
+        root = server if _is_python(server) and server in busiest.parents() else busiest
+        return await self.attach([_find_program("py-spy"), *_PY_SPY.split(), "--pid", str(root.pid), *options], folder)
 
     async def perf(self, folder: Path) -> list[Path]:
         perf = [_find_program("perf"), "--buildid-dir", str(folder)]
         server = self._server_process()
-        pids = ",".join(str(process.pid) for process in (server, *server.children(recursive=True)))
+        processes = {server, self._busiest_process(), *server.children(recursive=True)}
+        pids = ",".join(str(process.pid) for process in processes)
         await self.attach([*perf, *_PERF.split(), "--pid", pids, "--", "sleep", "{seconds}"], folder)
         report = await self.launcher.output_of([*perf, *_PERF_REPORT.split(), str(folder / "trace")])
         (folder / "report").write_text(report)
@@ -107,6 +108,10 @@ class Recorders:
                 while self.traffic.server.process.tree():
                     await asyncio.sleep(0.05)
 
+    def _busiest_process(self) -> psutil.Process:
+        """The engine: it may run beneath a shell script, or beside the process that listens."""
+        return max([self._server_process(), *self.traffic.server.process.tree()], key=_own_cpu_seconds)
+
     def _server_process(self) -> psutil.Process:
         server = self.traffic.server
         for process in server.process.tree():
@@ -116,6 +121,19 @@ class Recorders:
         if listener is None:
             raise Fault("error", "the server's process cannot be seen: it has exited, or runs in a container")
         return listener
+
+
+def _own_cpu_seconds(process: psutil.Process) -> float:
+    """0 for the sandbox's relay, which is Arbor's."""
+    with suppress(psutil.Error):
+        if not sandbox.is_relay(process.cmdline()):
+            times = process.cpu_times()
+            return times.user + times.system
+    return 0
+
+
+def _is_python(process: psutil.Process) -> bool:
+    return Path(process.exe()).name.lower().startswith("python")
 
 
 def _find_program(program: str) -> str:

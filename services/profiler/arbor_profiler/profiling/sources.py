@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from arbor_profiler.profiling import symbols
@@ -19,7 +20,7 @@ _MAX_FILE_BYTES = 4_000_000
 _MAX_PATH_LENGTH = 200
 _SYSTEM_LIBRARY = re.compile(r"\[|ld-|lib(c|m|gomp|i?omp5?|pthread|stdc\+\+|gcc_s|python[\d.]*)[.-]")
 _GENERATED = re.compile(r"triton_(poi|red|per|tem|for|unk)_")  # by torch.compile
-_SAMPLED_FRAME = re.compile(r"(\S+) \((.+\.py)(?::\d+)?\)")  # py-spy's
+_SAMPLED_FRAME = re.compile(r"(\S+) \((.+\.py)(?::(\d{1,9}))?\)")  # py-spy's
 _PLATFORM_FOLDERS = {"x86_64": "x86", "aarch64": "arm", "arm64": "arm", "ppc64le": "powerpc", "riscv64": "riscv"}
 _PARAMETERS = r"\s*\((?:[^(){};]|\([^(){};]*\))*\)"
 
@@ -85,10 +86,9 @@ class SourceTree:
 
     def _definition_search(self, kernel: Kernel) -> _Search | None:
         if frame := _SAMPLED_FRAME.fullmatch(kernel.name):
-            qualified_name, file = frame.groups()
-            function = qualified_name.rpartition(".")[2]
-            pattern = re.compile(rf"def {re.escape(function)}\(")
-            return _Search(function, lambda path, text: _offset(pattern, text) if self._is_same(file, path) else None)
+            name, file, line = frame.groups()
+            find = partial(_python_function, name.rpartition(".")[2], int(line or 0))
+            return _Search("", lambda path, text: find(text) if self._is_same(file, path) else None)
         symbol = symbols.parse(kernel.name)
         if not symbol.name or _SYSTEM_LIBRARY.match(kernel.library):
             return None
@@ -121,6 +121,15 @@ class SourceTree:
             return is_foreign, not in_library, platform_folder not in folders, is_for_amd != (self.device == "rocm")
 
         return min(places, key=rank, default="")
+
+
+def _python_function(name: str, line: int, text: str) -> int | None:
+    """A file's classes share names such as `forward`, so the nearest to the frame's line is taken."""
+    line_start = sum(len(row) + 1 for row in text.split("\n")[: max(line - 1, 0)])
+    if not name.isidentifier():  # `<lambda>`, `<listcomp>` or `<module>`
+        return line_start if line_start < len(text) else None
+    definitions = [match.start() for match in re.finditer(rf"\bdef {name}[(\[]", text)]
+    return min(definitions, key=lambda offset: abs(offset - line_start), default=None)
 
 
 def _host_function(symbol: Symbol, path: str, text: str) -> int | None:

@@ -4,17 +4,19 @@ import os
 
 import pytest
 
+from arbor_common.claude.account import account
 from arbor_common.claude.prompts import render
+from arbor_orchestrator.ideas import ideas_prompt
 from arbor_profiler.host import peaks
 from arbor_profiler.profiling import hot_kernels, log_warnings, symbols, traces
 from arbor_profiler.profiling.sources import SourceTree
-from arbor_profiler.profiling.traces import launches
+from arbor_profiler.profiling.traces import categories, launches
 from arbor_schemas import events as e
-from arbor_schemas.profiles import Kernel, Roofline
-from arbor_schemas.survey import Hardware
-from arbor_schemas.views.briefs import brief
+from arbor_schemas.profiles import Kernel, Profile, Roofline
+from arbor_schemas.survey import Flag, Hardware
+from arbor_schemas.views.briefs import brief, situation
 from tests.services.profiler.profiling.test_traces import REAL, event, kineto
-from tests.support.script import patchable_campaign, submit_patch
+from tests.support.script import add_node, keep, launch, patchable_campaign, submit_patch
 
 H100 = Hardware(kind="cuda", name="NVIDIA H100 80GB HBM3", peaks=peaks.published("NVIDIA H100 80GB HBM3", "sm90", 0))
 
@@ -70,6 +72,11 @@ def tree(folder, files, name="vllm", device="cuda"):
 def prompt(**fields):
     state = patchable_campaign().state
     return render("arbor_specialists.claude", "task", brief=brief(state, state.tasks[0]).model_copy(update=fields))
+
+
+def with_survey(state, **fields):
+    survey = state.survey.model_copy(update=fields)
+    return state.replace(surveyed=state.surveyed.model_copy(update={"survey": survey}))
 
 
 def read(tmp_path, *events):
@@ -218,3 +225,62 @@ def test_the_brief_has_the_servers_variables_but_no_secret():
     serve = state.spec.serve.model_copy(update={"env": {"OMP_NUM_THREADS": "4", "HF_TOKEN": "not-a-real-token"}})
     started = state.started.model_copy(update={"spec": state.spec.model_copy(update={"serve": serve})})
     assert brief(state.replace(started=started), state.tasks[0]).environment == {"OMP_NUM_THREADS": "4"}
+
+
+def test_a_brief_says_once_what_became_of_each_change():
+    campaign = patchable_campaign()
+    for change in ({"--a": "1"}, {"--b": "1"}):
+        launch(campaign, add_node(campaign, change))
+    keep(campaign, {"--a": "1"})
+    for change in ({}, {"--b": "1"}):
+        launch(campaign, add_node(campaign, change))
+    kept, tried = situation(campaign.state).attempts
+    assert kept.startswith("--a 1: kept") and tried == "--b 1: open, not decided yet"
+
+
+def test_a_brief_has_the_baselines_own_profile_or_says_that_it_is_older():
+    campaign = patchable_campaign()
+    screen = launch(campaign, add_node(campaign, {"--a": "1"}), profile_above=0)
+    keep(campaign, {"--a": "1"})  # in another node than the one that was profiled
+    own = situation(campaign.state)
+    assert own.profile is campaign.state.trials[screen].measurement.profile is not None
+    assert "earlier baseline" not in account(own)
+    keep(campaign, {"--b": "1"})
+    assert "earlier baseline's profile, from before these were kept: --b." in account(situation(campaign.state))
+
+
+def test_a_model_without_a_name_gets_the_one_that_the_server_lists():
+    state = patchable_campaign().state
+    first = state.trials[0]
+    state = state.with_trial(first.replace(measurement=first.measurement.model_copy(update={"listed_model": "tiny"})))
+    assert situation(with_survey(state, model="")).model == "tiny"
+
+
+def test_the_orchestrator_is_not_offered_a_frozen_flag():
+    state = patchable_campaign().state
+    flags = tuple(Flag(names=(f"--{name}",), takes_value=True, help=f"sets {name}") for name in ("a", "b", "c"))
+    goal = state.spec.goal.model_copy(update={"frozen": ("--a", "--b=1")})
+    started = state.started.model_copy(update={"spec": state.spec.model_copy(update={"goal": goal})})
+    text = ideas_prompt(with_survey(state.replace(started=started), flags=flags))
+    assert "sets a" not in text and "sets b" in text and "sets c" in text
+
+
+def test_a_python_frame_is_found_by_its_line(tmp_path):
+    text = "class A:\n  def forward(self):\n    pass\nclass B:\n  @wrap\n  def forward(self):\n    f(lambda: 1)\n"
+    source = tree(tmp_path, {"model.py": text}, device="cpu")
+    assert locate(source, "A.forward (vllm/model.py:2)") == "model.py:2"
+    assert locate(source, "B.forward (vllm/model.py:5)") == "model.py:6"
+    assert locate(source, "B.forward.<locals>.<lambda> (vllm/model.py:7)") == "model.py:7"
+    assert locate(source, "<module> (vllm/model.py:1)") == "model.py:1"
+
+
+def test_f16_dot_products_are_attentions_unless_the_model_may_have_f16_weights():
+    shares = {"ggml_vec_dot_f16": 0.75, "ggml_vec_dot_q8_0_q8_0": 0.25}
+    kernels = [Kernel(name=name, total_us=1, count=1, share=share, category="gemm") for name, share in shares.items()]
+    profile = Profile(source="perf", kernels=kernels, categories={"gemm": 1})
+    settled = categories.for_weights(profile, {"Q8_0": 1})
+    assert list(settled.categories.items()) == [("attention", 0.75), ("gemm", 0.25)]
+    assert [kernel.category for kernel in settled.kernels] == ["attention", "gemm"]
+    for weights in ({"F16": 1}, {}):
+        unsettled = categories.for_weights(profile, weights)
+        assert unsettled.categories == {"gemm": 1} and "attention" in unsettled.note

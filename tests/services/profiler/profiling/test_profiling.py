@@ -136,6 +136,16 @@ async def test_py_spy_sees_inside_a_python_server(bench):
     assert profile.source == "stacks" and any("server.py" in kernel.name for kernel in profile.kernels)
 
 
+async def test_py_spy_sees_an_engine_that_runs_beside_the_process_that_listens(bench, tmp_path):
+    (tmp_path / "engine.py").write_text("def step():\n    while True:\n        pass\nstep()\n")
+    server = bench.spec().serve.command
+    command = ("sh", "-c", f'"$1" {tmp_path}/engine.py & "$@"', "sh", *server)
+    profile = await profiled(bench, bench.spec(command=command))
+    if "Permission" in profile.note:
+        pytest.skip(profile.note)
+    assert any("engine.py" in kernel.name for kernel in profile.kernels)
+
+
 async def test_perf_finds_that_llama_server_multiplies_matrices(bench, llama_server, smol_model):
     if not shutil.which("perf") or subprocess.run(["perf", "stat", "-e", "cpu-clock", "true"]).returncode:
         pytest.skip("perf is missing, or not permitted")
