@@ -168,7 +168,7 @@ class Measurement(Model):
     failure: Failure | None = None
     log: str | None = None  # artifact: the server's output
     warnings: tuple[str, ...] = ()  # the distinct ones in that output, where the trial has a profile
-    listed_model: str = ""  # the name that requests asked for, from the server's /v1/models
+    listed_model: str = ""  # what requests asked for: the first in /v1/models, or else `default`
 
     @property
     def all_runs(self) -> tuple[Run, ...]:

@@ -37,6 +37,8 @@ from arbor_schemas.settings import BUILD, PATCH, PREPARE, Settings
 from arbor_schemas.spec import Spec
 from arbor_schemas.survey import Survey
 
+_MAX_MODEL_NAME = 300  # characters
+
 
 @dataclass(frozen=True)
 class Job:
@@ -258,7 +260,8 @@ class _Trial:
         progress = self._start_progress(command, launcher)
         try:
             async with server.start(command, job.spec, job.survey, launcher, job.order.seed, progress) as running:
-                self.draft.update(context=running.context)
+                model = str(running.client.common_fields["model"])[:_MAX_MODEL_NAME]
+                self.draft.update(context=running.context, listed_model=model)
                 yield running
         finally:
             self.draft.update(prepare_seconds=round(self.draft.result.prepare_seconds + progress.one_off_seconds, 3))

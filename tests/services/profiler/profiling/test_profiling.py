@@ -174,3 +174,7 @@ def test_the_campaigns_profiler_is_read_as_words_without_its_secrets(tmp_path):
 def test_a_profiler_command_that_cannot_work_is_refused(tmp_path, profile):
     with pytest.raises(BadInput, match=r"serve\.profile"):
         campaign(tmp_path, profile)
+
+
+async def test_a_launch_records_the_model_that_the_server_lists(bench):
+    assert (await bench.run(bench.spec())).listed_model not in ("", "default")
