@@ -75,7 +75,9 @@ async def check(python, folder):
     assert patch
     print("vLLM logged the sign:", proposal.sign in workbench.last_output, flush=True)
 
-    gated = await gates.Gates(builds, Launcher.of(serve), {}, [patch], proposal.microbench).run(task=0)
+    gated = await gates.Gates(builds, Launcher.of(serve), {}, [patch], proposal.microbench, timing_seconds=0).run(
+        task=0
+    )
     for gate in gated.gates:
         print(gate.name, "passed" if gate.passed else "failed", gate.detail)
 
@@ -87,7 +89,7 @@ def main():
         mock.patch.object(problems, "_COVERING_SIZES", (1,)),
         mock.patch.object(rounds, "_CONFIGS_PER_ROUND", 4),
         mock.patch.multiple(tune, _MAX_ROUNDS=1, _MICROBENCH_SECONDS=1),
-        mock.patch.multiple(gates, _MIN_PAIRS=2, _MAX_TIMING_SECONDS=0),
+        mock.patch.object(gates, "_MIN_PAIRS", 2),
     ):
         asyncio.run(check(sys.argv[1], Path(folder)))
 

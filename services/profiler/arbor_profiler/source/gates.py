@@ -22,15 +22,23 @@ from arbor_schemas.analysis.evidence import t_interval
 from arbor_schemas.events import Gain, Gate, PatchGated
 from arbor_schemas.microbench import Microbench
 from arbor_schemas.settings import Settings
+from arbor_schemas.state import State
 
 _MIN_PAIRS = 4
 _MAX_PAIRS = 40
 _MAX_PAIRS_AS_CHECK = 8  # of the user's micro-benchmark, where the specialist's is there to show the win
 _MAX_TIMING_SECONDS = 600
+_TIMING_SHARE = 0.05  # of the time that the campaign has left
 _ADVERSARIAL_PAIRS = 2
 _ALPHA = 0.025  # one-sided, at each look; launches decide later, so a gate need not be sure
 _MARGIN = 1.02  # a change within it is too small to time for longer, or to refuse a patch for
 _MAX_DETAIL = 1500
+
+
+def timing_seconds(state: State) -> float:
+    """For how long `wins` may add pairs. An open interval passes anyway, so the launches must not starve for it."""
+    left = state.spec.budget.time - state.elapsed
+    return min(_MAX_TIMING_SECONDS, _TIMING_SHARE * left)
 
 
 def is_settled(gain: Gain) -> bool:
@@ -75,12 +83,12 @@ class _Pairs:
             original_first = len(self.log_speedups) % 2 == 0  # so that drift favours neither build
             self.log_speedups.append(await self.run("fresh", draw_seed(), original_first))
 
-    async def settle(self) -> Gain:
+    async def settle(self, seconds: float) -> Gain:
         """A paired t interval, with more pairs until it is settled."""
-        deadline = time.monotonic() + _MAX_TIMING_SECONDS
+        deadline = time.monotonic() + seconds
         while True:
             gain = t_interval(self.log_speedups, _ALPHA)
-            if is_settled(gain) or len(self.log_speedups) >= self.max_pairs or time.monotonic() > deadline:
+            if is_settled(gain) or len(self.log_speedups) >= self.max_pairs or time.monotonic() >= deadline:
                 return gain
             await self.time(2)
 
@@ -95,6 +103,7 @@ class Gates:
     settings: Settings
     patches: Sequence[bytes]  # the last is the one being tested
     microbench: Microbench | None = None  # the specialist's
+    timing_seconds: float = _MAX_TIMING_SECONDS
     speedup: float | None = None
     won: bool | None = None
 
@@ -155,7 +164,7 @@ class Gates:
 
     async def _judge_speed(self, own: _Pairs | None, users: _Pairs | None) -> str:
         """The specialist's micro-benchmark must leave room for a win. The user's may not time the patch at all."""
-        gains = [(pairs, await pairs.settle()) for pairs in (own, users) if pairs]
+        gains = [(pairs, await pairs.settle(self.timing_seconds)) for pairs in (own, users) if pairs]
         detail = ", and ".join(pairs.describe(gain) for pairs, gain in gains)
         losses = [gain.ratio for _, gain in gains if gain.high < 1 / _MARGIN]
         wins = [gain.ratio for _, gain in gains if gain.low > 1]

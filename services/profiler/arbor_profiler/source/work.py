@@ -15,7 +15,7 @@ from arbor_profiler.process.launcher import Launcher
 from arbor_profiler.process.output import error_excerpt
 from arbor_profiler.source import workbench
 from arbor_profiler.source.builds import Builds
-from arbor_profiler.source.gates import Gates
+from arbor_profiler.source.gates import Gates, timing_seconds
 from arbor_profiler.source.source_copy import SourceCopy
 from arbor_profiler.source.workspace import Workspace
 from arbor_schemas.analysis import suggestions
@@ -56,7 +56,8 @@ async def run_gates(store: Store, folder: Path, state: State, task: Task, held: 
     microbench = Microbench.model_validate_json(await store.get(task.microbench)) if task.microbench else None
     assert task.finished
     settings = task.settings | suggestions.split(state, task.finished.settings).accepted  # as it will be launched
-    return await Gates(builds, Launcher.of(state.spec.serve, held), settings, patches, microbench).run(task.id)
+    launcher = Launcher.of(state.spec.serve, held)
+    return await Gates(builds, launcher, settings, patches, microbench, timing_seconds(state)).run(task.id)
 
 
 async def _wait_for_idle_gpus(state: State) -> Serve:

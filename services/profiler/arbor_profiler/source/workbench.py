@@ -16,6 +16,7 @@ from arbor_common.workbench import protocol, statement
 from arbor_eventstore.broker.streams import WORKBENCH_SUBJECT
 from arbor_eventstore.log import Log
 from arbor_profiler.errors import Fault
+from arbor_profiler.source.gates import timing_seconds
 from arbor_profiler.source.listening import Address
 from arbor_profiler.source.workspace import Workspace
 from arbor_schemas.analysis import suggestions
@@ -89,7 +90,7 @@ class Bench:
                 microbench = Microbench(
                     files=dict(request.files), build=tuple(request.build), command=tuple(request.command)
                 )
-            return _outcome(workspace, *await workspace.gates(task.id, microbench, needed))
+            return _outcome(workspace, *await workspace.gates(task.id, microbench, needed, timing_seconds(state)))
 
     async def Workload(self, request: Any, context: Context) -> Any:
         async with self._session(context) as (state, task, session):

@@ -161,7 +161,9 @@ class Workspace:
         condensed = await asyncio.to_thread(build_output.condense, output.text(), edited, not failure)
         return not failure, "\n".join(filter(None, (condensed, failure, "All of the output is in /tmp/build.log.")))
 
-    async def gates(self, task: int, microbench: Microbench | None, needed: Settings) -> tuple[bool, str]:
+    async def gates(
+        self, task: int, microbench: Microbench | None, needed: Settings, timing_seconds: float
+    ) -> tuple[bool, str]:
         """The gates build the diff afresh, as they will when it is handed in. Both builds get the `needed` settings."""
         edits = (await self.diff()).encode()
         if not edits:
@@ -169,7 +171,8 @@ class Workspace:
         async with self._turn(device=True) as (serve, held):
             launcher = replace(self.launcher.with_new_output(), locks=held)
             builds = replace(self.builds, serve=serve)
-            gated = await Gates(builds, launcher, self.settings | needed, [*self.patches, edits], microbench).run(task)
+            patches = [*self.patches, edits]
+            gated = await Gates(builds, launcher, self.settings | needed, patches, microbench, timing_seconds).run(task)
         return rehearsal.describe_gates(gated)
 
     async def workload(self, launch: Launch, goal: Goal, needed: Settings) -> tuple[bool, str]:

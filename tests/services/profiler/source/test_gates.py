@@ -158,6 +158,16 @@ async def test_an_inconclusive_benchmark_passes_without_a_win():
     assert judge.won is False
 
 
+async def test_timing_leaves_the_campaign_its_time_for_launches():
+    state = patchable_campaign().state
+    near_the_end = state.replace(elapsed=state.spec.budget.time - 400)
+    assert gates.timing_seconds(near_the_end) == 20
+
+    pairs = gates._Pairs(NoisyProgram(1, None), None, log_speedups=[0.0, 0.12, 0.02, 0.10])
+    judge = Gates(None, None, {}, [], timing_seconds=0)
+    assert "in 4 pairs" in await judge._judge_speed(pairs, None)
+
+
 DETECT = "from kernel import SPEED, total\n"
 
 
@@ -226,7 +236,7 @@ async def test_a_small_gain_is_told_from_none_through_noise_of_a_tenth(speedup, 
     for _ in range(200):
         pairs = gates._Pairs(NoisyProgram(speedup, rng), NoisyProgram(1, rng))
         await pairs.time(gates._MIN_PAIRS)
-        wins += (await pairs.settle()).low > 1
+        wins += (await pairs.settle(600)).low > 1
     assert least <= wins / 200 <= most
 
 

@@ -125,9 +125,9 @@ async def test_a_retry_starts_with_the_earlier_edits_as_its_own(bubblewrap, buil
 
 async def test_the_gates_run_on_the_edits_so_far(space):
     with pytest.raises(Fault, match="no edit"):
-        await space.gates(0, None, {})
+        await space.gates(0, None, {}, 60)
     space.edit("kernel.py", "sum(numbers)", "0.5")
-    passed, output = await space.gates(0, None, {})
+    passed, output = await space.gates(0, None, {}, 60)
     assert not passed and "compiles: passed" in output and "matches: FAILED" in output
 
 
