@@ -54,6 +54,8 @@ def _unusable_task_lines(state: State) -> Iterator[str]:
             yield f"  task {task.id}: {failure}"
         elif task.refusal or (task.finished and (task.finished.escalation or task.finished.error)):
             yield f"  task {task.id}: {task.status_text}"
+        elif task.cancelled and task.patch:
+            yield f"  task {task.id}: its patch was handed in, but its checks were cancelled: {task.cancelled}"
         elif task.passed and not any(task.key in trial.settings for trial in state.trials):
             yield f"  task {task.id}: its patch passed its gates, but the campaign ended before it could be launched"
         elif task.passed and task.key not in state.nodes[state.baseline].settings:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from arbor_cli.view.result import result_lines
 from arbor_schemas import events as e
 from arbor_schemas.views.briefs import brief
 from tests.support.script import add_node, patchable_campaign, submit_patch
@@ -66,6 +67,14 @@ def test_a_task_that_outlasts_its_time_is_cancelled():
     campaign = patchable_campaign()
     campaign.now += campaign.state.tasks[0].opened.seconds + 181
     assert campaign.run().state.tasks[0].cancelled == "its time ran out"
+
+
+def test_the_result_names_a_patch_whose_checks_ran_out_of_time():
+    campaign = patchable_campaign()
+    submit_patch(campaign)
+    campaign.must("orchestrator", e.TaskCancelled(task=0, reason="its time ran out"), e.SpecialistLeft(name="own"))
+    lines = result_lines(campaign.run().state)
+    assert "  task 0: its patch was handed in, but its checks were cancelled: its time ran out" in lines
 
 
 def test_a_task_may_save_its_edits_in_its_grace_period_and_its_retry_starts_from_them():
