@@ -3,9 +3,17 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from arbor_critic.introspection.inert_settings import offered_action
-from arbor_critic.root_cause.suspects import Suspects, find_suspects, log_evidence, mentions, new_settings
+from arbor_critic.root_cause.suspects import (
+    Suspects,
+    find_suspects,
+    log_evidence,
+    mentions,
+    new_settings,
+    sizes_left_to_blame,
+)
 from arbor_schemas.actions import Action
 from arbor_schemas.analysis.evidence import is_sound_measurement
 from arbor_schemas.analysis.restrictions import Restrictions
@@ -24,9 +32,13 @@ def offer_retries(state: State, trial: Trial) -> Iterator[ActionsOffered]:
     """New actions for the search, from a trial that has just been reviewed."""
     retries = _retries_of_inert(state, trial) if trial.verdict == "sound" else _retries_of_failed(state, trial)
     offered = {action.name for action in state.actions}
-    actions = tuple(action for action in retries if action.name not in offered and _is_allowed(state, action))
+    actions = []
+    for action in chain(retries, _retries_by_elimination(state)):
+        if action.name not in offered and _is_allowed(state, action):
+            offered.add(action.name)
+            actions.append(action)
     if actions:
-        yield ActionsOffered(source=f"review of trial {trial.id}", epoch=state.epoch, actions=actions)
+        yield ActionsOffered(source=f"review of trial {trial.id}", epoch=state.epoch, actions=tuple(actions))
 
 
 def _is_allowed(state: State, action: Action) -> bool:
@@ -60,6 +72,16 @@ def _retries_of_failed(state: State, trial: Trial) -> Iterator[Action]:
         elif _REQUIRES.search(error):
             for needs in _prerequisites(state, trial, key, error):
                 yield _variant(state, key, settings[key], needs=needs, why=why)
+
+
+def _retries_by_elimination(state: State) -> Iterator[Action]:
+    """A launch that fails with many new settings points to none of them, until later launches clear the others."""
+    for failed, suspects in sizes_left_to_blame(state):
+        assert failed.review is not None
+        [key] = suspects.too_large
+        if value := _milder_value(state, suspects, key):
+            why = f"after {failed.review.findings[0].detail}"
+            yield _variant(state, key, failed.settings[key], value=value, why=why)
 
 
 def _milder_value(state: State, suspects: Suspects, key: str) -> str | None:

@@ -1,6 +1,7 @@
 """Which of a failed launch's settings the failure points to."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -70,6 +71,22 @@ def find_suspects(state: State, trial: Trial) -> Suspects | None:
     # All the settings together use up memory and latency, so the new one may fit with other settings.
     too_large = tuple(key for key, value in new.items() if _is_above_original(state, key, value))
     return Suspects(changed, too_large=too_large, named_by_engine=False)
+
+
+def sizes_left_to_blame(state: State) -> Iterator[tuple[Trial, Suspects]]:
+    """Launches that ran short of memory or time, of whose settings all but one raised size have since fitted."""
+    fitted = {setting for trial in state.trials if _fitted(trial) for setting in trial.settings.items()}
+    for failed in state.trials:
+        if not (failed.blames_change and failed.broken_rules & _RESOURCE_RULES):
+            continue
+        left = dict(state.changes(failed.settings).items() - fitted)
+        if len(left) == 1 and all(_is_above_original(state, key, value) for key, value in left.items()):
+            yield failed, Suspects(left, too_large=tuple(left), named_by_engine=False)
+
+
+def _fitted(trial: Trial) -> bool:
+    """A launch that harmed accuracy still shows that its settings fit."""
+    return trial.verdict in ("sound", "harmful") and not trial.broken_rules & _RESOURCE_RULES
 
 
 def log_evidence(trial: Trial) -> str:

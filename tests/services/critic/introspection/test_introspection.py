@@ -16,6 +16,17 @@ def test_a_value_that_runs_out_of_memory_returns_smaller():
     assert simulate(world).handed_back == {"--batch": "32"}
 
 
+def test_a_size_that_crashed_among_others_returns_smaller_once_the_others_have_passed():
+    world = World({"--batch": ["8", "128"], "--cache": ["1", "4"]})
+    world.fault = lambda s, _: crash("torch.OutOfMemoryError: CUDA out of memory") if s["--batch"] == "128" else None
+    campaign = Campaign(world).run(until=lambda state: state.reference)
+    for settings in {"--batch": "128", "--cache": "4"}, {"--cache": "4"}:
+        assert {"--batch": "32"} not in [action.settings for action in campaign.state.actions]
+        launch(campaign, add_node(campaign, settings), verdict=None)
+        campaign.critic()
+    assert {"--batch": "32"} in [action.settings for action in campaign.state.actions]
+
+
 def test_a_value_that_the_engine_does_not_name_is_forbidden_at_its_third_crash():
     world = World({"--batch": ["8", "128"], "--colour": ["red", "blue", "green"]})
     world.fault = lambda s, _: crash("torch.OutOfMemoryError: CUDA out of memory") if s["--batch"] == "128" else None
