@@ -77,3 +77,29 @@ def test_a_stop_never_brings_a_keep_forward():
     campaign = stopped_in_a_long_confirmation(1.2, 0)
     assert campaign.handed_back == {"--fused": "on"}
     assert len(campaign.state.comparisons[0].trials) == 32
+
+
+def stopped_with_the_best_node_closed():
+    """So its confirmation needs a new node, which a specialist must build."""
+    campaign = Campaign(one_gain(1.5, 0.01)).run(until=lambda state: len(evidence.calibrations(state)) > 1)
+    campaign.run(until=lambda state: not state.pending)
+    node = add_node(campaign, {"--fused": "on"})
+    launch(campaign, node)
+    campaign.must("orchestrator", e.NodeClosed(node=node, outcome="reverted", reason="not confirmed"))
+    campaign.must("operator", e.StopRequested())
+    return campaign
+
+
+def test_after_a_stop_a_new_node_waits_for_its_specialist():
+    campaign = stopped_with_the_best_node_closed()
+    for _ in range(10):
+        campaign.orchestrator()
+    assert len(campaign.state.nodes) == 3
+    assert campaign.run().handed_back == {"--fused": "on"}
+
+
+def test_a_stop_ends_a_campaign_whose_specialist_is_gone():
+    campaign = stopped_with_the_best_node_closed()
+    campaign.specialist = lambda: False
+    state = campaign.run().state
+    assert (len(state.nodes), state.result.stop_reason) == (3, "stopped")

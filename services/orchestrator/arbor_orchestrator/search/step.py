@@ -57,15 +57,15 @@ def _awaits_measurement(turn: Turn) -> bool:
 
 
 def _awaits_playbook_specialist(turn: Turn) -> bool:
-    """A choice needs the actions for this baseline, and a screen needs its change to be built."""
+    """A choice needs the actions for this baseline. A launch needs its change to be built, after a stop too."""
     state = turn.state
-    if state.stop or turn.aborted:
+    if turn.aborted:
         return False
-    if not state.offers:
+    if not state.offers and not state.stop:
         return True
     has_offer = any(offer.epoch == state.epoch and offer.source == "playbook" for offer in state.offers)
     all_built = all(node.change is not None for node in state.open_nodes)
-    if has_offer and all_built:
+    if all_built and (has_offer or state.stop):
         return False
     return turn.now - state.clock < _SPECIALIST_TIMEOUT_SECONDS
 
@@ -223,13 +223,15 @@ class _Step:
         pairs = planning.confirmation_pairs(self._turn, self._estimate)
         return self._confirm(self._best.settings, pairs, "the best configuration screened so far") if pairs else None
 
-    def _confirm(self, settings: Settings, pairs: int, reason: str) -> Event:
-        """Opens the comparison, or first a node for it."""
+    def _confirm(self, settings: Settings, pairs: int, reason: str) -> Event | None:
+        """Opens the comparison, or first a node for it. After a stop, a node that nobody built is the last."""
         state = self._state
         compared = {comparison.node for comparison in state.comparisons if comparison.epoch == state.epoch}
         for node in self._idle_nodes:
             if node.settings == settings and node.id not in compared:
                 return comparisons.open_comparison(state, "confirm", node.id, pairs)
+        if state.stop and state.nodes[-1].opened and state.nodes[-1].change is None:
+            return None
         return tree.open_node(self._surrogate, settings, self._idle_nodes, reason)
 
     def _spend_unused_reserve(self) -> Event | None:
