@@ -1,6 +1,7 @@
 """Which of a failed launch's settings the failure points to."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -74,14 +75,19 @@ def find_suspects(state: State, trial: Trial) -> Suspects | None:
 
 
 def sizes_left_to_blame(state: State) -> Iterator[tuple[Trial, Suspects]]:
-    """Launches that ran short of memory or time, of whose settings all but one raised size have since fitted."""
+    """Launches that ran short of memory or time, each with its likeliest cause, if that is a raised size.
+
+    Of its settings that have never fitted, that is the one which was in the most such launches.
+    """
     fitted = {setting for trial in state.trials if _fitted(trial) for setting in trial.settings.items()}
-    for failed in state.trials:
-        if not (failed.blames_change and failed.broken_rules & _RESOURCE_RULES):
-            continue
-        left = dict(state.changes(failed.settings).items() - fitted)
-        if len(left) == 1 and all(_is_above_original(state, key, value) for key, value in left.items()):
-            yield failed, Suspects(left, too_large=tuple(left), named_by_engine=False)
+    failures = [trial for trial in state.trials if trial.blames_change and trial.broken_rules & _RESOURCE_RULES]
+    counts = Counter(setting for failed in failures for setting in failed.settings.items())
+    for failed in failures:
+        left = state.changes(failed.settings).items() - fitted
+        most = max((counts[setting] for setting in left), default=0)
+        likeliest = {key: value for key, value in left if counts[key, value] == most}
+        if len(likeliest) == 1 and all(_is_above_original(state, *setting) for setting in likeliest.items()):
+            yield failed, Suspects(likeliest, too_large=tuple(likeliest), named_by_engine=False)
 
 
 def _fitted(trial: Trial) -> bool:
