@@ -4,6 +4,9 @@ from typing import Any
 
 from arbor_schemas.state import State
 from arbor_schemas.views import accuracy, answer, frontier, measuring, points, summary
+from arbor_schemas.views.changes import changes
+from arbor_schemas.views.ending import ending
+from arbor_schemas.views.next_steps import next_steps
 
 
 def campaign_json(state: State, now: float | None, patch: str | None = None) -> dict[str, Any]:
@@ -12,6 +15,9 @@ def campaign_json(state: State, now: float | None, patch: str | None = None) -> 
     dataset_fit = answer.dataset_fit(state)
     soak = answer.sustained_run(state, state.nodes[best].settings)
     return summary.summary(state, now, patch) | {
+        "ending": ending(state, running=now is not None),
+        "next_steps": next_steps(state, running=now is not None),
+        "changes": changes(state),
         **points.points_json(state),
         "commands": frontier.segment_rows(state),
         "accuracy": accuracy.accuracy_summary(state),
