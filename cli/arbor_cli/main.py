@@ -16,7 +16,7 @@ from arbor_cli.commands.measuring import arguments as measuring
 from arbor_cli.commands.reports import arguments as reports
 from arbor_cli.commands.serve import arguments as serve
 from arbor_cli.commands.tools import arguments as tools
-from arbor_schemas.errors import BadInput, Failed, Interrupted
+from arbor_schemas.errors import BadInput, Failed, Interrupted, Unmet
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for group in (campaign, measuring, history, reports, exports, tools, deployment, serve):
@@ -49,6 +49,8 @@ def main() -> None:
         _exit_with_error(error, 2)
     except (Failed, OSError) as error:
         _exit_with_error(error, 1)
+    except Unmet as error:
+        _exit_with_error(error, 4)
     except Interrupted as error:
         _exit_with_error(error, 130)
 

@@ -11,3 +11,7 @@ class Failed(Exception):
 
 class Interrupted(Exception):
     """Exit code 130. The message says how to carry on."""
+
+
+class Unmet(Exception):
+    """Exit code 4. The message says which requirement was not shown, and why."""
