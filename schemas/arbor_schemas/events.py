@@ -12,8 +12,9 @@ To add an event:
 3. Return the event from the `decide` function of the service that writes it.
 
 Released versions treat an unknown event as void, and a stored log must always fold to the same tree. So a new event
-needs a new protocol version. `protocol/fold.py` accepts only `PROTOCOL`: make it accept the earlier versions too, and
-keep the new event void in those. A new field with a default needs no new version.
+needs a new protocol version, and stays void in the earlier ones. A new field with a default needs no new version.
+
+A campaign starts at protocol 1, since released specialists refuse any other. Its first `CampaignSteered` makes it 2.
 """
 
 from typing import Annotated, ClassVar, Literal
@@ -26,12 +27,14 @@ from arbor_schemas.lessons import Lesson, Observation, Prior
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.members import Revocation, Role
 from arbor_schemas.model import Model
-from arbor_schemas.settings import Change, Region, Settings, Value
+from arbor_schemas.settings import Change, Region, Settings, Value, describe
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
 from arbor_schemas.telemetry import GpuStatus
+from arbor_schemas.units import format_duration
 
-PROTOCOL = 1
+PROTOCOL = 1  # at a campaign's start
+STEERED_PROTOCOL = 2
 
 Purpose = Literal["calibrate", "profile", "screen", "confirm", "final", "reproduce", "check"]
 StopReason = Literal["converged", "time", "launches", "stopped", "failed"]
@@ -119,6 +122,27 @@ class CampaignResumed(Event):
     """The user resumed the campaign. The time since the previous event is not charged to the budget."""
 
     roles = ("operator",)
+
+
+class CampaignSteered(Event):
+    """The user amended the campaign: more budget, another accuracy limit, or settings to try or to ban."""
+
+    roles = ("operator",)
+    seconds: float = Field(default=0, ge=0)  # added to the time budget
+    launches: int = Field(default=0, ge=0, le=10**6)  # added to the launches
+    max_kl: float | None = Field(default=None, ge=0)  # replaces `goal.accuracy.max_kl`
+    tries: tuple[Annotated[Settings, Field(min_length=1)], ...] = ()  # one launch each, on the best so far
+    bans: tuple[str, ...] = ()  # settings or single values, written as in `goal.frozen`
+
+    def __str__(self) -> str:
+        parts = [f"try {describe(settings)}" for settings in self.tries] + [f"ban {ban}" for ban in self.bans]
+        if self.seconds:
+            parts.append(f"{format_duration(self.seconds)} more")
+        if self.launches:
+            parts.append(f"{self.launches} more {'launch' if self.launches == 1 else 'launches'}")
+        if self.max_kl is not None:
+            parts.append(f"a KL limit of {self.max_kl:g}")
+        return "; ".join(parts)
 
 
 # Any service
@@ -405,6 +429,7 @@ class KeepProposed(Event):
     comparison: Id
     trials: tuple[Id, ...]
     gain: Gain
+    steerings: Id = 0  # how many its author has honoured; it is void unless that is all of them
 
 
 class ResultProposed(Event):
@@ -422,6 +447,7 @@ class ResultProposed(Event):
     untried: dict[str, tuple[Value, ...]] = Field(default_factory=dict)  # values of the user's knobs never launched
     parts: tuple[Part, ...] = ()  # of a frontier: further commands, each for a range of loads
     ceded_loads: Loads = ()  # of a frontier: `node` is not handed back for these; a part or the original serves them
+    steerings: Id = 0  # as in `KeepProposed`
 
     @property
     def all_trials(self) -> tuple[int, ...]:
@@ -459,6 +485,15 @@ class TrialReviewed(Event):
     inert: tuple[str, ...] = ()  # settings that never took effect, so the launch says nothing of them
 
 
+class TrialRejudged(Event):
+    """The Critic changed its verdict on a trial, since the user changed the accuracy limit. Only in protocol 2."""
+
+    roles = ("critic",)
+    trial: Id
+    verdict: Literal["sound", "harmful"]
+    findings: tuple[Finding, ...] = ()
+
+
 class PatchReviewed(Event):
     """The Critic read a task's patch. With an objection, the patch is never built."""
 
@@ -492,6 +527,7 @@ class ProposalApproved(Event):
     roles = ("critic",)
     proposal: Id
     trials: tuple[Id, ...]
+    steerings: Id = 0  # as in `KeepProposed`
 
 
 class ProposalRefused(Event):

@@ -4,6 +4,7 @@ The *original* is the user's own configuration, at the root of the tree. The *ba
 that was kept, and is the original until the first keep.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -77,6 +78,7 @@ class Trial(Record):
     review: e.TrialReviewed | None = None
     dropped: str = ""  # why it was cancelled, or discarded for a re-test
     partial: bool = False  # it measures only some of a frontier's loads, so its score is not the goal's
+    rejudged: bool = False  # `review` has the verdict under a later accuracy limit
 
     @property
     def id(self) -> int:
@@ -156,6 +158,20 @@ class Motion(Record):
 
 
 @dataclass(frozen=True)
+class Steering:
+    """One of the operator's amendments, and where the campaign stood then."""
+
+    event: e.CampaignSteered
+    spec: Spec  # in force from here on
+    position: int
+    elapsed: float  # seconds into the campaign
+    first_node: int  # the numbers of the first of each that came after it
+    first_trial: int
+    first_comparison: int
+    first_offer: int
+
+
+@dataclass(frozen=True)
 class State(Record):
     id: str
     started: e.CampaignStarted
@@ -165,6 +181,7 @@ class State(Record):
     launches: int = 0
     stop: e.StopRequested | None = None
     paused: e.CampaignPaused | None = None
+    steerings: tuple[Steering, ...] = ()
     first_trial_since_pause: int = 0  # the first trial after the latest pause ended
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None
@@ -190,7 +207,20 @@ class State(Record):
 
     @property
     def spec(self) -> Spec:
-        return self.started.spec
+        """With the budget and the accuracy limit as steered. `started.spec` is the campaign file as it was written."""
+        return self.steerings[-1].spec if self.steerings else self.started.spec
+
+    @property
+    def protocol(self) -> int:
+        return e.STEERED_PROTOCOL if self.steerings else self.started.protocol
+
+    @property
+    def bans(self) -> tuple[str, ...]:
+        return tuple(ban for steering in self.steerings for ban in steering.event.bans)
+
+    @property
+    def has_new_accuracy_limit(self) -> bool:
+        return any(steering.event.max_kl is not None for steering in self.steerings)
 
     @property
     def survey(self) -> Survey | None:
@@ -294,8 +324,15 @@ class State(Record):
         return {key: value for key, value in settings.items() if not same_value(original.get(key, False), value)}
 
     def is_frozen(self, key: str, value: Value) -> bool:
-        """Whether `goal.frozen` covers this setting, or this one value of it."""
-        for item in self.spec.goal.frozen:
+        """Whether `goal.frozen` or a ban covers this setting, or this one value of it."""
+        return self.is_named_in(self.spec.goal.frozen, key, value) or self.is_banned(key, value)
+
+    def is_banned(self, key: str, value: Value) -> bool:
+        return self.is_named_in(self.bans, key, value)
+
+    def is_named_in(self, items: Iterable[str], key: str, value: Value) -> bool:
+        """The items are written as in `goal.frozen`."""
+        for item in items:
             name, has_value, frozen_value = item.partition("=")
             if self._covers(name, key) and (not has_value or is_written_as(value, frozen_value)):
                 return True
@@ -303,6 +340,18 @@ class State(Record):
 
     def frozen_changes(self, settings: Settings) -> list[str]:
         return [key for key, value in self.changes(settings).items() if self.is_frozen(key, value)]
+
+    def banned_changes(self, settings: Settings) -> list[str]:
+        return [key for key, value in self.changes(settings).items() if self.is_banned(key, value)] if self.bans else []
+
+    def is_ruled_out(self, settings: Settings) -> bool:
+        """Whether a constraint or a ban keeps these settings from being launched or handed back."""
+        return bool(self.forbidding_motion(settings) or self.banned_changes(settings))
+
+    def has_offered(self, source: str) -> bool:
+        """Whether the source has made its offer for this baseline. A new accuracy limit allows it another."""
+        since = max((each.first_offer for each in self.steerings if each.event.max_kl is not None), default=0)
+        return any(offer.source == source and offer.epoch == self.epoch for offer in self.offers[since:])
 
     def _covers(self, name: str, key: str) -> bool:
         """A flag covers its variable and the fields of its JSON. The model covers what is prepared in its place."""

@@ -38,11 +38,12 @@ def compare(campaign, node, pairs=2):
     campaign.must("orchestrator", e.ComparisonOpened(comparison=number, purpose="confirm", node=node, pairs=pairs))
     arms = [(arm, seed) for seed in range(pairs) for arm in (node, state.baseline)]
     trials = tuple(launch(campaign, arm, "confirm", comparison=number, seed=seed) for arm, seed in arms)
-    return e.KeepProposed(proposal=len(state.proposals), comparison=number, trials=trials, gain=GAIN)
+    cited = {"comparison": number, "trials": trials, "steerings": len(state.steerings)}
+    return e.KeepProposed(proposal=len(state.proposals), gain=GAIN, **cited)
 
 
 def approval(proposal):
-    return e.ProposalApproved(proposal=proposal.proposal, trials=proposal.trials)
+    return e.ProposalApproved(proposal=proposal.proposal, trials=proposal.trials, steerings=proposal.steerings)
 
 
 def keep(campaign, change):

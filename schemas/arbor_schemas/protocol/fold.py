@@ -17,6 +17,7 @@ from arbor_schemas.events import (
     PROTOCOL,
     CampaignResumed,
     CampaignStarted,
+    CampaignSteered,
     Event,
     KnowledgeImported,
     MemberRevoked,
@@ -150,6 +151,8 @@ def _next_state(ledger: Ledger, event: Event, sender: Sender, time: float) -> St
         return State(ledger.campaign, event, started_at=time, clock=time)
     assert state is not None  # only a start admits the first member
     require(state.result is None, "the campaign has ended")
+    if isinstance(event, CampaignSteered):  # the campaign may be interrupted: the next event settles the clock
+        return RULES[CampaignSteered](state, event, sender)
     elapsed = state.elapsed if isinstance(event, CampaignResumed) else state.seconds_spent(time)
     state = state.replace(clock=max(time, state.clock), elapsed=elapsed)
     return RULES[type(event)](state, event, sender)

@@ -26,7 +26,7 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
         cited = state.evidence_trials(veto.comparison)
         return ProposalRefused(proposal=proposed.proposal, evidence=cited, reason=veto.reason, retest=veto.retest)
     trials = proposed.all_trials if isinstance(proposed, ResultProposed) else proposed.trials
-    return ProposalApproved(proposal=proposed.proposal, trials=trials)
+    return ProposalApproved(proposal=proposed.proposal, trials=trials, steerings=len(state.steerings))
 
 
 def _vetoes(state: State, proposed: KeepProposed | ResultProposed) -> Iterator[_Veto]:

@@ -11,7 +11,7 @@ from arbor_orchestrator.knowledge.recall import recall
 from arbor_orchestrator.proof import calibration, confirmation, final
 from arbor_orchestrator.search import profiling, step
 from arbor_orchestrator.turn import WAIT, Decision, Turn
-from arbor_schemas.events import Event, ResultProposed
+from arbor_schemas.events import Event, KeepProposed, ResultProposed
 from arbor_schemas.state import State
 from arbor_schemas.views.knowledge import Experience
 
@@ -44,8 +44,13 @@ def decide(state: State, now: float, knowledge: Sequence[Experience] | None = No
         return [recall(state, knowledge or ())]
     decision = _first_decision(Turn(state, now), _DECIDERS)
     if decision and isinstance(decision[0], ResultProposed):
-        return closing_events(state, decision[0])
-    return decision
+        decision = closing_events(state, decision[0])
+    return [_citing_steerings(state, event) for event in decision]
+
+
+def _citing_steerings(state: State, event: Event) -> Event:
+    is_proposal = isinstance(event, KeepProposed | ResultProposed)
+    return event.model_copy(update={"steerings": len(state.steerings)}) if is_proposal else event
 
 
 def awaits_knowledge(state: State) -> bool:

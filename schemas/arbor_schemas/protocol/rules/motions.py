@@ -44,7 +44,7 @@ def accept(state: State, event: e.MotionAccepted) -> State:
     state = state.with_motion(motion.replace(status="accepted"))
     if motion.event.rollback is not None and motion.event.rollback in state.keeps:
         state = tree.roll_back(state, motion.event.rollback, motion.event.reason)
-    while state.keeps and state.forbidding_motion(state.nodes[state.baseline].settings):
+    while state.keeps and state.is_ruled_out(state.nodes[state.baseline].settings):
         state = tree.roll_back(state, state.baseline, motion.event.reason)  # an older keep, forbidden since
     return state
 

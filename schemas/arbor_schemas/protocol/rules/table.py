@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from arbor_schemas import events as e
-from arbor_schemas.protocol.rules import motions, tasks, tree, trials, votes, work
+from arbor_schemas.protocol.rules import motions, steering, tasks, tree, trials, votes, work
 from arbor_schemas.protocol.rules.base import Sender, require_claim
 from arbor_schemas.state import State
 
@@ -25,6 +25,7 @@ def _from_seat(rule: Callable[[State, Any], State]) -> Rule:
 RULES: dict[type[e.Event], Rule] = {
     e.StopRequested: work.stop,
     e.CampaignResumed: work.resume,
+    e.CampaignSteered: steering.steer,
     e.CampaignPaused: _from_seat(work.pause),
     e.WorkClaimed: work.claim,
     e.HostSurveyed: work.record_survey,
@@ -51,6 +52,7 @@ RULES: dict[type[e.Event], Rule] = {
     e.TrialCancelled: _from_seat(trials.cancel),
     e.TrialFinished: trials.finish,
     e.TrialReviewed: _from_seat(trials.review),
+    e.TrialRejudged: _from_seat(steering.rejudge),
     e.CheckRequested: _from_seat(trials.request_check),
     e.KeepProposed: _from_seat(votes.propose_keep),
     e.ResultProposed: _from_seat(votes.propose_result),

@@ -8,8 +8,7 @@ from arbor_schemas.state import Node, State
 
 def offer_actions(state: State, event: e.ActionsOffered) -> State:
     require(event.epoch == state.epoch, "offered for another baseline")
-    is_repeat = any(offer.source == event.source and offer.epoch == event.epoch for offer in state.offers)
-    require(not is_repeat, "already offered")
+    require(not state.has_offered(event.source), "already offered")
     return state.replace(offers=state.offers.append(event))
 
 

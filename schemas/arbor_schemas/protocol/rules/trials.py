@@ -37,6 +37,7 @@ def order(state: State, event: e.TrialOrdered) -> State:
     require(event.purpose != "calibrate" or event.node == ROOT, "only the original is calibrated")
     settings = _settings_to_launch(state, event)
     require(not state.forbidding_motion(settings), "inside a forbidden region")
+    require(not state.banned_changes(settings), "banned")
     passed = {task.key for task in state.tasks if task.passed}
     require(all(key in passed for key in settings if key.startswith(PATCH)), "a patch has not passed its gates")
     if event.comparison is not None:

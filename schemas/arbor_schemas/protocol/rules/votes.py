@@ -13,6 +13,7 @@ def propose_keep(state: State, event: e.KeepProposed) -> State:
     require(comparison.purpose == "confirm" and not comparison.loads, "not a confirmation")
     require(state.nodes[comparison.node].outcome == "open", "the node is not open")
     require(not state.forbidding_motion(state.nodes[comparison.node].settings), "inside a forbidden region")
+    require(not state.banned_changes(state.nodes[comparison.node].settings), "banned")
     return _propose(state, event)
 
 
@@ -23,6 +24,7 @@ def propose_result(state: State, event: e.ResultProposed) -> State:
         comparison = _cited_comparison(state, event.comparison, event.trials)
         require(comparison.purpose == "final" and event.gain, "not a final comparison")
         require(event.node in (ROOT, comparison.node), "not an arm of the comparison")
+    require(not state.banned_changes(state.nodes[event.node].settings), "banned")
     _require_parts(state, event)
     return _propose(state, event)
 
@@ -35,6 +37,7 @@ def _require_parts(state: State, event: e.ResultProposed) -> None:
         require(comparison.loads, "not the comparison of a part")
         require(node.outcome == "open", "the node is not open")
         require(not state.forbidding_motion(node.settings), "inside a forbidden region")
+        require(not state.banned_changes(node.settings), "banned")
         require(taken.isdisjoint(comparison.loads), "two parts share a load")
         taken.update(comparison.loads)
 
@@ -53,12 +56,19 @@ def _cited_comparison(state: State, number: int, trials: tuple[int, ...]) -> Com
 def _propose(state: State, event: e.KeepProposed | e.ResultProposed) -> State:
     require_next(state.proposals, event.proposal, "proposal")
     require(state.open_proposal is None, "a proposal is open")
+    _require_steerings(state, event.steerings)
     require(not any(motion.undecided for motion in state.motions), "a motion is open")
     return state.replace(proposals=state.proposals.append(Proposal(event)))
 
 
+def _require_steerings(state: State, honoured: int) -> None:
+    """A voter that knows only protocol 1 takes a steering for void. So it cites none, and its vote does not count."""
+    require(not state.steerings or honoured == len(state.steerings), "its author has not honoured every steering")
+
+
 def approve(state: State, event: e.ProposalApproved) -> State:
     proposed = _open_proposal(state, event.proposal)
+    _require_steerings(state, event.steerings)
     cited = proposed.all_trials if isinstance(proposed, e.ResultProposed) else proposed.trials
     require(event.trials == cited, "approves other evidence")
     state = close_proposal(state, "approved")
