@@ -7,15 +7,16 @@ from arbor_cli.view import accuracy
 from arbor_cli.view.effects import MAX_UNTRIED_SHOWN, setting_effects, untried_settings
 from arbor_schemas.analysis import patches
 from arbor_schemas.events import ResultProposed
-from arbor_schemas.settings import describe
-from arbor_schemas.state import ROOT, Node, State
-from arbor_schemas.views import frontier
+from arbor_schemas.settings import Settings, describe
+from arbor_schemas.state import Node, State
+from arbor_schemas.views import frontier, summary
 
 _OUTCOME_BY_LESSON = {"crash": "crashed", "harm": "reverted"}  # of the nodes that have the lesson's setting
 _MAX_NO_GAIN_SHOWN = 5
 
 
 def kept_section(state: State, result: ResultProposed) -> Iterator[str]:
+    handed_back = state.nodes[result.node].settings
     if effects := setting_effects(state):
         where = " in the main command" if result.ceded_loads else ""
         yield f"Kept{where}, with the effect of each setting (95% interval):"
@@ -23,10 +24,12 @@ def kept_section(state: State, result: ResultProposed) -> Iterator[str]:
         for effect in effects:
             details = ", ".join(filter(None, (effect.figure, effect.remark)))
             yield f"  {effect.setting:{width}}  {details}"
-    elif settings := state.nodes[state.baseline].settings:
-        yield "Kept:" if result.node != ROOT else "Kept during the search, but not in the result:"
-        for key, value in settings.items():
-            yield f"  {describe({key: value})}"
+    elif handed_back:
+        yield "Kept:"
+        yield from (f"  {describe({key: value})}" for key, value in handed_back.items())
+    if unproved := _without(state.nodes[state.baseline].settings, handed_back):
+        yield "Kept during the search, but not in the result:"
+        yield from (f"  {describe({key: value})}" for key, value in unproved.items())
 
 
 def rejected_section(state: State) -> Iterator[str]:
@@ -43,7 +46,7 @@ def rejected_section(state: State) -> Iterator[str]:
         yield from setting_lines
     if no_gain:
         yield "Tried and left out:"
-        yield from map(_node_line, no_gain[:_MAX_NO_GAIN_SHOWN])
+        yield from (_node_line(state, node) for node in no_gain[:_MAX_NO_GAIN_SHOWN])
     if len(no_gain) > _MAX_NO_GAIN_SHOWN:
         yield f"  and {len(no_gain) - _MAX_NO_GAIN_SHOWN} more; see: arbor tree {state.id}"
 
@@ -91,16 +94,38 @@ def _refusal_lines(state: State, refused: list[Node]) -> Iterator[str]:
     """A setting that is known to cause a failure is named once, in place of every node that failed because of it."""
     explained = set()
     for lesson in state.lessons or ():
-        if lesson.kind in _OUTCOME_BY_LESSON:
+        if lesson.kind in _OUTCOME_BY_LESSON and (lesson.key, lesson.value) not in _kept(state).items():
             explained.add((lesson.key, lesson.value, _OUTCOME_BY_LESSON[lesson.kind]))
             yield f"  {describe({lesson.key: lesson.value})}: {lesson.reason}"
     for node in refused:
         if not any((key, value, node.outcome) in explained for key, value in node.settings.items()):
-            yield _node_line(node)
+            yield _node_line(state, node)
 
 
-def _node_line(node: Node) -> str:
-    return f"  {node.title}: {node.reason}"
+def _node_line(state: State, node: Node) -> str:
+    return f"  {against_kept(state, node)}: {node.reason}"
+
+
+def against_kept(state: State, node: Node) -> str:
+    """Names a node that was left out by how it differs from what was kept, so that no kept setting seems at fault."""
+    kept = _kept(state)
+    own = _without(node.settings, kept)
+    shared = _without(node.settings, own)
+    if not shared or node.change is None:
+        return node.title
+    if own:
+        return f"{describe(own)} (together with the kept {describe(shared)})"
+    if missing := _without(kept, shared):
+        return f"{describe(shared)} alone (it is kept together with {describe(missing)})"
+    return f"{describe(shared)} at first (it was measured again later, and kept)"
+
+
+def _kept(state: State) -> Settings:
+    return state.nodes[state.baseline].settings | state.nodes[summary.best_node(state)].settings
+
+
+def _without(settings: Settings, others: Settings) -> Settings:
+    return {key: value for key, value in settings.items() if (key, value) not in others.items()}
 
 
 def offers_section(state: State) -> Iterator[str]:

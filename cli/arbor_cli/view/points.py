@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from arbor_cli.view import wording
 from arbor_schemas.analysis import metrics
-from arbor_schemas.spec import Latency, Spec
+from arbor_schemas.spec import Goal, Latency, Spec
 from arbor_schemas.state import State, Trial
 from arbor_schemas.views.points import Point
 
@@ -37,6 +37,13 @@ def latency_name(name: str) -> str:
     """`ttft_p95` becomes `TTFT p95`."""
     latency, _, statistic = name.partition("_")
     return f"{latency.upper()} {statistic}"
+
+
+def metric_name(goal: Goal) -> str:
+    """To stand before a score."""
+    if goal.metric == "frontier":
+        return "mean over the curve"
+    return goal.metric if wording.is_rate(goal) else latency_name(goal.metric)
 
 
 def latencies_text(seconds: Mapping[Latency, float]) -> str:
@@ -108,6 +115,6 @@ def launch_score(trial: Trial, spec: Spec) -> str:
         return f"only {load_range(trial.order.loads, spec)}"
     score = wording.score(metrics.score(measurement, spec.goal), spec.goal)
     if spec.goal.metric != "capacity":
-        return score
+        return score if spec.goal.metric == "throughput" else f"{metric_name(spec.goal)} {score}"
     run = measurement.runs[0]
     return f"{score} at {load_number(run.load)}" if metrics.limits_hold(run, spec.goal.limits) else "no capacity"

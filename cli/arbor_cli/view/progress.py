@@ -2,7 +2,7 @@
 
 import math
 
-from arbor_cli.view import headline, host, measuring, notices, wording
+from arbor_cli.view import headline, host, measuring, notices, steps, wording
 from arbor_schemas.analysis import evidence
 from arbor_schemas.state import State
 from arbor_schemas.views import answer, summary
@@ -21,8 +21,8 @@ def overview(state: State, now: float | None) -> list[str]:
         gain = f"{summary.gain_so_far(state):.2f}x{devices}"
         lines.append(f"Gain so far: {gain}, from the confirmations of the kept changes")
     if state.paused:
-        lines.append(state.paused.reason)
-    if now is None:
+        lines += [state.paused.reason, *steps.step_lines(state)]
+    elif now is None:
         lines.append(f"Continue with: arbor resume {state.id}")
     elif waiting_for := summary.waiting_for(state):
         lines.append(f"Waiting for {waiting_for}")

@@ -1,22 +1,16 @@
 """The result of a campaign, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from arbor_cli.view import accuracy, attempts, frontier, headline, measuring, notices, wording
+from arbor_cli.view import accuracy, attempts, frontier, headline, measuring, notices, steps, wording
 from arbor_cli.view.shell import shell_line
 from arbor_schemas import build_commands
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.state import ROOT, State
 from arbor_schemas.views import answer, summary
 from arbor_schemas.views.accuracy import accuracy_summary
-
-_STOP_REASONS = {
-    "converged": "nothing promising was left to try",
-    "time": "too little time was left to try and confirm more",
-    "launches": "too few launches were left to try and confirm more",
-    "stopped": "it was stopped",
-}
+from arbor_schemas.views.ending import stop_cause
 
 
 def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
@@ -25,8 +19,8 @@ def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
     if result.stop_reason == "failed":
         return failure_lines(state)
     if state.started.mode != "tune":
-        return measuring.result_lines(state)
-    sections = [
+        return [*measuring.result_lines(state), "", *steps.step_lines(state)]
+    sections: list[Iterable[str]] = [
         attempts.kept_section(state, result),
         attempts.rejected_section(state),
         attempts.offers_section(state),
@@ -35,6 +29,7 @@ def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
     ]
     if state.spec.goal.metric == "frontier":
         sections.append(frontier.curve_lines(state))
+    sections.append(steps.step_lines(state))  # the command comes last, where it is easiest to copy
     if frontier.shown_segments(state):
         sections.append(frontier.command_lines(state, patch_file))
     else:
@@ -50,7 +45,8 @@ def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
 
 def failure_lines(state: State) -> list[str]:
     assert state.result
-    return [f"Campaign {state.id} ({state.spec.name}) failed. {state.result.message}", *last_failure_log(state)]
+    heading = f"Campaign {state.id} ({state.spec.name}) failed. {state.result.message}"
+    return [heading, *last_failure_log(state), *steps.step_lines(state)]
 
 
 def last_failure_log(state: State) -> list[str]:
@@ -64,7 +60,7 @@ def last_failure_log(state: State) -> list[str]:
 def why_it_ended(state: State) -> str:
     assert state.result
     spent = f"{wording.duration(state.elapsed)} and {wording.launches(state.launches)}"
-    return f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {_STOP_REASONS[state.result.stop_reason]}."
+    return f"Campaign {state.id} ({state.spec.name}) ended after {spent}: {stop_cause(state)}."
 
 
 def _gain_section(state: State, result: ResultProposed) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from arbor_cli.view import headline, host, measuring, notices, progress, wording
+from arbor_cli.view import headline, host, measuring, notices, plan, progress, wording
 from arbor_cli.view import points as words
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.analysis.soak import retention
@@ -71,7 +71,10 @@ def _fixed_load_figures(state: State, measurement: Measurement) -> Iterator[str]
     score = wording.score(metrics.score(measurement, goal), goal)
     if measurement.devices > 1 and wording.is_rate(goal):
         score += f" on each of {measurement.devices} devices"
-    yield score if goal.metric == "throughput" else f"{goal.metric} {score}"
+    yield f"{words.metric_name(goal)} {score}"
+    if goal.metric != "throughput":  # a goodput of 0 does not mean that nothing was served
+        throughput = metrics.throughput(run) / max(1, measurement.devices)
+        yield f"throughput {wording.number(throughput)} tokens/s per {words.device_name(state)}"
     for name in ("ttft", "tpot"):
         median = metrics.latency(run, f"{name}_p50")
         if median is not None:
@@ -121,11 +124,7 @@ def _host(old: State, new: State) -> Iterator[str]:
 
 def _offers(old: State, new: State) -> Iterator[str]:
     for offer in new.offers[len(old.offers) :]:
-        new_actions = {action.name for action in offer.actions} - {action.name for action in old.actions}
-        if len(new_actions) == 1:
-            yield f"The {offer.source} suggests {new_actions.pop()}"
-        elif new_actions:
-            yield f"The {offer.source} suggests {len(new_actions)} changes"
+        yield from plan.offer_lines(offer, old.actions)
         old_notes = {note for earlier in old.offers for note in earlier.notes}
         yield from (f"  {note}" for note in offer.notes if note not in old_notes)
 

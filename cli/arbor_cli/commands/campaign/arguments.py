@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from arbor_cli.commands.options import Budget, Id, Json, NoKnowledge
+from arbor_cli.commands.options import Budget, Id, Json, NoKnowledge, Require
 from arbor_schemas.errors import BadInput
 
 app = typer.Typer()
@@ -32,11 +32,14 @@ def run(
     words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...")] = None,
     budget: Budget = None,
     no_knowledge: NoKnowledge = False,
+    require: Require = None,
     json: Json = False,
 ) -> None:
     """Run a campaign, from a campaign file or from the command that starts your server."""
+    from arbor_cli.commands import gating
     from arbor_cli.commands.campaign import lifecycle, reading
 
+    required = gating.parse(require)
     source = reading.file_or_command(words)
     if source is None:
         raise BadInput(
@@ -45,7 +48,7 @@ def run(
             "  arbor run --budget 30m -- llama-server -m model.gguf"
         )
     campaign = reading.announce(reading.read(source, budget))
-    lifecycle.start(campaign, use_knowledge=not no_knowledge, json=json)
+    lifecycle.start(campaign, use_knowledge=not no_knowledge, json=json, required=required)
 
 
 @app.command()
@@ -64,11 +67,12 @@ def check(file: Path, budget: Budget = None, json: Json = False) -> None:
 
 
 @app.command()
-def resume(campaign: Id = None, json: Json = False) -> None:
+def resume(campaign: Id = None, require: Require = None, json: Json = False) -> None:
     """Continue an interrupted or paused campaign, with the rest of its budget. In a fleet, watch it again."""
+    from arbor_cli.commands import gating
     from arbor_cli.commands.campaign import lifecycle
 
-    lifecycle.resume(campaign, json)
+    lifecycle.resume(campaign, json, gating.parse(require))
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from arbor_cli.commands.options import Budget, Json
+from arbor_cli.commands.options import Budget, Json, Require
 
 app = typer.Typer()
 
@@ -22,12 +22,13 @@ def bench(
     ] = None,
     launches: Annotated[int, typer.Option(min=1, metavar="N", help="Measure N times, and give the means.")] = 1,
     budget: Budget = None,
+    require: Require = None,
     json: Json = False,
 ) -> None:
     """Measure one command, or a server that is already running. Tunes nothing."""
     from arbor_cli.commands.measuring import starting
 
-    starting.bench(words, url, model, launches, budget, json)
+    starting.bench(words, url, model, launches, budget, require, json)
 
 
 @app.command()
@@ -36,9 +37,10 @@ def compare(
     b: Annotated[Path, typer.Argument(metavar="B", help="A campaign file: the second command.")],
     pairs: Annotated[int, typer.Option(min=2, metavar="N", help="Pairs of launches; more narrow the interval.")] = 3,
     budget: Budget = None,
+    require: Require = None,
     json: Json = False,
 ) -> None:
     """Set B's command against A's, on A's workload: in pairs of fresh launches, and with accuracy."""
     from arbor_cli.commands.measuring import starting
 
-    starting.compare(a, b, pairs, budget, json)
+    starting.compare(a, b, pairs, budget, require, json)

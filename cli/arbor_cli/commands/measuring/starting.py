@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from arbor_cli.campaign_file import Campaign
+from arbor_cli.commands import gating
 from arbor_cli.commands.campaign import lifecycle, reading
 from arbor_cli.commands.campaign.llama_server import with_program_path
 from arbor_cli.commands.campaign.mode import Mode
@@ -19,8 +20,15 @@ _BENCH_USAGE = (
 
 
 def bench(
-    words: list[str] | None, url: str | None, model: str | None, launches: int, budget: str | None, json: bool
+    words: list[str] | None,
+    url: str | None,
+    model: str | None,
+    launches: int,
+    budget: str | None,
+    require: list[str] | None,
+    json: bool,
 ) -> None:
+    required = gating.parse(require)
     source = reading.file_or_command(words)
     if url is None:
         if source is None:
@@ -34,17 +42,18 @@ def bench(
         campaign = running_server.campaign(url, model, source, budget, reading.in_fleet())
         url = campaign.spec.serve.command[0]  # without its credentials
     _check_launches(campaign, launches, f"--launches {launches}")
-    _start(campaign, Mode("bench", url=url, repeats=launches), json)
+    _start(campaign, Mode("bench", url=url, repeats=launches), required, json)
 
 
-def compare(file_a: Path, file_b: Path, pairs: int, budget: str | None, json: bool) -> None:
+def compare(file_a: Path, file_b: Path, pairs: int, budget: str | None, require: list[str] | None, json: bool) -> None:
+    required = gating.parse(require)
     first = _without_knobs(reading.read(file_a, budget))
     second = reading.read(file_b, None)
     if not reading.in_fleet():
         second = replace(second, spec=with_program_path(second.spec))
     campaign, serve = rival.combine(first, second, file_b)
     _check_launches(campaign, 1 + 2 * pairs, f"--pairs {pairs}")
-    _start(campaign, Mode("compare", rival=serve, repeats=pairs), json)
+    _start(campaign, Mode("compare", rival=serve, repeats=pairs), required, json)
 
 
 def _without_knobs(campaign: Campaign) -> Campaign:
@@ -62,5 +71,5 @@ def _check_launches(campaign: Campaign, needed: int, option: str) -> None:
         )
 
 
-def _start(campaign: Campaign, mode: Mode, json: bool) -> None:
-    lifecycle.start(reading.announce(campaign), use_knowledge=False, json=json, mode=mode)
+def _start(campaign: Campaign, mode: Mode, required: gating.Required, json: bool) -> None:
+    lifecycle.start(reading.announce(campaign), use_knowledge=False, json=json, mode=mode, required=required)
