@@ -45,7 +45,7 @@ def test_an_unproven_gain_hands_back_the_original(states):
 def test_a_failed_baseline_shows_its_last_lines():
     state = simulate(World({}, fault=lambda *_: crash("no such model"))).state
     assert summary(state, None)["status"] == "failed"
-    assert result.result_lines(state)[-1] == "  no such model"
+    assert result.result_lines(state)[2:4] == ["  no such model", "Next:"]
 
 
 def test_plain_lines_tell_each_trial_node_and_notice_once(states):
