@@ -1,0 +1,21 @@
+"""Arbor from Python: plan a campaign, run it, steer it, and read its result. Only the names here are public."""
+
+from arbor_inference._campaigns import Campaign, Run, plan, resume, run
+from arbor_inference._errors import BadInput, Error, Failed, Interrupted, NotShown
+from arbor_inference._results import Plan, Recipe, Result
+
+__all__ = [
+    "BadInput",
+    "Campaign",
+    "Error",
+    "Failed",
+    "Interrupted",
+    "NotShown",
+    "Plan",
+    "Recipe",
+    "Result",
+    "Run",
+    "plan",
+    "resume",
+    "run",
+]

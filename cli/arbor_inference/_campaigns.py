@@ -1,0 +1,137 @@
+"""Each call is one `arbor` command with `--json`, so it means what the command means."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal, Self, cast
+
+from arbor_inference._command import Command, ask
+from arbor_inference._results import Plan, Recipe, Result
+
+Source = str | os.PathLike[str] | Sequence[str]  # a campaign file, or the words of a server's command
+Duration = str | timedelta
+Requirement = Literal["gain", "limits", "accuracy"]
+Format = Literal["shell", "flags", "vllm-config", "compose", "kubernetes"]
+
+_FIRST_PROGRESS_LINE = re.compile(r"Campaign (\S+) \(")
+
+
+class Campaign:
+    """A campaign in the home, whoever runs it. `id` may also be the start of its ID, or its name."""
+
+    def __init__(self, id: str) -> None:
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.id!r})"
+
+    def status(self, *, require: Sequence[Requirement] = ()) -> Result:
+        """Its progress or its result, at once. Raises NotShown unless it shows all that is required."""
+        return cast(Result, ask(["status", *_options(require=_joined(require)), "--", self.id]))
+
+    def steer(
+        self,
+        *,
+        try_: str | Sequence[str] = (),
+        ban: str | Sequence[str] = (),
+        budget: Duration | None = None,
+        launches: int | None = None,
+        max_kl: float | None = None,
+    ) -> None:
+        """Settings are written as `--flag`, `--flag=value` or `NAME=value`. `budget` and `launches` are added."""
+        ask(["steer", *_options(try_=try_, ban=ban, budget=budget, launches=launches, max_kl=max_kl), "--", self.id])
+
+    def stop(self, *, now: bool = False) -> Result:
+        """Ends it, and waits while what it has found is proved. With `now`, nothing more is measured."""
+        return cast(Result, ask(["stop", *_options(now=now), "--", self.id]))
+
+    def recipe(
+        self, format: Format = "shell", *, output: str | os.PathLike[str] | None = None, image: str | None = None
+    ) -> Recipe:
+        """Its answer in a deployment's format, which is also written to `output`."""
+        file = None if output is None else Path(output).expanduser().absolute()
+        return cast(Recipe, ask(["recipe", *_options(format=format, output=file, image=image), "--", self.id]))
+
+
+class Run(Campaign):
+    """A campaign that this program runs, from `run` or `resume`. Leaving its `with` block interrupts it."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._command = Command(words)
+        try:
+            super().__init__(self._wait_for_id())
+        except BaseException:
+            self.interrupt()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.interrupt()
+
+    def follow(self) -> Iterator[str]:
+        """The progress lines from the first, as they come, until the run ends. Their wording may change."""
+        return self._command.lines()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """The result, also if no gain was found. After `timeout` seconds: TimeoutError, and the run goes on."""
+        return cast(Result, self._command.value(timeout))
+
+    def interrupt(self) -> None:
+        """As Ctrl-C does. Returns once the services and the server have stopped."""
+        self._command.interrupt()
+
+    def _wait_for_id(self) -> str:
+        for line in self.follow():
+            if match := _FIRST_PROGRESS_LINE.match(line):
+                return match[1]
+        return self.wait()["campaign"]  # it was refused, or had nothing left to do
+
+
+def plan(source: Source, *, budget: Duration | None = None, knowledge: bool = True) -> Plan:
+    """What `run` would try, and what the budget buys. Launches nothing."""
+    return cast(Plan, ask(["plan", *_options(budget=budget, no_knowledge=not knowledge), *_source_words(source)]))
+
+
+def run(
+    source: Source, *, budget: Duration | None = None, require: Sequence[Requirement] = (), knowledge: bool = True
+) -> Run:
+    """Starts a campaign, and returns as soon as it can be steered. `Run.wait` checks what is required."""
+    options = _options(budget=budget, require=_joined(require), no_knowledge=not knowledge)
+    return Run(["run", *options, *_source_words(source)])
+
+
+def resume(
+    id: str, *, budget: Duration | None = None, launches: int | None = None, require: Sequence[Requirement] = ()
+) -> Run:
+    """Continues a campaign. `budget` and `launches` are added, with which a finished one goes on too."""
+    return Run(["resume", *_options(budget=budget, launches=launches, require=_joined(require)), "--", id])
+
+
+def _source_words(source: Source) -> list[str]:
+    if isinstance(source, str | os.PathLike):
+        return [str(Path(source).expanduser().absolute())]
+    return ["--", *source]
+
+
+def _joined(require: Sequence[str]) -> str | None:
+    return require if isinstance(require, str) else ",".join(require) or None
+
+
+def _options(**values: object) -> list[str]:
+    """Each as one word, so that a value is never taken for an option."""
+    words = ["--json"]
+    for name, value in values.items():
+        flag = "--" + name.rstrip("_").replace("_", "-")
+        if isinstance(value, bool):
+            words += [flag] if value else []
+        elif isinstance(value, timedelta):
+            words.append(f"{flag}={value.total_seconds():f}s")
+        elif isinstance(value, Sequence) and not isinstance(value, str):
+            words += [f"{flag}={item}" for item in value]
+        elif value is not None:
+            words.append(f"{flag}={value}")
+    return words

@@ -1,0 +1,91 @@
+"""The types of what `--json` prints. Objects may gain fields."""
+
+from typing import Any, Literal, TypedDict
+
+from arbor_schemas.settings import Settings, Value
+from arbor_schemas.views.accuracy import AccuracySummary, Offer
+from arbor_schemas.views.points import Point
+from arbor_schemas.views.summary import Status
+
+
+class Gain(TypedDict):
+    """Over the original, with its 95% interval."""
+
+    ratio: float
+    low: float
+    high: float
+
+
+class Effect(Gain):
+    key: str
+    value: Value
+    finding: Literal["gain", "loss", "nothing", "unclear"]
+
+
+class Best(TypedDict):
+    node: int  # 0 is the original
+    command: list[str]
+    env: dict[str, str]
+    cwd: str
+    source: str | None
+    patch: str | None
+    build: list[list[str]]
+
+
+class Curve(TypedDict):
+    before: list[Point]
+    after: list[Point]
+
+
+class Segment(TypedDict):
+    """Of a frontier: a range of loads, and the command to serve it with."""
+
+    kind: Literal["main", "part", "original"]
+    node: int
+    loads: list[float]
+    gain: Gain | None
+    settings: Settings
+    command: list[str]
+    env: dict[str, str]
+
+
+class Result(TypedDict):
+    """A campaign's progress, or how it ended."""
+
+    campaign: str
+    name: str
+    mode: Literal["tune", "bench", "compare"]
+    status: Status
+    waiting_for: str | None
+    stop_reason: Literal["converged", "time", "launches", "stopped", "failed"] | None
+    message: str
+
+    gain: Gain | None  # can be set although the answer is the original command
+    best: Best
+    effects: list[Effect]
+    commands: list[Segment]
+    before: Point | None
+    after: Point | None
+    curve: Curve
+    limits: dict[str, float]
+    limits_met: bool | None
+    accuracy: AccuracySummary
+    offers: list[Offer]
+    untried: dict[str, list[Value]]
+
+    seconds: float
+    launches: int
+    llm_tokens: int
+    llm_dollars: float | None
+    llm_dollars_estimated: bool
+    counts: dict[str, int]
+
+    lighter_load: int | None
+    rejected_settings: list[dict[str, Any]]
+    device_change: dict[str, float] | None
+    dataset_fit: dict[str, Any] | None
+    soak: dict[str, Any] | None
+
+
+Plan = dict[str, Any]
+Recipe = dict[str, Any]
