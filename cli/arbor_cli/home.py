@@ -81,6 +81,10 @@ class Home:
             time.sleep(0.02)
         return None
 
+    def lock_campaign(self, campaign: str) -> locks.Lock:
+        """The same lock, for an ID that no other command can have."""
+        return locks.acquire(self._campaign_lock_file(campaign))
+
     def is_running(self, campaign: str) -> bool:
         """Whether a command is running this campaign's services."""
         return not locks.is_free(self._campaign_lock_file(campaign), shared=True)

@@ -6,7 +6,6 @@ import sys
 import psutil
 import pytest
 
-from arbor_cli.commands.selection import select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local.services import environment
@@ -57,14 +56,6 @@ def test_a_home_from_a_later_release_is_left_alone(arbor_home):
     (arbor_home / "format").write_text("2\n")
     with pytest.raises(BadInput, match="upgrade Arbor"):
         Home.locate()
-
-
-def test_a_campaign_is_chosen_by_a_unique_prefix_or_as_the_latest():
-    states = {"ab1": 1, "ab2": 2, "c": 3}
-    assert [select_campaign(states, prefix) for prefix in (None, "ab1", "c")] == [3, 1, 3]
-    for prefix, message in ("ab", "could be ab1 or ab2"), ("z", "no campaign's ID starts with"):
-        with pytest.raises(BadInput, match=message):
-            select_campaign(states, prefix)
 
 
 def test_reading_survives_junk_and_leaves_nothing_running(interrupted, arbor_home):

@@ -1,1 +1,1 @@
-"""`arbor list`, `status`, `tree`, `explain`, `knowledge` and `sql`."""
+"""`arbor list`, `status`, `tree`, `explain`, `diff`, `knowledge` and `sql`."""

@@ -43,6 +43,18 @@ def explain(node: str, campaign: Id = None, json: Json = False) -> None:
     queries.explain(node, campaign, json)
 
 
+@app.command()
+def diff(
+    first: Annotated[str, typer.Argument(metavar="ID", help="A campaign's ID, its start, or its name.")],
+    second: Annotated[str, typer.Argument(metavar="ID", help="Another.")],
+    json: Json = False,
+) -> None:
+    """Set two campaigns side by side: host, engine, workload, goal, changes and figures."""
+    from arbor_cli.commands.history import diffing
+
+    diffing.diff(first, second, json)
+
+
 knowledge = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="What campaigns have learned.")
 app.add_typer(knowledge, name="knowledge")
 

@@ -1,15 +1,12 @@
 """`arbor list`, `status`, `tree` and `explain`."""
 
-from datetime import datetime
-
 from arbor_cli import patches
-from arbor_cli.commands.history.snapshots import Snapshot, read_all_campaigns, read_campaign
+from arbor_cli.commands.history.snapshots import read_all_campaigns, read_campaign
 from arbor_cli.commands.selection import NO_CAMPAIGNS
 from arbor_cli.home import Home
-from arbor_cli.view import absence, explanation, headline, result, text
+from arbor_cli.view import absence, explanation, listing, result, text
 from arbor_cli.view.tree import tree_lines
 from arbor_schemas.errors import BadInput
-from arbor_schemas.state import State
 from arbor_schemas.views import summary
 
 
@@ -17,24 +14,12 @@ def campaigns(json: bool) -> None:
     snapshot = read_all_campaigns(Home.locate(), with_patches=json)
     if not snapshot.states:
         text.print_notice(f"There are {NO_CAMPAIGNS}")
+    states = snapshot.states.values()
     if json:
-        text.print_json([snapshot.as_json(state) for state in snapshot.states.values()])
-    elif snapshot.states:
-        rows = [_table_row(snapshot, state) for state in snapshot.states.values()]
-        text.print_table(["ID", "name", "started", "status", "launches", "outcome"], rows)
-
-
-def _table_row(snapshot: Snapshot, state: State) -> list[object]:
-    running = state.id in snapshot.running
-    started = datetime.fromtimestamp(state.started_at).strftime("%Y-%m-%d %H:%M")
-    if state.result:
-        outcome = headline.short_outcome(state)
-    elif running:
-        waiting = f"waiting for {snapshot.absent[state.id] or summary.waiting_for(state)}"
-        outcome = "; ".join(filter(None, [headline.short_limits(state), waiting]))
-    else:
-        outcome = headline.short_limits(state)
-    return [state.id, state.spec.name, started, summary.status(state, running), state.launches, outcome]
+        text.print_json([listing.context_json(state) | snapshot.as_json(state) for state in states])
+    elif states:
+        entries = [listing.entry(state, state.id in snapshot.running, snapshot.absent[state.id]) for state in states]
+        listing.print_entries(entries)
 
 
 def status(prefix: str | None, json: bool) -> None:

@@ -2,14 +2,21 @@
 
 import asyncio
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from arbor_cli import patches
-from arbor_cli.commands.selection import existing_home, select_campaign
+from arbor_cli.commands.selection import existing_home, meant_by, select_campaign, warn_of_namesake
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import absence
 from arbor_eventstore.broker import streams
+from arbor_eventstore.reader import to_entry
+from arbor_schemas.errors import BadInput
+from arbor_schemas.events import CampaignStarted
+from arbor_schemas.protocol.fold import parse
+from arbor_schemas.protocol.rules.base import Void
 from arbor_schemas.protocol.signing import SUBJECT
 from arbor_schemas.state import State
 from arbor_schemas.views.campaign_json import campaign_json
@@ -38,42 +45,46 @@ def read_all_campaigns(home: Home, with_patches: bool) -> Snapshot:
         return asyncio.run(_read(connector, None, with_patches))
 
 
-def read_campaign(prefix: str | None, with_patches: bool = False) -> tuple[Snapshot, State]:
-    """Reads one campaign. The rest of the log is folded only if that is needed to tell which one `prefix` means."""
+def read_campaign(word: str | None, with_patches: bool = False) -> tuple[Snapshot, State]:
     with Connector.open(existing_home()) as connector:
-        if campaign := asyncio.run(_guess_campaign(connector, prefix)):
-            snapshot = asyncio.run(_read(connector, campaign, with_patches))
-            if campaign in snapshot.states:
-                return snapshot, snapshot.states[campaign]
-        everything = asyncio.run(_read(connector, None, with_patches=False))
-        campaign = select_campaign(everything.states, prefix).id
-        snapshot = asyncio.run(_read(connector, campaign, with_patches))
-        return snapshot, select_campaign(snapshot.states, campaign)
+        return asyncio.run(_read_campaign(connector, word, with_patches))
 
 
-async def _guess_campaign(connector: Connector, prefix: str | None) -> str | None:
-    """By the subjects of the start events. It is a guess, since only the fold can tell whether a start is valid."""
-    started = await _started_campaigns(connector)
-    matches = [campaign for campaign in started if campaign.startswith(prefix or "")]
-    if prefix is None:
-        return matches[-1] if matches else None
-    if prefix in matches:
-        return prefix
-    return matches[0] if len(matches) == 1 else None
+def read_campaigns(words: Iterable[str]) -> list[tuple[Snapshot, State]]:
+    with Connector.open(existing_home()) as connector:
+        return [asyncio.run(_read_campaign(connector, word, with_patches=False)) for word in words]
 
 
-async def _started_campaigns(connector: Connector) -> list[str]:
-    """Oldest first."""
-    campaigns: list[str] = []
+async def _read_campaign(connector: Connector, word: str | None, with_patches: bool) -> tuple[Snapshot, State]:
+    """The rest of the log is folded only if that is needed to tell which campaign `word` means."""
+    names = await _claimed_names(connector)
+    with suppress(BadInput):
+        campaign = meant_by(names, word)
+        snapshot = await _read(connector, campaign, with_patches)
+        state = snapshot.states.get(campaign)
+        if state and state.spec.name == names[campaign]:
+            warn_of_namesake(names, word, campaign)
+            return snapshot, state
+    everything = await _read(connector, None, with_patches=False)
+    campaign = select_campaign(everything.states, word).id
+    snapshot = await _read(connector, campaign, with_patches)
+    return snapshot, snapshot.states[campaign]
+
+
+async def _claimed_names(connector: Connector) -> dict[str, str]:
+    """By ID, oldest first, from the start events. Only the fold can tell whether a start is valid."""
+    names: dict[str, str] = {}
     subject = f"{SUBJECT}.*.operator.CampaignStarted"
     sequence = 0
     async with connector.connection() as connection:
         while message := await connection.message(streams.LOG, seq=sequence + 1, next_by_subj=subject):
             sequence = message["seq"]
-            campaign = message["subject"].split(".")[2]
-            if campaign not in campaigns and re.fullmatch(r"[\w-]+", campaign):
-                campaigns.append(campaign)
-    return campaigns
+            entry = to_entry(message)
+            with suppress(Void):
+                _, event = parse(entry)
+                if isinstance(event, CampaignStarted) and re.fullmatch(r"[\w-]+", entry.campaign):
+                    names.setdefault(entry.campaign, event.spec.name)
+    return names
 
 
 async def _read(connector: Connector, campaign: str | None, with_patches: bool) -> Snapshot:
