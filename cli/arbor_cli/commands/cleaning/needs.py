@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from arbor_schemas.events import ResultProposed
 from arbor_schemas.measurements import Command
-from arbor_schemas.state import State
-from arbor_schemas.views import frontier, summary
+from arbor_schemas.state import ROOT, State
+from arbor_schemas.views import summary
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,16 @@ class Needs:
 
 
 def _answers(state: State) -> Iterator[Command]:
+    """The best so far, and every command that was handed back: one from before a reopening may be in production."""
     yield summary.best_command(state)
-    yield from (segment.command for segment in frontier.segments(state))
+    for proposal in state.proposals:
+        result = proposal.event
+        if proposal.status == "approved" and isinstance(result, ResultProposed):
+            evidence = [trial for part in result.parts for trial in part.trials]
+            if result.node != ROOT:
+                evidence += result.trials
+            launches = (state.trials[trial].measurement for trial in evidence)
+            yield from (launch.command for launch in launches if launch and launch.command)
 
 
 def _words(command: Command) -> tuple[str, ...]:

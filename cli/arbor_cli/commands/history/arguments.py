@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from arbor_cli.commands.options import Id, Json
+from arbor_cli.commands.options import Id, Json, Require
 from arbor_schemas.errors import BadInput
 
 app = typer.Typer()
@@ -20,11 +20,11 @@ def list_(json: Json = False) -> None:
 
 
 @app.command()
-def status(campaign: Id = None, json: Json = False) -> None:
+def status(campaign: Id = None, require: Require = None, json: Json = False) -> None:
     """Show a campaign's progress, or its result."""
     from arbor_cli.commands.history import queries
 
-    queries.status(campaign, json)
+    queries.status(campaign, require, json)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`arbor list`, `status`, `tree` and `explain`."""
 
 from arbor_cli import patches
+from arbor_cli.commands import gating
 from arbor_cli.commands.history.snapshots import read_all_campaigns, read_campaign
 from arbor_cli.commands.selection import NO_CAMPAIGNS
 from arbor_cli.home import Home
@@ -22,15 +23,17 @@ def campaigns(json: bool) -> None:
         listing.print_entries(entries)
 
 
-def status(prefix: str | None, json: bool) -> None:
+def status(prefix: str | None, require: list[str] | None, json: bool) -> None:
+    required = gating.parse(require)
     snapshot, state = read_campaign(prefix, with_patches=True)
     if json:
-        text.print_json(snapshot.as_json(state))
+        text.print_json(snapshot.as_json(state) | gating.as_json(state, required))
     elif state.result:
         patch_file = patches.save(Home.locate(), state, snapshot.patches[state.id])
         text.print_lines(result.result_lines(state, patch_file))
     else:
         text.print_lines(absence.overview(state, snapshot.now(state), snapshot.absent[state.id]))
+    gating.enforce(state, required)
 
 
 def tree(prefix: str | None, json: bool) -> None:
