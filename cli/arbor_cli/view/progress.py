@@ -3,6 +3,7 @@
 import math
 
 from arbor_cli.view import headline, host, measuring, notices, steps, wording
+from arbor_cli.view.steerings import steering_section
 from arbor_schemas.analysis import evidence
 from arbor_schemas.state import State
 from arbor_schemas.views import answer, summary
@@ -15,6 +16,7 @@ def overview(state: State, now: float | None) -> list[str]:
     lines = header(state, now)
     lines += filter(None, [budget_estimate(state), *notices.workload_notices(state), noise_estimate(state)])
     lines += [host.gpu_line(profiler.offer) for profiler in state.profilers.values() if profiler.offer.gpus]
+    lines += steering_section(state)
     lines += headline.limit_lines(state)
     if state.keeps and not summary.ratios_mislead(state):
         devices = notices.device_change_suffix(answer.device_change(state, state.baseline))

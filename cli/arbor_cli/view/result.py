@@ -5,6 +5,7 @@ from pathlib import Path
 
 from arbor_cli.view import accuracy, attempts, frontier, headline, measuring, notices, steps, wording
 from arbor_cli.view.shell import shell_line
+from arbor_cli.view.steerings import steering_section
 from arbor_schemas import build_commands
 from arbor_schemas.events import ResultProposed
 from arbor_schemas.state import ROOT, State
@@ -21,6 +22,7 @@ def result_lines(state: State, patch_file: Path | None = None) -> list[str]:
     if state.started.mode != "tune":
         return [*measuring.result_lines(state), "", *steps.step_lines(state)]
     sections: list[Iterable[str]] = [
+        steering_section(state),
         attempts.kept_section(state, result),
         attempts.rejected_section(state),
         attempts.offers_section(state),
@@ -88,5 +90,7 @@ def _build_section(state: State, patch_file: Path | None) -> Iterator[str]:
 def _command_section(state: State, result: ResultProposed) -> Iterator[str]:
     if reminder := notices.secrets_reminder(state):
         yield reminder
+    if state.spec.serve.devices and result.node != ROOT:
+        yield "The command does not choose its devices: serve.devices applied only to the campaign."
     yield "Your command is unchanged:" if result.node == ROOT else "Serve with:"
     yield f"  {shell_line(summary.best_command(state), state.spec.serve.cwd)}"

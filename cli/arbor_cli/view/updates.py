@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from arbor_cli.view import headline, host, measuring, notices, plan, progress, wording
 from arbor_cli.view import points as words
+from arbor_cli.view.steerings import steering_changes
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.analysis.soak import retention
 from arbor_schemas.events import KeepProposed
@@ -21,7 +22,19 @@ _MAX_GOAL_LENGTH = 200
 
 
 def describe_changes(old: State, new: State) -> list[str]:
-    topics = (_host, host.gpu_changes, _offers, _trials, _estimates, _votes, _nodes, _specialists, _tasks, _next_steps)
+    topics = (
+        steering_changes,
+        _host,
+        host.gpu_changes,
+        _offers,
+        _trials,
+        _estimates,
+        _votes,
+        _nodes,
+        _specialists,
+        _tasks,
+        _next_steps,
+    )
     return [line for topic in topics for line in topic(old, new)]
 
 
@@ -32,7 +45,8 @@ def trial_lines(state: State, trial: Trial) -> Iterator[str]:
         yield f"{caption} was dropped: {trial.dropped}"
         return
     details = [*_figures(state, trial.measurement), trial.review.verdict]
-    yield f"{caption}: {', '.join(details)}"
+    again = ", judged again by the new accuracy limit" if trial.rejudged else ""
+    yield f"{caption}{again}: {', '.join(details)}"
     if opinion := trial.review.opinion:
         yield f"  The language model's diagnosis: {wording.words(opinion.cause)}. {opinion.reason}"
     if profile := trial.measurement.profile:

@@ -98,7 +98,7 @@ def offers(state: State) -> list[Offer]:
     # The smallest configuration comes first: its gain is most nearly that of the settings to blame.
     for trial in sorted(refused.values(), key=lambda trial: len(trial.settings)):
         offer = _offer(state, trial)
-        if offer and not offer["settings"].items() <= answer.items():
+        if offer and not offer["settings"].items() <= answer.items() and not state.banned_changes(offer["settings"]):
             by_blame.setdefault(frozenset(offer["settings"].items()), offer)
     return sorted(by_blame.values(), key=lambda offer: -offer["gain"])
 

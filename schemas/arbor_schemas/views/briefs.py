@@ -99,7 +99,7 @@ def situation(state: State) -> Situation:
         build_options={key: value for key, value in in_force.items() if key.startswith(BUILD)},
         noise=noise.standard_deviation if noise.degrees_of_freedom else None,
         patchable=state.patchable,
-        frozen=state.spec.goal.frozen,
+        frozen=(*state.spec.goal.frozen, *state.bans),
         kept_since_profile=_differing_keys(profiled.settings, settings) if profiled else (),
     )
 

@@ -7,6 +7,7 @@ from arbor_schemas.views import accuracy, answer, frontier, measuring, points, s
 from arbor_schemas.views.changes import changes
 from arbor_schemas.views.ending import ending
 from arbor_schemas.views.next_steps import next_steps
+from arbor_schemas.views.steerings import steering_rows
 
 
 def campaign_json(state: State, now: float | None, patch: str | None = None) -> dict[str, Any]:
@@ -18,6 +19,7 @@ def campaign_json(state: State, now: float | None, patch: str | None = None) -> 
         "ending": ending(state, running=now is not None),
         "next_steps": next_steps(state, running=now is not None),
         "changes": changes(state),
+        "steerings": steering_rows(state),
         **points.points_json(state),
         "commands": frontier.segment_rows(state),
         "accuracy": accuracy.accuracy_summary(state),

@@ -15,6 +15,7 @@ from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.state import ROOT, Node, Outcome, State, Trial
+from arbor_schemas.views.handed_back import without_host
 
 Status = Literal["running", "paused", "interrupted", "finished", "failed"]
 
@@ -121,7 +122,7 @@ def best_command(state: State) -> Command:
     for trial in state.trials[::-1]:
         is_best = trial.order.node == node.id and trial.settings == node.settings
         if is_best and trial.measurement and trial.measurement.command:
-            return trial.measurement.command
+            return without_host(state, trial.measurement.command)
     return Command(words=state.spec.serve.command, env=state.spec.serve.env).with_port()
 
 
