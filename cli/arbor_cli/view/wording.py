@@ -42,7 +42,9 @@ def is_rate(goal: Goal) -> bool:
 
 def score(value: float, goal: Goal) -> str:
     """A launch's score in the metric's own unit. The score of a latency is its reciprocal."""
-    return f"{number(value)} tokens/s" if is_rate(goal) else milliseconds(1 / value)
+    if is_rate(goal):
+        return f"{number(round(value, 5))} tokens/s"  # a score of nothing is stored as 1e-6
+    return milliseconds(1 / value)
 
 
 def words(identifier: str) -> str:
