@@ -359,6 +359,7 @@ class NodeOpened(Event):
     loads: Loads = ()  # it is opened after the search, to be proved as a frontier's part for these loads
     pairs: int = Field(default=1, ge=1)  # with `loads`: in its proof
     stop_reason: StopReason | None = None  # with `loads`: why the search ended
+    answers_try: Id | None = None  # among all the tries of the campaign's steerings, from 0
 
 
 class NodeClosed(Event):

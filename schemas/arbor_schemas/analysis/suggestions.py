@@ -114,6 +114,8 @@ def rejection(state: State, key: str, value: Value) -> str | None:
         return f"its name is longer than {_MAX_KEY_LENGTH} characters"
     if key.startswith(PATCH):
         return "a patch is not a setting; edit the source instead"
+    if state.is_banned(key, value):
+        return "the user has banned it"
     if state.is_frozen(key, value):
         return "goal.frozen covers it"
     if models := _models_on_offer(state, key):

@@ -1,6 +1,7 @@
 """The Critic's whole policy: review each launch, act on what the review shows, and vote on each proposal."""
 
 from collections.abc import Iterable
+from functools import reduce
 from itertools import chain
 
 from arbor_critic.introspection.retries import offer_retries
@@ -9,8 +10,9 @@ from arbor_critic.rival_vote import vote_on_ratio
 from arbor_critic.root_cause.constraints import forbid_region, lift_constraints
 from arbor_critic.root_cause.correlation import trace_shared_cause
 from arbor_critic.stability.host_health import watch_host
-from arbor_critic.stability.rollback import roll_back_unstable_keep
+from arbor_critic.stability.rollback import roll_back_inaccurate_keep, roll_back_unstable_keep
 from arbor_critic.votes import vote
+from arbor_schemas.analysis.rejudging import due_verdicts
 from arbor_schemas.events import Event
 from arbor_schemas.protocol.rules.base import Void
 from arbor_schemas.protocol.rules.table import dry_run
@@ -30,17 +32,29 @@ def decide(state: State, log: str = "") -> list[Event]:
         verdict = review(state, trial, log)
         reviewed = trial.replace(review=verdict)
         # The verdict goes last, or the Orchestrator would choose its next launch before it sees the consequences.
-        return [*_consequences(state.with_trial(reviewed), reviewed), verdict]
+        after = state.with_trial(reviewed)
+        return [*_valid(after, _reactions(after, reviewed)), verdict]
+    if events := _follow_new_limit(state):
+        return events
     if state.open_proposal:
         proposed = state.open_proposal.event
         return [vote_on_ratio(state, proposed) if state.started.rival else vote(state, proposed)]
     return []
 
 
-def _consequences(state: State, trial: Trial) -> list[Event]:
-    """What follows from a review. Events that the fold would void, as repeats or as conflicts, are left out."""
+def _follow_new_limit(state: State) -> list[Event]:
+    """Before any vote. Here too the verdicts go last, since the Orchestrator waits for them."""
+    if not state.has_new_accuracy_limit:
+        return []
+    verdicts = due_verdicts(state)
+    after = reduce(dry_run, verdicts, state)
+    return [*_valid(after, chain(lift_constraints(after), roll_back_inaccurate_keep(after))), *verdicts]
+
+
+def _valid(state: State, events: Iterable[Event]) -> list[Event]:
+    """Leaves out the events that the fold would void, as repeats or as conflicts."""
     accepted: list[Event] = []
-    for event in _reactions(state, trial):
+    for event in events:
         try:
             state = dry_run(state, event)
         except Void:

@@ -10,6 +10,7 @@ from arbor_critic.guardrails.sweep import significant_sweep_losses
 from arbor_schemas.analysis import evidence, faults, frontier
 from arbor_schemas.analysis.accuracy import missing_accuracy_checks
 from arbor_schemas.analysis.limits import breaches, has_capacity
+from arbor_schemas.analysis.rejudging import over_new_limit
 from arbor_schemas.events import Event, Gain, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
 from arbor_schemas.state import ROOT, Comparison, State
 
@@ -48,6 +49,7 @@ def _vetoes_of_node(state: State, proposed: KeepProposed | ResultProposed, compa
         return
     if gain.low <= 1:
         yield _Veto(comparison, f"the gain is not proved: its interval reaches down to {gain.low:.3f}")
+    yield from _vetoes_for_new_limit(state, comparison)
     yield from _vetoes_for_other_work(state, comparison, gain)
     yield from (_Veto(comparison, objection) for objection in _objections(state, comparison))
 
@@ -56,10 +58,16 @@ def _vetoes_of_frontier(state: State, proposed: ResultProposed) -> Iterator[_Vet
     for part in proposed.parts:
         comparison = state.comparisons[part.comparison]
         yield from (_Veto(comparison, objection) for objection in frontier.claim_objections(state, proposed, part))
+        yield from _vetoes_for_new_limit(state, comparison)
         yield from _vetoes_for_other_work(state, comparison, part.gain)
     main = frontier.main_comparison(state, proposed)
     if main and frontier.has_wrong_ceded_loads(state, proposed):
         yield _Veto(main, "the loads that it is proposed for are not those that the samples give")
+
+
+def _vetoes_for_new_limit(state: State, comparison: Comparison) -> Iterator[_Veto]:
+    if trial := over_new_limit(state, state.nodes[comparison.node].settings):
+        yield _Veto(comparison, f"it breaks the new limit in trial {trial.id}: {trial.problem_text}")
 
 
 def _vetoes_for_other_work(state: State, comparison: Comparison, gain: Gain) -> Iterator[_Veto]:

@@ -11,6 +11,7 @@ from arbor_orchestrator.knowledge.recall import recall
 from arbor_orchestrator.proof import calibration, confirmation, final
 from arbor_orchestrator.search import profiling, step
 from arbor_orchestrator.turn import WAIT, Decision, Turn
+from arbor_schemas.analysis.rejudging import due_verdicts
 from arbor_schemas.events import Event, KeepProposed, ResultProposed
 from arbor_schemas.state import State
 from arbor_schemas.views.knowledge import Experience
@@ -40,6 +41,8 @@ def decide(state: State, now: float, knowledge: Sequence[Experience] | None = No
         return []
     if deciders := _MEASURING_DECIDERS.get(state.started.mode):
         return _first_decision(Turn(state, now), deciders)
+    if due_verdicts(state):
+        return []
     if awaits_knowledge(state):
         return [recall(state, knowledge or ())]
     decision = _first_decision(Turn(state, now), _DECIDERS)

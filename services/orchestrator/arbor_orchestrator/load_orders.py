@@ -38,14 +38,14 @@ def load_options(state: State, node: int, comparison: int | None) -> dict[str, A
     """The fields of an order for a goal that chooses its loads."""
     metric = state.spec.goal.metric
     if metric == "frontier":
-        seconds = _FRONTIER_POINTS_SHARE * state.spec.budget.time / len(_usual_loads(state))
+        seconds = _FRONTIER_POINTS_SHARE * _time_budget(state) / len(_usual_loads(state))
         return {"point_seconds": seconds, **_frontier_options(state, comparison)}
     if metric != "capacity":
         return {}
     return {
         "start_load": _expected_capacity(state, node) if comparison is None else _pair_start(state, comparison),
         "point_factor": 1 if comparison is None else _long_point_factor(state),
-        "point_seconds": _CAPACITY_POINT_SHARE * state.spec.budget.time,
+        "point_seconds": _CAPACITY_POINT_SHARE * _time_budget(state),
     }
 
 
@@ -56,13 +56,17 @@ def long_points_seconds(state: State) -> float:
 
 def spare_point_seconds(state: State) -> float:
     """For a trial's time limit. Points that fail end early, so a candidate can take far longer than the original."""
-    spec = state.spec
-    return _TYPICAL_POINTS * _CAPACITY_POINT_SHARE * spec.budget.time if spec.goal.metric == "capacity" else 0
+    return _TYPICAL_POINTS * _CAPACITY_POINT_SHARE * _time_budget(state) if state.spec.goal.metric == "capacity" else 0
+
+
+def _time_budget(state: State) -> float:
+    """As it was at the start. Time that is added later must not make one arm's points longer than the other's."""
+    return state.started.spec.budget.time
 
 
 def _long_point_factor(state: State) -> int:
     seconds = _search_seconds(state)
-    return min(_MAX_POINT_FACTOR, 1 + int(_LONG_POINTS_SHARE * state.spec.budget.time / seconds)) if seconds else 1
+    return min(_MAX_POINT_FACTOR, 1 + int(_LONG_POINTS_SHARE * _time_budget(state) / seconds)) if seconds else 1
 
 
 def _search_seconds(state: State) -> float:

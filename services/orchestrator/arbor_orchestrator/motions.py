@@ -3,6 +3,7 @@
 from arbor_orchestrator.proof import planning
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis.evidence import is_sound_measurement
+from arbor_schemas.analysis.rejudging import over_new_limit
 from arbor_schemas.events import CheckRequested, Event, MotionAccepted, MotionDisputed
 from arbor_schemas.settings import Region, in_region
 from arbor_schemas.state import Motion, State, Trial
@@ -43,6 +44,8 @@ def order_check(turn: Turn) -> Decision | None:
 def _accept_or_dispute(turn: Turn, motion: Motion) -> Event:
     """Dispute a motion only if it rests on one failure, and would give up something that has been seen to work."""
     raised = motion.event
+    if raised.rollback is not None and over_new_limit(turn.state, turn.state.nodes[raised.rollback].settings):
+        return MotionAccepted(motion=raised.motion)
     gives_up_working_settings = raised.rollback is not None or _has_run_cleanly(turn.state, raised.region)
     if gives_up_working_settings and len(raised.evidence) == 1 and _can_reproduce(turn, motion):
         return MotionDisputed(motion=raised.motion, reason="these settings have run without this fault before")
@@ -78,13 +81,13 @@ def _reproduce_or_accept(turn: Turn, motion: Motion) -> Event:
 
 def _can_reproduce(turn: Turn, motion: Motion) -> bool:
     failed = turn.state.trials[motion.event.reproduce]
-    return turn.affords(1, turn.launch_seconds(failed.settings)) and not turn.state.forbidding_motion(failed.settings)
+    return turn.affords(1, turn.launch_seconds(failed.settings)) and not turn.state.is_ruled_out(failed.settings)
 
 
 def _needs_launch(turn: Turn, check: CheckRequested) -> bool:
     state = turn.state
     attempts = [trial for trial in state.trials if trial.order.check == check.check]
-    if _no_more_attempts(attempts) or state.forbidding_motion(state.check_settings(check)):
+    if _no_more_attempts(attempts) or state.is_ruled_out(state.check_settings(check)):
         return False
     return not attempts or turn.usable_devices.issuperset(state.trials[check.trial].devices)
 

@@ -24,9 +24,9 @@ def steer(state: State, event: e.CampaignSteered, sender: Sender) -> State:
         first_comparison=len(state.comparisons),
         first_offer=len(state.offers),
     )
-    state = state.replace(steerings=(*state.steerings, steering))
+    state = state.replace(steerings=(*state.steerings, steering), lessons=None)  # the search may learn more
     state = votes.close_proposal(state, "lapsed", "the campaign was steered")
-    return enforce_bans(state)
+    return _enforce_bans(state)
 
 
 def _amended(spec: Spec, event: e.CampaignSteered) -> Spec:
@@ -37,7 +37,7 @@ def _amended(spec: Spec, event: e.CampaignSteered) -> Spec:
     return spec.model_copy(update={"budget": spec.budget.model_copy(update=totals), "goal": goal})
 
 
-def enforce_bans(state: State) -> State:
+def _enforce_bans(state: State) -> State:
     """Takes what is banned out of the baseline and the launches. The Orchestrator closes the open nodes."""
     while state.keeps and state.is_ruled_out(state.nodes[state.baseline].settings):
         state = tree.roll_back(state, _first_of_last_ruled_out(state), BANNED)

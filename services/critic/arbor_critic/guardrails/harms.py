@@ -12,7 +12,8 @@ from arbor_schemas.state import Comparison, State, Trial
 
 def restricted_change(state: State, trial: Trial, measurement: Measurement) -> Iterator[Finding]:
     """Also what is kept without being frozen: the device count, the limits, and accuracy that cannot be checked."""
-    if frozen := state.frozen_changes(trial.settings):
+    banned = state.banned_changes(trial.settings)  # after its launch, so the change is not at fault
+    if frozen := [key for key in state.frozen_changes(trial.settings) if key not in banned]:
         yield Finding(rule="frozen", detail=f"it changes {', '.join(frozen)}, which is frozen")
     for violation in Restrictions(state).violations(trial.settings):
         if violation.is_harm:

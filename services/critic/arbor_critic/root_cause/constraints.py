@@ -91,8 +91,11 @@ def _widest_region(suspects: Suspects) -> Region:
 
 
 def lift_constraints(state: State) -> Iterator[MotionWithdrawn]:
-    """Lifts each constraint whose evidence has all turned out to be the host's fault."""
+    """Lifts each constraint whose evidence has all turned out to be the host's fault, or to be within a new limit."""
+    cleared = {trial.id for trial in state.trials if trial.rejudged and trial.verdict == "sound"}
     host_crashes = crashes_caused_by_host(state)
     for motion in state.motions:
         if motion.status == "accepted" and motion.event.region and host_crashes.issuperset(motion.event.evidence):
             yield MotionWithdrawn(motion=motion.event.motion, reason="the host was at fault: the original failed too")
+        elif (motion.undecided or motion.status == "accepted") and cleared.issuperset(motion.event.evidence):
+            yield MotionWithdrawn(motion=motion.event.motion, reason="its evidence is within the new accuracy limit")

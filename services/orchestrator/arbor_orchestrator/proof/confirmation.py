@@ -7,7 +7,9 @@ from arbor_orchestrator.proof import comparisons
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis import evidence
 from arbor_schemas.analysis.limits import lacks_capacity
+from arbor_schemas.analysis.rejudging import over_new_limit
 from arbor_schemas.events import Event, KeepProposed, NodeClosed
+from arbor_schemas.protocol.rules.steering import BANNED
 from arbor_schemas.state import Comparison, State
 
 _MIN_FINAL_LAUNCHES = 2  # a keep is worthless without the final comparison after it
@@ -40,6 +42,10 @@ def close_if_failed(state: State, comparison: Comparison) -> NodeClosed | None:
         return comparisons.close_failed_node(blamed)
     if state.forbidding_motion(state.nodes[comparison.node].settings):
         return _revert(comparison, "a constraint forbids these settings")
+    if state.banned_changes(state.nodes[comparison.node].settings):
+        return _revert(comparison, BANNED)
+    if inaccurate := over_new_limit(state, state.nodes[comparison.node].settings):
+        return _revert(comparison, inaccurate.problem_text)
     if comparison.method == 1:
         return _revert(comparison, "an earlier release began this confirmation, so it starts again")
     return None

@@ -31,26 +31,33 @@ def begin(turn: Turn, estimate: GainEstimate, reason: StopReason) -> Event:
 def advance(turn: Turn) -> Decision | None:
     """For a frontier, None also once every proof has ended: the search may have a further part to offer."""
     state = turn.state
-    reason = stop_reason(state)
-    if reason is None:
-        return None
-    if final := _final_comparison(state):
+    if final := _final_comparison(state):  # never cut short by a steering: its size was fixed beforehand
         if arm := comparisons.next_launch(turn, final):
             return [arm]
         if comparisons.pending_arms(state, final):
             return WAIT
+    reason = stop_reason(state)
+    if reason is None:
+        return None
     if state.spec.goal.metric == "frontier":
         return parts.advance(turn, _proved_main(turn))
     return [propose_result(turn, reason)]
 
 
 def stop_reason(state: State) -> StopReason | None:
-    """Why the search ended. None while it goes on, as it does again after a rollback."""
+    """Why the search ended. None while it goes on, as it does again after a rollback or a steering."""
     final = _final_comparison(state)
+    if final and any(steering.first_comparison > final.id for steering in state.steerings):
+        final = None
     reasons = [final.stop_reason or "converged"] if final else parts.stop_reasons(state)
     if not reasons:
         return None
     return "stopped" if state.stop else reasons[0]
+
+
+def has_begun(state: State) -> bool:
+    """Whether this baseline has had its final comparison."""
+    return _final_comparison(state) is not None
 
 
 def main_settings(turn: Turn) -> Settings:

@@ -78,9 +78,7 @@ class History:
         fully_active = _distinct(
             [trial.settings for trial in self.measured if trial.settings == active_settings(trial)]
         )
-        usable = [
-            settings for settings in fully_active if settings not in failed and not state.forbidding_motion(settings)
-        ]
+        usable = [settings for settings in fully_active if settings not in failed and not state.is_ruled_out(settings)]
         restrictions = Restrictions(state)
         permitted = [
             settings

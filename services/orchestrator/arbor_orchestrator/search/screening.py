@@ -6,10 +6,12 @@ from arbor_orchestrator.proof import comparisons
 from arbor_orchestrator.search import profiling
 from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.search.tree import revert
+from arbor_orchestrator.search.tries import is_try
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.analysis.evidence import is_sound_measurement, launches_of, log_score
 from arbor_schemas.analysis.patches import deserves_second_screen
 from arbor_schemas.events import NodeClosed, TrialOrdered
+from arbor_schemas.protocol.rules.steering import BANNED
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import Node, State, Trial
 
@@ -24,6 +26,8 @@ def close_if_failed(state: State, node: Node) -> NodeClosed | None:
     """Closes a node that has failed, or that cannot get a valid launch."""
     if node.change is None:
         return revert(node, "no specialist built this change")
+    if state.banned_changes(node.settings):
+        return revert(node, BANNED)
     trials = _trials_of(state, node)
     for trial in trials:
         if trial.blames_change:
@@ -42,7 +46,7 @@ def needs_screen(state: State, node: Node) -> bool:
     assert node.opened is not None
     if deserves_second_screen(state, node.settings):
         return True
-    if node.opened.scores:
+    if node.opened.scores or is_try(node):
         return not any(map(is_sound_measurement, _trials_of(state, node)))
     # A node without scores was opened only to be confirmed. Its settings were screened under another node.
     return not launches_of(state, node.settings)

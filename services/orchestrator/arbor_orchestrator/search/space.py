@@ -15,6 +15,7 @@ from arbor_orchestrator.search.profiling import latest_profile
 from arbor_orchestrator.search.symptoms import symptoms
 from arbor_schemas.actions import Action
 from arbor_schemas.analysis.restrictions import Restrictions
+from arbor_schemas.analysis.tries import tries
 from arbor_schemas.settings import Region, Settings, Value, as_number
 from arbor_schemas.state import State
 
@@ -30,6 +31,7 @@ class Space:
         self.priors = {(prior.key, prior.value): prior for prior in state.recalled.priors} if state.recalled else {}
         offered = [*state.actions, *suggestions.suggested_actions(state), *self._recalled_actions(state.actions)]
         self._actions = [action for action in offered if self._is_allowed_change(action)]
+        self._actions += self._tried_actions()
         self.grid = self._build_grid()
         self._variants: dict[int, list[Action]] = defaultdict(list)
         for action in self._actions:
@@ -108,6 +110,19 @@ class Space:
             numbers = [n for n in map(as_number, values) if n is not None]
             if numbers and recalled not in numbers and min(numbers) < recalled < max(numbers):
                 yield same_knob[-1].model_copy(update={"value": value, "why": prior.lesson})
+
+    def _tried_actions(self) -> list[Action]:
+        """What the user asked to try, and nobody offers. Unless it fails, the search goes on to combine it."""
+        offered = {(action.key, action.value) for action in self._actions}
+        failed = {trial.order.node for trial in self._state.trials if trial.blames_change}
+        launchable = (
+            asked.settings
+            for asked in tries(self._state)
+            if asked.waiting or (asked.node and asked.node.id not in failed)
+        )
+        wanted = dict.fromkeys(setting for settings in launchable for setting in settings.items())
+        actions = [Action(key=key, value=value, category=key) for key, value in wanted if (key, value) not in offered]
+        return [action for action in actions if self._is_allowed_change(action)]
 
     def _is_allowed_change(self, action: Action) -> bool:
         changes = self._state.changes(action.settings)

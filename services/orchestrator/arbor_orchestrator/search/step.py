@@ -5,7 +5,7 @@ from functools import partial
 from arbor_orchestrator import tasks
 from arbor_orchestrator.proof import comparisons, final, planning
 from arbor_orchestrator.proof.planning import Cost
-from arbor_orchestrator.search import curve_ends, prospects, screening, tree
+from arbor_orchestrator.search import curve_ends, prospects, screening, tree, tries
 from arbor_orchestrator.search.best import Best
 from arbor_orchestrator.search.choice import Chooser
 from arbor_orchestrator.search.stack import Stack
@@ -15,7 +15,7 @@ from arbor_schemas.analysis.evidence import pooled_noise
 from arbor_schemas.analysis.patches import patch_keys
 from arbor_schemas.events import Event, StopReason
 from arbor_schemas.settings import BUILD, PATCH, Settings
-from arbor_schemas.state import ROOT
+from arbor_schemas.state import ROOT, Node
 
 _SPECIALIST_TIMEOUT_SECONDS = 60  # for an offer or a built change, since the log's last event
 _SPARE_SCREENS = 0.5  # of time, since a new configuration may launch more slowly than the best one
@@ -86,8 +86,13 @@ class _Step:
 
     def next_event(self) -> Event | None:
         """None to wait."""
-        if event := self._screen_open_node():
+        unscreened = [node for node in self._idle_nodes if screening.needs_screen(self._state, node)]
+        if tried := next(filter(tries.is_try, unscreened), None):
+            return self._screen(tried)
+        if event := self._open_try():
             return event
+        if unscreened:
+            return self._screen(unscreened[0])
         if event := tree.backtrack(self._state, self._best, self._stack.settings, self._idle_nodes, self._busy_nodes):
             return event
         if event := self._open_new_patch():
@@ -106,15 +111,25 @@ class _Step:
             return None
         return self._spend_unused_reserve() or self._end_search(screens_left)
 
-    def _screen_open_node(self) -> Event | None:
-        turn = self._turn
-        node = next((node for node in self._idle_nodes if screening.needs_screen(self._state, node)), None)
-        if node is None:
+    def _open_try(self) -> Event | None:
+        opened = None if self._state.stop else tries.open_next(self._surrogate, self._best.settings)
+        if opened is None:
             return None
+        screen = Cost(1, self._turn.screen_seconds(self._best.settings))
+        return opened if self._turn.affords(*self._reserved_beside_try().plus(screen)) else None
+
+    def _reserved_beside_try(self) -> Cost:
+        """As for a patch. With nothing to prove yet, the user's wish comes before a proof that may never be needed."""
+        return self._reserved_beside_patch_screen() if self._has_something_to_prove() else Cost()
+
+    def _screen(self, node: Node) -> Event:
+        turn = self._turn
         reserved = self._reserved if self._has_something_to_prove() else self._reserved_for_parts
         to_beat = self._best.settings
         is_for_patches = node.opened and not node.opened.scores and patch_keys(node.settings) - self._baseline.keys()
-        if is_for_patches:
+        if tries.is_try(node):
+            reserved = self._reserved_beside_try()
+        elif is_for_patches:
             reserved = self._reserved_beside_patch_screen()
             to_beat = self._baseline  # it may join the stack though it is not the best, so its accuracy is checked
         if self._state.stop or not turn.affords(reserved.launches + 1, reserved.seconds):
@@ -244,6 +259,8 @@ class _Step:
         if self._idle_nodes:
             return tree.revert_unproved(self._state, self._idle_nodes[-1])
         reason = self._stop_reason(screens_left)
+        if final.has_begun(self._state):  # a steering made the search go on, and the baseline has not moved
+            return _next_part_or_result(self._turn, reason)
         if self._state.baseline == ROOT and (part := prospects.open_part(self._turn, {}, reason)):
             return part
         return final.begin(self._turn, self._surrogate.estimate(self._baseline), reason)
