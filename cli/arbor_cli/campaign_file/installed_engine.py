@@ -1,6 +1,7 @@
 """What only the engine on this machine can tell: its flags, and whether it was built for a GPU."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -55,26 +56,36 @@ class InstalledEngine:
 
         serve = self._spec.serve
         engine = ENGINES[serve.engine]
-        in_container = bool(wrappers.container_options(serve.command))
-        is_direct = engine.recognises(serve.command) and not in_container
-        # A wrapper script might ignore --help and load the model, and a program in `source` is not built yet.
-        if not self._is_here or not (is_direct or in_container) or SOURCE in " ".join(serve.command):
+        if not self._is_here or not harmless_to_ask(serve):
             return None
-        serve = self._locate(self._spec).serve if self._locate else serve
-        harmless = serve.model_copy(update={"stop": None}) if is_direct else _with_own_container(serve)
+        harmless = harmless_to_ask(self._locate(self._spec).serve if self._locate else serve)
         if harmless is None:
             return None
-        launcher = Launcher.of(serve)
-        launcher.secrets.environment = {**launcher.secrets.environment, **self._secrets}
+        launcher = Launcher.of(harmless, environment={**os.environ, **self._secrets})
         try:
             pool = hardware.campaign_gpus(harmless)
             query = confinement.query_on_idle_gpus(harmless, pool, occupancy.look(pool))
             command = query.serve.command
-            words = command[: engine.options_start(command)] if is_direct else command
+            words = command if wrappers.container_options(command) else command[: engine.options_start(command)]
             survey = query.corrected(asyncio.run(engine.query(Program(words, query.serve, launcher))))
         except (Fault, OSError):
             return None  # the profiler asks again, and reports why
         return survey if survey.flags else None
+
+
+def harmless_to_ask(serve: Serve) -> Serve | None:
+    """The command in a form that can be given --help without starting or stopping any server, if there is one.
+
+    A wrapper script might ignore --help and load the model, and a program in `source` is not built yet.
+    """
+    from arbor_profiler.command import wrappers
+    from arbor_profiler.engines import ENGINES
+
+    if SOURCE in " ".join(serve.command):
+        return None
+    if wrappers.container_options(serve.command):
+        return _with_own_container(serve)
+    return serve.model_copy(update={"stop": None}) if ENGINES[serve.engine].recognises(serve.command) else None
 
 
 def _with_own_container(serve: Serve) -> Serve | None:

@@ -42,6 +42,7 @@ class Campaign:
     secrets: dict[str, str] = field(repr=False)  # the value of each ${NAME} that replaced a secret in the spec
     inputs: dict[str, bytes] = field(default_factory=dict, repr=False)  # "prompts" and "questions", as JSON
     notes: tuple[str, ...] = ()  # what was dropped from the pasted command or a dataset, or filled in
+    file: Path | None = None  # that it was read from
 
 
 def load(path: Path, budget: str | None = None, fleet: bool = False, locate: Locate | None = None) -> Campaign:
@@ -49,7 +50,7 @@ def load(path: Path, budget: str | None = None, fleet: bool = False, locate: Loc
     with _document(path) as document:
         folder = path.absolute().parent
         parsed = to_spec(document.data, _campaign_name(path.stem), None if fleet else folder)
-        return _prepare(parsed, folder, budget, fleet, locate)
+        return replace(_prepare(parsed, folder, budget, fleet, locate), file=path.absolute())
 
 
 def for_running_server(serve: Serve, path: Path | None, name: str, budget: str | None) -> Campaign:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from arbor_profiler import dispatch
 from arbor_profiler.command import confinement, options, wrappers
@@ -22,11 +22,22 @@ from arbor_schemas.telemetry import GpuStatus
 
 _OPENMP_PREFIXES = ("OMP_", "GOMP_", "KMP_")
 
+Ask = Callable[[Engine, Serve, Launcher], Awaitable[Survey]]
 
-async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
-    """`copy` is the built copy of `serve.source`, if there is one."""
+
+async def survey(
+    spec: Spec,
+    copy: SourceCopy | None = None,
+    ask: Ask | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Survey:
+    """`copy` is the built copy of `serve.source`, if there is one.
+
+    `ask` takes the place of `query_engine`, and `environment` that of this process's.
+    """
     serve = spec.serve
-    launcher = Launcher.of(serve)
+    launcher = Launcher.of(serve, environment=environment)
+    ask = ask or query_engine
     engine = ENGINES.get(detect(serve))
     if engine is None:
         raise Fault("host", f"this profiler knows no engine called {serve.engine}; it knows {', '.join(NAMES)}")
@@ -39,11 +50,11 @@ async def survey(spec: Spec, copy: SourceCopy | None = None) -> Survey:
     query = confinement.query_on_idle_gpus(serve, pool, statuses)
 
     if copy:
-        found = await _query_engine(engine, query.serve, copy.launcher(launcher, serve.command, devices=True))
+        found = await ask(engine, query.serve, copy.launcher(launcher, serve.command, devices=True))
         settings = found.settings | builds.cmake_options(copy)
         found = found.model_copy(update={"settings": settings, "sandbox": sandbox.find_bwrap() is not None})
     else:
-        found = await _query_engine(engine, query.serve, launcher)
+        found = await ask(engine, query.serve, launcher)
     found = query.corrected(found)
 
     if wrappers.container_options(serve.command):
@@ -98,7 +109,7 @@ def _environment_without_secrets(launcher: Launcher) -> dict[str, str]:
     return {name: redact(value) for name, value in os.environ.items() if not holds_secret(name, value)}
 
 
-async def _query_engine(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
+async def query_engine(engine: Engine, serve: Serve, launcher: Launcher) -> Survey:
     """A wrapper that does not answer `--help` is no error: its server can still be tuned through knobs."""
     if engine.recognises(serve.command) and not wrappers.container_options(serve.command):
         program_words = serve.command[: engine.options_start(serve.command)]

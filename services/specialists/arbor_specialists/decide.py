@@ -6,12 +6,12 @@ from difflib import get_close_matches
 from arbor_schemas.actions import Action
 from arbor_schemas.analysis.accuracy import can_detect_damage
 from arbor_schemas.events import ActionsOffered, ChangeBuilt
-from arbor_schemas.settings import Value, difference, normalized_value
+from arbor_schemas.settings import Value, describe, difference, normalized_value
 from arbor_schemas.spec import Accuracy, Workload
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
 from arbor_specialists import playbook
-from arbor_specialists.playbook import restricted
+from arbor_specialists.playbook import Skip, restricted
 
 SOURCE = "playbook"
 _ACCURACY_SOURCE = "accuracy"
@@ -21,23 +21,52 @@ _MIN_VALUE_RISK = 0.001
 
 def pending_offers(state: State) -> list[ActionsOffered]:
     """One offer for each baseline: the playbook's actions, and the values of the user's own knobs."""
-    survey = state.survey
-    if survey is None or state.started.mode != "tune" or playbook.awaits_loads(state):
+    if state.survey is None or state.started.mode != "tune" or playbook.awaits_loads(state):
         return []
     if any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers):
         return _offer_note_on_accuracy(state)
-    merged = _merge(_playbook_actions(state, survey, state.spec.workload), _knob_actions(state, survey))
+    return [playbook_offer(state)]
+
+
+def playbook_offer(state: State, with_skips: bool = True) -> ActionsOffered:
+    """`with_skips` adds notes on values that are left out, of which `skipped_actions` has the whole list."""
+    survey = state.survey
+    assert survey
+    merged = _candidates(state, survey)
     actions, skipped = restricted.split(state, [action for action in merged if _is_allowed_change(state, action)])
-    notes = [
-        *_notes_on_what_is_not_tuned(state, survey),
-        *restricted.notes(skipped),
-        *_notes_on_unknown_frozen_names(state, survey, merged),
-    ]
+    notes = [str(survey.facts["note"])] if survey.facts.get("note") else []
+    if with_skips:
+        notes += [*_notes_on_what_is_not_tuned(state, survey), *restricted.notes(skipped)]
+    notes += _notes_on_unknown_frozen_names(state, survey, merged)
     if not actions and (state.patchable or state.specialists):
         notes.insert(0, "Only specialists can find a change here; to try options too, list them under `knobs`.")
     elif not actions:
         notes.insert(0, "There is nothing to try: list this server's options under `knobs`.")
-    return [ActionsOffered(source=SOURCE, epoch=state.epoch, actions=tuple(actions), notes=tuple(notes))]
+    return ActionsOffered(source=SOURCE, epoch=state.epoch, actions=tuple(actions), notes=tuple(notes))
+
+
+def skipped_actions(state: State) -> list[Skip]:
+    """Each value of the playbook or of a knob that is not offered, once, with the reason that is nearest to hand."""
+    survey = state.survey
+    assert survey
+    candidates = _candidates(state, survey)
+    offered, broken = restricted.split(state, [action for action in candidates if _is_allowed_change(state, action)])
+    kept = state.nodes[state.baseline].settings
+    entries = playbook.load(survey.engine)
+    unmet = playbook.inapplicable(entries, _with_goal_facts(state, survey), state.spec.workload, kept)
+    others = [*_disallowed(state, candidates), *sorted(unmet, key=lambda skip: skip.rule == "condition")]
+
+    by_setting: dict[tuple[str, Value | None], Skip] = {}
+    for action, violation in broken:
+        reason = f"{violation.reason}. {violation.remedy}".rstrip(". ")
+        by_setting.setdefault((action.key, action.value), Skip(action.key, action.value, violation.rule, reason))
+    reachable = {setting for action in offered for setting in action.settings.items()}
+    tuned_keys = {key for key, _ in (*reachable, *by_setting)}
+    for skip in others:
+        says_nothing = skip.value is None and skip.key in tuned_keys and skip.rule == "condition"
+        if (skip.key, skip.value) not in reachable and not says_nothing:
+            by_setting.setdefault((skip.key, skip.value), skip)
+    return list(by_setting.values())
 
 
 def build_change(state: State, work: str) -> ChangeBuilt:
@@ -59,12 +88,20 @@ def _offer_note_on_accuracy(state: State) -> list[ActionsOffered]:
     return [ActionsOffered(source=_ACCURACY_SOURCE, epoch=state.epoch, actions=(), notes=(note,))]
 
 
+def _candidates(state: State, survey: Survey) -> list[Action]:
+    return _merge(_playbook_actions(state, survey, state.spec.workload), _knob_actions(state, survey))
+
+
 def _playbook_actions(state: State, survey: Survey, workload: Workload) -> list[Action]:
     kept = state.nodes[state.baseline].settings
+    entries = playbook.load(survey.engine)
+    return playbook.actions_with_follow_ups(entries, _with_goal_facts(state, survey), workload, kept)
+
+
+def _with_goal_facts(state: State, survey: Survey) -> Survey:
     is_strict = state.spec.goal.accuracy.max_kl <= Accuracy().max_kl
     facts = survey.facts | playbook.goal_facts(state) | {"strict_accuracy": is_strict}
-    survey = survey.model_copy(update={"facts": facts})
-    return playbook.actions_with_follow_ups(playbook.load(survey.engine), survey, workload, kept)
+    return survey.model_copy(update={"facts": facts})
 
 
 def _knob_actions(state: State, survey: Survey) -> list[Action]:
@@ -106,9 +143,19 @@ def _is_allowed_change(state: State, action: Action) -> bool:
     return action.key in state.changes(action.settings) and not state.frozen_changes(action.settings)
 
 
+def _disallowed(state: State, actions: list[Action]) -> Iterator[Skip]:
+    for action in actions:
+        frozen = state.frozen_changes(action.settings)
+        if action.key not in state.changes(action.settings):
+            yield Skip(action.key, action.value, "in_force", "is in force already")
+        elif action.key in frozen:
+            yield Skip(action.key, action.value, "frozen", "is ruled out by goal.frozen")
+        elif frozen:
+            needed = describe({key: action.settings[key] for key in frozen})
+            yield Skip(action.key, action.value, "frozen", f"needs {needed}, which goal.frozen rules out")
+
+
 def _notes_on_what_is_not_tuned(state: State, survey: Survey) -> Iterator[str]:
-    if note := survey.facts.get("note"):
-        yield str(note)
     workload = state.spec.workload
     with_dataset = workload.model_copy(update={"dataset": "any"})
     if len(_playbook_actions(state, survey, with_dataset)) > len(_playbook_actions(state, survey, workload)):

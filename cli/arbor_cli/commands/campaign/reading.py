@@ -7,6 +7,7 @@ from arbor_cli.campaign_file import Campaign, from_command, load
 from arbor_cli.commands.campaign.llama_server import with_program_path
 from arbor_cli.home import Home
 from arbor_cli.view import text
+from arbor_schemas.errors import BadInput
 
 
 def file_or_command(words: list[str] | None) -> Path | list[str] | None:
@@ -15,6 +16,18 @@ def file_or_command(words: list[str] | None) -> Path | list[str] | None:
     if command and words == command:
         return command
     return Path(words[0]) if words and len(words) == 1 else None
+
+
+def required_source(words: list[str] | None, command: str) -> Path | list[str]:
+    """`command` is Arbor's own, for the message."""
+    source = file_or_command(words)
+    if source is None:
+        raise BadInput(
+            f"{command} takes one campaign file, or a server's command after --; Arbor's own options go before the --:\n"
+            f"  arbor {command} campaign.yaml\n"
+            f"  arbor {command} --budget 30m -- llama-server -m model.gguf"
+        )
+    return source
 
 
 def in_fleet() -> bool:

@@ -44,8 +44,8 @@ class Launcher:
     on_output: Callable[[bytes], None] | None = None  # is also given what commands print
 
     @classmethod
-    def of(cls, serve: Serve, locks: tuple[int, ...] = ()) -> "Launcher":
-        secrets = Secrets(os.environ)
+    def of(cls, serve: Serve, locks: tuple[int, ...] = (), environment: Mapping[str, str] | None = None) -> "Launcher":
+        secrets = Secrets(environment or os.environ)
         return cls(Path(serve.cwd).absolute(), secrets, Output(secrets), serve.env, locks)
 
     @property

@@ -19,11 +19,11 @@ def actions(
     facts = collect_facts(survey, workload, kept or {})
     by_name: dict[str, Action] = {}
     for entry in entries:
-        for option in _options(entry, survey):
-            if not _applies(entry, option, facts):
+        for option in options(entry, survey):
+            if lacking(entry, option, facts):
                 continue
-            action = _to_action(entry, option, survey, facts)
-            if all(_engine_accepts(survey, key, value) for key, value in action.settings.items()):
+            action = to_action(entry, option, survey, facts)
+            if all(engine_accepts(survey, key, value) for key, value in action.settings.items()):
                 by_name.setdefault(action.name, action)
     return list(by_name.values())
 
@@ -45,7 +45,7 @@ def actions_with_follow_ups(
     return direct + follow_ups
 
 
-def _options(entry: Entry, survey: Survey) -> Iterator[Option]:
+def options(entry: Entry, survey: Survey) -> Iterator[Option]:
     """A value such as `$checkpoint` becomes one option for each model of that kind that the user named."""
     models_by_value: dict[Value, tuple[str, ...]] = {f"${kind}": names for kind, names in survey.named_models.items()}
     for option in entry.values:
@@ -64,35 +64,35 @@ def _keys_in_conditions(entries: tuple[Entry, ...]) -> set[str]:
     return {condition.split()[0] for condition in conditions}
 
 
-def _applies(entry: Entry, option: Option, facts: Settings) -> bool:
-    referenced = [_fact_name(value) for value in (option.value, *entry.needs.values())]
-    if any(name and name not in facts for name in referenced):
-        return False
-    return all(_holds(condition, facts) for condition in entry.when + option.when)
+def lacking(entry: Entry, option: Option, facts: Settings) -> list[str]:
+    """The conditions that do not hold, and then the names of the facts that a value needs and that are unknown."""
+    referenced = [fact_name(value) for value in (option.value, *entry.needs.values())]
+    unmet = [condition for condition in entry.when + option.when if not _holds(condition, facts)]
+    return unmet + [name for name in referenced if name and name not in facts]
 
 
 def _holds(condition: str, facts: Settings) -> bool:
     """A condition reads `key operator value`, where `|` separates alternative values."""
     key, operator, alternatives = condition.split(maxsplit=2)
     for text in alternatives.split("|"):
-        value = facts.get(text[1:], False) if _fact_name(text) else _BOOLEANS.get(text, text)
+        value = facts.get(text[1:], False) if fact_name(text) else _BOOLEANS.get(text, text)
         if Condition.model_validate({"key": key, "operator": operator, "value": value}).holds(facts):
             return True
     return False
 
 
-def _fact_name(value: Value) -> str | None:
+def fact_name(value: Value) -> str | None:
     """The name in `$name`."""
     name = value[1:] if isinstance(value, str) and value.startswith("$") else ""
     return name if name.isidentifier() else None
 
 
 def _substitute(value: Value, facts: Settings) -> Value:
-    name = _fact_name(value)
+    name = fact_name(value)
     return facts[name] if name else value
 
 
-def _to_action(entry: Entry, option: Option, survey: Survey, facts: Settings) -> Action:
+def to_action(entry: Entry, option: Option, survey: Survey, facts: Settings) -> Action:
     return Action(
         key=survey.canonical(entry.key),
         value=_substitute(option.value, facts),
@@ -104,7 +104,7 @@ def _to_action(entry: Entry, option: Option, survey: Survey, facts: Settings) ->
     )
 
 
-def _engine_accepts(survey: Survey, key: str, value: Value) -> bool:
+def engine_accepts(survey: Survey, key: str, value: Value) -> bool:
     """Whether the installed engine allows the setting, as far as the survey can tell."""
     if key.startswith(ENV):
         name = key.removeprefix(ENV)

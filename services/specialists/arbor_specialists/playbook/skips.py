@@ -1,0 +1,95 @@
+"""Why a playbook's value does not apply to a host, an engine release or a workload."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from arbor_schemas.settings import BUILD, ENV, Settings, Value, describe
+from arbor_schemas.spec import Workload
+from arbor_schemas.survey import Survey
+from arbor_specialists.playbook import matching
+from arbor_specialists.playbook.entries import Entry, Option
+from arbor_specialists.playbook.facts import collect_facts
+
+# What the user can give a campaign to meet a condition, or to fill in a value.
+_INPUTS = {
+    "dataset = true": "your own prompts, as workload.dataset",
+    "shared_prefixes = true": "workload.dataset or workload.shared_prefix",
+    **dict.fromkeys(("checkpoint", "checkpoint_4bit"), "such a checkpoint under serve.checkpoints"),
+    **dict.fromkeys(("draft_model", "eagle", "eagle3"), "such a model under serve.draft_models"),
+}
+_CONDITIONS_IN_WORDS = {
+    "device = cpu": "a CPU",
+    "device != cpu": "a GPU",
+    "device = cuda": "an NVIDIA GPU",
+    "device = rocm": "an AMD GPU",
+    "gpu_offload = true": "a GPU",
+    "gpu_offload = false": "a CPU",
+    "moe = true": "a mixture of experts",
+    "mla = true": "a model with latent attention",
+    "mla = false": "a model without latent attention",
+    "mtp = true": "a model with layers for multi-token prediction",
+    "quantized = true": "a quantized model",
+    "quantized = false": "a model that is not quantized",
+    "speculating = false": "a command without speculation",
+    "strict_accuracy = false": "a looser goal.accuracy.max_kl",
+    "tpot_goal = true": "a goal or a limit on TPOT",
+    "chooses_loads = true": "a goal of capacity or frontier",
+    "rate = true": "a workload with a rate",
+    "exceeds_gpus = true": "a model that is too large for the GPUs",
+}
+
+
+class Skip(NamedTuple):
+    key: str
+    value: Value | None  # None where no value follows from the command and the host
+    rule: str  # `docs/plan.md` lists them
+    reason: str  # completes "it ..."
+
+    @property
+    def name(self) -> str:
+        return describe({self.key: True if self.value is None else self.value})
+
+
+def inapplicable(entries: tuple[Entry, ...], survey: Survey, workload: Workload, kept: Settings) -> Iterator[Skip]:
+    """One for each option that gives no action. Another option may give the same value."""
+    facts = collect_facts(survey, workload, kept)
+    for entry in entries:
+        for option in matching.options(entry, survey):
+            if cause := _cause(entry, option, survey, facts):
+                name = matching.fact_name(option.value)
+                yield Skip(survey.canonical(entry.key), facts.get(name) if name else option.value, *cause)
+
+
+def _cause(entry: Entry, option: Option, survey: Survey, facts: Settings) -> tuple[str, str] | None:
+    """An input is named only if nothing else is lacking, so that giving it does bring the action."""
+    lacking = matching.lacking(entry, option, facts)
+    if beyond_user := [item for item in lacking if item not in _INPUTS]:
+        return "condition", _explain(beyond_user[0], facts)
+    if lacking:
+        return "input", f"needs {', and '.join(_INPUTS[item] for item in lacking)}"
+    for key, value in matching.to_action(entry, option, survey, facts).settings.items():
+        if not matching.engine_accepts(survey, key, value):
+            return "engine", _why_refused(survey, key, value, is_own=key == survey.canonical(entry.key))
+    return None
+
+
+def _explain(lacking: str, facts: Settings) -> str:
+    if lacking in _CONDITIONS_IN_WORDS:
+        return f"is for {_CONDITIONS_IN_WORDS[lacking]}"
+    if " " not in lacking:
+        return "has no such value that fits this command, model and host"
+    key, operator, wanted = lacking.split(maxsplit=2)
+    if name := matching.fact_name(wanted):
+        wanted = f"{name} ({facts.get(name, 'unknown')})"
+    actual = facts.get(key, False)
+    here = actual if isinstance(actual, str) else "set" if actual else "not set"
+    return f"is for {key} {operator} {wanted.replace('|', ' or ')}, and here that is {here}"
+
+
+def _why_refused(survey: Survey, key: str, value: Value, is_own: bool) -> str:
+    if key.startswith(BUILD):
+        return "is not a known option of the build of serve.source"
+    if not survey.flags and not key.startswith(ENV):
+        return "is not known to exist, since the engine's flags could not be listed"
+    release = f"{survey.engine} {survey.version}".strip()
+    return f"is not in {release}" if is_own else f"needs {describe({key: value})}, which is not in {release}"
