@@ -23,7 +23,7 @@ def pending_offers(state: State) -> list[ActionsOffered]:
     """One offer for each baseline: the playbook's actions, and the values of the user's own knobs."""
     if state.survey is None or state.started.mode != "tune" or playbook.awaits_loads(state):
         return []
-    if any(offer.source == SOURCE and offer.epoch == state.epoch for offer in state.offers):
+    if state.has_offered(SOURCE):
         return _offer_note_on_accuracy(state)
     return [playbook_offer(state)]
 
@@ -149,10 +149,11 @@ def _disallowed(state: State, actions: list[Action]) -> Iterator[Skip]:
         if action.key not in state.changes(action.settings):
             yield Skip(action.key, action.value, "in_force", "is in force already")
         elif action.key in frozen:
-            yield Skip(action.key, action.value, "frozen", "is ruled out by goal.frozen")
+            cause = "a ban" if state.is_banned(action.key, action.value) else "goal.frozen"
+            yield Skip(action.key, action.value, "frozen", f"is ruled out by {cause}")
         elif frozen:
             needed = describe({key: action.settings[key] for key in frozen})
-            yield Skip(action.key, action.value, "frozen", f"needs {needed}, which goal.frozen rules out")
+            yield Skip(action.key, action.value, "frozen", f"needs {needed}, which is frozen")
 
 
 def _notes_on_what_is_not_tuned(state: State, survey: Survey) -> Iterator[str]:

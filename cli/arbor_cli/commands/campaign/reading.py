@@ -23,7 +23,8 @@ def required_source(words: list[str] | None, command: str) -> Path | list[str]:
     source = file_or_command(words)
     if source is None:
         raise BadInput(
-            f"{command} takes one campaign file, or a server's command after --; Arbor's own options go before the --:\n"
+            f"{command} takes one campaign file, or a server's command after --; "
+            "Arbor's own options go before the --:\n"
             f"  arbor {command} campaign.yaml\n"
             f"  arbor {command} --budget 30m -- llama-server -m model.gguf"
         )

@@ -59,7 +59,7 @@ def plan_for(surveyed: surveying.Surveyed, earlier: Sequence[State], experiences
         survey=surveyed.origin,
         surveyed_in=surveyed.campaign,
         devices=list(_devices(state)),
-        actions=[_action(entry) for entry in ranked if entry.score],
+        actions=[_action(state, entry) for entry in ranked if entry.score],
         skipped=skipped,
         budget=_budget(state, timing),
         knowledge=recalled.sources,
@@ -99,12 +99,12 @@ def _devices(state: State) -> Iterator[Device]:
             )
 
 
-def _action(entry: preview.Ranked) -> PlannedAction:
+def _action(state: State, entry: preview.Ranked) -> PlannedAction:
     action = entry.action
     condition = ProfileCondition(target=action.target, symptom=action.symptom, share=action.opens_at)
     return PlannedAction(
-        name=action.name,
-        settings=action.settings,
+        name=describe(state.changes(action.settings)),
+        settings=state.changes(action.settings),
         category=action.category,
         why=action.why,
         score=entry.score,

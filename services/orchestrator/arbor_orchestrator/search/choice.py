@@ -79,7 +79,7 @@ class Chooser:
         all_slots = self._space.allowed_slots(include_cold=True)
         attempts = [open_slots] if np.array_equal(open_slots, all_slots) else [open_slots, all_slots]
         for slots in attempts:
-            candidates = Candidates(self._surrogate, slots, self._score)
+            candidates = Candidates(self._surrogate, slots, self.score)
             candidates.explore(parents)
             if self._any_worth_launching(candidates):
                 return self._choice_among(candidates, candidates.diversified(self._diversity_tolerance))
@@ -87,7 +87,7 @@ class Chooser:
 
     def _change_one_setting(self) -> Choice | None:
         """With no launch left for an ablation, change one setting: then only that setting can explain the result."""
-        candidates = Candidates(self._surrogate, self._space.allowed_slots(self._include_cold), self._score)
+        candidates = Candidates(self._surrogate, self._space.allowed_slots(self._include_cold), self.score)
         candidates.add_neighbours(self._grid.encode([self._best.settings])[0])
         if not self._any_worth_launching(candidates):
             return None
@@ -97,7 +97,7 @@ class Chooser:
         """Each value that the user listed gets a launch, however little the model expects of it."""
         untried = untried_values(self._surrogate)
         slots = [self._grid.slot_of[key, value] for key, values in untried.items() for value in values]
-        candidates = Candidates(self._surrogate, self._space.allowed_slots(include_cold=True), self._score)
+        candidates = Candidates(self._surrogate, self._space.allowed_slots(include_cold=True), self.score)
         for row in self._grid.encode([self._best.settings, {}]):
             candidates.add(self._grid.neighbours(row, slots))
         chosen = candidates.best(1)
@@ -127,14 +127,14 @@ class Chooser:
         settings = runners_up[int(improvements.argmax())]
         return self._choice_of(settings, "measured again, since noise may have hidden a gain")
 
-    def _score(self, rows: Levels) -> Floats:
+    def score(self, rows: Levels) -> Floats:
         """h, except that the exploration term alone cannot make a launch worth making."""
         terms = self._acquisition.terms(rows)
         too_risky = np.maximum(terms.accuracy_risk, terms.crash_risk) > _MAX_RISK
         return np.where(terms.exploitation < MIN_SCORE, terms.exploitation, terms.h) * ~too_risky
 
     def _any_worth_launching(self, candidates: Candidates) -> bool:
-        return bool(self._score(candidates.best(1)).max(initial=0) >= MIN_SCORE)
+        return bool(self.score(candidates.best(1)).max(initial=0) >= MIN_SCORE)
 
     def _choice_among(self, candidates: Candidates, chosen: Levels, reason: str = "") -> Choice:
         settings = self._grid.decode(chosen[0])

@@ -43,6 +43,16 @@ def advance(turn: Turn) -> Decision:
     return [event] if event else WAIT
 
 
+def affordable_screens(turn: Turn, settings: Settings, reserved: Cost) -> int:
+    """One after another, of configurations that take as long as this one."""
+    if turn.state.stop or turn.aborted:
+        return 0
+    screen_seconds = max(turn.screen_seconds(settings), 1e-3)
+    by_time = int((turn.seconds_left - reserved.seconds) / screen_seconds - _SPARE_SCREENS)
+    by_launches = turn.launches_left - reserved.launches
+    return max(0, min(by_launches, by_time))
+
+
 def _next_part_or_result(turn: Turn, reason: StopReason) -> Event:
     """The search is over, and every proof that has begun has ended."""
     return prospects.open_part(turn, final.main_settings(turn), reason) or final.propose_result(turn, reason)
@@ -200,13 +210,7 @@ class _Step:
         return self._state.baseline != ROOT or planning.confirmation_pairs(self._turn, self._estimate) > 0
 
     def _screens_left(self, reserved: Cost) -> int:
-        turn = self._turn
-        if self._state.stop or turn.aborted:
-            return 0
-        screen_seconds = max(turn.screen_seconds(self._best.settings), 1e-3)
-        by_time = int((turn.seconds_left - reserved.seconds) / screen_seconds - _SPARE_SCREENS)
-        by_launches = turn.launches_left - reserved.launches
-        return max(0, min(by_launches, by_time))
+        return affordable_screens(self._turn, self._best.settings, reserved)
 
     def _open_new_node(self, screens_left: int) -> Event | None:
         if not screens_left or not self._surrogate.grid.knobs:

@@ -64,7 +64,7 @@ def _cause(entry: Entry, option: Option, survey: Survey, facts: Settings) -> tup
     """An input is named only if nothing else is lacking, so that giving it does bring the action."""
     lacking = matching.lacking(entry, option, facts)
     if beyond_user := [item for item in lacking if item not in _INPUTS]:
-        return "condition", _explain(beyond_user[0], facts)
+        return "condition", _explain(beyond_user, facts)
     if lacking:
         return "input", f"needs {', and '.join(_INPUTS[item] for item in lacking)}"
     for key, value in matching.to_action(entry, option, survey, facts).settings.items():
@@ -73,17 +73,24 @@ def _cause(entry: Entry, option: Option, survey: Survey, facts: Settings) -> tup
     return None
 
 
-def _explain(lacking: str, facts: Settings) -> str:
-    if lacking in _CONDITIONS_IN_WORDS:
-        return f"is for {_CONDITIONS_IN_WORDS[lacking]}"
-    if " " not in lacking:
-        return "has no such value that fits this command, model and host"
-    key, operator, wanted = lacking.split(maxsplit=2)
+def _explain(lacking: list[str], facts: Settings) -> str:
+    """One plain fact, such as the kind of device, is reason enough."""
+    if plain := [_CONDITIONS_IN_WORDS[item] for item in lacking if item in _CONDITIONS_IN_WORDS]:
+        return f"is for {plain[0]}"
+    if conditions := [_with_actual_value(item, facts) for item in lacking if " " in item]:
+        return f"is for {' and '.join(conditions)}"
+    return "has no further value that fits this command, model and host"
+
+
+def _with_actual_value(condition: str, facts: Settings) -> str:
+    key, operator, wanted = condition.split(maxsplit=2)
+    if key.startswith("-") and (operator, wanted) == ("=", "false"):
+        return f"a command without {key}"
     if name := matching.fact_name(wanted):
-        wanted = f"{name} ({facts.get(name, 'unknown')})"
+        wanted = str(facts.get(name, name))
     actual = facts.get(key, False)
     here = actual if isinstance(actual, str) else "set" if actual else "not set"
-    return f"is for {key} {operator} {wanted.replace('|', ' or ')}, and here that is {here}"
+    return f"{key} {operator} {wanted.replace('|', ' or ')} (here: {here})"
 
 
 def _why_refused(survey: Survey, key: str, value: Value, is_own: bool) -> str:
