@@ -86,7 +86,9 @@ def _devices(state: State) -> Iterator[Device]:
     hardware = state.survey.hardware
     for profiler in sorted(state.profilers.values(), key=lambda profiler: profiler.name):
         offer = profiler.offer
-        gpus = [(gpu.label, gpu.occupied, gpu.device in offer.devices) for gpu in offer.gpus]
+        gpus: list[tuple[str | None, bool, bool]] = [
+            (gpu.label, gpu.occupied, gpu.device in offer.devices) for gpu in offer.gpus
+        ]
         for number, occupied, usable in gpus or [(None, False, True)] * len(offer.devices):
             yield Device(
                 name=hardware.name,
