@@ -65,7 +65,7 @@ class Service:
             self._started_at = time.monotonic()
             self._log_offset = log.tell()
             self._process = subprocess.Popen(
-                [*PYTHON, "arbor_cli", "serve", self._role, "--campaign", self._campaign],
+                [*PYTHON, "arbor_cli", "serve", self._role, "--for-run", self._campaign],
                 env=self._env,
                 stdin=subprocess.PIPE,  # the service exits when this closes, even if this process is killed
                 stdout=log,

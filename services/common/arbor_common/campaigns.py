@@ -23,14 +23,30 @@ logger = structlog.get_logger()
 
 
 async def follow_campaigns(log: Log, step: Step, on_end: OnEnd | None = None) -> None:
-    """Call `step` for each running campaign after each new event, and now and then without one. Until cancelled."""
+    """Call `step` for each running campaign after each new event, and now and then without one. Until cancelled.
+
+    A campaign that is reopened is followed again, once `on_end` has returned.
+    """
     followed: set[str] = set()
+    ended: set[str] = set()
+
+    def newcomers() -> list[State]:
+        unfollowed = (state for state in log.states.values() if state.id not in followed)
+        return [state for state in unfollowed if state.result is None or state.id not in ended]
+
+    async def follow(state: State) -> None:
+        await _follow(log, state, step, on_end)
+        while (latest := log.states.get(state.id)) and latest.result is None:  # reopened during `on_end`
+            await _follow(log, latest, step, on_end)
+        ended.add(state.id)
+        followed.remove(state.id)
+
     async with asyncio.TaskGroup() as group:
         while True:
-            await log.until(lambda: log.states.keys() - followed)
-            for campaign in log.states.keys() - followed:
-                followed.add(campaign)
-                group.create_task(_follow(log, log.states[campaign], step, on_end))
+            await log.until(newcomers)
+            for state in newcomers():
+                followed.add(state.id)
+                group.create_task(follow(state))
 
 
 async def _follow(log: Log, state: State, step: Step, on_end: OnEnd | None) -> None:

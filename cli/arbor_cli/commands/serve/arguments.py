@@ -20,39 +20,42 @@ Credentials = Annotated[Path | None, typer.Option(metavar="FILE", help="Join a d
 Health = Annotated[
     int | None, typer.Option(metavar="PORT", min=1, max=65535, help="Answer health checks over HTTP, on loopback.")
 ]
-Campaign = Annotated[str | None, typer.Option(hidden=True)]
+ForRun = Annotated[str | None, typer.Option("--for-run", hidden=True)]
 
 
 @serve.command()
-def orchestrator(credentials: Credentials = None, health: Health = None, campaign: Campaign = None) -> None:
+def orchestrator(credentials: Credentials = None, health: Health = None, for_run: ForRun = None) -> None:
     """Decide what to try, and propose what to keep."""
-    _serve("orchestrator", credentials, health, campaign)
+    _serve("orchestrator", credentials, health, for_run)
 
 
 @serve.command()
-def critic(credentials: Credentials = None, health: Health = None, campaign: Campaign = None) -> None:
+def critic(credentials: Credentials = None, health: Health = None, for_run: ForRun = None) -> None:
     """Review every trial, and vote on what to keep."""
-    _serve("critic", credentials, health, campaign)
+    _serve("critic", credentials, health, for_run)
 
 
 @serve.command()
 def profiler(
     credentials: Credentials = None,
     health: Health = None,
-    campaign: Campaign = None,
+    for_run: ForRun = None,
     workbench: Annotated[
         str | None, typer.Option(metavar="HOST[:PORT]", help="Where specialists reach this host. Default: loopback.")
     ] = None,
 ) -> None:
     """Launch and measure servers on this host's devices."""
-    _serve("profiler", credentials, health, campaign, workbench)
+    _serve("profiler", credentials, health, for_run, workbench)
 
 
 @serve.command()
 def specialist(
     credentials: Credentials = None,
     health: Health = None,
-    campaign: Campaign = None,
+    for_run: ForRun = None,
+    campaign: Annotated[
+        str | None, typer.Option(metavar="ID", help="Serve only this campaign, and exit when it has finished.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="For a specialist of your own: its name.")] = None,
     domain: Annotated[str | None, typer.Option(help="kernel, framework, communication, compiler or dispatch.")] = None,
     command: Annotated[str | None, typer.Option(help="Run this for each task, in a copy of the source.")] = None,
@@ -60,11 +63,11 @@ def specialist(
 ) -> None:
     """Offer and build changes: the playbooks and Claude, or a specialist of your own."""
     if not any(option is not None for option in (name, domain, command, class_)):
-        return _serve("specialist", credentials, health, campaign)
+        return _serve("specialist", credentials, health, for_run, campaign=campaign)
     with suppress(KeyboardInterrupt):
         from arbor_cli.commands.serve import own_specialist, serving
 
-        options = serving.Options(credentials, campaign, health, None)
+        options = serving.Options(credentials, for_run, health, None, campaign)
         serving.serve("specialist", options, own_specialist.load(name, domain, command, class_))
     return None
 
@@ -86,11 +89,16 @@ def broker(
 
 
 def _serve(
-    role: "Role", credentials: Path | None, health: int | None, campaign: str | None, workbench: str | None = None
+    role: "Role",
+    credentials: Path | None,
+    health: int | None,
+    for_run: str | None,
+    workbench: str | None = None,
+    campaign: str | None = None,
 ) -> None:
     if role != "profiler":  # before numpy loads, or its threads spin; a profiler's servers would inherit it
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with suppress(KeyboardInterrupt):  # which is also what SIGTERM is, until the service has started
         from arbor_cli.commands.serve import serving
 
-        serving.serve(role, serving.Options(credentials, campaign, health, workbench))
+        serving.serve(role, serving.Options(credentials, for_run, health, workbench, campaign))

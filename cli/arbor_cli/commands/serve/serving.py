@@ -14,13 +14,16 @@ from pathlib import Path
 
 import structlog
 
+from arbor_cli.commands.selection import select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local.services import STOP_TIMEOUT
 from arbor_cli.signals import cancel_on_signals
 from arbor_common.app import ServiceApp, Settings
+from arbor_common.campaigns import run_until
 from arbor_common.claude.client import drop_api_keys
 from arbor_eventstore.broker.credentials import Tls
+from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role
 
@@ -37,14 +40,15 @@ logger = structlog.get_logger()
 @dataclass(frozen=True)
 class Options:
     credentials: Path | None
-    campaign: str | None  # set by `arbor run`: the service serves no other, and ends when its standard input closes
+    for_run: str | None  # the campaign of the `arbor run` that started it; it ends when its standard input closes
     health: int | None
     workbench: str | None
+    campaign: str | None  # as the user named it; the service ends with it
 
 
 def serve(role: Role, options: Options, create_own_app: AppFactory | None = None) -> None:
     log_as_json(role)
-    if role == "profiler" and not options.campaign:  # `arbor run` has dropped them, but for any that the server needs
+    if role == "profiler" and not options.for_run:  # `arbor run` has dropped them, but for any that the server needs
         drop_api_keys()
     home = Home.locate() if options.credentials else Home.locate().create()
     credentials_file = options.credentials.expanduser() if options.credentials else None
@@ -62,14 +66,34 @@ def serve(role: Role, options: Options, create_own_app: AppFactory | None = None
 
 async def _serve(connector: Connector, role: Role, options: Options, create_own_app: AppFactory | None) -> None:
     cancel = cancel_on_signals()
-    if options.campaign:
+    if options.for_run:
         _end_with_parent(cancel)
     credentials = connector.credentials(role)
     if options.workbench is not None:
         _check_workbench_address(options.workbench, credentials.tls)
-    cache = None if options.campaign else connector.home.folder("cache") / role
+    chosen = None if options.campaign is None else await _unfinished_campaign(connector, role, options.campaign)
+    campaign = options.for_run or chosen
+    cache = None if campaign else connector.home.folder("cache") / role
     create_app = create_own_app or _built_in_factory(role, connector.home, options.workbench)
-    await create_app(Settings(credentials, options.campaign, cache, options.health)).serve()
+    app = create_app(Settings(credentials, campaign, cache, options.health))
+    if chosen:
+        await run_until(app.serve(), app.log.until(partial(_has_finished, app.log, chosen)))
+    else:
+        await app.serve()
+
+
+async def _unfinished_campaign(connector: Connector, role: Role, name: str) -> str:
+    async with connector.log(role) as log:
+        state = select_campaign(log.states, name)
+    if state.started.mode != "tune":
+        raise BadInput(f"--campaign: {state.id} is an arbor {state.started.mode}, which only measures")
+    if state.result:
+        raise BadInput(f"--campaign: {state.id} has finished; first go on with: arbor resume {state.id} --budget 1h")
+    return state.id
+
+
+def _has_finished(log: Log, campaign: str) -> bool:
+    return campaign in log.states and log.states[campaign].result is not None
 
 
 def _built_in_factory(role: Role, home: Home, workbench: str | None) -> AppFactory:

@@ -27,7 +27,7 @@ def calibrate(turn: Turn) -> Decision | None:
     running = [trial for trial in state.pending if trial.order.purpose == "calibrate"]
     if running and not sound:
         return WAIT  # the second launch needs the first one's reference answers
-    if len(sound) + len(running) >= _launches_wanted(turn):
+    if len(sound) + len(running) >= launches_wanted(turn):
         return None
     if state.stop:
         return [return_original(turn, "stopped", "Stopped before the original had been measured.")]
@@ -81,7 +81,7 @@ def _order_second_launch(turn: Turn) -> TrialOrdered:
     return turn.order_trial(ROOT, "calibrate", probe=probe, thorough=probe, profile_above=profile_above, **soak)
 
 
-def _launches_wanted(turn: Turn) -> int:
+def launches_wanted(turn: Turn) -> int:
     state = turn.state
     search_has_begun = any(trial.order.purpose not in ("calibrate", "profile") for trial in state.trials)
     if search_has_begun:
