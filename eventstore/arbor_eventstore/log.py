@@ -3,9 +3,10 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from nats.aio.client import Client
@@ -44,7 +45,8 @@ class _Sent:
 class Log:
     """Follows one `campaign`, or all.
 
-    A `cache` is for a service that runs for days: it drops campaigns that have ended, and restarts from that file.
+    A `cache` is for a service that runs for days: it restarts from that file, and drops a campaign that has ended
+    until it is reopened.
     """
 
     def __init__(
@@ -133,19 +135,35 @@ class Log:
         restored = self._folded.sequence
         reader = Reader(self._connection, f"{SUBJECT}.{self._campaign or '*'}.>", self._receive, after=restored)
         await reader.read_to(await reader.last_sequence())
+        following = partial(self.follower.run, reader)
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(cancel, asyncio.create_task(self._follow(reader)))
+            stack.push_async_callback(cancel, asyncio.create_task(self._report_failure(following)))
             await self._connection.persist("tell the time", self._wait_for_clock)
             if self._cache:
                 stack.push_async_callback(cancel, asyncio.create_task(self._save_snapshots(self._cache, restored)))
+                stack.push_async_callback(cancel, asyncio.create_task(self._report_failure(self._recall_missed)))
             yield
 
-    async def _follow(self, reader: Reader) -> None:
+    async def _report_failure(self, job: Callable[[], Awaitable[None]]) -> None:
         try:
-            await self.follower.run(reader)
+            await job()
         except Exception as error:
             self._failure = error
             self._changed.set()
+
+    async def _recall_missed(self) -> None:
+        while await self.until(lambda: self._folded.missed):
+            await self._fold_again(next(iter(self._folded.missed)))
+
+    async def _fold_again(self, campaign: str) -> None:
+        """A campaign that was dropped at its end, and that the operator has since asked to go on."""
+        replayed = Ledgers(self.credentials.identity.root_key, forgetful=False)
+        replayed.revoked = self._folded.revoked
+        reader = Reader(self._connection, f"{SUBJECT}.{campaign}.>", replayed.add)
+        while reader.sequence < self._folded.missed[campaign]:  # it may grow meanwhile
+            await reader.read_to(self._folded.missed[campaign])
+        self._folded.recall(campaign, replayed)
+        self._changed.set()
 
     def _receive(self, sequence: int, entry: Entry) -> None:
         void_reason = self._folded.add(sequence, entry)

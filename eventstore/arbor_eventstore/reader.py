@@ -22,7 +22,7 @@ _MAX_BATCH = 512  # entries
 _MAX_BATCH_BYTES = 4 << 20
 _YIELD_EVERY = 16  # entries, after which other tasks get to run
 
-Receiver = Callable[[int, Entry], None]
+Receiver = Callable[[int, Entry], object]
 
 
 class Reader:

@@ -21,6 +21,7 @@ class Snapshot(NamedTuple):
     own_campaigns: set[str]
     revoked: dict[str, int]
     forgotten: set[str]
+    missed: dict[str, int]
 
 
 def save(file: Path, snapshot: Snapshot) -> None:

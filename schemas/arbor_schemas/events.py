@@ -133,6 +133,8 @@ class CampaignSteered(Event):
     max_kl: float | None = Field(default=None, ge=0)  # replaces `goal.accuracy.max_kl`
     tries: tuple[Annotated[Settings, Field(min_length=1)], ...] = ()  # one launch each, on the best so far
     bans: tuple[str, ...] = ()  # settings or single values, written as in `goal.frozen`
+    reopen: bool = False  # a finished campaign goes on; without this, a steering after the result is void
+    revoked: tuple[str, ...] = ()  # with `reopen`: the keys revoked so far, since a finished campaign is told of none
 
     def __str__(self) -> str:
         parts = [f"try {describe(settings)}" for settings in self.tries] + [f"ban {ban}" for ban in self.bans]

@@ -172,6 +172,16 @@ class Steering:
 
 
 @dataclass(frozen=True)
+class Reopening:
+    """A result that both voters had sealed, when the steering at `position` made the campaign go on."""
+
+    position: int
+    result: e.ResultProposed
+    nodes: tuple[Node, ...]  # those that it handed back, as they were then; not the original
+    trials: int  # how many there had been
+
+
+@dataclass(frozen=True)
 class State(Record):
     id: str
     started: e.CampaignStarted
@@ -182,6 +192,7 @@ class State(Record):
     stop: e.StopRequested | None = None
     paused: e.CampaignPaused | None = None
     steerings: tuple[Steering, ...] = ()
+    reopenings: tuple[Reopening, ...] = ()
     first_trial_since_pause: int = 0  # the first trial after the latest pause ended
     claims: PMap[str, Claim] = field(default_factory=pmap)
     surveyed: e.HostSurveyed | None = None

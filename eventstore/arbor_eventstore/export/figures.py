@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from arbor_schemas.analysis import evidence, faults, frontier, metrics
 from arbor_schemas.analysis.accuracy import accuracy_findings, missing_accuracy_checks
 from arbor_schemas.events import Gain, KeepProposed, Part, ResultProposed
+from arbor_schemas.protocol.rules.reopening import is_repeat
 from arbor_schemas.state import ROOT, State, Trial
 
 Proposed = KeepProposed | ResultProposed
@@ -33,14 +34,22 @@ class Decision:
     objection: str | None  # why the evidence does not support the decision
     set_aside: dict[int, str]  # the launches that the Critic excluded as unreliable, with the reasons
     ratio_of_all: float | None  # the ratio with the excluded launches included
+    repeated: bool = False  # a reopened campaign handed back its earlier result again
 
 
 def check_decisions(proposal: Proposed, states: Sequence[State], proposed: Vote, approved: Vote) -> list[Decision]:
     """`states` are the campaign's states while the proposal was open. A result's parts come before it."""
+    if isinstance(proposal, ResultProposed) and is_repeat(states[-1], proposal):
+        return [_repeated_result(proposal, proposed, approved)]
     decisions = []
     if isinstance(proposal, ResultProposed):
         decisions = [_check_part(proposal, part, states, proposed, approved) for part in proposal.parts]
     return [*decisions, _check_proposal(proposal, states, proposed, approved)]
+
+
+def _repeated_result(result: ResultProposed, proposed: Vote, approved: Vote) -> Decision:
+    """Its figures were checked where it was first sealed. Later launches have since changed the pooled noise."""
+    return Decision("result", result.node, result.gain, None, proposed, approved, None, {}, None, repeated=True)
 
 
 def _check_part(

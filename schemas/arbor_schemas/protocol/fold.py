@@ -25,6 +25,7 @@ from arbor_schemas.events import (
 from arbor_schemas.members import Certificate, is_valid_signature
 from arbor_schemas.model import Record
 from arbor_schemas.protocol.rules.base import Sender, Void, require
+from arbor_schemas.protocol.rules.reopening import reopen
 from arbor_schemas.protocol.rules.table import RULES
 from arbor_schemas.protocol.signing import MAX_EVENT_BYTES, Entry, Envelope, subject
 from arbor_schemas.state import State
@@ -126,6 +127,8 @@ def _accept(ledger: Ledger, event: Event, member: Certificate, process: str, tim
             return _revoke(ledger, event)
         case CampaignStarted():
             ledger = ledger.replace(revoked=pset(event.revoked))
+        case CampaignSteered(reopen=True):
+            ledger = ledger.replace(revoked=ledger.revoked.update(event.revoked))
     sender = Sender(member.name, member.role, process, ledger.position)
     state = _next_state(ledger, event, sender, time)
     members = ledger.members
@@ -150,6 +153,8 @@ def _next_state(ledger: Ledger, event: Event, sender: Sender, time: float) -> St
             raise _UnsupportedProtocol(event.protocol)
         return State(ledger.campaign, event, started_at=time, clock=time)
     assert state is not None  # only a start admits the first member
+    if state.result and isinstance(event, CampaignSteered) and event.reopen:
+        state = reopen(state, sender.position, time)
     require(state.result is None, "the campaign has ended")
     if isinstance(event, CampaignSteered):  # the campaign may be interrupted: the next event settles the clock
         return RULES[CampaignSteered](state, event, sender)

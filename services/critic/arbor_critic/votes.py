@@ -12,6 +12,7 @@ from arbor_schemas.analysis.accuracy import missing_accuracy_checks
 from arbor_schemas.analysis.limits import breaches, has_capacity
 from arbor_schemas.analysis.rejudging import over_new_limit
 from arbor_schemas.events import Event, Gain, KeepProposed, ProposalApproved, ProposalRefused, ResultProposed
+from arbor_schemas.protocol.rules.reopening import is_repeat
 from arbor_schemas.state import ROOT, Comparison, State
 
 
@@ -31,6 +32,8 @@ def vote(state: State, proposed: KeepProposed | ResultProposed) -> Event:
 
 
 def _vetoes(state: State, proposed: KeepProposed | ResultProposed) -> Iterator[_Veto]:
+    if isinstance(proposed, ResultProposed) and is_repeat(state, proposed):
+        return
     if proposed.comparison is not None:
         yield from _vetoes_of_node(state, proposed, state.comparisons[proposed.comparison])
     if isinstance(proposed, ResultProposed):

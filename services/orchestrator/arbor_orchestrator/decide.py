@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from arbor_orchestrator import measuring, motions, pending_trials, tasks
 from arbor_orchestrator.knowledge.distil import closing_events
 from arbor_orchestrator.knowledge.recall import recall
-from arbor_orchestrator.proof import calibration, confirmation, final
+from arbor_orchestrator.proof import calibration, confirmation, final, standing
 from arbor_orchestrator.search import profiling, step
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis.rejudging import due_verdicts
@@ -47,7 +47,7 @@ def decide(state: State, now: float, knowledge: Sequence[Experience] | None = No
         return [recall(state, knowledge or ())]
     decision = _first_decision(Turn(state, now), _DECIDERS)
     if decision and isinstance(decision[0], ResultProposed):
-        decision = closing_events(state, decision[0])
+        decision = closing_events(state, standing.better_result(state, decision[0]))
     return [_citing_steerings(state, event) for event in decision]
 
 

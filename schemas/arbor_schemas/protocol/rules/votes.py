@@ -1,7 +1,7 @@
 """The Orchestrator proposes a keep or the result; it takes effect only when the Critic approves."""
 
 from arbor_schemas import events as e
-from arbor_schemas.protocol.rules import tree
+from arbor_schemas.protocol.rules import reopening, tree
 from arbor_schemas.protocol.rules.base import find, require, require_next
 from arbor_schemas.state import ROOT, Comparison, Proposal, State
 
@@ -18,6 +18,8 @@ def propose_keep(state: State, event: e.KeepProposed) -> State:
 
 
 def propose_result(state: State, event: e.ResultProposed) -> State:
+    if reopening.is_repeat(state, event):
+        return _propose(state, event)
     if event.comparison is None:
         require(event.node == ROOT and not event.gain and not event.trials, "a gain needs a final comparison")
     else:

@@ -1,6 +1,6 @@
 """The end of a campaign: the final comparison of the baseline with the original, and the result."""
 
-from arbor_orchestrator.proof import comparisons, parts, planning
+from arbor_orchestrator.proof import comparisons, parts, planning, standing
 from arbor_orchestrator.proof.planning import GainEstimate
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis import evidence, frontier
@@ -19,6 +19,8 @@ def return_original(turn: Turn, reason: StopReason, message: str) -> ResultPropo
 
 def begin(turn: Turn, estimate: GainEstimate, reason: StopReason) -> Event:
     state = turn.state
+    if repeated := standing.repeat_if_unmoved(state, reason):
+        return repeated
     if state.baseline == ROOT:
         return return_original(turn, reason, _NOTHING_KEPT)
     pairs = planning.final_pairs(turn, estimate)

@@ -1,0 +1,174 @@
+"""A finished campaign goes on: from its answer, without losing it, and without more false gains."""
+
+import pytest
+
+from arbor_eventstore.export import writing
+from arbor_eventstore.export.audit import audit
+from arbor_eventstore.export.reading import read
+from arbor_orchestrator.proof.comparisons import open_comparison
+from arbor_schemas import events as e
+from arbor_schemas.analysis import evidence
+from arbor_schemas.protocol.rules.reopening import standing_result
+from arbor_schemas.state import ROOT
+from arbor_schemas.views.knowledge import experience
+from tests.support import script
+from tests.support.sim import Campaign, simulate
+from tests.support.world import World, accuracy_loss, crash
+
+KNOBS = {f"--k{number}": ["off", "on"] for number in range(6)}
+
+
+def steps(**options):
+    """Every knob gains a fifth, so a short campaign leaves some of them to a longer one."""
+    return World(KNOBS, lambda settings: 1.2 ** list(settings.values()).count("on"), **({"noise": 0.005} | options))
+
+
+def reopen(campaign, launches=30, **amendments):
+    campaign.now += 86_400
+    campaign.must("operator", e.CampaignSteered(reopen=True, launches=launches, **amendments))
+    campaign.must("orchestrator", e.WorkClaimed(work="orchestrator"))
+    campaign.must("critic", e.WorkClaimed(work="critic"))
+    return campaign
+
+
+def proof(result):
+    return result.node, result.comparison, result.trials, result.gain, result.parts
+
+
+def audited(campaign, folder):
+    file = folder / "export.jsonl"
+    file.write_text("\n".join(writing.export("sim", campaign.entries, campaign.authors["operator"].identity)) + "\n")
+    found = audit(read(file))
+    assert found.verdict == "verified", found.flaw
+    return found
+
+
+@pytest.fixture
+def short():
+    campaign = simulate(steps(), launches=8)
+    assert 0 < len(campaign.handed_back) < len(KNOBS)
+    return campaign
+
+
+def until_final(state):
+    return state.comparisons[-1].purpose == "final" and state.comparisons[-1].epoch == state.epoch
+
+
+def test_it_goes_on_from_its_answer_with_what_it_has_measured(short, tmp_path):
+    first, before = short.state.result, short.state
+    state = reopen(short).state
+    assert (state.result, state.baseline, state.elapsed) == (None, first.node, before.elapsed)
+    assert state.seconds_spent(short.now) < before.elapsed + 1
+
+    state = short.run().state
+    assert state.result.gain.low > first.gain.high and len(short.handed_back) == len(KNOBS)
+    assert not [trial for trial in state.trials[len(before.trials) :] if trial.order.purpose == "calibrate"]
+    screened = [frozenset(trial.settings.items()) for trial in state.trials if trial.order.purpose == "screen"]
+    assert len(screened) == len(set(screened))
+    assert [decision.kind for decision in audited(short, tmp_path).decisions] == ["keep", "result"] * 2
+
+    lessons = [(lesson.key, lesson.value) for lesson in experience(state).lessons]
+    assert sorted(lessons) == sorted(short.handed_back.items())
+
+
+def test_with_nothing_better_the_answer_is_repeated_without_a_launch_of_the_original(tmp_path):
+    campaign = simulate()
+    first, count = campaign.state.result, len(campaign.state.trials)
+    state = reopen(campaign).run().state
+    assert proof(state.result) == proof(first) and "The earlier result stands" in state.result.message
+    assert all(trial.settings for trial in state.trials[count:])
+    assert audited(campaign, tmp_path).decisions[-1].repeated
+
+
+@pytest.mark.parametrize("moment", [lambda state: True, lambda state: len(state.keeps) > 1, until_final])
+def test_stopping_at_once_hands_back_the_earlier_result(short, moment, tmp_path):
+    first = short.state.result
+    reopen(short).run(until=moment).must("operator", e.StopRequested(now=True))
+    assert proof(short.run().state.result) == proof(first)
+    audited(short, tmp_path)
+    assert reopen(short).run().state.result.gain.low > first.gain.high
+
+
+@pytest.mark.parametrize("trouble", ["crash", "no gain", "smaller gain"])
+def test_a_final_comparison_that_goes_wrong_hands_back_the_earlier_result(short, trouble, tmp_path):
+    first = short.state.result
+    reopen(short).run(until=until_final)
+    kept = short.state.nodes[short.state.baseline].settings
+    if trouble == "crash":
+        short.world.fault = lambda settings, trial: crash("Segmentation fault") if trial.settings == kept else None
+        short.run(until=lambda state: state.nodes[state.baseline].settings != kept)
+        short.must("operator", e.StopRequested(now=True))
+    else:
+        gain = 1 if trouble == "no gain" else 1.08
+        short.world.speed = lambda settings: gain if "on" in settings.values() else 1
+    assert proof(short.run().state.result) == proof(first)
+    audited(short, tmp_path)
+
+
+def test_a_ban_ends_the_earlier_results_standing(short, tmp_path):
+    first, banned = short.state.result, next(iter(short.handed_back))
+    state = reopen(short, bans=(banned,)).state
+    assert standing_result(state) is None
+    again = first.model_copy(update={"proposal": len(state.proposals), "steerings": 1})
+    assert short.say("orchestrator", again) == "the comparison is over"
+    assert short.run().state.result.gain.low > 1 and banned not in short.handed_back
+    audited(short, tmp_path)
+
+
+def lossy(kl):
+    def fault(settings, trial):
+        return accuracy_loss(kl, differed=2) if settings["--low"] == "on" else None
+
+    return World({"--low": ["off", "on"]}, lambda settings: 2 if settings["--low"] == "on" else 1, fault)
+
+
+def test_a_looser_limit_brings_back_a_gain_that_was_refused_for_accuracy(tmp_path):
+    campaign = simulate(lossy(0.2), launches=12)
+    assert not campaign.handed_back
+    assert reopen(campaign, max_kl=0.5).run().handed_back == {"--low": "on"}
+    audited(campaign, tmp_path)
+
+
+def test_a_tighter_limit_takes_back_an_answer_that_misses_it(tmp_path):
+    campaign = simulate(lossy(0.005), launches=12)
+    assert campaign.handed_back
+    assert not reopen(campaign, max_kl=0.002).run().handed_back
+    audited(campaign, tmp_path)  # the first result is judged by the first limit
+
+
+def test_a_repeat_cannot_claim_more_than_was_proved(short):
+    first = short.state.result
+    state = reopen(short).state
+    inflated = {"proposal": len(state.proposals), "steerings": 1, "gain": e.Gain(ratio=9, low=8, high=10)}
+    assert short.say("orchestrator", first.model_copy(update=inflated)) == "the comparison is over"
+
+
+def test_only_a_reopening_follows_a_result_and_not_after_a_failure(short):
+    assert short.say("operator", e.CampaignSteered(launches=5)) == "the campaign has ended"
+    failed = simulate(World({}, fault=lambda settings, trial: crash("no such model")))
+    assert failed.say("operator", e.CampaignSteered(reopen=True, launches=5)) == "a failed campaign cannot go on"
+
+
+def test_a_member_that_was_revoked_meanwhile_stays_out(short):
+    key = short.authors["critic"].identity.certificate.key
+    short.must("operator", e.CampaignSteered(reopen=True, launches=5, revoked=(key,)))
+    assert short.say("critic", e.WorkClaimed(work="critic")) == "revoked"
+
+
+def false_keep(seed):
+    """A campaign that has kept a change that does nothing, and has ended after its final comparison."""
+    campaign = Campaign(World({"--colour": ["red", "blue"]}), launches=60, seed=seed)
+    campaign.run(until=lambda state: len(evidence.calibrations(state)) == 2)
+    node = script.keep(campaign, {"--colour": "blue"})
+    campaign.must("orchestrator", open_comparison(campaign.state, "final", node, pairs=2, reason="time"))
+    return campaign.run()
+
+
+def test_a_keep_that_showed_no_gain_gets_no_second_final_comparison_for_free():
+    campaign = false_keep(seed=0)
+    assert campaign.state.result.node == ROOT
+    alpha = evidence.alpha_spending(campaign.state)
+    state = reopen(campaign).state
+    assert state.baseline == ROOT and evidence.alpha_spending(state) < alpha
+    second = open_comparison(state, "final", 1, pairs=2)
+    assert campaign.say("orchestrator", second) == "only a kept baseline has a final comparison"
