@@ -106,7 +106,7 @@ async def test_a_restart_from_the_cache_reads_only_what_is_new_and_folds_the_sam
 
 @pytest.mark.parametrize("torn", [False, True])
 async def test_a_cache_that_is_torn_or_of_another_stream_is_ignored(broker, tmp_path, torn):
-    snapshots.save(cache := tmp_path / "cache", snapshots.Snapshot(1, b"other", {}, set(), {}, {"one"}))
+    snapshots.save(cache := tmp_path / "cache", snapshots.Snapshot(1, b"other", {}, set(), {}, {"one"}, {}))
     cache.write_bytes(cache.read_bytes()[: -5 if torn else None])
     async with broker.log() as operator:
         await start(operator)

@@ -57,7 +57,7 @@ def until_final(state):
 def test_it_goes_on_from_its_answer_with_what_it_has_measured(short, tmp_path):
     first, before = short.state.result, short.state
     state = reopen(short).state
-    assert (state.result, state.baseline, state.elapsed) == (None, first.node, before.elapsed)
+    assert (state.result, state.baseline) == (None, first.node)
     assert state.seconds_spent(short.now) < before.elapsed + 1
 
     state = short.run().state

@@ -7,15 +7,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from arbor_cli.campaign_file import Campaign
+from arbor_cli.commands.campaign import edited_file, resuming
 from arbor_cli.commands.campaign.mode import Mode
+from arbor_cli.home import Home
 from arbor_cli.local import services
 from arbor_cli.local.broker import HomeBroker
 from arbor_cli.signals import first
+from arbor_cli.view import text
 from arbor_cli.view.watch import watch
 from arbor_common import trees
 from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput, Failed
-from arbor_schemas.events import CampaignResumed, CampaignStarted, Event, StopRequested
+from arbor_schemas.events import CampaignResumed, CampaignStarted, CampaignSteered, Event, StopRequested
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 
@@ -43,6 +46,22 @@ class _Operator:
         # A resume or a stop is void only when there is nothing left to do.
         if void_reason and isinstance(event, CampaignStarted):
             raise Failed(f"the campaign could not start: {void_reason}")
+        if isinstance(event, CampaignSteered):
+            if void_reason:
+                raise Failed(f"nothing was added to the budget: {void_reason}")
+            resuming.announce(self.state, event)
+
+    def _prepare_resume(self, budget: str | None, launches: int | None) -> list[Event]:
+        """Tells of an edited campaign file. Returns the event that adds to the budget, if any was asked for."""
+        more = resuming.more_budget(budget, launches)
+        events: list[Event] = [resuming.going_on(self.state, more, self._log.revoked)] if more else []
+        if lines := edited_file.notices(Home.locate(), self.state):
+            text.print_notice(*lines)
+        return events
+
+    def _remember_file(self, campaign: Campaign, mode: Mode) -> None:
+        if campaign.file and mode.mode == "tune":
+            edited_file.remember(Home.locate(), self._campaign, campaign.file)
 
 
 class LocalOperator(_Operator):
@@ -54,13 +73,16 @@ class LocalOperator(_Operator):
 
     async def start(self, campaign: Campaign, mode: Mode) -> None:
         started = await self._start_event(campaign.spec, campaign.inputs, mode)
+        self._remember_file(campaign, mode)
         await self._run_services([started], campaign.secrets, check_environment=False)
 
-    async def resume(self) -> None:
-        if self.state.result:
+    async def resume(self, budget: str | None = None, launches: int | None = None) -> None:
+        more = self._prepare_resume(budget, launches)
+        if self.state.result and not more:
             return
-        stopping_now = self.state.stop is not None and self.state.stop.now
-        await self._run_services([CampaignResumed()], {}, check_environment=not stopping_now)
+        events = more if self.state.result else [CampaignResumed(), *more]
+        stopping_now = self.state.stop is not None and self.state.stop.now and not self.state.result
+        await self._run_services(events, {}, check_environment=not stopping_now)
 
     async def stop(self, now: bool) -> None:
         request = StopRequested(now=now)
@@ -82,7 +104,10 @@ class LocalOperator(_Operator):
         """Appends `events`, then runs the services until the campaign ends or is paused."""
         lock = self._broker.home.try_lock_campaign(self._campaign)
         if not lock:
-            raise BadInput(f"campaign {self._campaign} is already running; see arbor status, or end it with arbor stop")
+            raise BadInput(
+                f"campaign {self._campaign} is already running; "
+                "see arbor status, add to its budget with arbor steer, or end it with arbor stop"
+            )
         with lock:
             if check_environment:
                 _check_secrets_are_set(self.state)
@@ -106,24 +131,30 @@ class FleetOperator(_Operator):
         source = campaign.spec.serve.source
         packed = {"source": await asyncio.to_thread(_pack_source, source)} if source else {}
         started = await self._start_event(campaign.spec, campaign.inputs | packed, mode)
+        self._remember_file(campaign, mode)
         await self._append(started.model_copy(update={"fleet": True, "revoked": self._log.revoked}))
         if self._campaign not in self._log.states:
             raise Failed("the campaign could not start: these credentials are revoked; get new ones with arbor enroll")
         await watch(self._log, self._campaign)
 
-    async def resume(self) -> None:
-        if self.state.result:
-            return
-        if self.state.paused:  # only if paused, since a resume takes the time since the last event off the clock
-            await self._append(CampaignResumed())
-        await watch(self._log, self._campaign)
+    async def resume(self, budget: str | None = None, launches: int | None = None) -> None:
+        for event in self._prepare_resume(budget, launches):
+            await self._append(event)
+        await self._unpause_and_watch()
 
     async def stop(self, now: bool) -> None:
         earlier = self.state.stop
         is_new_request = earlier is None or (now and not earlier.now)
         if is_new_request and not self.state.result:
             await self._append(StopRequested(now=now))
-        await self.resume()
+        await self._unpause_and_watch()
+
+    async def _unpause_and_watch(self) -> None:
+        if self.state.result:
+            return
+        if self.state.paused:  # only if paused, since a resume takes the time since the last event off the clock
+            await self._append(CampaignResumed())
+        await watch(self._log, self._campaign)
 
     def interruption_message(self) -> str:
         campaign = self._campaign

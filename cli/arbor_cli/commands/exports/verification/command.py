@@ -72,8 +72,9 @@ async def _measure(recipe: Recipe) -> State:
     os.environ.update(recipe.secrets)
     if recipe.state.spec.serve.source:
         os.environ.update(services.sandbox_environment())
-    folder = Home.locate().create().folder("prepared")
-    return await Verification(recipe, folder, _print_trial).run()
+    home = Home.locate().create()
+    with home.lock_campaign(recipe.state.id):  # so that `arbor clean` leaves its files alone
+        return await Verification(recipe, home.folder("prepared"), _print_trial).run()
 
 
 def _print_trial(state: State, trial: Trial) -> None:
