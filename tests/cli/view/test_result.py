@@ -53,3 +53,14 @@ def test_a_steering_shows_in_the_progress_lines_the_status_the_result_and_the_js
     assert f"Steered after 2m: {words}" in result.result_lines(state)
     [row] = campaign_json(state, None)["steerings"]
     assert (row["bans"], row["launches"]) == (["--fused"], 2)
+
+
+def test_each_try_is_told_with_what_became_of_it():
+    campaign = Campaign(typical_world()).run(until=lambda state: state.launches == 2)
+    before = campaign.state
+    campaign.must("operator", e.CampaignSteered(tries=({"--fused": "on"}, {"--graphs": "on"}, {"--batch": "8"})))
+    needless = "You asked to try --batch 8: not launched, since your own command runs with it already"
+    assert updates.describe_changes(before, campaign.state)[1:] == [needless]
+    kept, crashed, last = (line for line in result.result_lines(campaign.run().state) if line.startswith("You asked"))
+    assert (kept, last) == ("You asked to try --fused on: it is in the result", needless)
+    assert "crashed" in crashed and "out of memory" in crashed

@@ -1,6 +1,5 @@
 """Start, continue and end a campaign."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -49,21 +48,6 @@ def run(
         )
     campaign = reading.announce(reading.read(source, budget))
     lifecycle.start(campaign, use_knowledge=not no_knowledge, json=json, required=required)
-
-
-@app.command()
-def check(file: Path, budget: Budget = None, json: Json = False) -> None:
-    """Validate a campaign file, and print it with its defaults filled in. Launches nothing."""
-    from arbor_cli import campaign_file
-    from arbor_cli.commands.campaign import reading
-    from arbor_cli.view import text
-
-    campaign = reading.announce(reading.read(file, budget))
-    spec = campaign.spec
-    if json:
-        text.print_json(campaign_file.as_file(spec) | {campaign_file.NOTES_KEY: campaign.notes})
-    else:
-        text.print_lines(campaign_file.as_yaml(spec).splitlines())
 
 
 @app.command()
