@@ -51,12 +51,23 @@ def run(
 
 
 @app.command()
-def resume(campaign: Id = None, require: Require = None, json: Json = False) -> None:
-    """Continue an interrupted or paused campaign, with the rest of its budget. In a fleet, watch it again."""
+def resume(
+    campaign: Id = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Add this much time, such as 1h. A finished campaign goes on from its answer."
+        ),
+    ] = None,
+    launches: Annotated[int | None, typer.Option(min=1, metavar="N", help="Add this many launches.")] = None,
+    require: Require = None,
+    json: Json = False,
+) -> None:
+    """Continue an interrupted or paused campaign, or give any campaign more budget. In a fleet, watch it again."""
     from arbor_cli.commands import gating
     from arbor_cli.commands.campaign import lifecycle
 
-    lifecycle.resume(campaign, json, gating.parse(require))
+    lifecycle.resume(campaign, json, gating.parse(require), budget, launches)
 
 
 @app.command()

@@ -54,7 +54,7 @@ def resume(
         state = operator.state
         if budget or launches or not state.result:
             gating.check_possible(required, state.spec, state.started.mode)
-        await operator.resume()
+        await operator.resume(budget, launches)
 
     _operate(existing_home(), go_on, Wanted(json, required), prefix=prefix)
 
