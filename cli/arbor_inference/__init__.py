@@ -2,7 +2,8 @@
 
 from arbor_inference._campaigns import Campaign, Run, plan, resume, run
 from arbor_inference._errors import BadInput, Error, Failed, Interrupted, NotShown
-from arbor_inference._results import Plan, Recipe, Result
+from arbor_inference._results import Recipe, Result
+from arbor_schemas.views.plan import Plan
 
 __all__ = [
     "BadInput",

@@ -5,15 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, Self, cast
+from typing import Self, cast
 
 from arbor_inference._command import Command, ask
-from arbor_inference._results import Plan, Recipe, Result
+from arbor_inference._results import Format, Recipe, Result
+from arbor_schemas.views.plan import Plan
+from arbor_schemas.views.requirements import Requirement
 
-Source = str | os.PathLike[str] | Sequence[str]  # a campaign file, or the words of a server's command
+File = str | os.PathLike[str]
+Source = File | Sequence[str]  # a campaign file, or the words of a server's command
 Duration = str | timedelta
-Requirement = Literal["gain", "limits", "accuracy"]
-Format = Literal["shell", "flags", "vllm-config", "compose", "kubernetes"]
 
 _FIRST_PROGRESS_LINE = re.compile(r"Campaign (\S+) \(")
 
@@ -48,11 +49,17 @@ class Campaign:
         return cast(Result, ask(["stop", *_options(now=now), "--", self.id]))
 
     def recipe(
-        self, format: Format = "shell", *, output: str | os.PathLike[str] | None = None, image: str | None = None
+        self,
+        format: Format = "shell",
+        *,
+        output: File | None = None,
+        image: str | None = None,
+        load: float | None = None,
+        config: File | None = None,
     ) -> Recipe:
         """Its answer in a deployment's format, which is also written to `output`."""
-        file = None if output is None else Path(output).expanduser().absolute()
-        return cast(Recipe, ask(["recipe", *_options(format=format, output=file, image=image), "--", self.id]))
+        options = _options(format=format, output=output, image=image, load=load, config=config)
+        return cast(Recipe, ask(["recipe", *options, "--", self.id]))
 
 
 class Run(Campaign):
@@ -132,6 +139,8 @@ def _options(**values: object) -> list[str]:
             words.append(f"{flag}={value.total_seconds():f}s")
         elif isinstance(value, Sequence) and not isinstance(value, str):
             words += [f"{flag}={item}" for item in value]
+        elif isinstance(value, os.PathLike):
+            words.append(f"{flag}={os.fspath(value)}")
         elif value is not None:
             words.append(f"{flag}={value}")
     return words

@@ -1,11 +1,18 @@
 """The types of what `--json` prints. Objects may gain fields."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from arbor_schemas.settings import Settings, Value
 from arbor_schemas.views.accuracy import AccuracySummary, Offer
+from arbor_schemas.views.changes import SettingChange
+from arbor_schemas.views.ending import Ending
+from arbor_schemas.views.next_steps import NextStep
 from arbor_schemas.views.points import Point
+from arbor_schemas.views.requirements import Requirement
+from arbor_schemas.views.steerings import SteeringRow
 from arbor_schemas.views.summary import Status
+
+Format = Literal["shell", "flags", "vllm-config", "compose", "kubernetes"]
 
 
 class Gain(TypedDict):
@@ -58,10 +65,14 @@ class Result(TypedDict):
     status: Status
     waiting_for: str | None
     stop_reason: Literal["converged", "time", "launches", "stopped", "failed"] | None
+    ending: Ending
     message: str
+    next_steps: list[NextStep]
+    unmet: NotRequired[dict[Requirement, str]]  # if anything was required: what is not shown, and why
 
     gain: Gain | None  # can be set although the answer is the original command
     best: Best
+    changes: list[SettingChange]
     effects: list[Effect]
     commands: list[Segment]
     before: Point | None
@@ -73,6 +84,7 @@ class Result(TypedDict):
     offers: list[Offer]
     untried: dict[str, list[Value]]
 
+    steerings: list[SteeringRow]
     seconds: float
     launches: int
     llm_tokens: int
@@ -80,6 +92,7 @@ class Result(TypedDict):
     llm_dollars_estimated: bool
     counts: dict[str, int]
 
+    command_notes: NotRequired[list[str]]
     lighter_load: int | None
     rejected_settings: list[dict[str, Any]]
     device_change: dict[str, float] | None
@@ -87,5 +100,17 @@ class Result(TypedDict):
     soak: dict[str, Any] | None
 
 
-Plan = dict[str, Any]
-Recipe = dict[str, Any]
+class Start(TypedDict):
+    command: list[str]
+    env: dict[str, str]
+
+
+class Recipe(TypedDict):
+    """An answer in a deployment's format."""
+
+    campaign: str
+    format: Format
+    file: str | None
+    text: str
+    start: Start | None  # what starts the server from a vLLM config file, which cannot hold variables
+    notes: list[str]  # such as what the format cannot hold

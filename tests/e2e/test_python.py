@@ -1,4 +1,4 @@
-"""The Python API, as a program that hosts it sees it. `test_release.py` takes it from a plan to a deployment."""
+"""The Python API, as a program that hosts it sees it. `test_walkthrough.py` takes it from a plan to a deployment."""
 
 import asyncio
 import logging
