@@ -10,6 +10,10 @@ from arbor_schemas.state import State
 NO_CAMPAIGNS = "no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
 
 
+class UnknownCampaign(BadInput):
+    """No ID or name fits."""
+
+
 def existing_home() -> Home:
     """For a command that needs a campaign, and so must not create a home."""
     home = Home.locate()
@@ -44,7 +48,7 @@ def meant_by(names: Mapping[str, str], word: str | None) -> str:
         return named
     if by_prefix:
         raise BadInput(f"{word!r} could be {' or '.join(by_prefix)}; give more of the ID")
-    raise BadInput(f"no campaign's ID starts with {word!r}, and none has that name; arbor list shows both")
+    raise UnknownCampaign(f"no campaign's ID starts with {word!r}, and none has that name; arbor list shows both")
 
 
 def warn_of_namesake(names: Mapping[str, str], word: str | None, chosen: str) -> None:

@@ -35,12 +35,18 @@ def tree(campaign: Id = None, json: Json = False) -> None:
     queries.tree(campaign, json)
 
 
-@app.command()
-def explain(node: str, campaign: Id = None, json: Json = False) -> None:
-    """Show why a node was chosen, against which rivals, and why it was judged as it was."""
-    from arbor_cli.commands.history import queries
+@app.command(context_settings={"ignore_unknown_options": True})  # the subject may be a server's flag
+def explain(
+    subject: Annotated[
+        str, typer.Argument(metavar="NODE|SETTING", help="A node's number, or --flag, --flag=value, NAME, NAME=value.")
+    ],
+    campaign: Id = None,
+    json: Json = False,
+) -> None:
+    """Show why a node was chosen and how it was judged, or what became of a flag or a variable."""
+    from arbor_cli.commands.history import explaining
 
-    queries.explain(node, campaign, json)
+    explaining.explain(subject, campaign, json)
 
 
 @app.command()

@@ -1,13 +1,12 @@
-"""`arbor list`, `status`, `tree` and `explain`."""
+"""`arbor list`, `status` and `tree`."""
 
 from arbor_cli import patches
 from arbor_cli.commands import gating
 from arbor_cli.commands.history.snapshots import read_all_campaigns, read_campaign
 from arbor_cli.commands.selection import NO_CAMPAIGNS
 from arbor_cli.home import Home
-from arbor_cli.view import absence, explanation, listing, result, text
+from arbor_cli.view import absence, listing, result, text
 from arbor_cli.view.tree import tree_lines
-from arbor_schemas.errors import BadInput
 from arbor_schemas.views import summary
 
 
@@ -43,15 +42,3 @@ def tree(prefix: str | None, json: bool) -> None:
         text.print_json({"campaign": state.id, "nodes": nodes})
     else:
         text.print_styled(tree_lines(nodes))
-
-
-def explain(node_id: str, prefix: str | None, json: bool) -> None:
-    _, state = read_campaign(prefix)
-    node = next((node for node in state.nodes if str(node.id) == node_id.removeprefix("#")), None)
-    if node is None:
-        last = len(state.nodes) - 1
-        raise BadInput(f"campaign {state.id} has no node {node_id!r}; give a number from arbor tree, 0 to {last}")
-    if json:
-        text.print_json(explanation.as_json(state, node))
-    else:
-        explanation.print_explanation(state, node)

@@ -1,0 +1,80 @@
+from functools import cache
+
+import pytest
+from rich.cells import cell_len
+
+from arbor_cli.view import differences, goal_figures, listing, side_by_side
+from arbor_schemas.spec import Goal, Workload
+from tests.support.sim import Campaign, simulate
+from tests.support.world import World, crash
+
+
+def world(**fields):
+    """The original makes 100 tokens a second, and the answer 200."""
+    return World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noise=1e-4, **fields)
+
+
+@cache
+def doubled():
+    return simulate(world(), name="first").state
+
+
+def warnings(a, b):
+    return [caveat.field for caveat in differences.caveats(differences.side(a, False), differences.side(b, False))]
+
+
+@pytest.mark.parametrize(
+    ("goal", "expected"),
+    [
+        (Goal(), "throughput, tokens/s per device: 100 -> 200"),
+        (Goal(metric="goodput", limits={"e2e_p95": 0.5}), "goodput, tokens/s per device: 0 -> 200"),
+        (Goal(metric="e2e_p50"), "E2E p50, ms: 640 -> 320"),
+    ],
+)
+def test_the_figure_is_the_goals_own_and_carries_its_name(goal, expected):
+    assert str(goal_figures.figures(simulate(world(options={"goal": goal})).state)) == expected
+
+
+def test_an_unchanged_command_has_no_figure_after_and_a_failed_one_has_none():
+    assert goal_figures.figures(simulate(World({}, noise=0)).state)[1:] == ("100", "")
+    assert not str(goal_figures.figures(simulate(World({}, fault=lambda *_: crash("no model"))).state))
+
+
+@pytest.mark.parametrize("columns", [40, 80, 300])
+def test_list_and_diff_fit_the_terminal_and_lose_nothing(columns, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    state = simulate(world(model="模型" * 25, options={"name": "[bold]x\u202e"})).state
+    listing.print_entries([listing.entry(state, False, None)])
+    states = [state, doubled()]
+    diff = "\n".join(side_by_side.lines(states, [differences.side(each, False) for each in states]))
+    for shown in capsys.readouterr().out, diff:
+        assert max(map(cell_len, shown.splitlines())) <= columns
+        assert shown.count("模") == 25 and "[bold]x" in shown and "\u202e" not in shown
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, []),
+        ({"options": {"goal": Goal(limits={"ttft_p95": 9})}}, []),
+        ({"options": {"workload": Workload(concurrency=4, requests=4, request_timeout=99)}}, []),
+        ({"hardware": "H100"}, ["host.hardware"]),
+        ({"model": "other"}, ["engine.model"]),
+        ({"options": {"workload": Workload(concurrency=2, requests=4)}}, ["workload.concurrency"]),
+        ({"options": {"goal": Goal(metric="goodput", limits={"ttft_p95": 9})}}, ["goal.metric", "goal.limits"]),
+    ],
+)
+def test_diff_warns_of_what_bears_on_the_figures_and_of_nothing_else(fields, expected):
+    assert warnings(doubled(), simulate(world(**fields)).state) == expected
+
+
+def test_diff_warns_of_a_campaign_without_a_result():
+    campaign = Campaign(world())
+    assert warnings(doubled(), campaign.state) == ["before"]
+    assert warnings(doubled(), campaign.run(until=lambda state: state.keeps).state) == ["status"]
+
+
+def test_a_dataset_counts_by_its_content():
+    state = doubled()
+    other = state.replace(started=state.started.model_copy(update={"inputs": {"prompts": "1" * 64}}))
+    assert warnings(state, other) == ["workload.dataset_digest"]
