@@ -125,7 +125,8 @@ def _changed_values(state: State) -> Iterator[tuple[str, Value]]:
 def _skips(state: State) -> dict[tuple[str, Value | None], str]:
     if state.survey is None or state.started.mode != "tune":
         return {}
-    return {(skip.key, skip.value): f"it {skip.reason}" for skip in skipped_actions(state)}
+    skips = (skip for skip in skipped_actions(state) if skip.value is None or state.changes({skip.key: skip.value}))
+    return {(skip.key, skip.value): f"it {skip.reason}" for skip in skips}
 
 
 def _history(state: State, key: str, value: Value | None, skip: str) -> History:

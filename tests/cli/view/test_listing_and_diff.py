@@ -27,7 +27,7 @@ def warnings(a, b):
     ("goal", "expected"),
     [
         (Goal(), "throughput, tokens/s per device: 100 -> 200"),
-        (Goal(metric="goodput", limits={"e2e_p95": 0.5}), "goodput, tokens/s per device: 0 -> 200"),
+        (Goal(metric="goodput", limits={"e2e_p95": 9}), "goodput, tokens/s per device: 100 -> 200"),
         (Goal(metric="e2e_p50"), "E2E p50, ms: 640 -> 320"),
     ],
 )
