@@ -38,7 +38,9 @@ def canonical_settings(state: State, written: Settings) -> Settings:
     """The settings as the search names them, from the way in which a person typed them."""
     if state.survey is None:
         return written
-    settings = dict(canonical(state.survey, name, _typed(state, name, value)) for name, value in written.items())
+    survey = state.survey
+    named = {_with_hyphens(survey, name): value for name, value in written.items()}
+    settings = dict(canonical(survey, name, _typed(state, name, value)) for name, value in named.items())
     return {key: _as_offered(state, key, value) for key, value in settings.items()}
 
 
@@ -121,6 +123,12 @@ def _faults_of_setting(state: State, survey: Survey, key: str, value: Value) -> 
     serve = state.spec.serve
     if key.startswith(BUILD) and not on_offer and not (serve.source and build_commands.takes_options(serve)):
         yield "a build option needs serve.source, and a serve.build with `cmake --build` or {options}"
+
+
+def _with_hyphens(survey: Survey, name: str) -> str:
+    """vLLM takes `--max_num_seqs` too."""
+    hyphenated = name.replace("_", "-")
+    return hyphenated if survey.flag(hyphenated) and not survey.flag(name) else name
 
 
 def _typed(state: State, name: str, value: Value) -> Value:

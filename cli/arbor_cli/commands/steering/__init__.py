@@ -1,0 +1,1 @@
+"""`arbor steer`: amend a campaign that is under way."""
