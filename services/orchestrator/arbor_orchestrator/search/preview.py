@@ -95,7 +95,7 @@ def rank(state: State, timed: Sequence[Measurement]) -> list[Ranked]:
 def _after_calibration(state: State, timed: Sequence[Measurement]) -> Turn:
     timings = tuple(timed) or (_INSTANT,)
     turn = _Turn(state, state.clock, timings)
-    launches = calibration._launches_wanted(turn) + (profiling.order_profile_launch(turn) is not None)
+    launches = calibration.launches_wanted(turn) + (profiling.order_profile_launch(turn) is not None)
     launches = min(launches, state.spec.budget.launches)
     seconds = timings[0].seconds + (launches - 1) * timings[-1].seconds
     return _Turn(state.replace(launches=launches, elapsed=seconds), state.clock, timings)
