@@ -126,6 +126,8 @@ def gain_lines(state: State, change: DeviceChange | None) -> Iterator[str]:
         return
     if result.node == ROOT:
         yield f"No gain was shown, so the result is your original command. {result.message}".strip()
+    elif state.reopenings and result.message:
+        yield result.message
     gain = result.gain
     if gain is None:
         return

@@ -8,7 +8,8 @@ from arbor_schemas.analysis import evidence
 from arbor_schemas.settings import describe
 from arbor_schemas.state import State
 from arbor_schemas.units import format_duration
-from arbor_schemas.views import accuracy, measuring, points
+from arbor_schemas.views import accuracy, frontier, measuring, points
+from arbor_schemas.views.accuracy import Offer
 from arbor_schemas.views.ending import Ending, ending, tried_count, unfinished_tasks
 
 _USEFUL_LAUNCHES = 12  # to screen a few changes, confirm one, and compare it with the original
@@ -73,7 +74,7 @@ def _measuring_steps(state: State) -> Iterator[NextStep]:
 
 def _search_steps(state: State, kind: Ending) -> Iterator[NextStep]:
     if kind == "gain":
-        yield _step("Write the answer for your deployment; --format has the choices.", f"arbor recipe {state.id}")
+        yield _recipe_step(state)
     yield from _accuracy_steps(state)
     yield from _limit_steps(state)
     yield from _search_further(state, kind)
@@ -83,9 +84,28 @@ def _search_steps(state: State, kind: Ending) -> Iterator[NextStep]:
         yield _step("See what was tried, and what became of it.", f"arbor tree {state.id}")
 
 
+def _recipe_step(state: State) -> NextStep:
+    command = f"arbor recipe {state.id}"
+    segments = frontier.segments(state)
+    if len(segments) > 1:
+        load = next(segment for segment in segments if segment.kind != "original").loads[-1]
+        return _step("Write the command for the load that you expect.", f"{command} --load {load:g}")
+    return _step("Write the answer as a script, or with --format as a config file or a container.", command)
+
+
+def _offer_steps(state: State, offer: Offer) -> Iterator[NextStep]:
+    condition = f"If {describe(offer['settings'])} is accurate enough for you"
+    if "max_drop" in offer["allow"]:  # which cannot be steered
+        yield _step(f"{condition}, run again with {offer['line']}.")
+        return
+    command = f"arbor steer {state.id} --max-kl {offer['allow']['max_kl']:g} {' '.join(_budget_options(state))}"
+    yield _step(f"{condition}, raise the limit.", command)
+    yield _step("Then have it proved.", f"arbor resume {state.id}")
+
+
 def _accuracy_steps(state: State) -> Iterator[NextStep]:
-    for offer in accuracy.offers(state)[:1]:
-        yield _step(f"If you accept the accuracy of {describe(offer['settings'])}, run again with {offer['line']}.")
+    if offers := accuracy.offers(state):
+        yield from _offer_steps(state, offers[0])
     if accuracy.accuracy_summary(state)["reason"] == "original_varies":
         yield _step("To have accuracy checked, add a task under goal.accuracy, and run again.")
 
@@ -104,7 +124,7 @@ def _limit_steps(state: State) -> Iterator[NextStep]:
 def _search_further(state: State, kind: Ending) -> Iterator[NextStep]:
     assert state.result
     if kind == "unproved":
-        yield _step("Go on, to measure the kept changes against the original afresh.", _resume_command(state))
+        yield _step("Go on, to measure the kept changes afresh.", _resume_command(state))
     elif state.result.stop_reason != "converged":
         aim = "Search further" if tried_count(state) else "Give it enough to try changes and prove one"
         yield _step(f"{aim}; what was measured is kept.", _resume_command(state))
@@ -124,7 +144,8 @@ def _budget_options(state: State) -> Iterator[str]:
     launch_seconds = [trial.measurement.seconds for trial in evidence.calibrations(state) if trial.measurement]
     useful_seconds = _USEFUL_LAUNCHES * max(launch_seconds, default=0)
     lacks_launches = budget.launches - state.launches < _USEFUL_LAUNCHES
-    if not lacks_launches or budget.time - state.elapsed < max(useful_seconds, first.time / 2):
+    lacks_time = budget.time - state.elapsed < max(useful_seconds, first.time / 2)
+    if lacks_time or not lacks_launches or (state.result and state.result.stop_reason == "time"):
         minutes = math.ceil(max(first.time, useful_seconds) / 60)
         yield f"--budget {format_duration(60 * minutes)}"
     if lacks_launches:

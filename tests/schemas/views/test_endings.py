@@ -16,6 +16,7 @@ from arbor_schemas.views.ending import ending
 from arbor_schemas.views.next_steps import next_steps
 from arbor_schemas.views.requirements import unmet
 from tests.simulation.test_measuring import start, start_compare
+from tests.simulation.test_reopening import reopen
 from tests.support import script
 from tests.support.sim import Campaign, simulate
 from tests.support.world import World, accuracy_loss, crash, with_fields
@@ -153,3 +154,20 @@ def test_a_campaign_short_of_launches_is_advised_to_add_launches():
 
 def test_a_running_campaign_is_not_interrupted():
     assert ending(ended("interrupted"), running=True) == "running"
+
+
+def test_the_advised_limit_turns_a_refusal_into_a_gain():
+    campaign = CAMPAIGNS["refused_for_accuracy"]()
+    words = next_steps(campaign.state)[0]["command"].split()
+    state = reopen(campaign, max_kl=float(words[words.index("--max-kl") + 1])).run().state
+    assert unmet(state, ALL) == {}
+    assert "Refused:" not in result.result_lines(state)
+
+
+def test_an_earlier_answer_passes_no_gate_until_it_is_handed_back_again():
+    campaign = reopen(CAMPAIGNS["gain"]())
+    assert tuple(unmet(campaign.state, ALL)) == ALL
+    campaign.must("operator", e.StopRequested(now=True))
+    state = campaign.run().state
+    assert unmet(state, ALL) == {}
+    assert state.result.message in result.result_lines(state)
