@@ -84,7 +84,8 @@ def _rejected_nodes(state: State) -> tuple[list[Node], list[Node]]:
         if node.settings in handed_back:  # it lost over the whole curve, and was then proved on a part of it
             continue
         if node.outcome == "reverted" and node.id not in at_fault and node.id not in vetoed:
-            no_gain.append(node)
+            if node.settings != _kept(state):  # or else another node with the same settings was kept
+                no_gain.append(node)
         elif node.outcome in ("reverted", "crashed", "rolled_back"):
             refused.append(node)
     return refused, no_gain
@@ -103,7 +104,10 @@ def _refusal_lines(state: State, refused: list[Node]) -> Iterator[str]:
 
 
 def _node_line(state: State, node: Node) -> str:
-    return f"  {against_kept(state, node)}: {node.reason}"
+    now_passes = any(
+        trial.rejudged and trial.verdict == "sound" for trial in state.trials if trial.order.node == node.id
+    )
+    return f"  {against_kept(state, node)}: {node.reason}{' (before you raised the limit)' if now_passes else ''}"
 
 
 def against_kept(state: State, node: Node) -> str:

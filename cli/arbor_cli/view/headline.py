@@ -9,6 +9,7 @@ from arbor_schemas.spec import Goal, Spec
 from arbor_schemas.state import ROOT, State
 from arbor_schemas.views import answer, points, summary
 from arbor_schemas.views.answer import DeviceChange
+from arbor_schemas.views.ending import ending
 from arbor_schemas.views.points import Performance, Point
 
 _TRY_CAPACITY = "To find the highest load at which they hold, set `metric: capacity` under `goal`."
@@ -124,7 +125,10 @@ def gain_lines(state: State, change: DeviceChange | None) -> Iterator[str]:
     if result.node == ROOT and result.parts:
         yield "No one command gains over the whole curve, but those below gain at their own loads."
         return
-    if result.node == ROOT:
+    if ending(state) == "nothing_tried":
+        why = "" if len(evidence.calibrations(state)) > 1 else result.message
+        yield f"No change was tried, so the result is your original command. {why}".strip()
+    elif result.node == ROOT:
         yield f"No gain was shown, so the result is your original command. {result.message}".strip()
     elif state.reopenings and result.message:
         yield result.message

@@ -144,12 +144,17 @@ def _budget_options(state: State) -> Iterator[str]:
     launch_seconds = [trial.measurement.seconds for trial in evidence.calibrations(state) if trial.measurement]
     useful_seconds = _USEFUL_LAUNCHES * max(launch_seconds, default=0)
     lacks_launches = budget.launches - state.launches < _USEFUL_LAUNCHES
-    lacks_time = budget.time - state.elapsed < max(useful_seconds, first.time / 2)
-    if lacks_time or not lacks_launches or (state.result and state.result.stop_reason == "time"):
-        minutes = math.ceil(max(first.time, useful_seconds) / 60)
-        yield f"--budget {format_duration(60 * minutes)}"
+    ran_out_of_time = state.result is not None and state.result.stop_reason == "time"
+    if ran_out_of_time or budget.time - state.elapsed < max(useful_seconds, first.time / 2):
+        yield _time_option(max(first.time, useful_seconds))
+    elif not lacks_launches:  # it takes some addition to reopen a campaign
+        yield _time_option(useful_seconds)
     if lacks_launches:
         yield f"--launches {max(first.launches, _USEFUL_LAUNCHES)}"
+
+
+def _time_option(seconds: float) -> str:
+    return f"--budget {format_duration(60 * max(1, math.ceil(seconds / 60)))}"
 
 
 def _report_command(state: State) -> str:

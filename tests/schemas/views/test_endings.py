@@ -148,7 +148,8 @@ def test_a_task_that_ran_out_of_time_is_not_called_nothing_promising():
     assert "--budget" in next_steps(state)[0]["command"]
 
 
-def test_a_campaign_short_of_launches_is_advised_to_add_launches():
+def test_a_campaign_without_launches_to_try_anything_says_so_and_is_advised_to_add_them():
+    assert "No change was tried, so the result is your original command." in result.result_lines(ended("nothing_tried"))
     assert next_steps(ended("nothing_tried"))[0]["command"] == "arbor resume sim --launches 12"
 
 
@@ -161,7 +162,7 @@ def test_the_advised_limit_turns_a_refusal_into_a_gain():
     words = next_steps(campaign.state)[0]["command"].split()
     state = reopen(campaign, max_kl=float(words[words.index("--max-kl") + 1])).run().state
     assert unmet(state, ALL) == {}
-    assert "Refused:" not in result.result_lines(state)
+    assert not any("over the limit" in line for line in result.result_lines(state))
 
 
 def test_an_earlier_answer_passes_no_gate_until_it_is_handed_back_again():

@@ -74,7 +74,8 @@ def resume(
 def stop(
     campaign: Id = None,
     now: Annotated[
-        bool, typer.Option("--now", help="Measure nothing more, and end with the original command.")
+        bool,
+        typer.Option("--now", help="Measure nothing more, and end with the original command, or an earlier result."),
     ] = False,
     json: Json = False,
 ) -> None:
