@@ -17,12 +17,26 @@ from arbor_cli.commands.measuring import arguments as measuring
 from arbor_cli.commands.planning import arguments as planning
 from arbor_cli.commands.reports import arguments as reports
 from arbor_cli.commands.serve import arguments as serve
+from arbor_cli.commands.shipping import arguments as shipping
 from arbor_cli.commands.steering import arguments as steering
 from arbor_cli.commands.tools import arguments as tools
 from arbor_schemas.errors import BadInput, Failed, Interrupted, Unmet
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in (campaign, steering, planning, measuring, history, reports, exports, cleaning, tools, deployment, serve):
+for group in (
+    campaign,
+    steering,
+    planning,
+    measuring,
+    history,
+    reports,
+    shipping,
+    exports,
+    cleaning,
+    tools,
+    deployment,
+    serve,
+):
     app.add_typer(group.app)
 
 

@@ -75,19 +75,28 @@ def _default(convert, text):
         return None
 
 
-def with_config_file(words):
-    """The options in a `--config` file go first, so that the command's own win."""
+def with_config_file(words, parser):
+    """The options in a `--config` file go before the command's own, which win, and after a leading model."""
     if "--config" not in words:
         return words
-    from ruamel.yaml import YAML  # late, since it is slow to import
+    import yaml  # late, since it is slow to import
 
+    index = words.index("--config")
+    file = Path(words[index + 1])
+    if file.suffix not in (".yaml", ".yml"):
+        raise ValueError(f"Config file must be of a yaml/yml type. {file.suffix[1:]} supplied")
     from_file = []
-    for name, value in YAML(typ="safe").load(Path(words[words.index("--config") + 1])).items():
+    for name, value in yaml.safe_load(file.read_text()).items():
         if value is True:
             from_file.append(f"--{name}")
-        elif value is not False:
-            from_file.append(f"--{name}={json.dumps(value) if isinstance(value, dict) else value}")
-    return from_file + words
+        elif value is False:
+            from_file += [f"--no-{name}"] if f"--no-{name}" in parser._option_string_actions else []
+        elif isinstance(value, list):
+            from_file += [f"--{name}", *map(str, value)] if value else []
+        else:
+            from_file += [f"--{name}", json.dumps(value) if isinstance(value, dict) else str(value)]
+    start = 0 if words[0].startswith("-") else 1
+    return [*words[:start], *from_file, *words[start:index], *words[index + 2 :]]
 
 
 def with_json_fields(words):
@@ -106,7 +115,8 @@ def with_json_fields(words):
             fields = objects.setdefault(flag.replace("_", "-"), {})
             for key in path[:-1]:
                 fields = fields.setdefault(key, {})
-            fields[path[-1]] = _json_or_text(value if equals else next(remaining, ""))
+            text = value if equals else next(remaining, "")
+            fields[path[-1].removesuffix("+")] = text.split(",") if name.endswith("+") else _json_or_text(text)
         else:
             plain.append(flag.replace("_", "-") + equals + value)
     return plain + [f"{flag}={json.dumps(fields)}" for flag, fields in objects.items()]

@@ -28,7 +28,7 @@ _MAX_SPECULATING_SEQUENCES = 48
 def parse(words):
     parser = argparse.ArgumentParser("sglang serve")
     arguments.add_flags(parser, NAME)
-    options = parser.parse_args(arguments.with_config_file(words))
+    options = parser.parse_args(arguments.with_config_file(words, parser))
     if not options.model_path:
         parser.error("the following arguments are required: --model-path/--model")
     options.served_name = options.served_model_name or options.model_path

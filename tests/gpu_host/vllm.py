@@ -38,7 +38,7 @@ def parse(words):
         parser.parse_args(["--help"])
     arguments.add_flags(parser, NAME)
     words = ["--help" if word == "--help=all" else word for word in words]
-    options = parser.parse_args(arguments.with_json_fields(arguments.with_config_file(words)))
+    options = parser.parse_args(arguments.with_json_fields(arguments.with_config_file(words, parser)))
     options.model = options.model_tag or options.model
     options.served_name = (options.served_model_name or [options.model])[0]
     options.keys = options.api_key or os.environ.get(KEY_VARIABLE, "").split()

@@ -1,0 +1,1 @@
+"""A campaign's answer, on its way into a deployment."""
