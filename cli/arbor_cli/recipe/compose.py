@@ -110,7 +110,7 @@ def _add_option(service: dict[str, Any], option: Option, cwd: str) -> bool:
     return True
 
 
-def _text(text: str) -> str:
+def _text(text: str) -> Any:
     """Compose fills in each ${NAME}, and must refuse an unset one. Any other dollar sign is doubled."""
     parts = REFERENCE.split(text)  # text and names alternate
     filled = (required_variable(part) if index % 2 else part.replace("$", "$$") for index, part in enumerate(parts))

@@ -67,8 +67,8 @@ def _options(words: Sequence[str]) -> Iterator[Option]:
 def _mount(option: Option) -> Mount | None:
     """None also for a mount with more to it than a `Mount` holds."""
     if option.name == "--volume" and option.value:
-        source, *rest = option.value.split(":")
-        return Mount(source, rest[0], rest[1:] == ["ro"]) if rest and rest[1:] in ([], ["ro"], ["rw"]) else None
+        match = re.fullmatch(r"([^:]+):([^:]+)(?::(ro|rw))?", option.value)
+        return Mount(match[1], match[2], match[3] == "ro") if match else None
     if option.name != "--mount" or not option.value:
         return None
     fields = {key: value for key, _, value in (field.partition("=") for field in option.value.split(","))}

@@ -129,7 +129,7 @@ def _is_needed(option: Option) -> bool:
     return not _NOT_NEEDED.fullmatch(str(option))
 
 
-def _text(text: str) -> str:
+def _text(text: str) -> Any:
     """Kubernetes fills in each $(NAME). Any other dollar sign is doubled."""
     parts = REFERENCE.split(text)  # text and names alternate
     return quoted("".join(f"$({part})" if index % 2 else part.replace("$", "$$") for index, part in enumerate(parts)))

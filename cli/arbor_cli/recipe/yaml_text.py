@@ -32,7 +32,7 @@ def node(value: object) -> Any:
     return editor().load(dump([value], _as_vllm_reads()).partition("---")[2])[0]
 
 
-def quoted(text: str) -> str:
+def quoted(text: str) -> Any:
     return DoubleQuotedScalarString(text)
 
 
