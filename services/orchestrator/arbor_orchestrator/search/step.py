@@ -73,9 +73,8 @@ def _awaits_playbook_specialist(turn: Turn) -> bool:
         return False
     if not state.offers and not state.stop:
         return True
-    has_offer = any(offer.epoch == state.epoch and offer.source == "playbook" for offer in state.offers)
     all_built = all(node.change is not None for node in state.open_nodes)
-    if all_built and (has_offer or state.stop):
+    if all_built and (state.has_offered("playbook") or state.stop):
         return False
     return turn.now - state.clock < _SPECIALIST_TIMEOUT_SECONDS
 
