@@ -93,7 +93,7 @@ def _why_not_accurate(state: State) -> str | None:
         return "no launch of B counted"
     for found in _answer_accuracies(state):
         if found["violations"]:
-            return "; ".join(found["violations"])
+            return "; ".join(violation.removeprefix("accuracy: ") for violation in found["violations"])
         if found["reason"]:
             return f"it was not checked: {_WHY_UNCHECKED[found['reason']]}"
     return None

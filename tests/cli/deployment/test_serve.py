@@ -82,16 +82,17 @@ def test_what_a_service_cannot_use_is_bad_input(deployment, monkeypatch):
     assert "TLS" in arbor("serve", "profiler", "--workbench", "gpu-1", code=2).stderr
 
 
-async def test_a_fleets_campaign_outlives_its_command_and_says_who_is_away(deployment, background, tmp_path):
+async def test_a_fleets_campaign_outlives_its_command_and_says_who_is_away(deployment, background, tmp_path, capfd):
     (source := tmp_path / "engine").mkdir()
     (source / "main.py").touch()
     serve = {"command": "elsewhere --port {port} --api-key sk-0123456789abcdef", "source": "engine"}
     (file := tmp_path / "c.yaml").write_text(json.dumps({"serve": serve}))
     critic = background("serve", "critic", "--credentials", deployment.enroll("critic"))
-    run = background("run", file)
+    run = background("run", file, "--json")
     eventually(lambda: "Waiting for the Orchestrator, which has not joined" in run.said())
     run.send_signal(signal.SIGINT)
     assert run.wait() == 130 and "carries on" in run.said() and "set API_KEY in each profiler's" in run.said()
+    assert json.loads(capfd.readouterr().out)["ending"] == "running"
 
     entries = []
     async with deployment.log("reader", on_entry=entries.append) as log:
