@@ -1,7 +1,10 @@
 """A finished campaign goes on: from its answer, without losing it, and without more false gains."""
 
+import json
+
 import pytest
 
+from arbor_cli.commands.exports import auditing
 from arbor_eventstore.export import writing
 from arbor_eventstore.export.audit import audit
 from arbor_eventstore.export.reading import read
@@ -10,35 +13,27 @@ from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.state import ROOT
+from arbor_schemas.views.frontier import segment_rows
 from arbor_schemas.views.knowledge import experience
-from tests.support import script
-from tests.support.sim import Campaign, simulate
+from benchmarks.reopening import first_false_gain
+from tests.support.frontiers import SPECULATION, frontier_world
+from tests.support.reopening import KNOBS, false_keep, reopen, steps
+from tests.support.sim import simulate
 from tests.support.world import World, accuracy_loss, crash
-
-KNOBS = {f"--k{number}": ["off", "on"] for number in range(6)}
-
-
-def steps(**options):
-    """Every knob gains a fifth, so a short campaign leaves some of them to a longer one."""
-    return World(KNOBS, lambda settings: 1.2 ** list(settings.values()).count("on"), **({"noise": 0.005} | options))
-
-
-def reopen(campaign, launches=30, **amendments):
-    campaign.now += 86_400
-    campaign.must("operator", e.CampaignSteered(reopen=True, launches=launches, **amendments))
-    campaign.must("orchestrator", e.WorkClaimed(work="orchestrator"))
-    campaign.must("critic", e.WorkClaimed(work="critic"))
-    return campaign
 
 
 def proof(result):
     return result.node, result.comparison, result.trials, result.gain, result.parts
 
 
-def audited(campaign, folder):
+def exported(campaign, folder):
     file = folder / "export.jsonl"
     file.write_text("\n".join(writing.export("sim", campaign.entries, campaign.authors["operator"].identity)) + "\n")
-    found = audit(read(file))
+    return file
+
+
+def audited(campaign, folder):
+    found = audit(read(exported(campaign, folder)))
     assert found.verdict == "verified", found.flaw
     return found
 
@@ -155,15 +150,6 @@ def test_a_member_that_was_revoked_meanwhile_stays_out(short):
     assert short.say("critic", e.WorkClaimed(work="critic")) == "revoked"
 
 
-def false_keep(seed):
-    """A campaign that has kept a change that does nothing, and has ended after its final comparison."""
-    campaign = Campaign(World({"--colour": ["red", "blue"]}), launches=60, seed=seed)
-    campaign.run(until=lambda state: len(evidence.calibrations(state)) == 2)
-    node = script.keep(campaign, {"--colour": "blue"})
-    campaign.must("orchestrator", open_comparison(campaign.state, "final", node, pairs=2, reason="time"))
-    return campaign.run()
-
-
 def test_a_keep_that_showed_no_gain_gets_no_second_final_comparison_for_free():
     campaign = false_keep(seed=0)
     assert campaign.state.result.node == ROOT
@@ -172,3 +158,46 @@ def test_a_keep_that_showed_no_gain_gets_no_second_final_comparison_for_free():
     assert state.baseline == ROOT and evidence.alpha_spending(state) < alpha
     second = open_comparison(state, "final", 1, pairs=2)
     assert campaign.say("orchestrator", second) == "only a kept baseline has a final comparison"
+
+
+def test_going_on_again_and_again_turns_no_false_keep_into_a_gain():
+    assert {first_false_gain(seed) for seed in range(8)} <= {None, 0}
+
+
+def test_a_frontiers_commands_are_all_handed_back_again(tmp_path):
+    campaign = simulate(frontier_world(1.3, SPECULATION), launches=20)
+    first, commands = campaign.state.result, segment_rows(campaign.state)
+    assert first.parts
+    state = reopen(campaign, launches=10).run().state
+    assert proof(state.result) == proof(first)
+    assert [row["settings"] for row in segment_rows(state)] == [row["settings"] for row in commands]
+    assert {state.nodes[row["node"]].outcome for row in commands} == {"kept"}
+    audited(campaign, tmp_path)
+
+
+def test_the_audit_fails_voters_who_repeat_an_answer_that_misses_a_tighter_limit(tmp_path):
+    campaign = simulate(lossy(0.005), launches=12)
+    first = campaign.state.result
+    state = reopen(campaign, max_kl=0.002).state
+    again = first.model_copy(update={"proposal": len(state.proposals), "steerings": 1})
+    campaign.must("orchestrator", again)
+    campaign.must("critic", e.ProposalApproved(proposal=again.proposal, trials=again.trials, steerings=1))
+    assert "fails on" in audit(read(exported(campaign, tmp_path))).flaw.reason
+
+
+def test_the_audit_shows_each_steering_among_the_decisions(short, tmp_path, capsys):
+    reopen(short, launches=1)
+    assert auditing.audit(str(exported(short, tmp_path)), None, json=False) == 3
+    assert "was reopened" in capsys.readouterr().out
+
+    short.must("operator", e.CampaignSteered(bans=("--other",)))
+    file = str(exported(short.run(), tmp_path))
+    assert auditing.audit(file, None, json=False) == 0
+    timeline = [line for line in capsys.readouterr().out.splitlines() if "(event " in line]
+    assert [line.partition(":")[0] for line in timeline] == ["Keep", "Result", "Reopened", "Steered", "Result"]
+    auditing.audit(file, None, json=True)
+    steerings = json.loads(capsys.readouterr().out)["steerings"]
+    assert [(each["author"], each["reopen"], each["bans"]) for each in steerings] == [
+        ("operator", True, []),
+        ("operator", False, ["--other"]),
+    ]

@@ -12,7 +12,7 @@ from arbor_schemas.events import TrialFinished
 from arbor_schemas.measurements import Run
 from arbor_schemas.members import fingerprint
 from arbor_schemas.protocol.fold import Ledger, fold, parse
-from arbor_schemas.state import State
+from arbor_schemas.state import State, Steering
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,15 @@ class Audit:
             return self.export.truncation
         if self.ledger.state and self.ledger.state.result:
             return None
+        if self.ledger.state and self.ledger.state.reopenings:
+            return "the campaign was reopened, and has not ended again"
         return "the campaign has no result that both the Orchestrator and the Critic signed"
+
+    @property
+    def steerings(self) -> list[tuple[Steering, str]]:
+        """Each with the name of the operator who signed it."""
+        steerings = self.ledger.state.steerings if self.ledger.state else ()
+        return [(steering, _author_at(self.export, steering.position)) for steering in steerings]
 
     @property
     def unchecked_trials(self) -> list[int]:
@@ -90,8 +98,12 @@ def _replay(export: Export) -> tuple[Ledger, list[Decision]]:
 
 
 def _vote_at(export: Export, position: int) -> Vote:
+    return Vote(_author_at(export, position), position)
+
+
+def _author_at(export: Export, position: int) -> str:
     envelope, _ = parse(export.entries[position - 1])
-    return Vote(envelope.author, position)
+    return envelope.author
 
 
 def _exporter_flaws(export: Export, ledger: Ledger, expected_root: str | None) -> Iterator[Flaw]:

@@ -40,16 +40,17 @@ class Decision:
 def check_decisions(proposal: Proposed, states: Sequence[State], proposed: Vote, approved: Vote) -> list[Decision]:
     """`states` are the campaign's states while the proposal was open. A result's parts come before it."""
     if isinstance(proposal, ResultProposed) and is_repeat(states[-1], proposal):
-        return [_repeated_result(proposal, proposed, approved)]
+        return [_repeated_result(states[-1], proposal, proposed, approved)]
     decisions = []
     if isinstance(proposal, ResultProposed):
         decisions = [_check_part(proposal, part, states, proposed, approved) for part in proposal.parts]
     return [*decisions, _check_proposal(proposal, states, proposed, approved)]
 
 
-def _repeated_result(result: ResultProposed, proposed: Vote, approved: Vote) -> Decision:
+def _repeated_result(state: State, result: ResultProposed, proposed: Vote, approved: Vote) -> Decision:
     """Its figures were checked where it was first sealed. Later launches have since changed the pooled noise."""
-    return Decision("result", result.node, result.gain, None, proposed, approved, None, {}, None, repeated=True)
+    objection = next(_misses_of_new_limit(state, result), None)
+    return Decision("result", result.node, result.gain, None, proposed, approved, objection, {}, None, repeated=True)
 
 
 def _check_part(
@@ -108,6 +109,19 @@ def _objections(proposal: Proposed, states: Sequence[State], candidate_trials: S
     elif all(frontier.has_wrong_ceded_loads(state, proposal) for state in states):
         yield "the loads that it is handed back for are not those that the samples give"
     yield from _failed_trials(states[-1], candidate_trials)
+    if isinstance(proposal, ResultProposed):
+        yield from _misses_of_new_limit(states[-1], proposal)
+
+
+def _misses_of_new_limit(state: State, result: ResultProposed) -> Iterator[str]:
+    """What is handed back may have had its accuracy checked under a limit that the operator has since changed."""
+    if not state.has_new_accuracy_limit:
+        return
+    nodes = {result.node, *(state.comparisons[part.comparison].node for part in result.parts)} - {ROOT}
+    confirmations = {other.node: other for other in state.comparisons if other.purpose == "confirm"}  # the latest
+    for node in sorted(nodes):
+        trials = (state.trials[number] for number in confirmations[node].trials)
+        yield from _failed_trials(state, [trial for trial in trials if trial.order.node == node])
 
 
 def _failed_trials(state: State, trials: Sequence[Trial]) -> Iterator[str]:

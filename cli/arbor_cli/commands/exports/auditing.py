@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
+from operator import itemgetter
 from typing import Any
 
 from arbor_cli.view import headline, measuring, notices, text
@@ -15,7 +16,7 @@ from arbor_eventstore.export.writing import cited_artifacts
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import FINGERPRINT_DIGITS, fingerprint
 from arbor_schemas.protocol.fold import Ledger
-from arbor_schemas.state import ROOT, State
+from arbor_schemas.state import ROOT, State, Steering
 from arbor_schemas.views.answer import device_change
 from arbor_schemas.views.summary import best_node, node_rows, ratios_mislead
 
@@ -87,12 +88,17 @@ def _as_json(found: Audit) -> dict[str, Any]:
         "unchecked_trials": found.unchecked_trials,
         "absent_artifacts": _absent_artifacts(found),
         "decisions": [_decision_as_json(decision) for decision in found.decisions],
+        "steerings": [_steering_as_json(steering, author) for steering, author in found.steerings],
         "voids": [{"line": line, "reason": reason} for line, reason in _void_lines(found)],
     }
 
 
 def _decision_as_json(decision: Decision) -> dict[str, Any]:
     return asdict(decision) | {"gain": decision.gain.model_dump() if decision.gain else None}
+
+
+def _steering_as_json(steering: Steering, author: str) -> dict[str, Any]:
+    return {"position": steering.position, "author": author, **steering.event.model_dump(exclude={"revoked"})}
 
 
 def _void_lines(found: Audit) -> list[tuple[int, str]]:
@@ -113,12 +119,7 @@ def _report(found: Audit, pinned: bool) -> Iterator[str]:
         yield f"FAILED at {found.flaw}."
         return
     yield from _contents(found)
-    for decision in found.decisions:
-        yield _describe_decision(decision, found.ledger.state)
-        for trial, reason in decision.set_aside.items():
-            yield f"  the Critic excluded trial {trial}: {reason}"
-        if decision.set_aside and decision.ratio_of_all:
-            yield f"  with the excluded trials counted, the ratio would be {decision.ratio_of_all:.2f}x"
+    yield from _timeline(found)
     if found.ledger.state and found.decisions:
         state = found.ledger.state
         change = device_change(state, best_node(state))
@@ -127,9 +128,30 @@ def _report(found: Audit, pinned: bool) -> Iterator[str]:
         yield from headline.limit_lines(state)
         yield from filter(None, [notices.device_change_notice(change), *notices.workload_notices(state)])
     if found.unfinished:
-        yield f"UNFINISHED: {found.unfinished}. The events in the file are valid, but there is no result to verify."
+        yield f"UNFINISHED: {found.unfinished}. The events in the file are valid, but there is no answer to verify."
     else:
         yield "Verified: every signature, certificate, hash, vote and gain is valid."
+
+
+def _timeline(found: Audit) -> list[str]:
+    """The decisions and the steerings, in the log's order: a decision is judged by the limits above it."""
+    state = found.ledger.state
+    steps = [(each.approved.position, list(_decision_lines(each, state))) for each in found.decisions]
+    steps += [(steering.position, [_describe_steering(steering, author)]) for steering, author in found.steerings]
+    return [line for _, lines in sorted(steps, key=itemgetter(0)) for line in lines]
+
+
+def _describe_steering(steering: Steering, author: str) -> str:
+    kind = "Reopened" if steering.event.reopen else "Steered"
+    return f"{kind}: {steering.event}; by {author} (event {steering.position})"
+
+
+def _decision_lines(decision: Decision, state: State | None) -> Iterator[str]:
+    yield _describe_decision(decision, state)
+    for trial, reason in decision.set_aside.items():
+        yield f"  the Critic excluded trial {trial}: {reason}"
+    if decision.set_aside and decision.ratio_of_all:
+        yield f"  with the excluded trials counted, the ratio would be {decision.ratio_of_all:.2f}x"
 
 
 def _contents(found: Audit) -> Iterator[str]:
@@ -155,6 +177,8 @@ def _describe_decision(decision: Decision, state: State | None) -> str:
         figures.append(str(decision.gain))
     if decision.kl is not None:
         figures.append(f"KL {decision.kl:.3g}")
+    if decision.repeated:
+        figures.append("as proved before")
     proposed = f"proposed by {decision.proposed.author} (event {decision.proposed.position})"
     approved = f"approved by {decision.approved.author} (event {decision.approved.position})"
     return f"{decision.kind.capitalize()}: {', '.join(figures)}; {proposed}, {approved}"

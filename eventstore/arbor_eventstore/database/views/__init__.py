@@ -13,7 +13,7 @@ Caches are rebuilt when the code changes, so there is nothing to migrate.
 
 from collections.abc import Callable, Iterable
 
-from arbor_eventstore.database.views import campaigns, decisions, lessons, search, trials
+from arbor_eventstore.database.views import campaigns, decisions, lessons, search, steerings, trials
 from arbor_eventstore.database.views.base import Campaign, Row
 
 # Every view but `events`, which also holds void events, and so is written by `replay`.
@@ -30,4 +30,5 @@ ROW_FUNCTIONS: dict[str, Callable[[Campaign], Iterable[Row]]] = {
     "constraints": decisions.constraint_rows,
     "lessons": lessons.lesson_rows,
     "effects": lessons.effect_rows,
+    "steerings": steerings.steering_rows,
 }

@@ -28,7 +28,7 @@ def campaign_rows(campaign: Campaign) -> Iterator[Row]:
         "env": json.dumps(overview["best"]["env"]),
         "untried": json.dumps(overview["untried"]),
         "root_key": state.started.root_key,
-        "spec": state.spec.model_dump_json(),
+        "spec": state.started.spec.model_dump_json(),
         "engine": survey.engine if survey else None,
         "engine_version": survey.version if survey else None,
         "model": survey.model if survey else None,
