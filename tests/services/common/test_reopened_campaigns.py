@@ -75,7 +75,7 @@ async def test_a_revoked_operator_cannot_make_a_finished_campaign_go_on(broker):
         await start(operator)
         await finish(broker)
         root_secret = (broker.home.path / "root.key").read_text().strip()
-        revocation = Revocation.issue(root_secret, former.author.identity.certificate)
+        revocation = Revocation.issue(root_secret, former.author.identity.certificate.key)
         await operator.append(MEMBERS, e.MemberRevoked(root_key=former.author.identity.root_key, revocation=revocation))
         await former.append("one", REOPEN)
         await former.append("one", e.CampaignSteered(launches=1))
