@@ -76,7 +76,7 @@ def _device_use(device: Device) -> str:
 def _action_lines(plan: Plan) -> Iterator[str]:
     actions = plan["actions"]
     if not actions:
-        yield "None is known." if plan["survey"] == "none" else "None."
+        yield "None is known." if plan["survey"] == "none" else "None: list this server's options under `knobs`."
         return
     width = len(str(len(actions)))
     explained = set()

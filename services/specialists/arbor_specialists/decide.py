@@ -28,16 +28,11 @@ def pending_offers(state: State) -> list[ActionsOffered]:
     return [playbook_offer(state)]
 
 
-def playbook_offer(state: State, with_skips: bool = True) -> ActionsOffered:
-    """`with_skips` adds notes on values that are left out, of which `skipped_actions` has the whole list."""
+def playbook_offer(state: State) -> ActionsOffered:
     survey = state.survey
     assert survey
-    merged = _candidates(state, survey)
-    actions, skipped = restricted.split(state, [action for action in merged if _is_allowed_change(state, action)])
-    notes = [str(survey.facts["note"])] if survey.facts.get("note") else []
-    if with_skips:
-        notes += [*_notes_on_what_is_not_tuned(state, survey), *restricted.notes(skipped)]
-    notes += _notes_on_unknown_frozen_names(state, survey, merged)
+    actions, skipped = _split(state, _candidates(state, survey))
+    notes = [*warnings(state), *_notes_on_what_is_not_tuned(state, survey), *restricted.notes(skipped)]
     if not actions and (state.patchable or state.specialists):
         notes.insert(0, "Only specialists can find a change here; to try options too, list them under `knobs`.")
     elif not actions:
@@ -45,12 +40,21 @@ def playbook_offer(state: State, with_skips: bool = True) -> ActionsOffered:
     return ActionsOffered(source=SOURCE, epoch=state.epoch, actions=tuple(actions), notes=tuple(notes))
 
 
+def warnings(state: State) -> Iterator[str]:
+    """What the survey had to guess, and the frozen names that freeze nothing."""
+    survey = state.survey
+    assert survey
+    if note := survey.facts.get("note"):
+        yield str(note)
+    yield from _notes_on_unknown_frozen_names(state, survey, _candidates(state, survey))
+
+
 def skipped_actions(state: State) -> list[Skip]:
     """Each value of the playbook or of a knob that is not offered, once, with the reason that is nearest to hand."""
     survey = state.survey
     assert survey
     candidates = _candidates(state, survey)
-    offered, broken = restricted.split(state, [action for action in candidates if _is_allowed_change(state, action)])
+    offered, broken = _split(state, candidates)
     kept = state.nodes[state.baseline].settings
     entries = playbook.load(survey.engine)
     unmet = playbook.inapplicable(entries, _with_goal_facts(state, survey), state.spec.workload, kept)
@@ -137,6 +141,10 @@ def _merge(from_playbook: list[Action], from_knobs: list[Action]) -> list[Action
             risks = [other.accuracy_risk for other in (action, *from_playbook) if other.key == action.key]
             merged.append(action.model_copy(update={"accuracy_risk": max(risks)}))
     return merged
+
+
+def _split(state: State, candidates: list[Action]) -> tuple[list[Action], restricted.Skipped]:
+    return restricted.split(state, [action for action in candidates if _is_allowed_change(state, action)])
 
 
 def _is_allowed_change(state: State, action: Action) -> bool:

@@ -187,6 +187,18 @@ def test_nothing_is_run_that_could_start_or_stop_a_server(write, tmp_path, serve
     assert ("was not asked" in " ".join(plan["notes"])) == (survey == "none")
 
 
+def test_a_wrapper_is_planned_with_the_flags_that_an_earlier_campaign_found(write, tmp_path):
+    direct = surveying.on_this_host(campaign_file.load(write(command="vllm serve m")).spec, {}, []).state
+    spec = campaign_file.load(write(command="serve.sh", engine="vllm")).spec
+    blind = surveying.on_this_host(spec, {}, [direct])
+    earlier = blind.state.replace(id="earlier", surveyed=direct.surveyed)
+    informed = surveying.on_this_host(spec, {}, [earlier])
+    assert (blind.origin, plan_for(blind, [], [])["skipped"]) == ("none", [])
+    assert informed.campaign == "earlier"
+    assert informed.state.survey.flag("--enforce-eager")
+    assert "serve.sh" not in (tmp_path / "calls").read_text()
+
+
 def test_a_pasted_secret_is_in_no_plan(write):
     file = write(command="VLLM_API_KEY=hunter2hunter2 vllm serve m --api-key swordfish-9000")
     done = arbor("plan", file, "--json")

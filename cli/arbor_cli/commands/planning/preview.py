@@ -22,7 +22,7 @@ from arbor_schemas.state import State
 from arbor_schemas.views.knowledge import Experience, remembered_patches
 from arbor_schemas.views.plan import Device, Launches, Plan, PlannedAction, ProfileCondition, SkippedAction
 from arbor_specialists import playbook
-from arbor_specialists.decide import playbook_offer, skipped_actions
+from arbor_specialists.decide import playbook_offer, skipped_actions, warnings
 
 
 def make_plan(campaign: Campaign, use_knowledge: bool) -> Plan:
@@ -39,18 +39,16 @@ def plan_for(surveyed: surveying.Surveyed, earlier: Sequence[State], experiences
     state = surveyed.state
     survey = state.survey
     assert survey
-    offer = playbook_offer(state, with_skips=False)
     recalled = recall(state, experiences)
-    state = state.replace(offers=pvector([offer]), recalled=recalled)
+    state = state.replace(offers=pvector([playbook_offer(state)]), recalled=recalled)
     timing = earlier_timing(state, earlier)
     ranked = preview.rank(state, timing.launches)
-    is_blind = surveyed.origin == "none"  # what the playbook then says of its own offer would mislead
-    notes = [surveyed.note, *host.note_lines(state), *(() if is_blind else offer.notes), *_notes(state, experiences)]
-    skipped = [_ruled_out(entry) for entry in ranked if not entry.score]
-    for skip in skipped_actions(state):
-        skipped.append(
-            SkippedAction(name=skip.name, key=skip.key, value=skip.value, rule=skip.rule, reason=skip.reason)
-        )
+    skipped = [*(_ruled_out(entry) for entry in ranked if not entry.score), *map(_skipped, skipped_actions(state))]
+    notes = [surveyed.note, *host.note_lines(state), *_notes(state, experiences)]
+    if surveyed.origin == "none":  # without the engine's flags and defaults, any other reason would be a guess
+        skipped = [skip for skip in skipped if skip["rule"] in ("risk", "frozen")]
+    else:
+        notes += warnings(state)
     return Plan(
         name=state.spec.name,
         engine=state.spec.serve.engine,
@@ -115,6 +113,10 @@ def _action(state: State, entry: preview.Ranked) -> PlannedAction:
         waits_for=condition if action.opens_at and (action.target or action.symptom) else None,
         lesson=entry.lesson,
     )
+
+
+def _skipped(skip: playbook.Skip) -> SkippedAction:
+    return SkippedAction(name=skip.name, key=skip.key, value=skip.value, rule=skip.rule, reason=skip.reason)
 
 
 def _ruled_out(entry: preview.Ranked) -> SkippedAction:

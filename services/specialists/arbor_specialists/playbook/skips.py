@@ -22,6 +22,7 @@ _CONDITIONS_IN_WORDS = {
     "device != cpu": "a GPU",
     "device = cuda": "an NVIDIA GPU",
     "device = rocm": "an AMD GPU",
+    "tp > 1": "tensor parallelism",
     "gpu_offload = true": "a GPU",
     "gpu_offload = false": "a CPU",
     "moe = true": "a mixture of experts",
@@ -51,13 +52,13 @@ class Skip(NamedTuple):
 
 
 def inapplicable(entries: tuple[Entry, ...], survey: Survey, workload: Workload, kept: Settings) -> Iterator[Skip]:
-    """One for each option that gives no action. Another option may give the same value."""
+    """One for each option that gives no action. Several may have the same value, so the nearest misses come first."""
     facts = collect_facts(survey, workload, kept)
-    for entry in entries:
-        for option in matching.options(entry, survey):
-            if cause := _cause(entry, option, survey, facts):
-                name = matching.fact_name(option.value)
-                yield Skip(survey.canonical(entry.key), facts.get(name) if name else option.value, *cause)
+    options = [(entry, option) for entry in entries for option in matching.options(entry, survey)]
+    for entry, option in sorted(options, key=lambda pair: len(matching.lacking(*pair, facts))):
+        if cause := _cause(entry, option, survey, facts):
+            name = matching.fact_name(option.value)
+            yield Skip(survey.canonical(entry.key), facts.get(name) if name else option.value, *cause)
 
 
 def _cause(entry: Entry, option: Option, survey: Survey, facts: Settings) -> tuple[str, str] | None:
@@ -95,7 +96,7 @@ def _with_actual_value(condition: str, facts: Settings) -> str:
 
 def _why_refused(survey: Survey, key: str, value: Value, is_own: bool) -> str:
     if key.startswith(BUILD):
-        return "is not a known option of the build of serve.source"
+        return "is tried only if the build of serve.source turns out to have that option"
     if not survey.flags and not key.startswith(ENV):
         return "is not known to exist, since the engine's flags could not be listed"
     release = f"{survey.engine} {survey.version}".strip()
