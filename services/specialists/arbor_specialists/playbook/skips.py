@@ -55,7 +55,7 @@ def inapplicable(entries: tuple[Entry, ...], survey: Survey, workload: Workload,
     """One for each option that gives no action. Several may have the same value, so the nearest misses come first."""
     facts = collect_facts(survey, workload, kept)
     options = [(entry, option) for entry in entries for option in matching.options(entry, survey)]
-    for entry, option in sorted(options, key=lambda pair: len(matching.lacking(*pair, facts))):
+    for entry, option in sorted(options, key=lambda pair: len(matching.lacking(pair[0], pair[1], facts))):
         if cause := _cause(entry, option, survey, facts):
             name = matching.fact_name(option.value)
             yield Skip(survey.canonical(entry.key), facts.get(name) if name else option.value, *cause)
