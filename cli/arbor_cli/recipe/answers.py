@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from arbor_cli.campaign_file.commands import flag_value
-from arbor_cli.view import frontier, wording
+from arbor_cli.view import frontier, headline, notices
 from arbor_cli.view.shell import portable_line
 from arbor_profiler import render
 from arbor_schemas import build_commands
@@ -14,9 +14,10 @@ from arbor_schemas.errors import BadInput
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve
-from arbor_schemas.state import State
+from arbor_schemas.state import ROOT, State
 from arbor_schemas.survey import Survey
-from arbor_schemas.views import handed_back, summary
+from arbor_schemas.views import summary
+from arbor_schemas.views.answer import DeviceChange, device_change
 from arbor_schemas.views.frontier import Segment
 
 _QUANTIZE = "prepare:quantize"
@@ -29,6 +30,7 @@ class Answer:
     settings: Settings
     command: Command
     title: str  # where it comes from, and what it gains
+    device_change: DeviceChange | None
     preparation: str = ""  # the shell line that makes a requantized model
 
     @property
@@ -57,6 +59,8 @@ class Answer:
             yield f"The answer needs a build of its own. In your source tree, first run: {steps}"
         if self.preparation:
             yield f"The answer needs a requantized model. First run: {self.preparation}"
+        if notice := notices.device_change_notice(self.device_change):
+            yield notice
         if inherited := self._inherited_variables():
             yield f"It was measured with {', '.join(inherited)} set in the environment, which this recipe does not set."
         if self.survey.engine == "vllm" and any(word.startswith("--config=") for word in self.command.words):
@@ -85,12 +89,15 @@ def choose(state: State, load: float | None) -> Answer:
         raise BadInput(f"--load picks one of a frontier's commands, and campaign {state.id} has one command; remove it")
     if segments := frontier.shown_segments(state):
         segment = _segment_for(state, segments, load)
-        settings, launched, claim = segment.settings, segment.command, frontier.caption(state, segment)
+        node, launched, claim = segment.node, segment.command, frontier.caption(state, segment)
+        change = None  # a frontier's gains are per device
     else:
-        settings, launched = state.nodes[summary.best_node(state)].settings, summary.best_command(state)
-        claim = _claim(state, settings)
-    command, preparation = _with_own_model_file(state.survey, settings, handed_back.without_host(state, launched))
-    return Answer(state, state.survey, settings, command, f"{source} {claim}.", preparation)
+        node, launched = summary.best_node(state), summary.best_command(state)
+        change = device_change(state, node)
+        claim = _claim(state, node, change)
+    settings = state.nodes[node].settings
+    command, preparation = _with_own_model_file(state.survey, settings, launched)
+    return Answer(state, state.survey, settings, command, f"{source} {claim}.", change, preparation)
 
 
 def _check_has_answer(state: State) -> None:
@@ -105,13 +112,13 @@ def _check_has_answer(state: State) -> None:
         raise BadInput(f"campaign {state.id} ended without an answer; arbor status {state.id} says why")
 
 
-def _claim(state: State, settings: Settings) -> str:
-    if not settings:
+def _claim(state: State, node: int, change: DeviceChange | None) -> str:
+    if node == ROOT:
         return "No gain was shown, so this is your original command"
     gain = summary.headline_gain(state)
     if gain is None:
         return "It meets the limits, which the original met at no load"
-    metric = wording.words(state.spec.goal.metric)
+    metric = headline.metric_name(state.spec.goal, change)
     return f"Gain in {metric}: {gain.ratio:.2f}x (interval {gain.low:.2f} to {gain.high:.2f})"
 
 

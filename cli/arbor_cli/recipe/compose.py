@@ -7,7 +7,7 @@ from typing import Any
 from arbor_cli.recipe import containers, yaml_text
 from arbor_cli.recipe.answers import Answer
 from arbor_cli.recipe.base import Options, Recipe, comments
-from arbor_cli.recipe.containers import Container
+from arbor_cli.recipe.containers.base import HUB_CACHE, Container
 from arbor_cli.recipe.docker_run import Mount, Option
 from arbor_cli.view.shell import required_variable
 from arbor_schemas.secrets import REFERENCE
@@ -44,7 +44,7 @@ def write(answer: Answer, given: Options) -> Recipe:
     if service.get("ipc") == "host":
         del service["shm_size"]
     if container.references:
-        notes.append(f"Export {', '.join(container.references)} first, or put them in .env: the file holds no secret.")
+        notes.append(f"Export {', '.join(container.references)} first, or use a .env file: this one holds no secret.")
     document: dict[str, Any] = {"services": {container.name: service}}
     if volumes := {mount.source: {"name": mount.source} for mount in container.mounts if mount.is_volume}:
         document["volumes"] = volumes
@@ -57,7 +57,7 @@ def _service(container: Container) -> dict[str, Any]:
     volumes: list[object] = [_volume(mount) for mount in container.mounts]
     if container.needs_hub_cache:
         environment.setdefault("HF_TOKEN", None)  # passed on if it is set
-        volumes.append(yaml_text.quoted("${HF_HOME:-~/.cache/huggingface}:" + containers.HUB_CACHE))
+        volumes.append(yaml_text.quoted("${HF_HOME:-~/.cache/huggingface}:" + HUB_CACHE))
     service = {
         "image": _text(container.image),
         "entrypoint": [_text(word) for word in container.entry_point],

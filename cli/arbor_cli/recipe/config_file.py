@@ -72,7 +72,7 @@ def edit_notes(file: ConfigFile, answer: Answer, command: ServerCommand) -> Iter
     if survey.facts.get("container") or not survey.flags:  # the profiler could not read it
         return
     overridden = {argument.name for argument in command.arguments}
-    present = {name_of(key, survey) for key in file.entries}
+    present = {name_of(key, survey) for key in file.entries} | {knob.key for knob in answer.state.spec.knobs}
     edited = [name for name, value in _settings(file, survey).items() if not _agree(value, survey.settings.get(name))]
     for flag in survey.flags:
         name = flag.names[0]

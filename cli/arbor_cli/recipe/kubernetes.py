@@ -7,7 +7,7 @@ from typing import Any
 from arbor_cli.recipe import containers, yaml_text
 from arbor_cli.recipe.answers import Answer
 from arbor_cli.recipe.base import Options, Recipe, comments
-from arbor_cli.recipe.containers import Container
+from arbor_cli.recipe.containers.base import HUB_CACHE, Container
 from arbor_cli.recipe.docker_run import Mount, Option
 from arbor_cli.recipe.yaml_text import quoted
 from arbor_cli.view.shell import MAY_BE_EMPTY
@@ -21,6 +21,8 @@ _NOT_NEEDED = re.compile(r"--(ipc|network|restart) .*|--device /dev/(kfd|dri).*|
 
 def write(answer: Answer, given: Options) -> Recipe:
     container = containers.describe(answer, given)
+    if REFERENCE.search(container.image):
+        raise BadInput(f"Kubernetes fills in no variable in an image's name, {container.image}; give --image")
     name = quoted(container.name)
     volumes = list(_volumes(container))
     pod = {
@@ -86,7 +88,7 @@ def _volumes(container: Container) -> Iterator[tuple[dict[str, Any], dict[str, A
     memory = {"medium": "Memory", "sizeLimit": quoted(_quantity(container.shared_memory))}
     yield {"name": "shm", "mountPath": "/dev/shm"}, {"name": "shm", "emptyDir": memory}
     if container.needs_hub_cache:
-        yield {"name": "models", "mountPath": containers.HUB_CACHE}, {"name": "models", "emptyDir": {}}
+        yield {"name": "models", "mountPath": HUB_CACHE}, {"name": "models", "emptyDir": {}}
     for number, mount in enumerate(container.mounts, 1):
         name = f"files-{number}"
         inside = {"name": name, "mountPath": quoted(mount.target), "readOnly": mount.read_only}

@@ -16,7 +16,7 @@ from arbor_profiler.survey import settings_in_force
 from arbor_schemas import events as e
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import BUILD, PREPARE
-from arbor_schemas.spec import Serve
+from arbor_schemas.spec import Goal, Serve
 from arbor_schemas.survey import Hardware, Survey
 from tests.gpu_host import arguments
 from tests.support.script import keep
@@ -46,11 +46,11 @@ class RealCommands(World):
         return super().launch(state, trial, now).model_copy(update=fields)
 
 
-def started(command, kind="cuda", version=None, inherited=None, **fields):
+def started(command, kind="cuda", version=None, inherited=None, allow=(), **fields):
     env, words = split_leading_variables(shlex.split(command))
     serve = Serve(command=tuple(words), env=env, **fields)
     serve = serve.model_copy(update={"engine": detect(serve)})
-    world = RealCommands({}, noise=0.001, options={"serve": serve})
+    world = RealCommands({}, noise=0.001, options={"serve": serve, "goal": Goal(allow=allow)})
     world.surveyed = _survey(world.spec(1), kind, version, inherited or {})
     world.speed = lambda settings: 1 if settings == world.surveyed.settings else 4
     return Campaign(world)

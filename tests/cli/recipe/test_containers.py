@@ -148,6 +148,11 @@ def test_sglang_on_amd_gets_its_devices_and_listens_for_the_host():
     assert container["resources"] == {"limits": {"amd.com/gpu": 4}}
 
 
+def test_an_image_that_moves_is_kept_with_a_warning():
+    found = recipe(finished("docker run -p {port}:8000 vllm/vllm-openai:latest org/model", **IN_DOCKER), "compose")
+    assert compose(found)["image"] == "vllm/vllm-openai:latest" and "Pin one that has vllm 0.35.0" in found.notes[0]
+
+
 def test_a_requantized_model_is_mounted_from_beside_the_users_own():
     campaign = finished("llama-server --model /models/m.gguf", {"prepare:quantize": "Q8_0"}, kind="cpu")
     found = recipe(campaign, "compose", image="ghcr.io/ggml-org/llama.cpp:server")

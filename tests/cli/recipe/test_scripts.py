@@ -14,6 +14,7 @@ from arbor_schemas.views.campaign_json import campaign_json
 from tests.cli.recipe.campaigns import PREPARED, finished, recipe, started
 from tests.cli.report.test_report import section_text
 from tests.support.frontiers import SPECULATION, frontier_world
+from tests.support.patches import Patch, PatchCampaign
 from tests.support.sim import simulate
 from tests.support.world import World, crash
 
@@ -77,6 +78,17 @@ def test_an_answer_with_a_build_of_its_own_says_so_in_every_format():
         assert "first run: make -DFAST=ON\n" in recipe(campaign, format, image="mine").text
         with pytest.raises(BadInput, match="build of its own"):
             recipe(campaign, format)
+
+
+def test_a_patch_is_applied_by_the_name_that_it_is_handed_over_under():
+    found = recipe(PatchCampaign([Patch("gemm", 1.5)], 0.01).run(), "flags")
+    assert "git apply sim.patch" in found.notes[0] and found.notes[0] in found.text
+
+
+def test_an_answer_on_fewer_devices_says_how_many_replicas_the_load_needs():
+    campaign = finished("vllm serve org/model -tp 4", {"--tensor-parallel-size": "2"}, allow=("device_count",))
+    (note,) = recipe(campaign, "shell").notes
+    assert "takes 2 devices instead of 4" in note and "replica" in note
 
 
 def test_tuning_variables_that_the_trials_inherited_are_named():
