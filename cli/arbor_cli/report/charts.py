@@ -10,11 +10,12 @@ from arbor_cli.printable import escape_unprintable
 from arbor_cli.report.facts import Facts, speed_by_concurrency
 from arbor_cli.report.figures import Json, axis, figure, marker_style
 from arbor_cli.report.markers import MARKERS, Marker
+from arbor_cli.report.standings import Standing
 from arbor_cli.view import wording
 from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Sample
 from arbor_schemas.profiles import Category, Phase
-from arbor_schemas.state import ROOT, Node, Outcome, Trial
+from arbor_schemas.state import ROOT, Node, Steering, Trial
 
 _MAX_REQUESTS_SHOWN = 100
 _CATEGORY_COLOURS = (
@@ -39,7 +40,7 @@ _COLOURS = {
 
 def frontier(facts: Facts) -> Json | None:
     """Throughput against each user's speed, with a point for each concurrency."""
-    curves = [_curve(facts, ROOT, "original", MARKERS["baseline"])]
+    curves = [_curve(facts, ROOT, "original", MARKERS["original"])]
     if facts.state.keeps:
         curves.append(_curve(facts, facts.state.baseline, "with the kept changes", MARKERS["kept"]))
     layout = {"xaxis": axis("tokens/s for each user (1/TPOT)"), "yaxis": axis("tokens/s per device")}
@@ -65,11 +66,27 @@ def _curve(facts: Facts, node: int, name: str, marker: Marker) -> Json:
 
 
 def gain_over_time(facts: Facts) -> Json | None:
-    if facts.ratios_mislead or not any(facts.screening_ratios[1:]):
+    if facts.ratios_mislead or not (any(facts.counted_ratios[1:]) or facts.keeps):
         return None
-    screenings = [_screenings(facts, outcome) for outcome in ("reverted", "crashed", "open", "rolled_back", "kept")]
+    screenings = [_screenings(facts, standing) for standing in ("left_out", "open", "kept")]
     layout = {"xaxis": axis("minutes into the campaign"), "yaxis": {"title": {"text": "gain"}, "ticksuffix": "x"}}
-    return figure([*screenings, _confirmed_gain(facts), _final_gain(facts)], layout)
+    lines = [_steering_line(steering, in_legend=number == 0) for number, steering in enumerate(facts.state.steerings)]
+    return figure([*screenings, _confirmed_gain(facts), _final_gain(facts)], layout | {"shapes": lines})
+
+
+def _steering_line(steering: Steering, in_legend: bool) -> Json:
+    minute = steering.elapsed / 60
+    return {
+        "type": "line",
+        "name": "steered",
+        "showlegend": in_legend,
+        "line": {"color": "var(--amber)", "dash": "dot", "width": 1.5},
+        "x0": minute,
+        "x1": minute,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+    }
 
 
 def _end_minute(trial: Trial) -> float:
@@ -78,13 +95,13 @@ def _end_minute(trial: Trial) -> float:
     return (trial.ordered_at + seconds) / 60
 
 
-def _screenings(facts: Facts, outcome: Outcome) -> Json:
-    nodes = [node for node in facts.state.nodes if node.outcome == outcome and facts.screening_ratios[node.id]]
+def _screenings(facts: Facts, standing: Standing) -> Json:
+    nodes = [node for node in facts.state.nodes if facts.standings[node.id] == standing and facts.counted_ratios[node.id]]
     size = 9 if len(facts.state.nodes) < 100 else 6
     return {
-        "name": f"screened: {wording.words(outcome)}",
+        "name": f"screened: {wording.words(standing)}",
         "mode": "markers",
-        "marker": marker_style(MARKERS[outcome].symbol, MARKERS[outcome].colour, size),
+        "marker": marker_style(MARKERS[standing].symbol, MARKERS[standing].colour, size),
         "x": [_end_minute(facts.trials_by_node[node.id][0]) for node in nodes],
         "y": [facts.screening_ratios[node.id] for node in nodes],
         "customdata": [node.id for node in nodes],
@@ -116,10 +133,10 @@ def _final_gain(facts: Facts) -> Json:
     return {
         "name": "final comparison",
         "mode": "markers",
-        "marker": marker_style("star", "#101828", 13),
+        "marker": marker_style("star", "var(--ink)", 13),
         "x": [facts.state.elapsed / 60],
         "y": [gain.ratio],
-        "error_y": {"array": [gain.high - gain.ratio], "arrayminus": [gain.ratio - gain.low], "color": "#101828"},
+        "error_y": {"array": [gain.high - gain.ratio], "arrayminus": [gain.ratio - gain.low], "color": "var(--ink)"},
         "hovertext": [str(gain)],
         "hoverinfo": "text",
     }
@@ -150,7 +167,7 @@ def _bar(part: str, labels: list[str], shares: list[float]) -> Json:
         "type": "bar",
         "orientation": "h",
         "name": part,
-        "marker": {"color": _COLOURS[part], "line": {"color": "white", "width": 1}},
+        "marker": {"color": _COLOURS[part], "line": {"color": "var(--paper)", "width": 1}},
         "x": shares,
         "y": labels,
         "text": [f"{part} {share:.0%}" if share > 0.3 else f"{share:.0%}" for share in shares],

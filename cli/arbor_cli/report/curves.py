@@ -11,7 +11,7 @@ from arbor_cli.view import wording
 from arbor_schemas.spec import Goal, Latency
 from arbor_schemas.views.points import Point, is_changed
 
-_LIMIT_COLOUR = "#c4320a"
+_LIMIT_COLOUR = "var(--bad)"
 _WIDE_RANGE = 20  # times; figures that span more than this get a logarithmic axis
 
 
@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 def shown(facts: Facts) -> list[Curve]:
     curves = []
     if facts.before:
-        curves.append(Curve("before", facts.before.curve, "square", MARKERS["baseline"].colour))
+        curves.append(Curve("before", facts.before.curve, "square", MARKERS["original"].colour))
     if facts.after and (is_changed(facts.state) or facts.state.started.rival):
         curves.append(Curve("after", facts.after.curve, "circle", MARKERS["kept"].colour))
     return curves
@@ -72,7 +72,7 @@ def _milliseconds(point: Point, name: Latency) -> float:
 def _trace(facts: Facts, curve: Curve, x: list[float], y: list[float]) -> Json:
     device = words.device_name(facts.state)
     labels = [words.point_line(point, facts.state.spec, device) for point in curve.points]
-    fills = [curve.colour if point["limits_met"] else "white" for point in curve.points]
+    fills = [curve.colour if point["limits_met"] else "var(--paper)" for point in curve.points]
     return {
         "name": curve.name,
         "mode": "lines+markers",

@@ -6,11 +6,12 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from arbor_cli.report.standings import is_refused, standing
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.events import Gain, KeepProposed
-from arbor_schemas.measurements import Run
+from arbor_schemas.measurements import Measurement, Run
 from arbor_schemas.profiles import Profile
-from arbor_schemas.state import Comparison, Node, Proposal, State, Trial
+from arbor_schemas.state import Comparison, Motion, Node, Proposal, State, Trial
 from arbor_schemas.views import answer, points, summary
 
 
@@ -69,10 +70,20 @@ class Facts:
         self.before, self.after = points.before_and_after(state)
         self.device_change = answer.device_change(state, summary.best_node(state))
         self.ratios_mislead = summary.ratios_mislead(state)
-        self.outcome_counts = Counter(node.outcome for node in state.nodes)
         self.trials_by_node = defaultdict[int, list[Trial]](list)
         for trial in state.trials:
             self.trials_by_node[trial.order.node].append(trial)
+        self.standings = [standing(state, node, self.trials_by_node[node.id]) for node in state.nodes]
+        self.standing_counts = Counter(self.standings)
+
+    @cached_property
+    def counted_ratios(self) -> list[float | None]:
+        """By node, the screened ratios that may be drawn: a change that cheats would have the longest bar."""
+        return [self.screening_ratios[node.id] if self._speed_counts(node) else None for node in self.state.nodes]
+
+    def _speed_counts(self, node: Node) -> bool:
+        has_failed = node.outcome in ("crashed", "rolled_back")
+        return not has_failed and not is_refused(self.state, node, self.trials_by_node[node.id])
 
     @cached_property
     def final_comparison(self) -> Comparison | None:
@@ -95,6 +106,14 @@ class Facts:
         return evidence.ratio_with_excluded(self.state, self.final_comparison) if self.final_comparison else None
 
     @cached_property
+    def last_failure(self) -> Measurement | None:
+        """The failed launch that explains a pause or a failed campaign. An older crash of some change would not."""
+        state = self.state
+        trials = [state.trials[number] for number in state.paused.evidence[-1:]] if state.paused else state.trials
+        measurements = [trial.measurement for trial in trials if trial.measurement]
+        return measurements[-1] if measurements and measurements[-1].failure else None
+
+    @cached_property
     def proposals_by_node(self) -> dict[int, list[Proposal]]:
         """The proposals to keep a path that includes the node, or to make the node the result."""
         proposals = defaultdict[int, list[Proposal]](list)
@@ -105,6 +124,16 @@ class Facts:
             else:
                 proposals[proposal.event.node].append(proposal)
         return proposals
+
+    @cached_property
+    def motions_by_node(self) -> dict[int, list[Motion]]:
+        """The motions to roll the node back, or that rest on one of its launches."""
+        motions = defaultdict[int, list[Motion]](list)
+        for motion in self.state.motions:
+            for node in {motion.event.rollback, self.state.trials[motion.event.reproduce].order.node}:
+                if node is not None:
+                    motions[node].append(motion)
+        return motions
 
     @cached_property
     def keeps(self) -> list[Keep]:

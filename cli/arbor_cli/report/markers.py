@@ -1,21 +1,22 @@
-"""How each outcome is drawn, in the tree and in the charts. Shape or colour alone is enough to tell them apart."""
+"""How each standing is drawn, in the tree and in the charts. Its shape alone is enough to tell it from the others."""
 
 from typing import NamedTuple
 
-from arbor_schemas.state import Outcome
+from arbor_cli.report.standings import Standing
 
 
 class Marker(NamedTuple):
     symbol: str  # as plotly names it; page.css draws the same shapes
-    colour: str
+    colour: str  # page.css defines it, for a light page and a dark one
     meaning: str
 
 
-MARKERS: dict[Outcome, Marker] = {
-    "baseline": Marker("square", "#475467", "the command as it was given"),
-    "kept": Marker("circle", "#087a55", "confirmed on fresh launches and approved, or on the path to a node that was"),
-    "open": Marker("diamond-open", "#1b64c8", "tried or being tried, but not confirmed"),
-    "reverted": Marker("circle-open", "#7a8494", "not the best, or did harm"),
-    "crashed": Marker("x", "#c4320a", "the server failed"),
-    "rolled_back": Marker("triangle-down", "#a15c07", "kept, then withdrawn"),
+MARKERS: dict[Standing, Marker] = {
+    "original": Marker("square", "var(--slate)", "the command as it was given"),
+    "kept": Marker("circle", "var(--good)", "confirmed on fresh launches and approved, or on the path to such a node"),
+    "open": Marker("diamond-open", "var(--blue)", "tried or being tried, but not confirmed"),
+    "left_out": Marker("circle-open", "var(--grey)", "no gain, or less than another"),
+    "refused": Marker("triangle-up", "var(--purple)", "it did harm or is ruled out, so its speed does not count"),
+    "crashed": Marker("x", "var(--bad)", "the server failed"),
+    "rolled_back": Marker("triangle-down", "var(--amber)", "kept, then withdrawn"),
 }

@@ -11,7 +11,8 @@ import jinja2
 from markupsafe import Markup
 
 from arbor_cli.printable import escape_unprintable
-from arbor_cli.report import charts, curves, facts, markers, recipe, tree_layout
+from arbor_cli.report import charts, curves, facts, markers, recipe, steerings, tree_layout, verdicts
+from arbor_cli.report.conditions import condition_sentences
 from arbor_cli.report.sources import Source
 from arbor_cli.view import (
     accuracy,
@@ -48,7 +49,7 @@ def full_page(sections: str, title: str, version: str | None = None, with_charts
     scripts = [_asset("plotly", "package_data/plotly.min.js")] if with_charts else []
     scripts.append(_asset(__package__, "static/page.js"))
     if version:
-        scripts.append(_asset(__package__, "static/live.js"))
+        scripts += [_asset(__package__, "static/morph.js"), _asset(__package__, "static/live.js")]
     template = _environment().get_template("page.html")
     return template.render(
         sections=Markup(sections),
@@ -92,6 +93,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals |= {
         "charts": charts,
+        "condition_sentences": condition_sentences,
         "curves": curves,
         "effects": effects,
         "frontier_text": frontier,
@@ -107,7 +109,9 @@ def _environment() -> jinja2.Environment:
         "result_text": result,
         "score_terms": explanation.score_terms,
         "settings": settings,
+        "steerings": steerings,
         "summary": summary,
+        "verdicts": verdicts,
         "wording": wording,
         "workload_speed": facts.workload_speed,
         "accuracy_summary": accuracy_summary,

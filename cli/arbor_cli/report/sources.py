@@ -1,6 +1,7 @@
 """What a page is made from: a campaign in the log, or in an export."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from arbor_cli import patches
 from arbor_cli.connection import Connector
@@ -12,6 +13,7 @@ from arbor_schemas.errors import Failed
 from arbor_schemas.protocol.fold import Ledger
 from arbor_schemas.state import State
 from arbor_schemas.views import summary
+from arbor_schemas.views.ending import Ending, ending
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Source:
     def state(self) -> State:
         assert self.ledger.state
         return self.ledger.state
+
+    @cached_property
+    def ending(self) -> Ending:
+        return ending(self.state, running=self.status == "running")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.ending in ("failed", "failed_original")
 
 
 def campaign_status(connector: Connector, state: State) -> str:

@@ -15,9 +15,10 @@ from arbor_schemas.measurements import Command
 from arbor_schemas.profiles import Kernel, Profile
 from arbor_schemas.spec import Budget, Serve, Workload
 from arbor_schemas.survey import Hardware, Survey
+from arbor_schemas.views import summary
 from tests.support import script
 from tests.support.sim import Campaign, author, simulate, typical_world
-from tests.support.world import World, crash, with_fields
+from tests.support.world import World, accuracy_loss, crash, with_fields
 
 HOSTILE = """</script></template></pre>'"><img src=x onerror=pwned=1><a href="//x.invalid">&lt;{{7*7}}%{x}</a>"""
 DIFF = f"--- a/k.c\n+++ b/k.c\n@@ -1 +1 @@\n-slow\n+{HOSTILE}\n".encode()
@@ -67,6 +68,33 @@ def gainless():
 @cache
 def failed():
     return simulate(World({}, fault=lambda settings, trial: crash("error: no such model")))
+
+
+@cache
+def untried():
+    """Its budget is too small for any change."""
+    return simulate(typical_world(), launches=3)
+
+
+@cache
+def inaccurate():
+    """Its only gain costs a little more accuracy than the limit allows."""
+
+    def fault(settings, trial):
+        return accuracy_loss(kl=0.02, differed=6) if settings["--precision"] == "low" else None
+
+    knobs = {"--precision": ["full", "low"], "--colour": ["red", "blue"]}
+    return simulate(World(knobs, lambda s: 1.5 ** (s["--precision"] == "low"), fault, noise=0.005))
+
+
+def until_paused():
+    """A new campaign, whose disk fills up once the search has begun."""
+    campaign = Campaign(typical_world(), launches=30).run(until=lambda state: len(state.nodes) > 1)
+    campaign.world.fault = lambda settings, trial: crash("OSError: [Errno 28] No space left on device")
+    return campaign.run()
+
+
+paused = cache(until_paused)
 
 
 class _Hostile(World):
@@ -138,8 +166,12 @@ def exported(campaign, file, artifacts=None):
     return file
 
 
-def saved(campaign, file, status="finished", patch=b""):
+def source(campaign, patch=b""):
+    return Source(campaign.ledger, summary.status(campaign.state, running=True), patch)
+
+
+def saved(campaign, file, patch=b""):
     """The address of its report."""
-    sections = pages.campaign_sections(Source(campaign.ledger, status, patch))
+    sections = pages.campaign_sections(source(campaign, patch))
     output.save([pages.full_page(sections, campaign.state.spec.name)], file)
     return file.as_uri()

@@ -39,7 +39,7 @@ def test_a_report_is_read_by_mouse_and_keyboard_and_fits_a_phone(visit, tmp_path
 
 
 def test_hostile_text_stays_text_everywhere(visit, tmp_path):
-    page = visit(campaigns.saved(campaigns.hostile(), tmp_path / "r.html", "running", DIFF))
+    page = visit(campaigns.saved(campaigns.hostile(), tmp_path / "r.html", DIFF))
     markup = page.locator("img, a[href*=invalid], svg a")
     assert page.title().startswith(HOSTILE) and page.text_content("h1") == HOSTILE
     for node in 1, 2:

@@ -1,6 +1,6 @@
 """A campaign as a page."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,15 +16,19 @@ def report(
         str,
         typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output. Default: ID.html."),
     ] = ".",
+    format: Annotated[
+        Literal["html", "markdown"] | None,
+        typer.Option("--format", help="Default: markdown if FILE ends in .md, or else html."),
+    ] = None,
     export: Annotated[
         str | None, typer.Option("--from", metavar="EXPORT", help="Read an export, which must pass the audit.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """Write a campaign's report: one HTML file that needs no network."""
+    """Write a campaign's report: one HTML file that needs no network, or Markdown for a pull request."""
     from arbor_cli.commands.reports import saving
 
-    saving.report(campaign, output, export, json)
+    saving.report(campaign, output, export, json, format)
 
 
 @app.command()

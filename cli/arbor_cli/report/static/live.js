@@ -1,50 +1,43 @@
-// Follows the campaign. Only the sections that changed are replaced, and the reader's place is kept.
+// Follows the campaign. The page is edited in place, so the reader keeps the focus, the selection and the scroll.
 "use strict";
 
 const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
 
-// Returns a function that restores the open details, the focus and the scroll positions.
-function saveViewState() {
-  const ids = (selector) => [...document.querySelectorAll(selector)].map((element) => element.id);
-  const scrolls = ids("#tree, #node").map((id) => [id, find(`#${id}`).scrollTop]);
-  const opened = ids("details[open]");
-  const treeHadFocus = find("#tree :focus");
-  const wasScrolled = scrollY !== 0;
-  // What is above the reader may grow, so the place is measured from the first section in view.
-  const anchor = [...find("main").children].find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
-  const offset = anchor?.getBoundingClientRect().top;
+function update(html) {
+  const arrived = document.createElement("template");
+  arrived.innerHTML = html;
+  const main = find("main");
+  const restoreFocus = saveFocus(main);
+  const restoreScroll = saveScroll(main);
+  morphChildren(main, arrived.content);
+  if (find("#tree")) {
+    markSelected();
+    morphChildren(find("#node"), detailsOf(selected).cloneNode(true));
+  }
+  drawCharts();
+  restoreFocus();
+  restoreScroll();
+}
+
+// An element that has moved is a new one. If it has gone, the focus stays in its section, so that Tab goes on from there.
+function saveFocus(main) {
+  const focused = document.activeElement;
+  const sectionId = focused.closest("main > *")?.id;
   return () => {
-    for (const id of opened) find(`#${id}`)?.setAttribute("open", "");
-    for (const [id, scroll] of scrolls) find(`#${id}`).scrollTop = scroll;
-    if (treeHadFocus) treeRow(selected).focus({ preventScroll: true });
-    const newAnchor = anchor && document.getElementById(anchor.id);
-    if (wasScrolled && newAnchor) scrollBy(0, newAnchor.getBoundingClientRect().top - offset);
+    if (focused.isConnected) return;
+    const section = document.getElementById(sectionId) ?? main;
+    const twin = [...section.querySelectorAll(focused.localName)].find((other) => identity(other) === identity(focused));
+    if (!twin) section.tabIndex = -1;
+    (twin ?? section).focus({ preventScroll: true });
   };
 }
 
-function update(html) {
-  const restore = saveViewState();
-  const main = find("main");
-  const arrived = document.createElement("template");
-  arrived.innerHTML = html;
-  const changed = [...arrived.content.children].filter((section) => sectionHtml.get(section.id) !== section.outerHTML);
-  const wanted = [...arrived.content.children].map((section) =>
-    changed.includes(section) ? section : document.getElementById(section.id),
-  );
-  for (const section of [...main.children].filter((old) => !wanted.includes(old))) {
-    eraseCharts(section);
-    sectionHtml.delete(section.id);
-    section.remove();
-  }
-  for (const [index, section] of wanted.entries()) {
-    if (changed.includes(section)) main.insertBefore(section, main.children[index]);
-  }
-  for (const section of changed) {
-    sectionHtml.set(section.id, section.outerHTML);
-    drawCharts(section);
-    if (section.id === "search") select(selected);
-  }
-  restore();
+// What is above the reader may grow, so the place is measured from the first section in view.
+function saveScroll(main) {
+  const anchor = [...main.children].find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
+  const offset = anchor?.getBoundingClientRect().top;
+  const wasScrolled = scrollY !== 0;
+  return () => wasScrolled && anchor?.isConnected && scrollBy(0, anchor.getBoundingClientRect().top - offset);
 }
 
 async function awaitNextVersion(version) {

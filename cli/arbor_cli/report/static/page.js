@@ -4,29 +4,47 @@
 const find = (selector) => document.querySelector(selector);
 const treeRow = (node) => find(`#tree [data-node="${Number(node)}"]`);
 const detailsOf = (node) => find(`#about-${Number(node)}`).content;
+const darkScheme = matchMedia("screen and (prefers-color-scheme: dark)");
+const drawnAs = new WeakMap(); // each chart's figure as text, so that only a changed one is drawn again
 let selected = null;
 
+// Plotly does not know the variables in which page.css keeps the colours.
+function resolveColour(key, value) {
+  if (!key.endsWith("color")) return value;
+  const resolve = (colour) => colour.replace(/^var\((.+)\)$/, (_, name) => getComputedStyle(document.body).getPropertyValue(name));
+  return Array.isArray(value) ? value.map(resolve) : resolve(value);
+}
+
 function plot(chart, { data, layout }) {
-  const axis = { automargin: true, fixedrange: true, gridcolor: "#eaecf0", zerolinecolor: "#cfd4dc" };
-  Plotly.newPlot(chart, data, {
+  const axis = { automargin: true, fixedrange: true, gridcolor: "var(--line)", zerolinecolor: "var(--edge)" };
+  const styled = {
     ...layout,
     xaxis: { ...axis, ...layout.xaxis },
     yaxis: { ...axis, ...layout.yaxis },
-    font: { family: getComputedStyle(chart).fontFamily, color: "#344054" },
+    font: { family: getComputedStyle(chart).fontFamily, color: "var(--slate)" },
+    paper_bgcolor: "var(--paper)",
+    plot_bgcolor: "var(--paper)",
     margin: { l: 8, r: 24, t: 8, b: 8 },
     showlegend: true,
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1.04, yanchor: "bottom" },
     hovermode: "closest",
-  }, { displayModeBar: false, responsive: true });
+  };
+  const figure = JSON.stringify({ data, layout: styled, config: { displayModeBar: false, responsive: true } }, resolveColour);
+  if (drawnAs.get(chart) === figure) return;
+  drawnAs.set(chart, figure);
+  Plotly.newPlot(chart, JSON.parse(figure));
   chart.on("plotly_click", ({ points: [point] }) => point.customdata && goToNode(point.customdata));
 }
 
-function drawCharts(section) {
-  for (const chart of section.querySelectorAll("[data-figure]")) plot(chart, JSON.parse(chart.dataset.figure));
+function drawCharts() {
+  for (const chart of document.querySelectorAll("[data-figure]")) plot(chart, JSON.parse(chart.dataset.figure));
+  for (const chart of document.querySelectorAll("[data-requests]")) plotRequests(chart, selected);
 }
 
-function eraseCharts(section) {
-  for (const chart of section.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
+function eraseCharts(element) {
+  for (const chart of [element, ...element.querySelectorAll(".chart")]) {
+    if (drawnAs.delete(chart)) Plotly.purge(chart);
+  }
 }
 
 function requestTraces(node, name, marker) {
@@ -36,28 +54,45 @@ function requestTraces(node, name, marker) {
 
 function plotRequests(chart, node) {
   const axis = (text) => ({ title: { text }, rangemode: "tozero" });
-  const original = requestTraces(0, "original", { color: "#98a2b3", symbol: "square" });
-  const selectedNode = node ? requestTraces(node, `#${node}`, { color: "#1b64c8" }) : [];
+  const original = requestTraces(0, "original", { color: "var(--grey)", symbol: "square" });
+  const selectedNode = node ? requestTraces(node, `#${node}`, { color: "var(--blue)" }) : [];
   plot(chart, { data: [...original, ...selectedNode], layout: { xaxis: axis("TTFT, ms"), yaxis: axis("TPOT, ms") } });
+}
+
+function markSelected() {
+  find("#tree [aria-selected]")?.setAttribute("tabindex", -1);
+  find("#tree [aria-selected]")?.removeAttribute("aria-selected");
+  treeRow(selected).setAttribute("tabindex", 0);
+  treeRow(selected).setAttribute("aria-selected", true);
 }
 
 function select(node) {
   const panel = find("#node");
-  treeRow(selected)?.setAttribute("tabindex", -1);
-  treeRow(selected)?.removeAttribute("aria-selected");
   selected = Number(node);
-  treeRow(selected).setAttribute("tabindex", 0);
-  treeRow(selected).setAttribute("aria-selected", true);
+  markSelected();
   eraseCharts(panel);
   panel.replaceChildren(detailsOf(selected).cloneNode(true));
   panel.scrollTop = 0;
-  for (const chart of panel.querySelectorAll("[data-requests]")) plotRequests(chart, selected);
+  drawCharts();
 }
 
-function goToNode(node) {
+// A run of arrow keys is one entry in the history, so that Back need not retrace each row.
+function goToNode(node, byKey = false) {
+  const address = `#node-${Number(node)}`;
+  if (location.hash === address || (byKey && history.state?.byKey)) history.replaceState({ byKey }, "", address);
+  else history.pushState({ byKey }, "", address);
   select(node);
   treeRow(node).focus();
-  history.replaceState(null, "", `#node-${selected}`);
+}
+
+function followAddress() {
+  const linked = treeRow(location.hash.match(/^#node-(\d+)$/)?.[1]);
+  const treeHadFocus = find("#tree :focus");
+  // The address of a section, such as #final, leaves the selection alone.
+  if (linked || !location.hash || selected === null) select(linked?.dataset.node ?? find("#tree").dataset.first);
+  find("#tree").scrollTop = treeRow(selected).offsetTop - find("#tree").clientHeight / 2;
+  if (linked) find(".explorer").scrollIntoView({ block: "nearest" });
+  if (linked || (treeHadFocus && !location.hash)) treeRow(selected).focus({ preventScroll: !linked });
 }
 
 async function copy(button) {
@@ -91,14 +126,12 @@ document.addEventListener("keydown", (event) => {
     End: current.parentNode.lastElementChild,
   };
   if (event.key in moves) event.preventDefault();
-  if (moves[event.key]) goToNode(moves[event.key].dataset.node);
+  if (moves[event.key]) goToNode(moves[event.key].dataset.node, true);
 });
 
-// Each section's HTML as the server sent it, before any chart was drawn. live.js compares updates with it.
-const sectionHtml = new Map([...find("main").children].map((section) => [section.id, section.outerHTML]));
-drawCharts(document);
+darkScheme.addEventListener("change", drawCharts);
 if (find("#tree")) {
-  const linked = location.hash.match(/^#node-(\d+)$/)?.[1];
-  select(treeRow(linked) ? linked : find("#tree").dataset.first);
-  find("#tree").scrollTop = treeRow(selected).offsetTop - find("#tree").clientHeight / 2;
+  addEventListener("hashchange", followAddress);
+  followAddress();
 }
+drawCharts();

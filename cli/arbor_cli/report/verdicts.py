@@ -1,0 +1,85 @@
+"""The headline of a campaign that has no gain to show, and what to do next. The page and the Markdown share them."""
+
+from typing import Literal, NamedTuple
+
+from arbor_cli.report.sources import Source
+from arbor_cli.view import notices, wording
+from arbor_schemas.state import State
+from arbor_schemas.views import answer, summary
+from arbor_schemas.views.ending import Ending, stop_cause, tried_count
+from arbor_schemas.views.next_steps import NextStep, next_steps
+
+Tone = Literal["plain", "pending", "warning", "bad"]
+
+
+class Verdict(NamedTuple):
+    headline: str
+    tone: Tone
+    sentences: list[str]
+
+
+_HEADLINES: dict[Ending, tuple[str, Tone]] = {
+    "running": ("Still running", "pending"),
+    "interrupted": ("Interrupted", "warning"),
+    "paused": ("Paused: the host needs attention", "warning"),
+    "failed_original": ("The original command failed", "bad"),
+    "failed": ("The campaign failed", "bad"),
+    "unproved": ("No gain was proved", "warning"),
+    "refused_for_accuracy": ("A gain was refused for accuracy", "warning"),
+    "no_gain": ("No gain was shown", "plain"),
+    "nothing_tried": ("Nothing was tried", "warning"),
+}
+
+
+def verdict(source: Source) -> Verdict | None:
+    """None for a gain, and for a `bench` or a `compare` that has its figures."""
+    if source.ending not in _HEADLINES:
+        return None
+    headline, tone = _HEADLINES[source.ending]
+    if source.why_unfinished and source.ending == "interrupted":
+        headline = "Unfinished"  # it may have gone on since the export
+    state = source.state
+    if state.result is None:
+        sentences = _unfinished(state, source.ending)
+    elif source.has_failed:
+        sentences = [state.result.message]
+    else:
+        sentences = [*_without_gain(state, source.ending), state.result.message]
+    return Verdict(headline, tone, list(filter(None, sentences)))
+
+
+def _unfinished(state: State, ending: Ending) -> list[str]:
+    sentences = []
+    if state.paused:
+        sentences += [state.paused.reason, "Nothing is launched, and no time is charged, until it is resumed."]
+    elif ending == "running":
+        sentences.append(f"Waiting for {summary.waiting_for(state)}.")
+    if state.started.mode == "tune":
+        sentences.append("No gain is claimed before the final comparison.")
+    if state.keeps and not summary.ratios_mislead(state):
+        gain = wording.ratio(summary.gain_so_far(state))
+        devices = notices.device_change_suffix(answer.device_change(state, state.baseline))
+        sentences.append(f"The changes kept so far have a confirmed gain of {gain}{devices}.")
+    return sentences
+
+
+def _without_gain(state: State, ending: Ending) -> list[str]:
+    cause = f"The search ended because {stop_cause(state)}."
+    if ending == "nothing_tried":
+        return ["No change was measured, so this says nothing of whether the command can be faster.", cause]
+    finding = {
+        "unproved": "Changes were kept during the search, but no final comparison proved them.",
+        "refused_for_accuracy": "What was faster lost more accuracy than the campaign allows.",
+        "no_gain": "None was proved faster.",
+    }[ending]
+    tried = wording.count(tried_count(state), "configuration")
+    return [f"Arbor tried {tried}. {finding} The result is the original command.", cause]
+
+
+def steps(source: Source) -> list[NextStep]:
+    if source.why_unfinished and source.state.result is None:
+        export = f"arbor export {source.state.id} --artifacts"
+        return [NextStep(text="Once the campaign has ended, export it again.", command=export)]
+    suggested = next_steps(source.state, running=source.status == "running")
+    shown_here = ("arbor report ", "arbor tree ")
+    return [step for step in suggested if not (step["command"] or "").startswith(shown_here)]
