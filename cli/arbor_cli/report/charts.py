@@ -18,6 +18,7 @@ from arbor_schemas.profiles import Category, Phase
 from arbor_schemas.state import ROOT, Node, Steering, Trial
 
 _MAX_REQUESTS_SHOWN = 100
+_LEAST_GAIN_RANGE = (0.95, 1.05)  # or noise would fill the chart, and look like a gain
 _CATEGORY_COLOURS = (
     "#1b64c8",
     "#e69f00",
@@ -69,7 +70,8 @@ def gain_over_time(facts: Facts) -> Json | None:
     if facts.ratios_mislead or not (any(facts.counted_ratios[1:]) or facts.keeps):
         return None
     screenings = [_screenings(facts, standing) for standing in ("left_out", "open", "kept")]
-    layout = {"xaxis": axis("minutes into the campaign"), "yaxis": {"title": {"text": "gain"}, "ticksuffix": "x"}}
+    gain_axis = {"title": {"text": "gain"}, "ticksuffix": "x", "autorangeoptions": {"include": _LEAST_GAIN_RANGE}}
+    layout = {"xaxis": axis("minutes into the campaign"), "yaxis": gain_axis}
     lines = [_steering_line(steering, in_legend=number == 0) for number, steering in enumerate(facts.state.steerings)]
     return figure([*screenings, _confirmed_gain(facts), _final_gain(facts)], layout | {"shapes": lines})
 
@@ -96,7 +98,9 @@ def _end_minute(trial: Trial) -> float:
 
 
 def _screenings(facts: Facts, standing: Standing) -> Json:
-    nodes = [node for node in facts.state.nodes if facts.standings[node.id] == standing and facts.counted_ratios[node.id]]
+    nodes = [
+        node for node in facts.state.nodes if facts.standings[node.id] == standing and facts.counted_ratios[node.id]
+    ]
     size = 9 if len(facts.state.nodes) < 100 else 6
     return {
         "name": f"screened: {wording.words(standing)}",

@@ -13,7 +13,8 @@ def condition_sentences(state: State) -> Iterator[str]:
         is_cpu = hardware.kind == "cpu"
         size = wording.count(hardware.cores, "core") if is_cpu else wording.count(hardware.devices, "device")
         engine = "a custom server" if survey.engine == "custom" else f"{survey.engine} {survey.version}".strip()
-        yield f"This campaign served {survey.model or 'the model'} on {engine}, with {hardware.name or hardware.kind} ({size})."
+        host = f"{hardware.name or hardware.kind} ({size})"
+        yield f"This campaign served {survey.model or 'the model'} on {engine}, with {host}."
     workload = spec.workload
     if workload.dataset:
         prompts = "from a dataset of prompts"

@@ -6,24 +6,26 @@ Markdown. It leaves only code alone, so every word that is not plain is written 
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from arbor_cli.printable import escape_unprintable
 
-_PLAIN_WORD = re.compile(r"(?!(?i:www\.|gh-\d))[^\W_]+(?:[-'/.,][^\W_]+)*%?|")
-_WORD_IN_PUNCTUATION = re.compile(r"(\(?)(.*?)(\)?[.,;:]?)")
+_PLAIN_WORD = re.compile(r"(?!.*(?i:www\.|gh-\d))\(?[^\W_]+(?:[-'/.,][^\W_]+)*%?\)?[.,;:]?")
 
 
 def prose(text: str) -> str:
     """On one line, which starts no list, heading or quote."""
-    words = [_word(word) for word in escape_unprintable(" ".join(text.split())).split(" ")]
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", " ".join(words))
+    words = escape_unprintable(" ".join(text.split())).split()
+    runs = []
+    for is_plain, group in groupby(words, key=lambda word: bool(_PLAIN_WORD.fullmatch(word))):
+        run = " ".join(group)
+        runs.append(run if is_plain else _code_in_sentence(run))
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", " ".join(runs))
 
 
-def _word(word: str) -> str:
-    match = _WORD_IN_PUNCTUATION.fullmatch(word)
-    assert match
-    before, core, after = match.groups()
-    return word if _PLAIN_WORD.fullmatch(core) else f"{before}{code(core)}{after}"
+def _code_in_sentence(text: str) -> str:
+    """The punctuation that follows is the sentence's."""
+    return code(text[:-1]) + text[-1] if len(text) > 1 and text[-1] in ".,;:" else code(text)
 
 
 def code(text: str) -> str:

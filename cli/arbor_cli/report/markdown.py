@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from arbor_cli.report import gfm, recipe, steerings, verdicts
+from arbor_cli.report.conditions import condition_sentences
 from arbor_cli.report.facts import Facts
 from arbor_cli.report.gfm import code, prose
-from arbor_cli.report.conditions import condition_sentences
 from arbor_cli.report.sources import Source
 from arbor_cli.view import accuracy, effects, frontier, headline, measuring, notices, wording
 from arbor_cli.view import points as words
@@ -70,7 +70,9 @@ def _findings(source: Source, facts: Facts) -> Iterator[str | None]:
     yield notices.device_change_notice(facts.device_change)
     yield from notices.workload_notices(state)
     if summary.best_node(state) != ROOT:
-        yield accuracy.accuracy_line(accuracy_summary(state))
+        found = accuracy_summary(state)
+        limit = "" if found["kl"] is None else f" The KL limit is {state.spec.goal.accuracy.max_kl:g}."
+        yield accuracy.accuracy_line(found) + limit
         yield steerings.kl_notice(state)
         yield notices.soak_notice(state)
 
@@ -156,7 +158,7 @@ def _refusals(facts: Facts) -> Iterator[str]:
         ]
         if len(nodes) > _MAX_NODES:
             blocks.append(f"And {len(nodes) - _MAX_NODES} more: see {code(f'arbor tree {state.id}')}.")
-        yield gfm.folded(f"{wording.count(len(nodes), 'configuration')} crashed or were ruled out", *blocks)
+        yield gfm.folded(f"What crashed or was ruled out: {wording.count(len(nodes), 'configuration')}", *blocks)
     if untried := effects.untried_settings(state):
         more = len(untried) - effects.MAX_UNTRIED_SHOWN
         shown = ", ".join(map(code, untried[: effects.MAX_UNTRIED_SHOWN]))

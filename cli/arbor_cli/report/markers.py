@@ -15,7 +15,7 @@ MARKERS: dict[Standing, Marker] = {
     "original": Marker("square", "var(--slate)", "the command as it was given"),
     "kept": Marker("circle", "var(--good)", "confirmed on fresh launches and approved, or on the path to such a node"),
     "open": Marker("diamond-open", "var(--blue)", "tried or being tried, but not confirmed"),
-    "left_out": Marker("circle-open", "var(--grey)", "no gain, or less than another"),
+    "left_out": Marker("circle-open", "var(--grey)", "no gain, a smaller one than another, or not proved"),
     "refused": Marker("triangle-up", "var(--purple)", "it did harm or is ruled out, so its speed does not count"),
     "crashed": Marker("x", "var(--bad)", "the server failed"),
     "rolled_back": Marker("triangle-down", "var(--amber)", "kept, then withdrawn"),

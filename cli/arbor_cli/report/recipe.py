@@ -35,7 +35,9 @@ def change_rows(state: State, settings: Settings) -> list[ChangeRow]:
     rows = []
     for change in changes(state, settings):
         key, old, new = change["setting"], change["from"], change["to"]
-        rows.append(ChangeRow(describe({key: True}), None if old is None else _shown(old), _shown(new), describe({key: new})))
+        rows.append(
+            ChangeRow(describe({key: True}), None if old is None else _shown(old), _shown(new), describe({key: new}))
+        )
     return rows
 
 

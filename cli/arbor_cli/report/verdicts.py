@@ -67,13 +67,13 @@ def _without_gain(state: State, ending: Ending) -> list[str]:
     cause = f"The search ended because {stop_cause(state)}."
     if ending == "nothing_tried":
         return ["No change was measured, so this says nothing of whether the command can be faster.", cause]
-    finding = {
-        "unproved": "Changes were kept during the search, but no final comparison proved them.",
-        "refused_for_accuracy": "What was faster lost more accuracy than the campaign allows.",
-        "no_gain": "None was proved faster.",
-    }[ending]
     tried = wording.count(tried_count(state), "configuration")
-    return [f"Arbor tried {tried}. {finding} The result is the original command.", cause]
+    sentences = [f"Arbor tried {tried}, and the result is the original command. {cause}"]
+    if ending == "unproved":
+        sentences.append("Changes were kept during the search, but no final comparison proved them.")
+    elif ending == "refused_for_accuracy":
+        sentences.append("What was faster lost more accuracy than the campaign allows.")
+    return sentences
 
 
 def steps(source: Source) -> list[NextStep]:

@@ -73,7 +73,7 @@ def failed():
 @cache
 def untried():
     """Its budget is too small for any change."""
-    return simulate(typical_world(), launches=3)
+    return simulate(typical_world(), launches=2)
 
 
 @cache

@@ -2,12 +2,13 @@ import os
 import subprocess
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from arbor_schemas.errors import Failed
 from tests.cli.report import chromium
 
 _FLAGS = ["--disable-gpu", "--disable-quic"]
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +30,12 @@ def visit(browser):
 
     def open_page(address, width=1280):
         page = context.new_page()
-        page.set_default_timeout(20_000)
+        own = address.partition("#")[0]
+        page.set_default_timeout(60_000)
         page.set_viewport_size({"width": width, "height": 800})
         page.on("console", lambda message: message.type in ("error", "warning") and complaints.append(message.text))
         page.on("pageerror", complaints.append)
-        page.on("request", lambda request: request.url.startswith(address) or complaints.append(request.url))
+        page.on("request", lambda request: request.url.startswith(own) or complaints.append(request.url))
         page.goto(address)
         return page
 

@@ -1,23 +1,10 @@
-import asyncio
-import http.client
-import signal
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+"""The saved report, in a real browser."""
 
 import pytest
 from playwright.sync_api import expect
 
-from arbor_cli.connection import Connector
-from arbor_cli.home import Home
-from arbor_schemas.protocol.fold import parse
 from tests.cli.report import campaigns
 from tests.cli.report.campaigns import DIFF, HOSTILE
-from tests.support.sim import ROLES, ROOT_SECRET, Campaign, author, typical_world
-from tests.support.terminal import ARBOR, arbor, ask
-
-AUTHORS = {role: author(role) for role in ROLES}
-expect.set_options(timeout=20_000)
 
 
 def test_a_report_is_read_by_mouse_and_keyboard_and_fits_a_phone(visit, tmp_path):
@@ -57,66 +44,72 @@ def test_hostile_text_stays_text_everywhere(visit, tmp_path):
     assert download.value.path().read_bytes() == DIFF
 
 
-def store(connector, entries):
-    """Publishes a simulated campaign's events again, since each must cite the log as the real broker stamped it."""
-
-    async def publish():
-        async with connector.log() as log:
-            for entry in entries:
-                envelope, event = parse(entry)
-                log.author = AUTHORS[envelope.author]
-                assert await log.append("sim", event) is None
-
-    with ThreadPoolExecutor() as thread:  # Playwright has this one's event loop
-        thread.submit(asyncio.run, publish()).result()
-
-
-def get(address, path, method="GET", **headers):
-    connection = http.client.HTTPConnection(address.netloc, timeout=headers.pop("timeout", 20))
-    try:
-        connection.request(method, path, headers=headers)
-        return connection.getresponse()
-    finally:
-        connection.close()
+@pytest.mark.parametrize(
+    ("campaign", "headline", "advice"),
+    [
+        (campaigns.swept, "x the original", "arbor recipe sim"),
+        (campaigns.gainless, "No gain was shown", "knobs"),
+        (campaigns.untried, "Nothing was tried", "arbor resume sim --launches"),
+        (campaigns.inaccurate, "A gain was refused for accuracy", "0.03"),
+        (campaigns.failed, "The original command failed", "by hand"),
+        (campaigns.paused, "Paused: the host needs attention", "arbor resume sim"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_each_ending_has_its_own_headline_and_says_what_to_do_next(visit, tmp_path, campaign, headline, advice):
+    page = visit(campaigns.saved(campaign(), tmp_path / "r.html"), width=360)
+    expect(page.locator("#answer .big").first).to_contain_text(headline)
+    expect(page.locator("#answer .big").first).to_be_in_viewport()
+    expect(page.locator("#next")).to_contain_text(advice)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-@pytest.fixture
-def ui(arbor_home, nats_server):
-    (arbor_home / "root.key").write_text(ROOT_SECRET)
-    Home.locate().create()
-    with subprocess.Popen([*ARBOR, "ui"], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield urlsplit(process.stdout.readline().strip())
-        finally:
-            process.send_signal(signal.SIGINT)
-    assert process.returncode == 0
+def test_a_command_that_failed_is_neither_approved_nor_offered_for_copying(visit, tmp_path):
+    page = visit(campaigns.saved(campaigns.failed(), tmp_path / "r.html"))
+    expect(page.locator("#recipe")).to_contain_text("The command that failed")
+    assert not page.locator("#recipe button").count() and "approved" not in page.inner_text("main")
+    for part in "#answer", "#node":
+        expect(page.locator(part)).to_contain_text("only an excerpt of the server's log")
+        expect(page.locator(f"{part} pre")).to_contain_text("no such model")
 
 
-def test_the_live_page_follows_a_campaign_and_keeps_the_readers_place(ui, visit, tmp_path):
-    home, campaign = Home.locate(), Campaign(typical_world(), launches=24)
-    page = visit(ui.geturl())
-    with home.try_lock_campaign("sim"), Connector.open(home) as connector:
-        begun = list(campaign.run(until=lambda state: len(state.nodes) > 2).entries)
-        store(connector, begun)
-        page.get_by_role("link", name="campaign", exact=True).click()
-        expect(page.locator("#answer")).to_contain_text("Still running")
-        page.click("#tree [data-node='1']")
-        page.evaluate("scrollTo(0, document.querySelector('#search').offsetTop)")
-        store(connector, campaign.run().entries[len(begun) :])
-        expect(page.locator("#answer")).to_contain_text("95% interval")
-    assert page.locator("#tree [data-node]").count() == len(campaign.state.nodes)
-    expect(page.locator("[aria-selected]:focus")).to_have_attribute("data-node", "1")
-    assert abs(page.locator("#search").bounding_box()["y"]) < 2
-    page.close()
-    assert ask("report", "-o", tmp_path / "r.html")["status"] == "finished"
+def test_a_refused_node_has_its_own_mark_and_no_bar_in_either_colour_scheme(visit, tmp_path):
+    page = visit(campaigns.saved(campaigns.swept(), tmp_path / "r.html"))
+    refused, left_out = page.locator("#tree .refused").first, page.locator("#tree .left_out").first
+    assert "--precision low" in refused.get_attribute("title") and "refused" in refused.inner_text()
+    assert refused.locator(".mark").get_attribute("class") != left_out.locator(".mark").get_attribute("class")
+    assert refused.locator(".bar span").bounding_box()["width"] == 0 and refused.locator("s").count()
+    assert page.locator("#tree [role=option]:not(.refused) .bar span[style*='100.0%']").count()
+    for scheme, paper in ("light", "rgb(255, 255, 255)"), ("dark", "rgb(17, 21, 28)"):
+        page.emulate_media(color_scheme=scheme)
+        for element in "body", "#progress .main-svg":
+            expect(page.locator(element).first).to_have_css("background-color", paper)
 
 
-def test_the_server_answers_only_reads_that_know_its_secret_and_its_name(ui):
-    page = get(ui, ui.path)
-    assert ui.hostname == "127.0.0.1" and page.status == 200 and get(ui, f"{ui.path}absent").status == 404
-    assert {get(ui, path).status for path in ("/", "/%C3%A9/", f"/{'0' * 32}/")} == {403}
-    assert get(ui, ui.path, Host=f"localhost.example:{ui.port}").status == 403
-    assert get(ui, ui.path, "POST").status == 405
-    with pytest.raises(TimeoutError):  # nothing has changed, so nothing is drawn
-        get(ui, f"{ui.path}?after={page.headers['Arbor-Version']}", timeout=0.3)
-    assert "give another --port" in arbor("ui", "--port", ui.port, code=2).stderr
+def expect_selected(page, node):
+    expect(page.locator("#tree [aria-selected]")).to_have_attribute("data-node", str(node))
+    expect(page.locator("#node .kicker b")).to_contain_text(f"#{node} ")
+
+
+def test_the_selection_follows_the_address_and_back_and_forward(visit, tmp_path):
+    address = campaigns.saved(campaigns.swept(), tmp_path / "r.html")
+    page = visit(address)
+    page.goto(f"{address}#node-2")
+    expect_selected(page, 2)
+    expect(page.locator("#tree [aria-selected]")).to_be_in_viewport()
+    page.click("#tree [data-node='0']")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("End")
+    last = page.locator("#tree [data-node]").last.get_attribute("data-node")
+    assert page.url == f"{address}#node-{last}"
+    for node in 0, 2, campaigns.swept().state.result.node:  # the two keys made one entry
+        page.go_back()
+        expect_selected(page, node)
+    page.go_forward()
+    expect_selected(page, 2)
+    for fragment in "#final", "#node-999":
+        page.goto(address + fragment)
+        expect_selected(page, 2)
+    linked = visit(f"{address}#node-3")
+    expect_selected(linked, 3)
+    expect(linked.locator("#node")).to_be_in_viewport()

@@ -85,7 +85,7 @@ def test_no_gain_a_failure_and_a_running_campaign_say_so():
     assert "No gain was shown" in section_text(campaigns.gainless())
     assert re.search("The original command failed.*no such model", section_text(campaigns.failed()))
     running = section_text(Campaign(typical_world()).run(until=lambda state: state.keeps), status="running")
-    assert re.search("Still running Waiting for .* No gain is claimed", running) and "95%" not in running
+    assert re.search("Still running Waiting for .*No gain is claimed", running) and "95%" not in running
 
 
 def test_a_campaign_can_be_shown_after_any_event(swept):
