@@ -27,8 +27,8 @@ def test_standard_output_has_the_recipe_alone_and_a_saved_script_can_be_run(stor
     store("vllm serve org/model")
     printed = arbor("recipe")
     assert printed.stdout.startswith("#!") and "campaign abc123" in printed.stderr
-    assert ask("recipe", "abc", "-o", "out/")["text"] == Path("out/serve.sh").read_text() == printed.stdout
-    assert os.access("out/serve.sh", os.X_OK)
+    assert ask("recipe", "abc", "-o", "out/")["text"] == Path("out/abc123-serve.sh").read_text() == printed.stdout
+    assert os.access("out/abc123-serve.sh", os.X_OK)
 
 
 def test_a_secret_in_the_users_own_file_goes_to_a_private_file_and_nowhere_else(store):

@@ -36,9 +36,9 @@ def recipe(
     json: bool,
 ) -> None:
     _check_options(format, image, config)
-    file = output.resolve_file(destination, _FILE_NAMES[format])
     home = existing_home()
     state, patch = _read(home, campaign)
+    file = output.resolve_file(destination, f"{state.id}-{_FILE_NAMES[format]}")  # never the user's own compose.yaml
     written = write(state, format, Options(file, image, load, config))
     if written.holds_secret and not (file and (file.is_file() or not file.exists())):
         raise BadInput("your config file holds a secret, which Arbor never prints; give -o a file")
