@@ -31,3 +31,12 @@ def test_a_finished_campaign_goes_on_with_a_specialist_of_its_own(campaign_file,
     assert steerings == [{"seconds": 600, "launches": 20, "reopened": True, "best_node": 0, "first_trial": 2}]
     assert ask("sql", "SELECT gain FROM campaigns") == [{"gain": second["gain"]["ratio"]}]
     assert "own" in export_and_audit({}, campaign, tmp_path).state.specialists
+
+
+def test_a_host_that_can_no_longer_serve_the_campaign_says_so_at_once(campaign_file, gate, tmp_path):
+    (folder := tmp_path / "engine").mkdir()
+    gate.open()
+    ask("run", campaign_file(serve={"command": gate.command(), "cwd": str(folder)}, launches=1))
+    folder.rmdir()
+    assert "can no longer serve" in arbor("resume", "--budget", "1h", code=1).stderr
+    assert ask("stop", "--now")["status"] == "finished"

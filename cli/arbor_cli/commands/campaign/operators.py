@@ -19,6 +19,7 @@ from arbor_common import trees
 from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.events import CampaignResumed, CampaignStarted, CampaignSteered, Event, StopRequested
+from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 
@@ -96,7 +97,10 @@ class LocalOperator(_Operator):
     def interruption_message(self) -> str:
         if self._is_running():
             return f"campaign {self._campaign} carries on in another process; see: arbor status {self._campaign}"
-        return f"interrupted. Nothing is lost; continue with: arbor resume {self._campaign}"
+        message = f"interrupted. Nothing is lost; continue with: arbor resume {self._campaign}"
+        if self._campaign in self._log.states and standing_result(self.state):
+            return f"{message}\nOr take its earlier result with: arbor stop {self._campaign} --now"
+        return message
 
     async def _run_services(
         self, events: list[Event], secret_values: Mapping[str, str], check_environment: bool
@@ -114,7 +118,21 @@ class LocalOperator(_Operator):
             for event in events:
                 await self._append(event)
             with services.started(self._broker, self.state, secret_values) as processes:
-                await first(watch(self._log, self._campaign), services.supervise(self._broker, processes))
+                supervising = services.supervise(self._broker, processes)
+                await first(watch(self._log, self._campaign), supervising, self._fail_if_host_has_changed(self.state))
+
+    async def _fail_if_host_has_changed(self, before: State) -> None:
+        """Since the campaign was surveyed, as by an upgrade of the engine. No other host will come to take it."""
+
+        def obstacles() -> list[str]:
+            offers = [each.offer for process, each in self.state.profilers.items() if process not in before.profilers]
+            return [offer.obstacle for offer in offers if before.survey and offer.obstacle and not offer.gpus]
+
+        await self._log.until(obstacles)
+        raise Failed(
+            f"this host can no longer serve campaign {self._campaign}: {obstacles()[0]}\n"
+            f"Undo that and resume, or end it with: arbor stop {self._campaign} --now"
+        )
 
     def _is_running(self) -> bool:
         return self._broker.home.is_running(self._campaign)
