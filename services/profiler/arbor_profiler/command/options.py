@@ -57,15 +57,18 @@ def _merge_json_field(words: Sequence[str], survey: Survey, key: str, value: Val
     if not dot or not flag or survey.flag(key):
         return key, value
     name = flag.names[0]
-    given = {argument.name: argument.value for argument in _parse(words, survey)}
-    if any(other.startswith(f"{name}.") for other in given):  # vLLM ignores an object beside single fields
-        return f"{name}.{field}", value if isinstance(value, str) else str(value).lower()
+    arguments = list(_parse(words, survey))
+    if single_fields := [argument for argument in arguments if argument.name.startswith(f"{name}.")]:
+        # vLLM ignores an object beside single fields, and does not merge the fields of two spellings.
+        spelling = single_fields[-1].words[0].partition(".")[0]
+        return f"{spelling}.{field}", value if isinstance(value, str) else str(value).lower()
+    given = {argument.name: argument.value for argument in arguments}
     document = given.get(name, survey.settings.get(name, "{}"))
     return name, json_options.with_field(document, key, value)
 
 
 def _set_option(words: Sequence[str], survey: Survey, key: str, value: Value) -> list[str]:
-    name = survey.canonical(key)
+    name = _identify(key, survey)[0] if "." in key else survey.canonical(key)
     switches = [name] if isinstance(value, bool) else []
     arguments = list(_parse(words, survey, switches))
     if name == survey.facts.get(POSITIONAL_FLAG) and positionals(words, survey):

@@ -88,7 +88,7 @@ class PythonServer(Engine):
         given = options.read(words, survey)
         if "--config" in given:
             config_file = launcher.cwd / launcher.secrets.resolve(str(given["--config"]))
-            given = options.read(_config_file_options(config_file), survey) | given
+            given = options.read(_config_file_options(config_file, survey), survey) | given
         given = self._with_canonical_sizes(given)
         facts = dict(survey.facts)
         if self.model_flag not in given and (positionals := options.positionals(words, survey)):
@@ -262,16 +262,20 @@ def _python_command(program: Sequence[str], launcher: Launcher) -> list[str]:
     return [*prefix, *interpreter]
 
 
-def _config_file_options(file: Path) -> list[str]:
+def _config_file_options(file: Path, survey: Survey) -> list[str]:
     """The options in a `--config` file, without secrets, since settings are published.
 
     A bad file gives none: the server itself will say what is wrong with it.
     """
     with suppress(OSError, ValueError, YAMLError, AttributeError, TypeError):
+        yaml = YAML(typ="safe", pure=True)
+        yaml.version = (1, 1)  # as the engines read it, where `off` is false
         words = []
-        for name, value in YAML(typ="safe").load(file.read_text()).items():
+        for name, value in yaml.load(file.read_text()).items():
             text = json.dumps(value) if isinstance(value, dict) else str(value)
-            if value is not False and not holds_secret(name, text):
+            if value is False:
+                words += [f"--no-{name}"] if survey.flag(f"--no-{name}".replace("_", "-")) else []
+            elif not holds_secret(name, text):
                 words.append(f"--{name}" if value is True else f"--{name}={text}")
         return words
     return []

@@ -21,6 +21,7 @@ from arbor_schemas.errors import BadInput
 from arbor_schemas.spec import Serve, Spec
 from arbor_schemas.survey import Survey
 from tests.services.profiler.bench import SERVER
+from tests.support import vllm_parser
 
 HELP = """\
 options:
@@ -153,6 +154,22 @@ def test_only_secrets_are_left_out_of_a_config_files_options(tmp_path, line, pub
     assert (f"--{line.partition(':')[0]}" in found.settings) == published
 
 
+@pytest.mark.parametrize("line", ["enable-prefix-caching: false", "enable_prefix_caching: off"])
+def test_a_config_file_can_turn_a_switch_off(tmp_path, line):
+    (tmp_path / "c.yaml").write_text(line)
+    command = serve("vllm serve m --config c.yaml", cwd=str(tmp_path), env={"HF_HUB_CACHE": str(tmp_path)})
+    found = ENGINES["vllm"].add_model_facts(VLLM, command.command, Launcher.of(command))
+    assert found.settings["--enable-prefix-caching"] is False
+
+
+def test_vllms_own_parser_keeps_the_users_fields_beside_a_new_one():
+    line = configured("vllm serve m -cc.mode 3", {"--compilation-config.cudagraph_mode": "FULL"})
+    assert vllm_parser.parse(line.split()[2:])["compilation_config"] == {
+        "mode": 3,
+        "cudagraph_mode": "FULL",
+    }
+
+
 async def test_a_config_file_counts_below_the_command(installed, tmp_path):
     (tmp_path / "c.yaml").write_text("tensor_parallel_size: 4\ndtype: half\ncompilation-config: {mode: 3}\nhf-token: x")
     found = await installed("./vllm serve model --config c.yaml --dtype auto")
@@ -167,7 +184,7 @@ async def test_a_config_file_counts_below_the_command(installed, tmp_path):
         ("", {"--compilation-config.a.b": "true"}, '--compilation-config {"a": {"b": true}}'),
         ('-cc {"a":{"c":1}}', {"--compilation-config.a.b": "X"}, '--compilation-config {"a": {"c": 1, "b": "X"}}'),
         ('-cc={"a":1,"b":1}', {"--compilation-config": '{"b":"2"}'}, '--compilation-config {"a": 1, "b": "2"}'),
-        ("-cc.a 1 -cc.b 1", {"--compilation-config.b": "2"}, "-cc.a 1 --compilation-config.b 2"),
+        ("-cc.a 1 -cc.b 1", {"--compilation-config.b": "2"}, "-cc.a 1 -cc.b 2"),
     ],
 )
 def test_json_is_merged_with_the_users_own(given, settings, after):
