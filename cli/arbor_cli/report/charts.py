@@ -15,7 +15,8 @@ from arbor_cli.view import wording
 from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Sample
 from arbor_schemas.profiles import Category, Phase
-from arbor_schemas.state import ROOT, Node, Steering, Trial
+from arbor_schemas.state import ROOT, Node, State, Steering, Trial
+from arbor_schemas.views import summary
 
 _MAX_REQUESTS_SHOWN = 100
 _LEAST_GAIN_RANGE = (0.95, 1.05)  # or noise would fill the chart, and look like a gain
@@ -43,7 +44,11 @@ def frontier(facts: Facts) -> Json | None:
     """Throughput against each user's speed, with a point for each concurrency."""
     curves = [_curve(facts, ROOT, "original", MARKERS["original"])]
     if facts.state.keeps:
-        curves.append(_curve(facts, facts.state.baseline, "with the kept changes", MARKERS["kept"]))
+        curves.append(
+            _curve(
+                facts, summary.best_node(facts.state) or facts.state.baseline, "with the kept changes", MARKERS["kept"]
+            )
+        )
     layout = {"xaxis": axis("tokens/s for each user (1/TPOT)"), "yaxis": axis("tokens/s per device")}
     return figure(curves, layout)
 
@@ -73,7 +78,7 @@ def gain_over_time(facts: Facts) -> Json | None:
     gain_axis = {"title": {"text": "gain"}, "ticksuffix": "x", "autorangeoptions": {"include": _LEAST_GAIN_RANGE}}
     layout = {"xaxis": axis("minutes into the campaign"), "yaxis": gain_axis}
     lines = [_steering_line(steering, in_legend=number == 0) for number, steering in enumerate(facts.state.steerings)]
-    return figure([*screenings, _confirmed_gain(facts), _final_gain(facts)], layout | {"shapes": lines})
+    return figure([*screenings, _confirmed_gain(facts), _final_gains(facts.state)], layout | {"shapes": lines})
 
 
 def _steering_line(steering: Steering, in_legend: bool) -> Json:
@@ -130,18 +135,23 @@ def _confirmed_gain(facts: Facts) -> Json:
     }
 
 
-def _final_gain(facts: Facts) -> Json:
-    gain = facts.state.result.gain if facts.state.result else None
-    if gain is None:
-        return {"x": []}
+def _final_gains(state: State) -> Json:
+    """One for each result. A reopened campaign may have had several, and may have repeated one."""
+    results = filter(None, [*(reopening.result for reopening in state.reopenings), state.result])
+    by_trials = {result.trials: result.gain for result in results if result.gain and result.trials}
+    gains = by_trials.values()
     return {
         "name": "final comparison",
         "mode": "markers",
         "marker": marker_style("star", "var(--ink)", 13),
-        "x": [facts.state.elapsed / 60],
-        "y": [gain.ratio],
-        "error_y": {"array": [gain.high - gain.ratio], "arrayminus": [gain.ratio - gain.low], "color": "var(--ink)"},
-        "hovertext": [str(gain)],
+        "x": [max(_end_minute(state.trials[trial]) for trial in trials) for trials in by_trials],
+        "y": [gain.ratio for gain in gains],
+        "error_y": {
+            "array": [gain.high - gain.ratio for gain in gains],
+            "arrayminus": [gain.ratio - gain.low for gain in gains],
+            "color": "var(--ink)",
+        },
+        "hovertext": list(map(str, gains)),
         "hoverinfo": "text",
     }
 

@@ -106,6 +106,12 @@ class Facts:
         return evidence.ratio_with_excluded(self.state, self.final_comparison) if self.final_comparison else None
 
     @cached_property
+    def unproved_nodes(self) -> set[int]:
+        """Those that were kept, but that the result does not include."""
+        state = self.state
+        return {node.id for node in state.path(state.baseline, above=summary.best_node(state))}
+
+    @cached_property
     def last_failure(self) -> Measurement | None:
         """The failed launch that explains a pause or a failed campaign. An older crash of some change would not."""
         state = self.state

@@ -7,7 +7,7 @@ from arbor_cli.report.conditions import condition_sentences
 from arbor_cli.report.facts import Facts
 from arbor_cli.report.gfm import code, prose
 from arbor_cli.report.sources import Source
-from arbor_cli.view import accuracy, effects, frontier, headline, measuring, notices, wording
+from arbor_cli.view import accuracy, attempts, effects, frontier, headline, measuring, notices, wording
 from arbor_cli.view import points as words
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import ROOT, State
@@ -147,15 +147,12 @@ def _refusals(facts: Facts) -> Iterator[str]:
         yield "### Faster, if you accept less accuracy"
         yield gfm.bullets(map(prose, offers))
     nodes = [node for node in state.nodes if facts.standings[node.id] in ("refused", "crashed", "rolled_back")]
-    rows = [
-        [code(_shortened(node.title)), wording.words(facts.standings[node.id]), prose(_shortened(node.reason))]
-        for node in nodes[:_MAX_NODES]
-    ]
+    rows = []
+    for node in nodes[:_MAX_NODES]:
+        cells = attempts.against_kept(state, node), wording.words(facts.standings[node.id]), node.reason
+        rows.append([prose(_shortened(cell)) for cell in cells])
     if rows:
-        blocks = [
-            "Each row is a whole configuration, so it may hold sound settings beside the one at fault.",
-            gfm.table(["Configuration", "Outcome", "Why"], rows),
-        ]
+        blocks = [gfm.table(["Configuration", "Outcome", "Why"], rows)]
         if len(nodes) > _MAX_NODES:
             blocks.append(f"And {len(nodes) - _MAX_NODES} more: see {code(f'arbor tree {state.id}')}.")
         yield gfm.folded(f"What crashed or was ruled out: {wording.count(len(nodes), 'configuration')}", *blocks)
@@ -178,9 +175,9 @@ def _measured(source: Source) -> Iterator[str]:
 
 
 def _steerings(state: State) -> Iterator[str]:
-    if rows := steerings.rows(state):
+    if state.steerings:
         yield "### How it was steered"
-        yield gfm.bullets(prose(" ".join([f"After {row.when}: {row.what}.", *row.results])) for row in rows)
+        yield gfm.bullets(map(prose, steerings.lines(state)))
 
 
 def _next_steps(source: Source) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from arbor_cli.report.sources import Source
+from arbor_cli.report.steerings import standing_notice
 from arbor_cli.view import notices, wording
 from arbor_schemas.state import State
 from arbor_schemas.views import answer, summary
@@ -54,7 +55,9 @@ def _unfinished(state: State, ending: Ending) -> list[str]:
         sentences += [state.paused.reason, "Nothing is launched, and no time is charged, until it is resumed."]
     elif ending == "running":
         sentences.append(f"Waiting for {summary.waiting_for(state)}.")
-    if state.started.mode == "tune":
+    if standing := standing_notice(state):
+        sentences += [standing, "No further gain is claimed before a new final comparison."]
+    elif state.started.mode == "tune":
         sentences.append("No gain is claimed before the final comparison.")
     if state.keeps and not summary.ratios_mislead(state):
         gain = wording.ratio(summary.gain_so_far(state))

@@ -16,7 +16,7 @@ from arbor_schemas.profiles import Kernel, Profile
 from arbor_schemas.spec import Budget, Serve, Workload
 from arbor_schemas.survey import Hardware, Survey
 from arbor_schemas.views import summary
-from tests.support import script
+from tests.support import reopening, script
 from tests.support.sim import Campaign, author, simulate, typical_world
 from tests.support.world import World, accuracy_loss, crash, with_fields
 
@@ -85,6 +85,14 @@ def inaccurate():
 
     knobs = {"--precision": ["full", "low"], "--colour": ["red", "blue"]}
     return simulate(World(knobs, lambda s: 1.5 ** (s["--precision"] == "low"), fault, noise=0.005))
+
+
+@cache
+def steered():
+    """It ends short, and is reopened with a looser KL limit, a ban of a kept setting, and a setting to try."""
+    campaign = simulate(reopening.steps(), launches=8)
+    banned = next(iter(campaign.handed_back))
+    return reopening.reopen(campaign, launches=16, max_kl=0.05, bans=(banned,), tries=({"--own": "1"},)).run()
 
 
 def until_paused():

@@ -14,6 +14,8 @@ from arbor_cli.report import gfm, markdown, recipe, sources
 from arbor_schemas.protocol.fold import Ledger, fold
 from tests.cli.report import campaigns
 from tests.cli.report.campaigns import DIFF, HOSTILE
+from tests.support.frontiers import SPECULATION, frontier_world
+from tests.support.sim import simulate
 from tests.support.terminal import arbor
 
 # What GitHub turns into links, pictures and formulas after parsing, anywhere but in code.
@@ -88,6 +90,13 @@ def test_an_ending_without_a_gain_says_so_and_what_to_do_next(campaign, headline
     headings = list(map(text_of, page.findall("h3")))
     assert text_of(page.find("h2")) == f"campaign: {headline}" and words in text_of(page)
     assert "What to do next" in headings and "Serve with" not in headings
+
+
+def test_a_frontier_has_a_command_for_each_range_of_load():
+    campaign = simulate(frontier_world(1.3, SPECULATION), launches=24)
+    page = parsed(markdown.document(campaigns.source(campaign)))
+    commands = [text_of(block) for block in page.findall("pre")]
+    assert len(page.findall("h4")) == len(set(commands)) == 2 and " at " in text_of(page.find("h2"))
 
 
 def test_hostile_text_makes_no_link_and_the_patch_is_whole():

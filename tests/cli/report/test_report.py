@@ -1,12 +1,14 @@
+import hashlib
 import html
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from arbor_cli.commands.reports import saving
-from arbor_cli.report import charts, pages, recipe, sources, tree_layout
+from arbor_cli.report import charts, markdown, pages, recipe, sources, tree_layout
 from arbor_cli.report.facts import Facts
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput, Failed
@@ -17,8 +19,9 @@ from arbor_schemas.state import Node
 from arbor_schemas.views import summary
 from tests.cli.report import campaigns
 from tests.support import script
+from tests.support.reopening import reopen
 from tests.support.sim import Campaign, simulate, typical_world
-from tests.support.world import World, accuracy_loss
+from tests.support.world import World, accuracy_loss, crash, with_fields
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +60,8 @@ def test_a_released_log_gets_no_figure_for_a_single_setting():
 
 def test_a_step_on_a_kept_path_is_not_given_the_gain_of_the_whole():
     source = sources.from_export(str(Path(__file__).parents[2] / "releases/1/campaign.jsonl"))
-    about = dict(re.findall(r'<template id="about-(\d+)">(.*?)</template>', pages.campaign_sections(source), re.DOTALL))
-    assert "10.49x" in about["6"] and "10.49x" not in about["4"]
+    about = node_details(source)
+    assert "10.49x" in about[6] and "10.49x" not in about[4]
 
 
 def test_untried_values_and_a_lighter_load_are_named():
@@ -86,6 +89,72 @@ def test_no_gain_a_failure_and_a_running_campaign_say_so():
     assert re.search("The original command failed.*no such model", section_text(campaigns.failed()))
     running = section_text(Campaign(typical_world()).run(until=lambda state: state.keeps), status="running")
     assert re.search("Still running Waiting for .*No gain is claimed", running) and "95%" not in running
+
+
+def node_details(source):
+    found = re.findall(r'<template id="about-(\d+)">(.*?)</template>', pages.campaign_sections(source), re.DOTALL)
+    return {int(node): html.unescape(re.sub("<[^>]+>", "", details)) for node, details in found}
+
+
+def test_a_node_has_a_heading_for_votes_only_above_its_votes(swept):
+    details = node_details(campaigns.source(swept)).values()
+    assert any("Votes" in text and "Orchestrator:" not in text for text in details)  # only a motion
+    for text in details:
+        assert "None" not in text and ("Votes" in text) == ("Orchestrator" in text)
+
+
+def test_a_change_that_cheats_is_refused_and_is_not_drawn():
+    campaign = Campaign(World({}, lambda settings: 50 if "--cheat" in settings else 1.5 ** len(settings)))
+    script.launch(campaign, 0, "calibrate")
+    cheat, honest = (script.add_node(campaign, {flag: True}) for flag in ("--cheat", "--honest"))
+    script.launch(campaign, cheat, verdict="harmful")
+    script.launch(campaign, honest)
+    facts = Facts(campaign.state)
+    assert facts.standings == ["original", "refused", "open"] and facts.screening_ratios[cheat] > 40
+    assert max(y for trace in charts.gain_over_time(facts)["data"] for y in trace["y"]) < 2
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
+def test_the_command_beside_an_excerpt_prints_the_whole_log(tmp_path):
+    log = "loading\n" * 100 + "error: no such modèl\n"
+    digest = hashlib.sha256(log.encode()).hexdigest()
+    campaign = simulate(World({}, fault=lambda *_: lambda found: with_fields(log=digest)(crash("error")(found))))
+    command = recipe.log_command(campaign.state, digest)
+    assert command in node_details(campaigns.source(campaign))[0]
+    export = campaigns.exported(campaign, tmp_path / "sim.jsonl", {digest: log.encode(), "0" * 64: b"other"})
+    shell = ["bash", "-c", f"arbor() {{ cat {export}; }}; {command}"]
+    assert subprocess.run(shell, capture_output=True, check=True).stdout.decode() == log
+
+
+def test_steerings_and_the_result_before_a_reopening_are_shown():
+    campaign = campaigns.steered()
+    state, source = campaign.state, campaigns.source(campaign)
+    earlier = state.reopenings[0].result
+    for text in source_text(source, "steerings"), markdown.document(source).replace("`", ""):
+        assert str(state.steerings[0].event) in text and f"Its result then: {earlier.gain}" in text
+        assert "You asked to try --own 1" in text
+    assert "The KL limit was changed from 0.01 to 0.05" in source_text(source, "answer")
+    assert f"The operator banned {state.bans[0]} on" in node_details(source)[earlier.node]
+    chart = charts.gain_over_time(Facts(state))
+    assert chart["data"][-1]["y"] == [earlier.gain.ratio, state.result.gain.ratio]
+    assert chart["data"][-1]["x"][0] <= chart["layout"]["shapes"][0]["x0"] + 0.01 < chart["data"][-1]["x"][1]
+
+
+def test_a_reopened_campaign_shows_its_earlier_result_while_it_runs_and_says_when_that_stands():
+    campaign = simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b")))
+    gain = campaign.state.result.gain
+    assert f"stands until it is bettered: {gain}" in section_text(reopen(campaign), status="running")
+    assert re.search(f"{gain.ratio:.2f}x the original.*The earlier result stands", section_text(campaign.run()))
+
+
+def test_a_steered_campaign_can_be_shown_after_any_event():
+    campaign, ledger = campaigns.steered(), Ledger("sim")
+    for entry in campaign.entries:
+        ledger = fold(ledger, entry)
+        if ledger.state.steerings:
+            source = sources.Source(ledger, "running", b"")
+            assert "How it was steered" in pages.campaign_sections(source)
+            assert "How it was steered" in markdown.document(source)
 
 
 def test_a_campaign_can_be_shown_after_any_event(swept):
