@@ -11,7 +11,7 @@ from arbor_schemas.views.changes import changes
 from arbor_schemas.views.ending import ending
 
 _SECTIONS = ("host", "engine", "workload", "goal")
-_NO_BEARING = {"sweep", "soak", "request_timeout", "dataset"}  # on the figures; a dataset counts by its content
+_NO_BEARING = {"soak", "request_timeout", "dataset"}  # on the figures; a dataset counts by its content
 
 
 class Caveat(NamedTuple):
@@ -44,6 +44,7 @@ def side(state: State, running: bool) -> dict[str, Any]:
             "url": state.started.url,
             "command": None if state.started.url else list(serve.command),
             "env": serve.env,
+            "rival_command": list(state.started.rival.command) if state.started.rival else None,
         },
         "workload": {
             **state.spec.workload.model_dump(mode="json"),
@@ -76,7 +77,9 @@ def caveats(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
 
 
 def _other_conditions(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
-    limits_count = {a["goal"]["metric"], b["goal"]["metric"]} & {"capacity", "frontier", "goodput"}
+    metrics = {a["goal"]["metric"], b["goal"]["metric"]}
+    limits_count = metrics & {"capacity", "frontier", "goodput"}
+    no_bearing = _NO_BEARING if "frontier" in metrics else _NO_BEARING | {"sweep"}
     for field in differing_fields(a, b):
         section, _, name = field.partition(".")
         if section == "host":
@@ -87,7 +90,7 @@ def _other_conditions(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
             yield Caveat(field, "their prompts come from different data")
         elif field == "workload.lighter_load":
             yield Caveat(field, "a run was cut to fewer requests, to fit the time")
-        elif section == "workload" and name not in _NO_BEARING:
+        elif section == "workload" and name not in no_bearing:
             yield Caveat(field, f"their workloads differ in {name}")
         elif field == "goal.metric":
             yield Caveat(field, "their goals have different metrics")

@@ -39,7 +39,7 @@ def explain(state: State, word: str) -> Explanation:
 
 
 def _unknown(state: State, name: str, known: set[str]) -> str:
-    close = get_close_matches(name, [describe({key: True}) for key in known], n=1)
+    close = get_close_matches(name, [describe({key: True}) for key in known], n=1, cutoff=0.8)
     remedy = f"did you mean {close[0]}?" if close else "give a flag, a variable, or a node's number from arbor tree"
     return f"campaign {state.id} never tried {name!r}, and knows no setting of that name; {remedy}"
 
@@ -87,8 +87,10 @@ def _value_lines(state: State, history: History) -> Iterator[str]:
         yield f"  Its effect, estimated from all launches (95% interval): {history.effect.effect_text}"
     if history.idea:
         yield f"  Why it was considered: {history.idea}"
+    vetoed = {comparison.node for comparison in state.comparisons if comparison.refused}
     for node in history.nodes:
-        yield wording.with_reason(f"  #{node.id} {wording.words(node.outcome)}", node.reason)
+        if node.outcome in ("kept", "rolled_back") or node.id in vetoed:  # the launches tell the rest
+            yield wording.with_reason(f"  #{node.id} {node.title}: {wording.words(node.outcome)}", node.reason)
     if history.launches:
         yield f"  {wording.launches(len(history.launches))} had it:"
     for trial in history.launches:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from arbor_cli.view import wording
 from arbor_schemas.analysis.restrictions import Restrictions
+from arbor_schemas.analysis.tries import tries
 from arbor_schemas.lessons import Lesson
 from arbor_schemas.settings import (
     Settings,
@@ -108,7 +109,7 @@ def why_never_offered(state: State, asked: Asked, key: str) -> str:
         return restriction[1]
     if not state.offers:
         return "no action has been offered in this campaign"
-    return "neither the playbook, your knobs nor a specialist offered it. To try it, list it under knobs"
+    return "neither the playbook, your knobs nor a specialist offered it. To try it, use knobs or arbor steer --try"
 
 
 def _changed_values(state: State) -> Iterator[tuple[str, Value]]:
@@ -116,7 +117,7 @@ def _changed_values(state: State) -> Iterator[tuple[str, Value]]:
         *(trial.settings for trial in state.trials),
         *(node.settings for node in state.nodes),
         *(action.settings for action in state.actions),
-        *(settings for steering in state.steerings for settings in steering.event.tries),
+        *(request.settings for request in tries(state)),
     ]
     for settings in configurations:
         yield from state.changes(settings).items()
@@ -140,7 +141,7 @@ def _history(state: State, key: str, value: Value | None, skip: str) -> History:
         _kept(state, key, value)
         or _user_restriction(state, key, value)
         or _refused(state, key, value, lesson)
-        or _launched(state, nodes, launches, lesson)
+        or _launched(state, key, nodes, launches, lesson)
         or _not_launched(state, key, value, skip)
     )
     idea = next((action.why for action in state.actions if _has({action.key: action.value}, key, value)), "")
@@ -179,7 +180,9 @@ def _refused(state: State, key: str, value: Value, lesson: Lesson | None) -> Ver
     return None
 
 
-def _launched(state: State, nodes: Sequence[Node], launches: Sequence[Trial], lesson: Lesson | None) -> Verdict | None:
+def _launched(
+    state: State, key: str, nodes: Sequence[Node], launches: Sequence[Trial], lesson: Lesson | None
+) -> Verdict | None:
     if not state.result and any(node.outcome == "open" for node in nodes):
         return "open", "a node with it is still being judged"
     if not launches:
@@ -191,10 +194,15 @@ def _launched(state: State, nodes: Sequence[Node], launches: Sequence[Trial], le
         if alone := [trial for trial in evidence if len(state.changes(trial.settings)) == 1]:
             return "refused", alone[-1].problem_text
         return "left_out", "every launch with it failed, though another of their settings may be at fault"
+    best = state.nodes[summary.best_node(state)].settings
+    if key in best:
+        return "left_out", f"{describe({key: best[key]})} was kept instead"
     return "left_out", _ESTIMATES[lesson.kind] if lesson else "no command with it was proved to be better"
 
 
 def _not_launched(state: State, key: str, value: Value, skip: str) -> Verdict:
+    if requests := [request for request in tries(state) if _has(request.settings, key, value)]:
+        return "untried", wording.with_reason("you asked to try it, and it was not launched", requests[-1].obstacle)
     offers = [action.settings for action in state.actions if _has(action.settings, key, value)]
     if skip and not offers:
         return "skipped", skip

@@ -61,6 +61,7 @@ def _sections(state: State, side: dict[str, Any]) -> dict[str, Facts]:
             "version": _plain(engine["version"]),
             "model": _plain(engine["model"]),
             "command": engine["url"] or shlex.join(engine["command"]),
+            "compared with": shlex.join(engine["rival_command"] or ()),
             **{f"${name}": value or "''" for name, value in engine["env"].items()},
         },
         "Workload": _workload(state, side["workload"]),

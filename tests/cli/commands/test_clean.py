@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from arbor_cli.commands.cleaning import command, disk
+from arbor_cli.commands.cleaning.needs import Needs
 from arbor_cli.commands.history.snapshots import Snapshot
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
@@ -13,6 +14,7 @@ from arbor_eventstore import locks
 from arbor_profiler.cleanup import mark_in_use
 from arbor_profiler.source.builds import Builds
 from arbor_schemas.errors import Failed
+from arbor_schemas.events import CampaignSteered
 from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Serve
 from tests.support.history import create_simulation_home, sign_as_campaign, store
@@ -121,6 +123,22 @@ def test_a_finished_campaign_that_is_being_resumed_keeps_its_files(home, clean):
     assert [row["kind"] for row in clean()["deleted"]] == ["model", "builds", "workspace"]
     assert not any(file.exists() for file in files)
     assert not clean()["kept"]
+
+
+def test_the_files_of_a_verification_go_once_it_has_died(home, clean):
+    file = build(home, "verify-0a1b2c3d")
+    with home.lock_campaign("verify-0a1b2c3d"):
+        assert not clean()["deleted"]
+    assert clean()["deleted"] and not file.exists()
+
+
+def test_an_earlier_answers_model_outlives_a_reopening():
+    campaign = simulate(finished().world, name="done")
+    steering = CampaignSteered(reopen=True, launches=10, bans=("--weights",))
+    campaign.must("operator", steering)
+    assert not campaign.run().handed_back
+    needs = Needs({"done": campaign.state}, is_running=lambda _: False)
+    assert "answer" in needs.of_commands(model_name("Q8_0"))
 
 
 def test_a_half_written_model_goes_only_once_its_writer_has(home, clean):

@@ -71,6 +71,17 @@ def test_frozen_banned_and_waiting_values_are_told_apart():
     assert outcomes(campaign, "--a") == {"1": "skipped", "2": "banned", "3": "untried"}
 
 
+def test_a_value_that_lost_to_another_names_it():
+    assert "--batch 32 was kept instead" in explained(typical(), "--batch=16")["values"][0]["reason"]
+
+
+def test_a_try_that_was_not_launched_gives_its_obstacle():
+    campaign = Campaign(Flagged({"--parallel": ["4", "8"]}))
+    campaign.must("operator", e.CampaignSteered(tries=({"-np": "16", "--bogus": "1"},)))
+    [row] = explained(campaign, "--parallel=16")["values"]
+    assert row["outcome"] == "untried" and "--bogus" in row["reason"]
+
+
 def test_a_value_that_the_budget_did_not_reach_says_so():
     values = [f"v{number}" for number in range(30)]
     campaign = simulate(World({"--x": values}, lambda s: 2 ** (s["--x"] != "v0"), noise=0.005), launches=10)

@@ -19,6 +19,8 @@ class Needs:
         state = self.states.get(campaign)
         if self.is_running(campaign):
             return f"campaign {campaign} is running"
+        if campaign.startswith("verify-"):  # it is in no log, and cannot be resumed
+            return ""
         if state is None:
             return f"{campaign} uses it, which is not a campaign of this log"
         return "" if state.result else f"campaign {campaign} has not ended"
