@@ -136,7 +136,7 @@ def test_an_earlier_answers_model_outlives_a_reopening():
     campaign = simulate(finished().world, name="done")
     steering = CampaignSteered(reopen=True, launches=10, bans=("--weights",))
     campaign.must("operator", steering)
-    assert not campaign.run().handed_back
+    assert campaign.state.baseline == 0
     needs = Needs({"done": campaign.state}, is_running=lambda _: False)
     assert "answer" in needs.of_commands(model_name("Q8_0"))
 
