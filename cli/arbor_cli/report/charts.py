@@ -44,11 +44,8 @@ def frontier(facts: Facts) -> Json | None:
     """Throughput against each user's speed, with a point for each concurrency."""
     curves = [_curve(facts, ROOT, "original", MARKERS["original"])]
     if facts.state.keeps:
-        curves.append(
-            _curve(
-                facts, summary.best_node(facts.state) or facts.state.baseline, "with the kept changes", MARKERS["kept"]
-            )
-        )
+        node = summary.best_node(facts.state) or facts.state.baseline
+        curves.append(_curve(facts, node, "with the kept changes", MARKERS["kept"]))
     layout = {"xaxis": axis("tokens/s for each user (1/TPOT)"), "yaxis": axis("tokens/s per device")}
     return figure(curves, layout)
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from arbor_cli.report.sources import Source
 from arbor_cli.report.steerings import standing_notice
 from arbor_cli.view import notices, wording
+from arbor_schemas.analysis import evidence
 from arbor_schemas.state import State
 from arbor_schemas.views import answer, summary
 from arbor_schemas.views.ending import Ending, stop_cause, tried_count
@@ -45,7 +46,7 @@ def verdict(source: Source) -> Verdict | None:
     elif source.has_failed:
         sentences = [state.result.message]
     else:
-        sentences = [*_without_gain(state, source.ending), state.result.message]
+        sentences = _without_gain(state, source.ending)
     return Verdict(headline, tone, list(filter(None, sentences)))
 
 
@@ -67,16 +68,18 @@ def _unfinished(state: State, ending: Ending) -> list[str]:
 
 
 def _without_gain(state: State, ending: Ending) -> list[str]:
+    assert state.result
     cause = f"The search ended because {stop_cause(state)}."
     if ending == "nothing_tried":
-        return ["No change was measured, so this says nothing of whether the command can be faster.", cause]
+        why = state.result.message if len(evidence.calibrations(state)) < 2 else ""  # else it says only "no gain"
+        return ["No change was measured, so this says nothing of whether the command can be faster.", cause, why]
     tried = wording.count(tried_count(state), "configuration")
     sentences = [f"Arbor tried {tried}, and the result is the original command. {cause}"]
     if ending == "unproved":
         sentences.append("Changes were kept during the search, but no final comparison proved them.")
     elif ending == "refused_for_accuracy":
         sentences.append("What was faster lost more accuracy than the campaign allows.")
-    return sentences
+    return [*sentences, state.result.message]
 
 
 def steps(source: Source) -> list[NextStep]:

@@ -10,13 +10,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from arbor_cli.commands.reports import saving
-from arbor_cli.report import gfm, markdown, recipe, sources
+from arbor_cli.report import gfm, markdown, pages, recipe, sources
 from arbor_schemas.protocol.fold import Ledger, fold
 from tests.cli.report import campaigns
 from tests.cli.report.campaigns import DIFF, HOSTILE
+from tests.simulation.test_measuring import start, start_compare
 from tests.support.frontiers import SPECULATION, frontier_world
 from tests.support.sim import simulate
 from tests.support.terminal import arbor
+from tests.support.world import World, crash
 
 # What GitHub turns into links, pictures and formulas after parsing, anywhere but in code.
 LINKED_LATER = re.compile(r"@\w|#\d|GH-\d|:\w+:|\$|://")
@@ -97,6 +99,24 @@ def test_a_frontier_has_a_command_for_each_range_of_load():
     page = parsed(markdown.document(campaigns.source(campaign)))
     commands = [text_of(block) for block in page.findall("pre")]
     assert len(page.findall("h4")) == len(set(commands)) == 2 and " at " in text_of(page.find("h2"))
+
+
+@pytest.mark.parametrize(
+    ("started", "words"),
+    [
+        (lambda: start(World({}), mode="bench"), "tokens/s per device"),
+        (lambda: start(World({}, fault=lambda *_: crash("no such model")), mode="bench"), "no such model"),
+        (start_compare, "B is faster"),
+    ],
+    ids=["bench", "failed bench", "compare"],
+)
+def test_what_only_measures_has_its_figures_in_both_formats_and_no_command_to_serve(started, words):
+    campaign = started()
+    for expected in "Still running", words:
+        source = campaigns.source(campaign)
+        for text in text_of(parsed(markdown.document(source))), pages.campaign_sections(source):
+            assert expected in text and "Serve with" not in text
+        campaign.run()
 
 
 def test_hostile_text_makes_no_link_and_the_patch_is_whole():
