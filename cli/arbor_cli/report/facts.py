@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from arbor_cli.report.standings import is_refused, standing
+from arbor_cli.view import wording
 from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.events import Gain, KeepProposed
 from arbor_schemas.measurements import Measurement, Run
@@ -102,8 +103,13 @@ class Facts:
         return evidence.excluded_trials(self.state, self.final_comparison) if self.final_comparison else []
 
     @cached_property
-    def ratio_with_excluded(self) -> float | None:
-        return evidence.ratio_with_excluded(self.state, self.final_comparison) if self.final_comparison else None
+    def exclusion_notice(self) -> str | None:
+        if self.final_comparison is None or not self.excluded_trials:
+            return None
+        launches = wording.launches(len(self.excluded_trials))
+        notice = f"The Critic excluded {launches} of the final comparison as unreliable."
+        ratio = None if self.ratios_mislead else evidence.ratio_with_excluded(self.state, self.final_comparison)
+        return f"{notice} With every timed launch, the ratio would be {wording.ratio(ratio)}." if ratio else notice
 
     @cached_property
     def unproved_nodes(self) -> set[int]:

@@ -39,11 +39,11 @@ def _answer(source: Source, facts: Facts) -> Iterator[str]:
         yield f"**Unfinished export:** {prose(source.why_unfinished)}."
     if verdict:
         yield from map(prose, verdict.sentences)
-    if (source.has_failed or state.paused) and (failed := facts.last_failure) and failed.failure:
-        if failed.failure.log_tail:
-            yield "This is only an excerpt of the server's log: its tail, and lines that look like errors."
-            yield gfm.code_block("\n".join(failed.failure.log_tail))
-    elif state.started.mode == "tune":
+    failed = facts.last_failure if source.has_failed or state.paused else None
+    if failed and failed.failure and failed.failure.log_tail:
+        yield "This is only an excerpt of the server's log: its tail, and lines that look like errors."
+        yield gfm.code_block("\n".join(failed.failure.log_tail))
+    if state.started.mode == "tune" and not source.has_failed:
         yield gfm.bullets(map(prose, filter(None, _findings(source, facts))))
     yield prose(" ".join(condition_sentences(state)))
 
@@ -67,6 +67,7 @@ def _findings(source: Source, facts: Facts) -> Iterator[str | None]:
         yield from headline.gain_lines(state, facts.device_change)
     elif gain := summary.headline_gain(state):
         yield f"The final comparison measured {gain} in {headline.metric_name(state.spec.goal, facts.device_change)}."
+    yield facts.exclusion_notice
     yield notices.device_change_notice(facts.device_change)
     yield from notices.workload_notices(state)
     if summary.best_node(state) != ROOT:
@@ -96,7 +97,7 @@ def _commands(source: Source) -> Iterator[str]:
         yield original
         return
     yield "### Serve with" if state.result else "### The best command so far, not yet proved"
-    yield prose(notices.secrets_reminder(state) or "")
+    yield from map(prose, notices.command_notices(state))
     yield from _patch(source)
     segments = frontier.shown_segments(state)
     for segment in segments:

@@ -98,6 +98,14 @@ def soak_notice(state: State) -> str | None:
     return f"It ran under load for {duration}{cache}, and kept {run.retention:.0%} of its speed{against_original}."
 
 
+def command_notices(state: State) -> Iterator[str]:
+    """What the command that is handed back leaves to the user."""
+    if reminder := secrets_reminder(state):
+        yield reminder
+    if state.spec.serve.devices and summary.best_node(state) != ROOT:
+        yield "The command does not choose its devices: serve.devices applied only to the campaign."
+
+
 def secrets_reminder(state: State) -> str | None:
     names = sorted(required_secrets(state.spec))
     return f"Export {', '.join(names)} first: Arbor never stores secrets." if names else None

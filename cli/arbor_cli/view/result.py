@@ -88,9 +88,6 @@ def _build_section(state: State, patch_file: Path | None) -> Iterator[str]:
 
 
 def _command_section(state: State, result: ResultProposed) -> Iterator[str]:
-    if reminder := notices.secrets_reminder(state):
-        yield reminder
-    if state.spec.serve.devices and result.node != ROOT:
-        yield "The command does not choose its devices: serve.devices applied only to the campaign."
+    yield from notices.command_notices(state)
     yield "Your command is unchanged:" if result.node == ROOT else "Serve with:"
     yield f"  {shell_line(summary.best_command(state), state.spec.serve.cwd)}"

@@ -12,6 +12,7 @@ from arbor_cli.report import charts, markdown, pages, recipe, sources, tree_layo
 from arbor_cli.report.facts import Facts
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput, Failed
+from arbor_schemas.measurements import Usage
 from arbor_schemas.members import fingerprint
 from arbor_schemas.protocol.fold import Ledger, fold
 from arbor_schemas.spec import Goal, Serve
@@ -21,7 +22,7 @@ from tests.cli.report import campaigns
 from tests.support import script
 from tests.support.reopening import reopen
 from tests.support.sim import Campaign, simulate, typical_world
-from tests.support.world import World, accuracy_loss, crash, with_fields
+from tests.support.world import World, accuracy_loss, crash, each_run, with_fields
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +125,18 @@ def test_the_command_beside_an_excerpt_prints_the_whole_log(tmp_path):
     export = campaigns.exported(campaign, tmp_path / "sim.jsonl", {digest: log.encode(), "0" * 64: b"other"})
     shell = ["bash", "-c", f"arbor() {{ cat {export}; }}; {command}"]
     assert subprocess.run(shell, capture_output=True, check=True).stdout.decode() == log
+
+
+def test_a_launch_that_was_excluded_from_the_final_comparison_is_named_in_both_formats():
+    def fault(settings, trial):
+        is_first = trial.order.purpose == "final" and not spoilt
+        spoilt.extend([trial.id] * is_first)
+        return each_run(usage=Usage(foreign=1.5, idle=0)) if is_first else None
+
+    spoilt = []
+    source = campaigns.source(simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), fault)))
+    for text in source_text(source, "answer"), markdown.document(source):
+        assert re.search(r"excluded 1 launch of the final comparison .* would be \d\.\d\dx", text)
 
 
 def test_steerings_and_the_result_before_a_reopening_are_shown():
