@@ -72,7 +72,7 @@ def test_the_live_page_follows_a_campaign_and_keeps_the_readers_place(ui, visit,
     expect(page.locator("[aria-selected]:focus")).to_have_attribute("data-node", "1")
     assert abs(page.locator("#search").bounding_box()["y"]) < 2
     page.close()
-    assert ask("report", "-o", tmp_path / "r.html")["status"] == "finished"
+    assert ask("report", campaign.state.spec.name, "-o", tmp_path / "r.html")["status"] == "finished"
 
 
 def follow(page, connector, campaign, until):

@@ -236,6 +236,9 @@ def test_a_report_from_an_export_says_how_to_audit_it(swept, tmp_path):
     saving.report(None, str(tmp_path), str(export), json=False)
     page = (tmp_path / "sim.html").read_text()
     assert f"--root {fingerprint(swept.state.started.root_key)}" in page and swept.ledger.hashes[-1] in page
+    saving.report(swept.state.spec.name, str(tmp_path), str(export), json=False)
+    with pytest.raises(BadInput, match="contains campaign sim, not other"):
+        saving.report("other", str(tmp_path), str(export), json=False)
     with pytest.raises(BadInput, match="would replace the export"):
         saving.report(None, str(export), str(export), json=False)
 

@@ -17,7 +17,7 @@ def report(prefix: str | None, destination: str, export: str | None, json: bool,
     output.check_stdout_is_free(destination, json)
     source = _from_home(prefix) if export is None else sources.from_export(export)
     campaign = source.state.id
-    if not campaign.startswith(prefix or ""):
+    if export and prefix != source.state.spec.name and not campaign.startswith(prefix or ""):
         raise BadInput(f"{export} contains campaign {campaign}, not {prefix}; leave the ID out")
     file = output.resolve_file(destination, f"{campaign}.md" if format == "markdown" else f"{campaign}.html")
     if export and file and file.resolve() == Path(export).expanduser().resolve():
