@@ -40,9 +40,13 @@ class Campaign:
         budget: Duration | None = None,
         launches: int | None = None,
         max_kl: float | None = None,
-    ) -> None:
-        """Settings are written as `--flag`, `--flag=value` or `NAME=value`. `budget` and `launches` are added."""
-        ask(["steer", *_options(try_=try_, ban=ban, budget=budget, launches=launches, max_kl=max_kl), "--", self.id])
+    ) -> list[str]:
+        """Settings are written as `--flag`, `--flag=value` or `NAME=value`. `budget` and `launches` are added.
+
+        Returns notes on what follows from it, such as that a ban undoes a keep.
+        """
+        options = _options(try_=try_, ban=ban, budget=budget, launches=launches, max_kl=max_kl)
+        return cast(list[str], ask(["steer", *options, "--", self.id])["notes"])
 
     def stop(self, *, now: bool = False) -> Result:
         """Ends it, and waits while what it has found is proved. With `now`, nothing more is measured."""

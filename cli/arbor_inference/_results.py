@@ -111,6 +111,7 @@ class Recipe(TypedDict):
     campaign: str
     format: Format
     file: str | None
-    text: str
+    text: str | None  # None if your own config file holds a secret
+    patch: str | None  # its file
     start: Start | None  # what starts the server from a vLLM config file, which cannot hold variables
     notes: list[str]  # such as what the format cannot hold

@@ -40,6 +40,24 @@ def test_a_run_is_followed_and_gives_what_the_command_line_prints(campaign_file,
         assert (ended.id, ended.wait()) == (run.id, result)
 
 
+def test_a_steered_run_that_shows_no_gain_raises_and_can_be_given_more_launches(campaign_file, gate):
+    with arbor.run(campaign_file(launches=1), require=["gain"], knowledge=False) as run:
+        run.steer(try_="--batch 4", ban=["--precision=low", "FUSED"], budget=timedelta(seconds=90), max_kl=0.02)
+        with pytest.raises(arbor.BadInput, match="--precision"):
+            run.steer(try_=["--precision=low"])
+        gate.open()
+        with pytest.raises(arbor.NotShown, match="gain") as refusal:
+            run.wait()
+    result = refusal.value.result
+    assert (list(result["unmet"]), mismatches(result, arbor.Result)) == (["gain"], [])
+    [steering] = result["steerings"]
+    assert (steering["tries"], len(steering["bans"])) == ([{"--batch": "4"}], 2)
+    assert (steering["seconds"], steering["max_kl"]) == (90, 0.02)
+
+    with arbor.resume(run.id, launches=7) as resumed:
+        assert resumed.status()["status"] == "running"
+
+
 async def test_a_cancelled_task_leaves_nothing_running_and_the_campaign_goes_on_later(campaign_file, gate, arbor_home):
     run = await asyncio.to_thread(arbor.run, campaign_file())
 
