@@ -12,6 +12,7 @@ from arbor_schemas import build_commands
 from arbor_schemas.analysis import evidence
 from arbor_schemas.errors import BadInput
 from arbor_schemas.measurements import Command
+from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.settings import ENV, Settings
 from arbor_schemas.spec import Serve
 from arbor_schemas.state import ROOT, State
@@ -82,9 +83,11 @@ class Answer:
 
 
 def choose(state: State, load: float | None) -> Answer:
+    goes_on = "" if state.result else ", which goes on; this is its last proved answer"
+    source = f"From Arbor's campaign {state.id} ({state.spec.name}){goes_on}."
+    state = with_standing_result(state)
     _check_has_answer(state)
     assert state.survey
-    source = f"From Arbor's campaign {state.id} ({state.spec.name})."
     if load is not None and state.spec.goal.metric != "frontier":
         raise BadInput(f"--load picks one of a frontier's commands, and campaign {state.id} has one command; remove it")
     if segments := frontier.shown_segments(state):
@@ -98,6 +101,11 @@ def choose(state: State, load: float | None) -> Answer:
     settings = state.nodes[node].settings
     command, preparation = _with_own_model_file(state.survey, settings, launched)
     return Answer(state, state.survey, settings, command, f"{source} {claim}.", change, preparation)
+
+
+def with_standing_result(state: State) -> State:
+    """A campaign that was reopened keeps its proved answer until it has another, or a steering rules that out."""
+    return state.replace(result=state.result or standing_result(state))
 
 
 def _check_has_answer(state: State) -> None:

@@ -89,11 +89,15 @@ def _settings(file: ConfigFile, survey: Survey) -> Settings:
         for key, value in file.entries.items()
         if value is not False and not secrets.holds_secret(key, _text(value))
     ]
-    return {name: value for name, value in options.read(words, survey).items() if survey.flag(name)}
+    turned_off = [name_of(key, survey) for key, value in file.entries.items() if value is False]
+    settings = dict.fromkeys(turned_off, False) | options.read(words, survey)
+    return {name: value for name, value in settings.items() if survey.flag(name)}
 
 
 def _agree(value: Value, measured: Value | None) -> bool:
-    """A survey has `off` and `yes` as text."""
+    """A survey lacks a switch that is off by default, and an earlier release's has `off` and `yes` as text."""
+    if measured is None:
+        return value is False
     return value == measured or (isinstance(measured, str) and is_written_as(value, measured))
 
 

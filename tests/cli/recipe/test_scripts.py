@@ -10,11 +10,13 @@ import pytest
 
 from arbor_cli.view import result
 from arbor_schemas.errors import BadInput
+from arbor_schemas.events import CampaignSteered
 from arbor_schemas.views.campaign_json import campaign_json
 from tests.cli.recipe.campaigns import PREPARED, finished, recipe, started
 from tests.cli.report.test_report import section_text
 from tests.support.frontiers import SPECULATION, frontier_world
 from tests.support.patches import Patch, PatchCampaign
+from tests.support.reopening import reopen
 from tests.support.sim import simulate
 from tests.support.world import World, crash
 
@@ -102,6 +104,15 @@ def test_a_campaign_without_an_answer_has_no_recipe():
         recipe(started("vllm serve org/model"), "shell")
     with pytest.raises(BadInput, match="ended without an answer"):
         recipe(simulate(World({}, fault=lambda settings, trial: crash("no such model"))), "shell")
+
+
+def test_a_campaign_that_goes_on_gives_its_proved_answer_until_that_is_banned():
+    campaign = reopen(finished("vllm serve org/model", {"--max-num-seqs": "256"}))
+    found = recipe(campaign, "flags")
+    assert "--max-num-seqs 256" in found.text and "goes on" in found.title
+    campaign.must("operator", CampaignSteered(bans=("--max-num-seqs",)))
+    with pytest.raises(BadInput, match="has not finished"):
+        recipe(campaign, "flags")
 
 
 def test_a_frontiers_command_is_chosen_by_its_load():

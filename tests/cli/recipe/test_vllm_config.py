@@ -28,6 +28,8 @@ compilation-config:
     cudagraph_mode: PIECEWISE  # or FULL
     mode: 3
 trust-remote-code: yes
+enable-prefix-caching: false
+disable-log-stats: false
 """
 
 
@@ -126,6 +128,8 @@ def test_edits_since_the_campaign_are_named_but_its_own_changes_are_not():
     assert not recipe(campaign, "vllm-config").notes
     own.write_text(OWN.replace("org/model", "org/other").replace("enforce-eager: true", ""))
     assert recipe(campaign, "vllm-config").notes[0].endswith("not measured: --model, --enforce-eager.")
+    own.write_text(OWN.replace("enforce-eager: true", "enforce-eager: false"))
+    assert recipe(campaign, "vllm-config").notes[0].endswith("not measured: --enforce-eager.")
 
 
 def test_a_file_that_is_elsewhere_is_asked_for():

@@ -11,6 +11,7 @@ from arbor_cli.commands.selection import existing_home, select_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.recipe import Options, Recipe, write
+from arbor_cli.recipe.answers import with_standing_result
 from arbor_cli.view import text
 from arbor_cli.view.shell import portable_line
 from arbor_eventstore.artifacts import ArtifactMissing
@@ -67,7 +68,7 @@ def _read(home: Home, campaign: str | None) -> tuple[State, bytes]:
         async with connector.log(role=None) as log:
             state = select_campaign(log.states, campaign)
             try:
-                return state, await patches.fetch(log, state) if state.result else b""
+                return state, await patches.fetch(log, with_standing_result(state))
             except ArtifactMissing:
                 raise Failed(f"the answer of campaign {state.id} needs a patch, which this log lacks") from None
 
