@@ -75,8 +75,11 @@ def _default(convert, text):
         return None
 
 
-def with_config_file(words, parser):
-    """The options in a `--config` file go before the command's own, which win, and after a leading model."""
+def with_config_file(words, negations=()):
+    """The options in a `--config` file go before the command's own, which win, and after a leading model.
+
+    A `false` does nothing, unless its `--no-` form is among `negations`.
+    """
     if "--config" not in words:
         return words
     import yaml  # late, since it is slow to import
@@ -90,7 +93,7 @@ def with_config_file(words, parser):
         if value is True:
             from_file.append(f"--{name}")
         elif value is False:
-            from_file += [f"--no-{name}"] if f"--no-{name}" in parser._option_string_actions else []
+            from_file += [f"--no-{name}"] if f"--no-{name}" in negations else []
         elif isinstance(value, list):
             from_file += [f"--{name}", *map(str, value)] if value else []
         else:

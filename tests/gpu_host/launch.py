@@ -26,7 +26,7 @@ def main(name):
     if words == ["--version"]:
         print(engine.VERSION)
         return
-    options = engine.parse(words)
+    options = engine.parse(words, as_module=sys.argv[1:2] != ["serve"])
     try:
         asyncio.run(_run(engine, options, Machine(sys.prefix), words))
     except StartFailure as failure:

@@ -25,10 +25,10 @@ _MAX_SEQUENCES = 2048  # the least that the engine derives
 _MAX_SPECULATING_SEQUENCES = 48
 
 
-def parse(words):
+def parse(words, as_module=False):
     parser = argparse.ArgumentParser("sglang serve")
     arguments.add_flags(parser, NAME)
-    options = parser.parse_args(arguments.with_config_file(words, parser))
+    options = parser.parse_args(arguments.with_config_file(words))
     if not options.model_path:
         parser.error("the following arguments are required: --model-path/--model")
     options.served_name = options.served_model_name or options.model_path

@@ -108,7 +108,7 @@ def split(command):
 def configure(world, command, env=None):
     """The configuration, and the tokens that a replica's cache holds. Raises StartFailure if it would not start."""
     engine, words = split(command)
-    config = engine.configure(engine.parse(words), env or {}, world.device)
+    config = engine.configure(engine.parse(words, as_module="-m" in command), env or {}, world.device)
     return config, engine.cache_capacity(config, world.device, [world.device.memory])
 
 

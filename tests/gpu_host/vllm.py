@@ -30,7 +30,7 @@ class _Formatter(argparse.ArgumentDefaultsHelpFormatter):
         super().add_arguments(sorted(actions, key=lambda action: action.option_strings))
 
 
-def parse(words):
+def parse(words, as_module=False):
     usage = "vllm serve [model_tag] [options]"
     parser = argparse.ArgumentParser("vllm serve", usage, formatter_class=_Formatter)
     parser.add_argument("model_tag", nargs="?", help="The model.")
@@ -38,7 +38,8 @@ def parse(words):
         parser.parse_args(["--help"])
     arguments.add_flags(parser, NAME)
     words = ["--help" if word == "--help=all" else word for word in words]
-    options = parser.parse_args(arguments.with_json_fields(arguments.with_config_file(words, parser)))
+    negations = parser._option_string_actions if as_module else ()  # `vllm serve` looks among its own few flags
+    options = parser.parse_args(arguments.with_json_fields(arguments.with_config_file(words, negations)))
     options.model = options.model_tag or options.model
     options.served_name = (options.served_model_name or [options.model])[0]
     options.keys = options.api_key or os.environ.get(KEY_VARIABLE, "").split()

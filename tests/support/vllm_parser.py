@@ -17,22 +17,24 @@ from tests.gpu_host import arguments, vllm
 _FILE = "vllm/utils/argparse_utils.py"
 
 
-def parse(words):
-    """The options that `vllm serve` takes from these words, and from any config file that they name."""
-    options = vars(_parser().parse_args(["serve", *map(str, words)]))
+def parse(words, as_module=False):
+    """The options that `vllm serve` or `python -m` takes from these words, and from any config file that they name."""
+    command, module = _parsers()
+    words = list(map(str, words))
+    options = vars(module.parse_args(words) if as_module else command.parse_args(["serve", *words]))
     options["model"] = options.pop("model_tag") or options["model"]
     return options
 
 
 @memoized
-def _parser():
+def _parsers():
     file = cache.ensure(cache.root() / "programs" / f"vllm-parser-{vllm.VERSION}", _FILE, _unpack)
     with patch.dict(sys.modules, {"vllm.logger": SimpleNamespace(init_logger=logging.getLogger)}):
         parser = runpy.run_path(str(file))["FlexibleArgumentParser"]()
     serve = parser.add_subparsers().add_parser("serve")
     serve.add_argument("model_tag", nargs="?")
     arguments.add_flags(serve, vllm.NAME)
-    return parser
+    return parser, serve
 
 
 def _unpack(draft):

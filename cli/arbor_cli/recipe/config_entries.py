@@ -42,7 +42,7 @@ def _entry(argument: Argument, survey: Survey) -> tuple[str, Any]:
         values = [_typed(value) if "." not in key else value for value in argument.values]  # vLLM types a field itself
         return key, values[0] if len(values) == 1 else values
     value = options.read(argument.words, survey)[argument.name]
-    if value is False:  # `key: false` does nothing in some releases, and for some flags
+    if value is False:  # `vllm serve` ignores `key: false`
         return argument.spelling.removeprefix("--").replace("_", "-"), True
     return key, value if value is True else _typed(value)
 
@@ -76,7 +76,7 @@ def _set(document: CommentedMap, entries: dict[str, Any], argument: Argument, su
 
 
 def _is_off_by_default(key: str, name: str, survey: Survey) -> bool:
-    """Whether `key` turns off a switch that is off anyway, so that `false` is right in every release."""
+    """Whether `key` turns off a switch that is off anyway, so that `false` is right although vLLM ignores it."""
     flag = survey.flag(name)
     return flag is not None and f"--{key}" in flag.negations and flag.default is False
 

@@ -14,6 +14,7 @@ from arbor_cli.recipe.answers import Answer
 from arbor_cli.recipe.arguments import Argument, ServerCommand
 from arbor_cli.recipe.base import Options
 from arbor_profiler.command import options
+from arbor_profiler.engines.python_server import config_in_force
 from arbor_schemas import secrets
 from arbor_schemas.errors import BadInput
 from arbor_schemas.settings import Settings, Value, is_written_as
@@ -27,6 +28,7 @@ class ConfigFile:
     path: Path
     text: str
     entries: dict[str, Any]
+    in_force: dict[str, Any]  # as the engine reads them, which leaves no `false`
 
     @property
     def holds_secret(self) -> bool:
@@ -36,7 +38,7 @@ class ConfigFile:
 
     def arguments(self, survey: Survey) -> list[Argument]:
         """As the engine reads them, with a reference in place of each value that holds a secret."""
-        words = [word for key, value in self.entries.items() for word in _words(key, value, survey)]
+        words = [word for key, value in self.in_force.items() for word in _words(key, value)]
         return arguments.parse(words, survey)
 
 
@@ -58,7 +60,7 @@ def read(answer: Answer, command: ServerCommand, given: Options) -> ConfigFile |
         raise BadInput(f"{path} is not valid YAML; give --config the file that was measured") from None
     if not isinstance(entries, dict) or not all(isinstance(key, str) for key in entries):
         raise BadInput(f"{path} is not a mapping of options; give --config the file that was measured")
-    return ConfigFile(path, text, entries)
+    return ConfigFile(path, text, entries, config_in_force(entries, answer.survey, command.words))
 
 
 def name_of(key: str, survey: Survey) -> str:
@@ -72,7 +74,7 @@ def edit_notes(file: ConfigFile, answer: Answer, command: ServerCommand) -> Iter
     if survey.facts.get("container") or not survey.flags:  # the profiler could not read it
         return
     overridden = {argument.name for argument in command.arguments}
-    present = {name_of(key, survey) for key in file.entries} | {knob.key for knob in answer.state.spec.knobs}
+    present = {name_of(key, survey) for key in file.in_force} | {knob.key for knob in answer.state.spec.knobs}
     edited = [name for name, value in _settings(file, survey).items() if not _agree(value, survey.settings.get(name))]
     for flag in survey.flags:
         name = flag.names[0]
@@ -86,18 +88,14 @@ def _settings(file: ConfigFile, survey: Survey) -> Settings:
     """Of the entries that a survey records."""
     words = [
         f"--{key}" if value is True else f"--{key}={_text(value)}"
-        for key, value in file.entries.items()
-        if value is not False and not secrets.holds_secret(key, _text(value))
+        for key, value in file.in_force.items()
+        if not secrets.holds_secret(key, _text(value))
     ]
-    turned_off = [name_of(key, survey) for key, value in file.entries.items() if value is False]
-    settings = dict.fromkeys(turned_off, False) | options.read(words, survey)
-    return {name: value for name, value in settings.items() if survey.flag(name)}
+    return {name: value for name, value in options.read(words, survey).items() if survey.flag(name)}
 
 
 def _agree(value: Value, measured: Value | None) -> bool:
-    """A survey lacks a switch that is off by default, and an earlier release's has `off` and `yes` as text."""
-    if measured is None:
-        return value is False
+    """An earlier release's survey has `on` and `yes` as text."""
     return value == measured or (isinstance(measured, str) and is_written_as(value, measured))
 
 
@@ -109,10 +107,7 @@ def _on_host(answer: Answer, name: str) -> Path:
     return Path(answer.serve.cwd, name)
 
 
-def _words(key: str, value: object, survey: Survey) -> list[str]:
-    if value is False:
-        flag = survey.flag(f"--{key}")
-        return [f"--no-{key}"] if flag and f"--no-{key}" in flag.negations else []
+def _words(key: str, value: object) -> list[str]:
     if value is True:
         return [f"--{key}"]
     values = [_text(item) for item in value] if isinstance(value, list) else [_text(value)]

@@ -103,6 +103,14 @@ def test_secrets_become_references_that_must_be_set(monkeypatch):
     assert "hunter2" not in found.text + in_cluster.text
 
 
+@pytest.mark.parametrize("start", ["vllm serve", "python -m vllm.entrypoints.openai.api_server"])
+def test_a_config_files_options_become_the_arguments_that_vllm_made_of_them(start):
+    Path("own.yaml").write_text("model: m\nenable-prefix-caching: false\nserved-model-name: [a, b]\nmax-num-seqs: 8\n")
+    (container,) = pod(recipe(finished(f"{start} --config own.yaml"), "kubernetes"))["containers"]
+    parse = partial(vllm_parser.parse, as_module="-m" in start)
+    assert parse(container["args"]) == parse(["--config", "own.yaml", "--host", "0.0.0.0"])
+
+
 def test_local_files_are_mounted_where_the_arguments_name_them(tmp_path):
     Path("models/mine").mkdir(parents=True)
     command = "numactl -N 0 vllm serve models/mine --lora-modules sql=/adapters/sql --root-path /api --host localhost"

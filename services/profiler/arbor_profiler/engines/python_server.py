@@ -4,11 +4,12 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -88,7 +89,7 @@ class PythonServer(Engine):
         given = options.read(words, survey)
         if "--config" in given:
             config_file = launcher.cwd / launcher.secrets.resolve(str(given["--config"]))
-            given = options.read(_config_file_options(config_file, survey), survey) | given
+            given = options.read(_config_file_options(config_file, survey, command), survey) | given
         given = self._with_canonical_sizes(given)
         facts = dict(survey.facts)
         if self.model_flag not in given and (positionals := options.positionals(words, survey)):
@@ -262,7 +263,19 @@ def _python_command(program: Sequence[str], launcher: Launcher) -> list[str]:
     return [*prefix, *interpreter]
 
 
-def _config_file_options(file: Path, survey: Survey) -> list[str]:
+def config_in_force(entries: Mapping[str, Any], survey: Survey, command: Sequence[str]) -> dict[str, Any]:
+    """`vllm serve` ignores a config file's `key: false`. Only vLLM's module reads it, as `--no-key`."""
+    reads_false = any(word.startswith("vllm.entrypoints.openai.") for word in command)
+    in_force = {}
+    for key, value in entries.items():
+        if value is not False:
+            in_force[key] = value
+        elif reads_false and survey.flag(f"--no-{key}"):
+            in_force[f"no-{key}"] = True
+    return in_force
+
+
+def _config_file_options(file: Path, survey: Survey, command: Sequence[str]) -> list[str]:
     """The options in a `--config` file, without secrets, since settings are published.
 
     A bad file gives none: the server itself will say what is wrong with it.
@@ -271,11 +284,9 @@ def _config_file_options(file: Path, survey: Survey) -> list[str]:
         yaml = YAML(typ="safe", pure=True)
         yaml.version = (1, 1)  # as the engines read it, where `off` is false
         words = []
-        for name, value in yaml.load(file.read_text()).items():
+        for name, value in config_in_force(yaml.load(file.read_text()), survey, command).items():
             text = json.dumps(value) if isinstance(value, dict) else str(value)
-            if value is False:
-                words += [f"--no-{name}"] if survey.flag(f"--no-{name}".replace("_", "-")) else []
-            elif not holds_secret(name, text):
+            if not holds_secret(name, text):
                 words.append(f"--{name}" if value is True else f"--{name}={text}")
         return words
     return []

@@ -154,12 +154,16 @@ def test_only_secrets_are_left_out_of_a_config_files_options(tmp_path, line, pub
     assert (f"--{line.partition(':')[0]}" in found.settings) == published
 
 
-@pytest.mark.parametrize("line", ["enable-prefix-caching: false", "enable_prefix_caching: off"])
-def test_a_config_file_can_turn_a_switch_off(tmp_path, line):
+@pytest.mark.parametrize("start", ["vllm serve", "python -m vllm.entrypoints.openai.api_server"])
+@pytest.mark.parametrize(
+    "line", ["enable-prefix-caching: off", "enable_prefix_caching: false", "no-enable-prefix-caching: true"]
+)
+def test_a_config_file_turns_a_switch_off_only_where_vllms_own_parser_says_so(tmp_path, start, line):
     (tmp_path / "c.yaml").write_text(line)
-    command = serve("vllm serve m --config c.yaml", cwd=str(tmp_path), env={"HF_HUB_CACHE": str(tmp_path)})
+    command = serve(f"{start} --model m --config c.yaml", cwd=str(tmp_path), env={"HF_HUB_CACHE": str(tmp_path)})
     found = ENGINES["vllm"].add_model_facts(VLLM, command.command, Launcher.of(command))
-    assert found.settings["--enable-prefix-caching"] is False
+    parsed = vllm_parser.parse(["--model", "m", "--config", tmp_path / "c.yaml"], as_module="-m" in start)
+    assert (found.settings.get("--enable-prefix-caching") is False) == (parsed["enable_prefix_caching"] is False)
 
 
 def test_vllms_own_parser_keeps_the_users_fields_beside_a_new_one():
