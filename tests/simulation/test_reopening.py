@@ -1,6 +1,8 @@
 """A finished campaign goes on: from its answer, without losing it, and without more false gains."""
 
 import json
+import random
+from dataclasses import replace
 
 import pytest
 
@@ -15,10 +17,11 @@ from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.state import ROOT
 from arbor_schemas.views.frontier import segment_rows
 from arbor_schemas.views.knowledge import experience
+from arbor_schemas.views.points import is_changed
 from benchmarks.reopening import first_false_gain
 from tests.support.frontiers import SPECULATION, frontier_world
 from tests.support.reopening import KNOBS, false_keep, reopen, steps
-from tests.support.sim import simulate
+from tests.support.sim import simulate, typical_world
 from tests.support.world import World, accuracy_loss, crash
 
 
@@ -201,3 +204,19 @@ def test_the_audit_shows_each_steering_among_the_decisions(short, tmp_path, caps
         ("operator", True, []),
         ("operator", False, ["--other"]),
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whenever_it_is_stopped_or_steered_a_proved_answer_is_never_lost(seed, tmp_path):
+    draw = random.Random(seed)
+    worlds = [typical_world(), replace(steps(), noise=0.05), frontier_world(1.3, SPECULATION)]
+    campaign = simulate(worlds[seed % 3], launches=draw.randint(6, 16), seed=seed)
+    interventions = [e.StopRequested(), e.StopRequested(now=True), e.CampaignSteered(launches=6), e.CampaignResumed()]
+    for _ in range(3):
+        had_gain = is_changed(campaign.state)
+        reopen(campaign, launches=draw.randint(1, 16))
+        moment = len(campaign.state.trials) + draw.randint(0, 12)
+        campaign.run(until=lambda state, moment=moment: state.result or len(state.trials) >= moment)
+        campaign.say("operator", draw.choice(interventions))
+        assert is_changed(campaign.run().state) >= had_gain
+    audited(campaign, tmp_path)

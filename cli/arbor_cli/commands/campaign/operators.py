@@ -51,14 +51,18 @@ class _Operator:
             if void_reason:
                 raise Failed(f"nothing was added to the budget: {void_reason}")
             resuming.announce(self.state, event)
+            self._tell_of_edits()  # only now, or an edit of the budget would be advised although it has been made
 
     def _prepare_resume(self, budget: str | None, launches: int | None) -> list[Event]:
-        """Tells of an edited campaign file. Returns the event that adds to the budget, if any was asked for."""
-        more = resuming.more_budget(budget, launches)
-        events: list[Event] = [resuming.going_on(self.state, more, self._log.revoked)] if more else []
+        """Returns the event that adds to the budget, if any was asked for."""
+        if more := resuming.more_budget(budget, launches):
+            return [resuming.going_on(self.state, more, self._log.revoked)]
+        self._tell_of_edits()
+        return []
+
+    def _tell_of_edits(self) -> None:
         if lines := edited_file.notices(Home.locate(), self.state):
             text.print_notice(*lines)
-        return events
 
     def _remember_file(self, campaign: Campaign, mode: Mode) -> None:
         if campaign.file and mode.mode == "tune":
