@@ -1,34 +1,44 @@
-"""How often does going on, again and again, end in a gain where there is none?
+"""How often going on, again and again, ends in a gain where there is none.
 
-    python -m benchmarks.reopening [CAMPAIGNS]
-
-Each campaign starts from the worst case: it has kept a change that does nothing. It is reopened until it claims a gain.
+Each seeded campaign starts from the worst case: nothing helps its server, and yet it has kept a change.
 """
 
-import sys
-from collections import Counter
+import argparse
+from typing import NamedTuple
 
 from tests.support.reopening import false_keep, reopen
 
-REOPENINGS = 4
+REOPENINGS = 3
 
 
-def first_false_gain(seed: int) -> int | None:
-    """After how many reopenings the campaign claimed a gain, if it did."""
+class Round(NamedTuple):
+    """Of one campaign, up to one of its results."""
+
+    claims_gain: bool
+    launches: int
+    confirmations: int
+    finals: int
+
+
+def rounds(seed: int) -> list[Round]:
     campaign = false_keep(seed)
-    for count in range(REOPENINGS):
-        if campaign.handed_back:
-            return count
-        reopen(campaign, launches=16).run()
-    return REOPENINGS if campaign.handed_back else None
+    results = []
+    for count in range(REOPENINGS + 1):
+        state = reopen(campaign, launches=16).run().state if count else campaign.state
+        purposes = [comparison.purpose for comparison in state.comparisons]
+        results.append(
+            Round(bool(campaign.handed_back), state.launches, purposes.count("confirm"), purposes.count("final"))
+        )
+    return results
 
 
 def main() -> None:
-    campaigns = int(sys.argv[1]) if len(sys.argv) > 1 else 300
-    claims = Counter(map(first_false_gain, range(campaigns)))
-    for count in range(REOPENINGS + 1):
-        total = sum(claims[earlier] for earlier in range(count + 1))
-        print(f"after {count} reopenings: {total} of {campaigns} claim a gain ({total / campaigns:.1%})")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--campaigns", type=int, default=200)
+    campaigns = map(rounds, range(parser.parse_args().campaigns))
+    print("reopenings", *Round._fields, sep="\t")
+    for count, same_round in enumerate(zip(*campaigns, strict=True)):
+        print(count, *map(sum, zip(*same_round, strict=True)), sep="\t")
 
 
 if __name__ == "__main__":

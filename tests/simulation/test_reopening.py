@@ -17,8 +17,9 @@ from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.state import ROOT
 from arbor_schemas.views.frontier import segment_rows
 from arbor_schemas.views.knowledge import experience
+from arbor_schemas.views.next_steps import next_steps
 from arbor_schemas.views.points import is_changed
-from benchmarks.reopening import first_false_gain
+from benchmarks.reopening import rounds
 from tests.support.frontiers import SPECULATION, frontier_world
 from tests.support.reopening import KNOBS, false_keep, reopen, steps
 from tests.support.sim import simulate, typical_world
@@ -81,7 +82,8 @@ def test_with_nothing_better_the_answer_is_repeated_without_a_launch_of_the_orig
 @pytest.mark.parametrize("moment", [lambda state: True, lambda state: len(state.keeps) > 1, until_final])
 def test_stopping_at_once_hands_back_the_earlier_result(short, moment, tmp_path):
     first = short.state.result
-    reopen(short).run(until=moment).must("operator", e.StopRequested(now=True))
+    assert next_steps(reopen(short).state)[-1]["command"] == "arbor stop sim --now"
+    short.run(until=moment).must("operator", e.StopRequested(now=True))
     assert proof(short.run().state.result) == proof(first)
     audited(short, tmp_path)
     assert reopen(short).run().state.result.gain.low > first.gain.high
@@ -157,14 +159,19 @@ def test_a_keep_that_showed_no_gain_gets_no_second_final_comparison_for_free():
     campaign = false_keep(seed=0)
     assert campaign.state.result.node == ROOT
     alpha = evidence.alpha_spending(campaign.state)
+    learned = experience(campaign.state).lessons
     state = reopen(campaign).state
+    assert experience(state).lessons == learned
     assert state.baseline == ROOT and evidence.alpha_spending(state) < alpha
     second = open_comparison(state, "final", 1, pairs=2)
     assert campaign.say("orchestrator", second) == "only a kept baseline has a final comparison"
 
 
-def test_going_on_again_and_again_turns_no_false_keep_into_a_gain():
-    assert {first_false_gain(seed) for seed in range(8)} <= {None, 0}
+@pytest.mark.parametrize("seed", range(3))
+def test_going_on_again_and_again_turns_no_false_keep_into_a_gain(seed):
+    first, *_, last = rounds(seed)
+    assert last.launches > first.launches and last.finals <= last.confirmations
+    assert last.claims_gain == first.claims_gain
 
 
 def test_a_frontiers_commands_are_all_handed_back_again(tmp_path):

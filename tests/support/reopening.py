@@ -26,8 +26,8 @@ def reopen(campaign, launches=30, **amendments):
 
 def false_keep(seed):
     """A campaign that was made to keep a change that does nothing, and has ended after its final comparison."""
-    campaign = Campaign(World({"--colour": ["red", "blue"]}), launches=10, seed=seed)
+    campaign = Campaign(World(KNOBS, noise=0.05), launches=18, seed=seed)
     campaign.run(until=lambda state: len(evidence.calibrations(state)) == 2)
-    node = script.keep(campaign, {"--colour": "blue"})
-    campaign.must("orchestrator", open_comparison(campaign.state, "final", node, pairs=2, reason="launches"))
+    node = script.keep(campaign, {"--k0": "on"})
+    campaign.must("orchestrator", open_comparison(campaign.state, "final", node, pairs=6, reason="launches"))
     return campaign.run()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 from arbor_schemas.analysis import evidence
+from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.settings import describe
 from arbor_schemas.state import State
 from arbor_schemas.units import format_duration
@@ -41,10 +42,13 @@ def _unfinished_steps(state: State, kind: Ending) -> Iterator[NextStep]:
         yield _step("Wait for the result, or end early with the best so far.", f"arbor stop {state.id}")
     elif kind == "paused":
         yield _step("Mend what paused the campaign, and then continue.", f"arbor resume {state.id}")
-        yield _step("Or give up, and measure nothing more.", f"arbor stop {state.id} --now")
     else:
         yield _step("Continue with the rest of the budget.", f"arbor resume {state.id}")
         yield _step("Or end with the best so far.", f"arbor stop {state.id}")
+    if standing_result(state):
+        yield _step("Or take the gain that it had proved before it went on.", f"arbor stop {state.id} --now")
+    elif kind == "paused":
+        yield _step("Or give up, and measure nothing more.", f"arbor stop {state.id} --now")
 
 
 def _failure_steps(state: State, kind: Ending) -> Iterator[NextStep]:
