@@ -159,9 +159,7 @@ def test_a_keep_that_showed_no_gain_gets_no_second_final_comparison_for_free():
     campaign = false_keep(seed=0)
     assert campaign.state.result.node == ROOT
     alpha = evidence.alpha_spending(campaign.state)
-    learned = experience(campaign.state).lessons
     state = reopen(campaign).state
-    assert experience(state).lessons == learned
     assert state.baseline == ROOT and evidence.alpha_spending(state) < alpha
     second = open_comparison(state, "final", 1, pairs=2)
     assert campaign.say("orchestrator", second) == "only a kept baseline has a final comparison"

@@ -138,8 +138,6 @@ def lessons(state: State) -> list[Lesson]:
     The result's effects replace earlier estimates. If no gain was proved, no setting is known to give one.
     """
     distilled = state.lessons or ()
-    if state.reopenings and not state.result:  # they are still those of the earlier result
-        state = state.replace(result=state.reopenings[-1].result)
     if state.result and state.result.node == ROOT:
         return [_without_gain(lesson) for lesson in distilled]
     final = {(effect.key, effect.value): effect for effect in effects(state)}

@@ -18,7 +18,7 @@ def recall_knowledge(state: State, event: e.KnowledgeRecalled) -> State:
 
 
 def record_lessons(state: State, event: e.LessonsDistilled) -> State:
-    require(state.lessons is None or state.reopenings, "already distilled")  # the later lessons replace the earlier
+    require(state.lessons is None, "already distilled")
     return state.replace(lessons=event.lessons)
 
 

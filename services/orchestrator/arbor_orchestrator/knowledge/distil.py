@@ -30,10 +30,8 @@ def closing_events(state: State, result: ResultProposed) -> list[Event]:
     # A patch means nothing in another campaign.
     transferable = [lesson for lesson in lessons.values() if not lesson.key.startswith(PATCH)]
     transferable.sort(key=lambda lesson: lesson not in effects)  # the result's own settings first
-    distilled = tuple(transferable[:_MAX_LESSONS])
-    is_due = state.lessons is None or (state.reopenings and distilled != state.lessons)
-    if is_due and distilled:
-        return [LessonsDistilled(lessons=distilled), result]
+    if state.lessons is None and transferable:
+        return [LessonsDistilled(lessons=tuple(transferable[:_MAX_LESSONS])), result]
     return [result]
 
 
