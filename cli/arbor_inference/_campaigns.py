@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Self, cast
@@ -141,7 +141,7 @@ def _options(**values: object) -> list[str]:
             words += [flag] if value else []
         elif isinstance(value, timedelta):
             words.append(f"{flag}={value.total_seconds():f}s")
-        elif isinstance(value, Sequence) and not isinstance(value, str):
+        elif isinstance(value, Iterable) and not isinstance(value, str):
             words += [f"{flag}={item}" for item in value]
         elif isinstance(value, os.PathLike):
             words.append(f"{flag}={os.fspath(value)}")

@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 
 import arbor_inference as arbor
+from tests.support.deployment import Deployment
 from tests.support.terminal import ask, eventually, processes
 from tests.support.typed import mismatches
 
@@ -84,6 +85,15 @@ def test_nothing_outlives_a_killed_program(campaign_file, gate, arbor_home):
         eventually(gate.held_servers)
         host.kill()
     eventually(lambda: not processes(arbor_home))
+
+
+def test_a_fleets_campaign_carries_on_after_the_block(tmp_path, monkeypatch):
+    with Deployment(tmp_path) as deployment:
+        monkeypatch.setenv("ARBOR_CREDENTIALS", str(deployment.enroll("operator")))
+        with arbor.run(["elsewhere", "--port", "{port}"]) as run:
+            run.steer(launches=3)
+        result = run.status()
+    assert (result["status"], len(result["steerings"])) == ("running", 1)
 
 
 def test_a_failed_original_raises_with_its_lines_and_the_result(gate):
