@@ -10,8 +10,8 @@ from arbor_schemas.analysis import evidence, metrics
 from arbor_schemas.analysis.soak import retention
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.measurements import Measurement
-from arbor_schemas.settings import describe_region
-from arbor_schemas.state import Motion, State, Trial
+from arbor_schemas.settings import describe, describe_region
+from arbor_schemas.state import Motion, Node, State, Trial
 from arbor_schemas.views import answer, points, summary
 
 T = TypeVar("T")
@@ -197,7 +197,14 @@ def _nodes(old: State, new: State) -> Iterator[str]:
             if before is None:
                 yield f"Proving #{node.id} {node.title} for {words.load_range(node.opened.loads, new.spec)}"
         elif before is None or before.parent != node.parent or before.outcome != "open":  # new, moved or reopened
-            yield f"Trying #{node.id} {node.title}"
+            yield f"Trying #{node.id} {_planned_title(new, node)}"
+
+
+def _planned_title(state: State, node: Node) -> str:
+    """A brief can name prerequisites that the user's own command already meets. Those are no changes."""
+    if node.opened is None or node.change is not None:
+        return node.title
+    return describe(state.changes(node.opened.brief.applied_to(node.settings))) or node.title
 
 
 def _specialists(old: State, new: State) -> Iterator[str]:

@@ -4,7 +4,9 @@ import pytest
 
 from arbor_cli.commands.steering import checks, reading
 from arbor_cli.commands.steering.notes import notes
+from arbor_cli.view.updates import describe_changes
 from arbor_schemas import events as e
+from arbor_schemas.actions import Action, Brief
 from arbor_schemas.analysis.tries import canonical_settings
 from arbor_schemas.capacity import Capacity
 from arbor_schemas.errors import BadInput
@@ -157,3 +159,12 @@ def test_the_notes_say_what_a_steering_undoes_and_reopens():
         assert words in "\n".join(told)
     campaign.critic()
     assert notes(before, campaign.state, event, is_running=False) == told
+
+
+def test_a_banned_prerequisite_that_the_original_meets_is_not_announced_as_a_change():
+    campaign = Campaign(typical_world())
+    campaign.must("operator", read(bans=["--fused"]))
+    before = campaign.state
+    action = Action(key="--batch", value="16", needs={"--fused": "off"}, category="batch")
+    campaign.must("orchestrator", e.NodeOpened(node=1, parent=0, brief=Brief(actions=(action,))))
+    assert describe_changes(before, campaign.state) == ["Trying #1 --batch 16"]
