@@ -40,6 +40,7 @@ def _parsers():
 def _unpack(draft):
     with TemporaryDirectory() as folder:
         wheel = ["--only-binary=:all:", "--platform=manylinux_2_28_x86_64", f"vllm=={vllm.VERSION}"]
-        subprocess.run([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, *wheel], check=True)
+        download = ["download", "--quiet", "--no-deps", "--no-cache-dir", "--ignore-requires-python", "-d", folder]
+        subprocess.run([sys.executable, "-m", "pip", *download, *wheel], check=True)
         with ZipFile(next(Path(folder).glob("*.whl"))) as archive:
             archive.extract(_FILE, draft)

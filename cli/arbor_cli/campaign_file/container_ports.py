@@ -9,9 +9,9 @@ from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.spec import Serve
 
 _PORT = "{port}"
-_DEFAULT_PORTS = {"vllm": "8000", "sglang": "30000", "llama.cpp": "8080"}
+DEFAULT_PORTS = {"vllm": "8000", "sglang": "30000", "llama.cpp": "8080"}
 _OFFICIAL_IMAGES = ("vllm/vllm-openai", "ggml-org/llama.cpp")  # whose entry point is the server itself
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 def check(serve: Serve) -> None:
@@ -38,7 +38,7 @@ def check(serve: Serve) -> None:
         raise _problem(f"does not say where the port goes; {advice}")
     if port and port not in published and "${" not in port + "".join(published):
         raise _problem(f"publishes the container's port {published[0]}, but the server listens on {port}; {advice}")
-    if flag_value(server, "--host") in _LOOPBACK:
+    if flag_value(server, "--host") in LOOPBACK_HOSTS:
         raise _problem("listens only on the container's loopback, which -p cannot reach; write --host 0.0.0.0")
 
 
@@ -78,7 +78,7 @@ def _default_port(serve: Serve, container: range) -> str | None:
         return None
     image, *server = serve.command[container.stop :]
     is_official = any(name in image for name in _OFFICIAL_IMAGES) and not flag_value(words, "--entrypoint")
-    return _DEFAULT_PORTS.get(serve.engine) if is_official or ENGINES[serve.engine].recognises(server) else None
+    return DEFAULT_PORTS.get(serve.engine) if is_official or ENGINES[serve.engine].recognises(server) else None
 
 
 def _problem(message: str) -> Problem:

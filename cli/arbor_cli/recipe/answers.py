@@ -20,6 +20,7 @@ from arbor_schemas.survey import Survey
 from arbor_schemas.views import summary
 from arbor_schemas.views.answer import DeviceChange, device_change
 from arbor_schemas.views.frontier import Segment
+from arbor_schemas.views.requirements import unmet
 
 _QUANTIZE = "prepare:quantize"
 
@@ -54,7 +55,8 @@ class Answer:
         return build_commands.rebuild_commands(self.serve, self.settings, patch)
 
     def notes(self) -> Iterator[str]:
-        """What the measured speed needs beyond the command."""
+        """What the campaign did not show of the answer, and what the measured speed needs beyond the command."""
+        yield from self._caveats()
         if self.build_steps:
             steps = " && ".join(map(portable_line, self.build_steps))
             yield f"The answer needs a build of its own. In your source tree, first run: {steps}"
@@ -66,6 +68,14 @@ class Answer:
             yield f"It was measured with {', '.join(inherited)} set in the environment, which this recipe does not set."
         if self.survey.engine == "vllm" and any(word.startswith("--config=") for word in self.command.words):
             yield "vLLM reads --config FILE but ignores --config=FILE, so that file was not part of what was measured."
+
+    def _caveats(self) -> Iterator[str]:
+        """Whoever deploys the recipe may never see the campaign's result."""
+        not_shown = unmet(self.state, ["limits", "accuracy"])
+        if self.state.spec.goal.limits and "limits" in not_shown:
+            yield f"It was not shown to meet goal.limits: {not_shown['limits']}."
+        if self.settings and "accuracy" in not_shown:
+            yield f"It was not shown to be accurate: {not_shown['accuracy']}."
 
     def _inherited_variables(self) -> list[str]:
         """Those that tune the engine. A path among them, such as a cache's, is of that host alone."""

@@ -52,7 +52,7 @@ def write(answer: Answer, given: Options) -> Recipe:
 
 
 def _service(container: Container) -> dict[str, Any]:
-    address = f"[{container.host_address}]" if container.host_address == "::1" else container.host_address
+    address = f"[{container.host_address}]" if ":" in container.host_address else container.host_address
     environment: dict[str, str | None] = {name: _text(value) for name, value in container.env.items()}
     volumes: list[object] = [_volume(mount) for mount in container.mounts]
     if container.needs_hub_cache:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from arbor_cli.campaign_file.commands import flag_value
+from arbor_cli.campaign_file.container_ports import LOOPBACK_HOSTS
 from arbor_cli.recipe import containers, yaml_text
 from arbor_cli.recipe.answers import Answer
 from arbor_cli.recipe.base import Options, Recipe, comments
@@ -14,6 +16,7 @@ from arbor_cli.view.shell import MAY_BE_EMPTY
 from arbor_schemas.errors import BadInput
 from arbor_schemas.secrets import REFERENCE
 
+_SHARED_MEMORY = "/dev/shm"
 _GPU_RESOURCES = {"cuda": "nvidia.com/gpu", "rocm": "amd.com/gpu"}
 # The pod's port, its shared memory and the GPUs' device plugin stand for these options of `docker run`.
 _NOT_NEEDED = re.compile(r"--(ipc|network|restart) .*|--device /dev/(kfd|dri).*|--group-add (video|render)")
@@ -23,6 +26,8 @@ def write(answer: Answer, given: Options) -> Recipe:
     container = containers.describe(answer, given)
     if REFERENCE.search(container.image):
         raise BadInput(f"Kubernetes fills in no variable in an image's name, {container.image}; give --image")
+    # A pod may mount a path only once, and has shared memory of its own.
+    container.mounts = [mount for mount in container.mounts if mount.target.rstrip("/") != _SHARED_MEMORY]
     name = quoted(container.name)
     volumes = list(_volumes(container))
     pod = {
@@ -86,7 +91,7 @@ def _is_inside_text(name: str, container: Container) -> bool:
 def _volumes(container: Container) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each as the container mounts it, and as the pod defines it."""
     memory = {"medium": "Memory", "sizeLimit": quoted(_quantity(container.shared_memory))}
-    yield {"name": "shm", "mountPath": "/dev/shm"}, {"name": "shm", "emptyDir": memory}
+    yield {"name": "shm", "mountPath": _SHARED_MEMORY}, {"name": "shm", "emptyDir": memory}
     if container.needs_hub_cache:
         yield {"name": "models", "mountPath": HUB_CACHE}, {"name": "models", "emptyDir": {}}
     for number, mount in enumerate(container.mounts, 1):
@@ -116,6 +121,10 @@ def _notes(container: Container, answer: Answer) -> Iterator[str]:
         yield f"It was measured on {answer.survey.hardware.name}: add a nodeSelector if the cluster has other GPUs."
     if container.chosen_gpus:
         yield f"Your command chose GPU {', '.join(container.chosen_gpus)}, but here Kubernetes chooses."
+    if (address := flag_value(container.args, "--host")) in LOOPBACK_HOSTS:
+        yield f"Change --host {address} to 0.0.0.0: nothing outside a pod, not even its probe, reaches its loopback."
+    elif container.host_address in LOOPBACK_HOSTS:
+        yield "Every pod of the cluster can reach it, not only its own host: add a NetworkPolicy if that matters."
     if container.references:
         literals = " ".join(f'--from-literal={name}="${name}"' for name in container.references)
         yield f"The file holds no secret. First run: kubectl create secret generic {container.name} {literals}"

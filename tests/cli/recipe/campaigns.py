@@ -46,11 +46,11 @@ class RealCommands(World):
         return super().launch(state, trial, now).model_copy(update=fields)
 
 
-def started(command, kind="cuda", version=None, inherited=None, allow=(), **fields):
+def started(command, kind="cuda", version=None, inherited=None, goal=None, **fields):
     env, words = split_leading_variables(shlex.split(command))
     serve = Serve(command=tuple(words), env=env, **fields)
     serve = serve.model_copy(update={"engine": detect(serve)})
-    world = RealCommands({}, noise=0.001, options={"serve": serve, "goal": Goal(allow=allow)})
+    world = RealCommands({}, noise=0.001, options={"serve": serve, "goal": Goal(**goal or {})})
     world.surveyed = _survey(world.spec(1), kind, version, inherited or {})
     world.speed = lambda settings: 1 if settings == world.surveyed.settings else 4
     return Campaign(world)

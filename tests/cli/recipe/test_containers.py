@@ -40,7 +40,10 @@ def pod(found):
     deployment = yaml.safe_load(found.text)
     kubernetes_validate.validate(deployment, "1.34", strict=True)
     assert re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", deployment["metadata"]["name"])
-    return deployment["spec"]["template"]["spec"]
+    spec = deployment["spec"]["template"]["spec"]
+    paths = [mount["mountPath"] for mount in spec["containers"][0]["volumeMounts"]]
+    assert len(set(paths)) == len(paths)  # which the API server checks, and its schemas do not
+    return spec
 
 
 def expanded(text, **env):
@@ -144,6 +147,40 @@ def test_the_users_own_container_keeps_its_image_and_options():
     found = recipe(campaign, "kubernetes")
     assert pod(found)["volumes"][2]["persistentVolumeClaim"] == {"claimName": "compiled"}
     assert found.notes[-1].endswith("--publish 9090:9090 --ulimit memlock=-1 --cap-add SYS_NICE --oom-score-adj 5")
+
+
+def test_a_container_named_as_its_image_gets_only_the_servers_arguments():
+    campaign = finished("docker run --name vllm -p {port}:8000 vllm org/model", CHANGE, **IN_DOCKER)
+    assert compose(recipe(campaign, "compose"))["command"] == ["org/model", "--max-num-seqs", "256"]
+
+
+def test_a_pod_has_its_own_shared_memory_in_place_of_the_hosts():
+    campaign = finished("docker run -v /dev/shm:/dev/shm -p {port}:8000 vllm/vllm-openai org/model", **IN_DOCKER)
+    assert [volume["name"] for volume in pod(recipe(campaign, "kubernetes"))["volumes"]] == ["shm"]
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "address"),
+    [
+        ("vllm serve org/model --host ::", {}, None),
+        ("vllm serve org/model --host fd00::7", {}, "fd00::7"),
+        ("docker run -p [::1]:{port}:8000 vllm/vllm-openai org/model", IN_DOCKER, "::1"),
+    ],
+)
+def test_a_port_is_published_where_an_ipv6_server_listened(command, options, address):
+    (port,) = compose(recipe(finished(command, **options), "compose"))["ports"]
+    assert (port.get("host_ip"), port["published"], port["target"]) == (address, "8000", 8000)
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "note"),
+    [
+        ("vllm serve org/model --host 127.0.0.1", {}, "add a NetworkPolicy"),
+        ("docker run --net=host vllm/vllm-openai org/model --host localhost --port {port}", IN_DOCKER, "to 0.0.0.0"),
+    ],
+)
+def test_a_pod_says_what_became_of_a_server_on_loopback(command, options, note):
+    assert note in recipe(finished(command, **options), "kubernetes").text
 
 
 def test_sglang_on_amd_gets_its_devices_and_listens_for_the_host():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from arbor_cli.recipe import Options, write
 from arbor_cli.view import result
 from arbor_schemas.errors import BadInput
 from arbor_schemas.events import CampaignSteered
@@ -18,7 +19,7 @@ from tests.support.frontiers import SPECULATION, frontier_world
 from tests.support.patches import Patch, PatchCampaign
 from tests.support.reopening import reopen
 from tests.support.sim import simulate
-from tests.support.world import World, crash
+from tests.support.world import World, crash, with_fields
 
 AWKWARD = "a b'\"$HOME `x` \\\n# é\x1b"
 SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], os.environ.get('VLLM_X'), os.getcwd()]))"
@@ -88,7 +89,7 @@ def test_a_patch_is_applied_by_the_name_that_it_is_handed_over_under():
 
 
 def test_an_answer_on_fewer_devices_says_how_many_replicas_the_load_needs():
-    campaign = finished("vllm serve org/model -tp 4", {"--tensor-parallel-size": "2"}, allow=("device_count",))
+    campaign = finished("vllm serve org/model -tp 4", {"--tensor-parallel-size": "2"}, goal={"allow": ["device_count"]})
     (note,) = recipe(campaign, "shell").notes
     assert "takes 2 devices instead of 4" in note and "replica" in note
 
@@ -97,6 +98,19 @@ def test_tuning_variables_that_the_trials_inherited_are_named():
     campaign = finished("vllm serve org/model", inherited={"NCCL_P2P_DISABLE": "1", "VLLM_CACHE_ROOT": "/scratch"})
     (note,) = recipe(campaign, "shell").notes
     assert "NCCL_P2P_DISABLE=1" in note and "scratch" not in note
+
+
+@pytest.mark.parametrize("format", ["shell", "flags", "vllm-config", "compose", "kubernetes"])
+def test_a_gain_that_misses_the_limits_says_so(format):
+    campaign = finished("vllm serve org/model", {"--max-num-seqs": "256"}, goal={"limits": {"ttft_p95": 0.001}})
+    assert "# It was not shown to meet goal.limits: ttft_p95 is" in recipe(campaign, format).text
+
+
+def test_a_gain_whose_accuracy_was_not_checked_says_so():
+    state = finished("vllm serve org/model", {"--max-num-seqs": "256"}).state
+    for trial in filter(lambda trial: trial.measurement, state.trials):
+        state = state.with_trial(trial.replace(measurement=with_fields(probe=None)(trial.measurement)))
+    assert "not shown to be accurate: it was not checked" in write(state, "shell", Options()).text
 
 
 def test_a_campaign_without_an_answer_has_no_recipe():

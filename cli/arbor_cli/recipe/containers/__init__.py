@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from arbor_cli.campaign_file.container_ports import DEFAULT_PORTS
 from arbor_cli.recipe import arguments, config_file, docker_run
 from arbor_cli.recipe.answers import Answer
 from arbor_cli.recipe.arguments import Argument, ServerCommand
 from arbor_cli.recipe.base import Options
 from arbor_cli.recipe.containers import from_docker, from_host
-from arbor_cli.recipe.containers.base import DEFAULT_PORTS, Container
+from arbor_cli.recipe.containers.base import Container
 from arbor_profiler.host import pinning
 from arbor_schemas.secrets import REFERENCE
 from arbor_schemas.survey import Survey

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from arbor_cli.campaign_file.container_ports import DEFAULT_PORTS
 from arbor_cli.recipe.answers import Answer
 from arbor_cli.recipe.arguments import ServerCommand
 from arbor_cli.recipe.base import Options
@@ -11,7 +12,6 @@ from arbor_schemas.errors import BadInput
 from arbor_schemas.secrets import REFERENCE
 
 HUB_CACHE = "/root/.cache/huggingface"
-DEFAULT_PORTS = {"vllm": "8000", "sglang": "30000", "llama.cpp": "8080"}
 SHARED_MEMORY = "16g"  # a limit, and no reservation. Tensor parallelism fails on a container's default of 64 MB
 
 

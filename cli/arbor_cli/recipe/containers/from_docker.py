@@ -17,6 +17,7 @@ from arbor_cli.recipe.containers.base import (
     port_of,
 )
 from arbor_cli.recipe.docker_run import DockerRun, Mount, Option
+from arbor_profiler.command import wrappers
 from arbor_schemas.errors import BadInput
 
 _TRANSLATED = ("--env", "--publish", "--entrypoint", "--shm-size", "--gpus", "--name", "--rm", "--detach", "-d")
@@ -38,7 +39,7 @@ def describe(answer: Answer, command: ServerCommand, run: DockerRun, given: Opti
         name=name_for(answer),
         image=given.image or run.image,
         entry_point=run.values("--entrypoint")[-1:],
-        args=list(command.words[command.words.index(run.image) + 1 :]),
+        args=list(command.words[wrappers.index_after_image(command.words) :]),
         env=env,
         port=port,
         host_port=host_port,
@@ -55,7 +56,7 @@ def _published(answer: Answer, command: ServerCommand, run: DockerRun) -> tuple[
     assert written
     for as_written, mapping in zip(written.values("--publish"), run.values("--publish"), strict=True):
         if "{port}" in as_written and (match := re.fullmatch(r"(?:(.*):)?(\d+):(\d+)(?:/tcp)?", mapping)):
-            return match[1] or "", int(match[2]), int(match[3])
+            return (match[1] or "").strip("[]"), int(match[2]), int(match[3])
     port = port_of(answer, command)
     return "", port, port
 

@@ -17,12 +17,13 @@ from arbor_cli.recipe.containers.base import (
 )
 from arbor_cli.recipe.docker_run import Mount
 from arbor_profiler.engines import ENGINES
+from arbor_profiler.host.ports import LOOPBACK
 from arbor_schemas.errors import BadInput
 from arbor_schemas.secrets import REFERENCE
 
 _IMAGES = {"vllm": "vllm/vllm-openai", "sglang": "lmsysorg/sglang"}  # for NVIDIA's GPUs, with a tag for each release
 _RELEASE = re.compile(r"\d+(\.\d+)+(\.post\d+)?")
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_ADDRESSES = {"0.0.0.0": "", "::": "", "localhost": LOOPBACK}  # as a port is published on them
 _MODEL_FLAGS = ("--model", "--model-path")
 _HOST_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "HOME")
 
@@ -37,14 +38,14 @@ def describe(answer: Answer, command: ServerCommand, given: Options) -> Containe
         container.notes.append(f"Left out, since the image has its own: {', '.join(left_out)}.")
     if not arguments.shows_all_arguments(command.words, answer.survey):
         container.entry_point, container.args = list(command.words[:1]), list(command.words[1:])
-        container.host_address = _LOOPBACK[0]
+        container.host_address = LOOPBACK
         container.notes.append(
             "Arbor does not know this program: the image must hold it and its files, and it must listen on 0.0.0.0."
         )
         return container
 
-    listens_on = command.value("--host") or ("" if engine == "vllm" else _LOOPBACK[0])
-    container.host_address = "" if listens_on == "0.0.0.0" else listens_on.replace("localhost", _LOOPBACK[0])
+    listens_on = command.value("--host") or ("" if engine == "vllm" else LOOPBACK)
+    container.host_address = _ADDRESSES.get(listens_on, listens_on)
     others = [argument for argument in command.arguments if argument.name not in ("--host", "--port")]
     container.args = [*arguments.flatten(others), "--host", "0.0.0.0", "--port", str(port)]
     container.entry_point, launcher = _entry_point(command.program, engine, image)
