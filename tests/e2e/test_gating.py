@@ -49,3 +49,9 @@ def test_bench_prints_its_figures_and_exits_4_on_a_missed_limit(campaign_file, g
     done = arbor("bench", campaign_file(goal={"limits": {"ttft_p95": "0.001ms"}}), "--require", "limits", code=4)
     assert "It misses the limits" in done.stdout
     assert "limits: ttft_p95 is" in done.stderr
+
+
+def test_a_failed_campaign_shows_nothing_and_says_why_it_failed(campaign_file, gate):
+    gate.open()
+    complaint = arbor("run", campaign_file("--no-such-flag"), "--require", "gain", code=4).stderr
+    assert "gain: the campaign failed" in complaint and "--no-such-flag" in complaint.partition("arbor: campaign")[2]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from arbor_schemas.errors import BadInput, Unmet
+from arbor_schemas.errors import BadInput, Failed, Unmet
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.views.requirements import Requirement, impossible, unmet
@@ -32,7 +32,10 @@ def as_json(state: State, required: Required) -> dict[str, Any]:
     return {"unmet": unmet(state, required)} if required else {}
 
 
-def enforce(state: State, required: Required) -> None:
+def enforce(state: State, required: Required, failure: Sequence[str] = ()) -> None:
+    """`failure` says why the campaign has no result, which is an error also where nothing is required."""
     if reasons := unmet(state, required):
         lines = [f"  {name}: {reason}" for name, reason in reasons.items()]
-        raise Unmet("\n".join([f"campaign {state.id} does not show what --require asks for", *lines]))
+        raise Unmet("\n".join([f"campaign {state.id} does not show what --require asks for", *lines, *failure]))
+    if failure:
+        raise Failed("\n".join(failure))

@@ -25,7 +25,7 @@ def overview(state: State, now: float | None) -> list[str]:
     if state.paused:
         lines += [state.paused.reason, *steps.step_lines(state)]
     elif now is None:
-        lines.append(f"Continue with: arbor resume {state.id}")
+        lines += steps.step_lines(state)
     elif waiting_for := summary.waiting_for(state):
         lines.append(f"Waiting for {waiting_for}")
     return lines

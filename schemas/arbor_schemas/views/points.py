@@ -145,10 +145,10 @@ def compared_launches(state: State, node: int) -> tuple[list[Measurement], list[
             return before, _measurements([pair.candidate for pair in pairs])
         if node == ROOT:
             return before, before
-    return _unbiased_launches(state, ROOT), _unbiased_launches(state, node)
+    return unbiased_launches(state, ROOT), unbiased_launches(state, node)
 
 
-def _unbiased_launches(state: State, node: int) -> list[Measurement]:
+def unbiased_launches(state: State, node: int) -> list[Measurement]:
     """Without its screens, if it has other launches: a node is selected for a lucky screen."""
     trials = evidence.launches_of(state, state.nodes[node].settings)
     return _measurements([trial for trial in trials if trial.order.purpose != "screen"] or trials)

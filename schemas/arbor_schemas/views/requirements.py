@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 from arbor_schemas.analysis import evidence
+from arbor_schemas.analysis.rival import RIVAL
+from arbor_schemas.measurements import Measurement
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.views import frontier, measuring, points
 from arbor_schemas.views.accuracy import AccuracySummary, accuracy_summary
 from arbor_schemas.views.ending import ending
-from arbor_schemas.views.points import Performance
+from arbor_schemas.views.points import Performance, Point
+from arbor_schemas.views.summary import best_node
 
 Requirement = Literal["gain", "limits", "accuracy"]
 
@@ -65,27 +68,48 @@ def _why_not_within_limits(state: State) -> str | None:
     if performance is None:
         return "the latencies were not measured"
     point = performance.point
-    limits = state.spec.goal.limits
-    misses = [
-        f"{name} is {1000 * seconds:,.1f} ms against a limit of {1000 * limits[name]:,g} ms"
-        for name, seconds in point["latencies"].items()
-        if seconds > limits[name]
-    ]
     if not point["limits_met"]:
-        return ", and ".join(misses) or "requests fail, or their queue keeps growing"
-    if unknown := [name for name in limits if name not in point["latencies"]]:
+        return _misses(point, state.spec)
+    if unknown := [name for name in state.spec.goal.limits if name not in point["latencies"]]:
         return f"{', '.join(unknown)} could not be measured on this workload"
     if requests := evidence.reduced_request_count(state):
         return (
             f"they held for only {requests} of the workload's {state.spec.workload.requests} requests; raise --budget"
         )
-    return None
+    return _why_not_in_every_launch(state)
+
+
+def _why_not_in_every_launch(state: State) -> str | None:
+    """A mean can hide a launch that missed the limits, and production gets a single launch."""
+    launches = _answer_launches(state)
+    performances = filter(None, (points.performance([launch], state.spec) for launch in launches))
+    missed = [performance.point for performance in performances if not performance.point["limits_met"]]
+    if not missed:
+        return None
+    return f"they were missed in {len(missed)} of {len(launches)} launches, where {_misses(missed[0], state.spec)}"
+
+
+def _misses(point: Point, spec: Spec) -> str:
+    limits = spec.goal.limits
+    misses = [
+        f"{name} is {1000 * seconds:,.1f} ms against a limit of {1000 * limits[name]:,g} ms"
+        for name, seconds in point["latencies"].items()
+        if seconds > limits[name]
+    ]
+    return ", and ".join(misses) or "requests fail, or their queue keeps growing"
 
 
 def _answer_performance(state: State) -> Performance | None:
     if state.started.mode == "tune":
         return points.before_and_after(state)[1]
     return measuring.compared(state)[1] if state.started.rival else measuring.benched(state)
+
+
+def _answer_launches(state: State) -> list[Measurement]:
+    """Of a frontier's commands, that for the lowest loads."""
+    if segments := frontier.segments(state):
+        return [trial.measurement for trial in segments[0].after if trial.measurement]
+    return points.unbiased_launches(state, RIVAL if state.started.rival else best_node(state))
 
 
 def _why_not_accurate(state: State) -> str | None:

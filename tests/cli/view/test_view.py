@@ -58,7 +58,7 @@ def test_plain_lines_tell_each_trial_node_and_notice_once(states):
 
 def test_an_unfinished_campaign_always_says_what_it_waits_for(states):
     assert all(progress.overview(state, state.clock)[-1].startswith("Waiting for") for state in states[:-1])
-    assert progress.overview(states[20], None)[-1] == "Continue with: arbor resume sim"
+    assert {"    arbor resume sim", "    arbor stop sim"} <= set(progress.overview(states[20], None))
 
 
 def test_the_live_view_fits_the_screen_and_keeps_text_as_text(states):

@@ -9,6 +9,8 @@ from typer.main import get_command
 from arbor_cli.main import app
 from arbor_cli.view import progress, result
 from arbor_schemas import events as e
+from arbor_schemas.analysis import evidence
+from arbor_schemas.analysis.rival import RIVAL
 from arbor_schemas.spec import Budget, Goal, Workload
 from arbor_schemas.views.campaign_json import campaign_json
 from arbor_schemas.views.changes import changes
@@ -19,7 +21,7 @@ from tests.simulation.test_measuring import start, start_compare
 from tests.simulation.test_reopening import reopen
 from tests.support import script
 from tests.support.sim import Campaign, simulate
-from tests.support.world import World, accuracy_loss, crash, with_fields
+from tests.support.world import World, accuracy_loss, crash, each_sample, with_fields
 
 ALL = ("gain", "limits", "accuracy")
 LOOSE = Goal(limits={"ttft_p95": 10})
@@ -73,8 +75,8 @@ def test_every_ending_is_named_and_advises_commands_that_parse(kind):
     commands = [step["command"] for step in found["next_steps"] if step["command"]]
     shown = result.result_lines(state) if state.result else progress.overview(state, None)
     assert found["ending"] == kind
-    assert commands[0] in "\n".join(shown)
     for command in commands:
+        assert command in "\n".join(shown)
         _, name, *words = shlex.split(command)
         assert get_command(app).commands[name].make_context(name, words).params["campaign"] == "sim"
 
@@ -122,6 +124,23 @@ def test_a_gain_that_misses_the_limits_names_the_latency_and_advises_a_capacity(
 def test_limits_that_were_not_put_to_the_test_are_not_shown(options, reason):
     state = start(world(**options), mode="bench", repeats=12).run().state
     assert reason in unmet(state, ["limits"])["limits"]
+
+
+@pytest.mark.parametrize("kind", ["gain", "no_gain", "measured"])
+def test_a_mean_does_not_hide_a_launch_that_missed_the_limits(kind):
+    state = ended(kind)
+    settings = state.nodes[RIVAL if state.started.rival else state.result.node].settings
+    trial = next(trial for trial in evidence.launches_of(state, settings) if trial.order.purpose != "screen")
+    slowed = each_sample(lambda sample: sample._replace(first=sample.sent + 10.1, done=sample.done + 10.1))
+    state = state.with_trial(trial.replace(measurement=slowed(trial.measurement)))
+    assert campaign_json(state, None)["limits_met"]
+    assert "ttft_p95 is 10,100.0 ms" in unmet(state, ["limits"])["limits"]
+
+
+@pytest.mark.parametrize("metric", ["capacity", "frontier"])
+def test_limits_that_hold_at_some_load_are_shown_where_arbor_chooses_the_loads(metric):
+    state = simulate(world(goal=Goal(metric=metric, limits={"tpot_p95": 0.03}), workload=Workload())).state
+    assert unmet(state, ALL) == {}
 
 
 @pytest.mark.parametrize(

@@ -37,13 +37,16 @@ def conclude(home: Home, outcome: Outcome, wanted: Wanted) -> None:
         raise outcome.error
     if wanted.json:
         text.print_json(_as_json(outcome, wanted))
-    if state.paused and not state.result:
-        raise Failed("\n".join([f"campaign {state.id} is paused. {state.paused.reason}", *steps.step_lines(state)]))
-    if status(state, running=False) == "failed":
-        raise Failed("\n".join(result.failure_lines(state)))
-    if not wanted.json:
+    failure = _failure_lines(state)
+    if not wanted.json and not failure:
         text.print_lines(result.result_lines(state, patches.save(home, state, outcome.patch)))
-    gating.enforce(state, wanted.required)
+    gating.enforce(state, wanted.required, failure)
+
+
+def _failure_lines(state: State) -> list[str]:
+    if state.paused and not state.result:
+        return [f"campaign {state.id} is paused. {state.paused.reason}", *steps.step_lines(state)]
+    return result.failure_lines(state) if status(state, running=False) == "failed" else []
 
 
 def _as_json(outcome: Outcome, wanted: Wanted) -> dict[str, Any]:
