@@ -8,10 +8,10 @@ from pathlib import Path
 from arbor_profiler.source.builds import Builds
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import State
-from arbor_schemas.views import summary
+from arbor_schemas.views.answer_files import is_named_by_answer
 
 _SPARE_BUILDS = 4  # kept beyond those in use, since the search comes back to them
-_USERS_SUFFIX = ".users"  # FILE.users/ holds an empty folder for each campaign that uses the prepared FILE
+USERS_SUFFIX = ".users"  # FILE.users/ holds an empty folder for each campaign that uses the prepared FILE
 
 
 def mark_in_use(campaign: str, values: Iterable[object], folder: Path) -> None:
@@ -19,7 +19,7 @@ def mark_in_use(campaign: str, values: Iterable[object], folder: Path) -> None:
     for value in values:
         file = Path(str(value))
         if file.parent == folder.absolute():
-            Path(f"{file}{_USERS_SUFFIX}", campaign).mkdir(parents=True, exist_ok=True)
+            Path(f"{file}{USERS_SUFFIX}", campaign).mkdir(parents=True, exist_ok=True)
 
 
 def remove_unused_builds(state: State, folder: Path) -> None:
@@ -42,14 +42,13 @@ def _settings_in_use(state: State) -> list[Settings]:
 
 
 def remove_campaign_files(state: State, folder: Path) -> None:
-    """Deletes a finished campaign's builds, workspaces and prepared files, except a file that its result names."""
+    """Deletes a finished campaign's builds, workspaces and prepared files, except a file that an answer names."""
     shutil.rmtree(Builds.of(state, folder).folder, ignore_errors=True)
     for workspace in folder.glob(f"workspaces/{state.id}-*"):
         shutil.rmtree(workspace, ignore_errors=True)
-    result_command = " ".join(summary.best_command(state).words)
-    for users in folder.glob(f"*{_USERS_SUFFIX}"):
+    for users in folder.glob(f"*{USERS_SUFFIX}"):
         file = users.with_suffix("")
-        if file.name not in result_command:
+        if not is_named_by_answer(state, file.name):
             with suppress(OSError):
                 (users / state.id).rmdir()
                 users.rmdir()  # fails while another campaign uses the file

@@ -106,7 +106,7 @@ def test_it_frees_what_nothing_needs_and_the_log_reads_as_before(home, nats_serv
     [
         ("Q8_0", [], "the answer of campaign done"),
         ("Q6_K", [], "the command of campaign open"),
-        ("Q4_0", ["done", "open"], "campaign open has not ended"),
+        ("Q4_0", ["done", "open"], "campaign open has not ended; arbor stop open --now"),
         ("Q4_0", ["elsewhere"], "not a campaign of this log"),
     ],
 )

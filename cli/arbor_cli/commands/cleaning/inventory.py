@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple, get_args
 from arbor_cli.commands.cleaning import disk
 from arbor_cli.commands.cleaning.needs import Needs
 from arbor_eventstore import locks
+from arbor_profiler.cleanup import USERS_SUFFIX
 from arbor_schemas.members import Role
 
 Kind = Literal["model", "builds", "workspace", "cache", "other"]
 
 _MODEL = re.compile(r".+-[0-9a-f]{12}-\w+\.(gguf|partial)")
-_USERS = ".users"  # MODEL.users/ holds an empty folder for each campaign that uses MODEL
 _SQL_LOCK = "lock"
 
 
@@ -57,7 +57,7 @@ def _prepared(needs: Needs, path: Path) -> Iterator[Item]:
         yield from _inside(path, partial(_of_campaign, needs, "workspace"))
     elif _MODEL.fullmatch(path.name) and path.is_file():
         yield from _model(needs, path)
-    elif path.suffix != _USERS and path.exists():
+    elif path.suffix != USERS_SUFFIX and path.exists():
         yield _foreign(path)
 
 
@@ -71,7 +71,7 @@ def _of_campaign(needs: Needs, kind: Kind, path: Path) -> Iterator[Item]:
 
 
 def _model(needs: Needs, file: Path) -> Iterator[Item]:
-    users = Path(f"{file}{_USERS}")
+    users = Path(f"{file}{USERS_SUFFIX}")
     lock = locks.try_acquire_folder(file.parent)  # a profiler holds it while it writes a model
     with lock or nullcontext():
         reasons = [needs.of_commands(file.name), *(needs.of_campaign(user.name) for user in sorted(users.glob("*")))]
