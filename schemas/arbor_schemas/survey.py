@@ -41,7 +41,7 @@ class Flag(Model):
 class HostNote(Model):
     """Something about the host that limits the campaign, and that the user can mend."""
 
-    subject: str  # amdsmi, nvml, py-spy, fewer_gpus or pinned_gpus
+    subject: str  # amdsmi, nvml, py-spy, fewer_gpus, pinned_gpus or ignored_config
     problem: str  # a sentence
     remedy: str  # a sentence
 

@@ -25,7 +25,7 @@ from arbor_schemas.capacity import Capacity, Footprint, Guard
 from arbor_schemas.secrets import holds_secret
 from arbor_schemas.settings import CHECKPOINT, Settings, Value, as_number
 from arbor_schemas.spec import Serve
-from arbor_schemas.survey import Survey
+from arbor_schemas.survey import HostNote, Survey
 
 # Runs in the engine's own Python. It reads the package without importing it, which would take as long as the help.
 _INSPECT_SCRIPT = """\
@@ -39,6 +39,11 @@ _RANK_FLAGS = ("--data-parallel-size-local", "--data-parallel-rank")
 _NO_MODEL_NOTE = (
     "The model's config.json was not found on this host, so it is taken to be dense and not quantized. "
     "If that is wrong, download the model and start again."
+)
+_IGNORED_CONFIG = HostNote(
+    subject="ignored_config",
+    problem="The engine ignores --config=FILE, so the server runs without that file's options.",
+    remedy="To have them, write --config FILE, with a space.",
 )
 
 
@@ -87,9 +92,11 @@ class PythonServer(Engine):
     def add_model_facts(self, survey: Survey, command: Sequence[str], launcher: Launcher) -> Survey:
         words = command[self.options_start(command) :]
         given = options.read(words, survey)
-        if "--config" in given:
+        if "--config" in words:
             config_file = launcher.cwd / launcher.secrets.resolve(str(given["--config"]))
             given = options.read(_config_file_options(config_file, survey, command), survey) | given
+        elif "--config" in given:
+            survey = survey.model_copy(update={"notes": (*survey.notes, _IGNORED_CONFIG)})
         given = self._with_canonical_sizes(given)
         facts = dict(survey.facts)
         if self.model_flag not in given and (positionals := options.positionals(words, survey)):

@@ -166,6 +166,16 @@ def test_a_config_file_turns_a_switch_off_only_where_vllms_own_parser_says_so(tm
     assert (found.settings.get("--enable-prefix-caching") is False) == (parsed["enable_prefix_caching"] is False)
 
 
+@pytest.mark.parametrize("option", ["--config {}", "--config={}"])
+def test_a_config_file_that_vllms_own_parser_ignores_gives_a_note_and_no_settings(tmp_path, option):
+    (tmp_path / "c.yaml").write_text("tensor-parallel-size: 2")
+    command = serve(f"vllm serve m {option.format(tmp_path / 'c.yaml')}", env={"HF_HUB_CACHE": str(tmp_path)})
+    found = ENGINES["vllm"].add_model_facts(VLLM, command.command, Launcher.of(command))
+    is_read = vllm_parser.parse(command.command[2:])["tensor_parallel_size"] == 2
+    assert (found.facts["tp"] == "2") == is_read
+    assert [note.subject for note in found.notes] == ([] if is_read else ["ignored_config"])
+
+
 def test_vllms_own_parser_keeps_the_users_fields_beside_a_new_one():
     line = configured("vllm serve m -cc.mode 3", {"--compilation-config.cudagraph_mode": "FULL"})
     assert vllm_parser.parse(line.split()[2:])["compilation_config"] == {
