@@ -11,7 +11,6 @@ from arbor_schemas.views.changes import changes
 from arbor_schemas.views.ending import ending
 
 _SECTIONS = ("host", "engine", "workload", "goal")
-_NO_BEARING = {"soak", "request_timeout", "dataset"}  # on the figures; a dataset counts by its content
 
 
 class Caveat(NamedTuple):
@@ -24,6 +23,7 @@ def side(state: State, running: bool) -> dict[str, Any]:
     before, after = goal_figures.measured_points(state)
     gain = summary.headline_gain(state)
     serve = state.spec.serve
+    answer = state.nodes[summary.best_node(state)].settings
     return {
         "campaign": state.id,
         "name": state.spec.name,
@@ -51,8 +51,9 @@ def side(state: State, running: bool) -> dict[str, Any]:
             "dataset_digest": state.started.inputs.get("prompts"),
             "lighter_load": reduced_request_count(state),
         },
-        "goal": state.spec.goal.model_dump(mode="json"),
+        "goal": {**state.spec.goal.model_dump(mode="json"), "bans": list(state.bans)},
         "changes": changes(state) if state.started.mode == "tune" else [],
+        "patches": {task.key: task.patch for task in state.tasks if answer.get(task.key) is True},
         "commands": frontier.segment_rows(state),
         "before": before,
         "after": after,
@@ -71,7 +72,8 @@ def caveats(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
         if one["before"] is None:
             yield Caveat("before", f"{one['campaign']} has measured nothing")
         elif one["status"] != "finished":
-            yield Caveat("status", f"{one['campaign']} has not finished, so its figures are not a result")
+            progress = "has failed" if one["status"] == "failed" else "has not finished"
+            yield Caveat("status", f"{one['campaign']} {progress}, so its figures are not a result")
     if a["before"] and b["before"]:
         yield from _other_conditions(a, b)
 
@@ -79,7 +81,7 @@ def caveats(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
 def _other_conditions(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
     metrics = {a["goal"]["metric"], b["goal"]["metric"]}
     limits_count = metrics & {"capacity", "frontier", "goodput"}
-    no_bearing = _NO_BEARING if "frontier" in metrics else _NO_BEARING | {"sweep"}
+    no_bearing = _without_bearing(metrics, a["workload"], b["workload"])
     for field in differing_fields(a, b):
         section, _, name = field.partition(".")
         if section == "host":
@@ -98,3 +100,15 @@ def _other_conditions(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Caveat]:
             yield Caveat(field, "their figures count only what is within the limits, and those differ")
     if a["engine"]["url"] or b["engine"]["url"]:
         yield Caveat("engine.url", "the devices of a server that was measured at its URL are not known")
+
+
+def _without_bearing(metrics: set[str], a: dict[str, Any], b: dict[str, Any]) -> set[str]:
+    """The fields of two workloads that leave their figures comparable."""
+    fields = {"soak", "request_timeout", "dataset"}  # a dataset counts by its content
+    if "frontier" not in metrics:
+        fields.add("sweep")
+    if metrics <= {"capacity", "frontier"}:
+        fields.add("concurrency")  # Arbor chooses it
+    if metrics == {"capacity"} and a["rate"] and b["rate"]:
+        fields.add("rate")  # it is only where the first launch starts
+    return fields

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from arbor_cli.view import fitting, goal_figures, headline, text, wording
 from arbor_cli.view.goal_figures import Figures
-from arbor_schemas.state import State
+from arbor_schemas.state import ROOT, State
 from arbor_schemas.views import summary
 
 _COLUMNS = ["ID", "name", "started", "status", "launches", "model", "engine", "figure", "before", "after", "outcome"]
@@ -65,7 +65,8 @@ def _outcome(state: State, running: bool, absent: str | None) -> str:
     if state.result:
         return headline.short_outcome(state)
     waiting = f"waiting for {absent or summary.waiting_for(state)}" if running else ""
-    return _joined("; ", headline.short_limits(state), waiting)
+    so_far = "the best so far" if state.baseline != ROOT else ""
+    return _joined("; ", so_far, headline.short_limits(state), waiting)
 
 
 def print_entries(entries: Sequence[Entry]) -> None:

@@ -70,7 +70,7 @@ def _device_lines(devices: Sequence[Device], budget: Launches) -> Iterator[str]:
 def _device_use(device: Device) -> str:
     if device["occupied"]:
         return "shared with other programs" if device["usable"] else "left alone, since other programs are on it"
-    return "will be used" if device["usable"] else "idle"
+    return "idle, and may be used" if device["usable"] else "idle"
 
 
 def _action_lines(plan: Plan) -> Iterator[str]:

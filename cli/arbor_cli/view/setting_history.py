@@ -126,8 +126,7 @@ def _changed_values(state: State) -> Iterator[tuple[str, Value]]:
 def _skips(state: State) -> dict[tuple[str, Value | None], str]:
     if state.survey is None or state.started.mode != "tune":
         return {}
-    skips = (skip for skip in skipped_actions(state) if skip.value is None or state.changes({skip.key: skip.value}))
-    return {(skip.key, skip.value): f"it {skip.reason}" for skip in skips}
+    return {(skip.key, skip.value): f"it {skip.reason}" for skip in skipped_actions(state) if skip.rule != "in_force"}
 
 
 def _history(state: State, key: str, value: Value | None, skip: str) -> History:
@@ -144,9 +143,17 @@ def _history(state: State, key: str, value: Value | None, skip: str) -> History:
         or _launched(state, key, nodes, launches, lesson)
         or _not_launched(state, key, value, skip)
     )
-    idea = next((action.why for action in state.actions if _has({action.key: action.value}, key, value)), "")
+    idea = _idea(state, key, value)
     has_effect = lesson and lesson.kind in _ESTIMATES and lesson.low is not None and not summary.ratios_mislead(state)
     return History(key, value, outcome, reason, idea, lesson if has_effect else None, nodes, launches)
+
+
+def _idea(state: State, key: str, value: Value) -> str:
+    offers = [action for action in state.actions if _has(action.settings, key, value)]
+    if own := [action for action in offers if action.key == key]:
+        return own[0].why
+    others = dict.fromkeys(describe({action.key: action.value}) for action in offers)
+    return f"It goes with {' or '.join(others)}." if others else ""
 
 
 def _has(settings: Settings, key: str, value: Value) -> bool:
@@ -212,4 +219,4 @@ def _not_launched(state: State, key: str, value: Value, skip: str) -> Verdict:
         return "skipped", f"it {violations[0][0].reason}. {violations[0][0].remedy}".rstrip(". ")
     if state.result is None:
         return "untried", "the search has not chosen it yet"
-    return "untried", wording.with_reason("the search ended before it was launched", ending.stop_cause(state))
+    return "untried", f"the campaign ended first, since {ending.stop_cause(state)}"

@@ -25,6 +25,7 @@ _UNPAIRED = (
     "The two were not measured in pairs, so a difference between them may be drift or noise. "
     "For a ratio with an interval, run arbor compare on their commands."
 )
+_DIGEST_LENGTH = 12
 _NARROWEST_COLUMN = 8
 _GAP = "  "
 
@@ -79,7 +80,7 @@ def _workload(state: State, fields: dict[str, Any]) -> Facts:
         "shared_prefix": _plain(workload.shared_prefix or None),
         "request_timeout": wording.duration(workload.request_timeout),
         "soak": wording.duration(workload.soak) if workload.soak else "",
-        "dataset_digest": _plain(fields["dataset_digest"])[:12],
+        "dataset_digest": _plain(fields["dataset_digest"])[:_DIGEST_LENGTH],
     }
 
 
@@ -96,6 +97,7 @@ def _goal(state: State) -> Facts:
         "max_drop": format_share(accuracy.max_drop) if task else "",
         "allow": _plain(goal.allow),
         "frozen": _plain(goal.frozen),
+        "banned": _plain(state.bans),
     }
 
 
@@ -103,7 +105,9 @@ def _changes(state: State, side: dict[str, Any]) -> Facts:
     facts = {}
     for change in side["changes"]:
         earlier = "" if change["from"] is None else f"{_plain(change['from'])} -> "
-        facts[describe({change["setting"]: True})] = f"{earlier}{_plain(change['to'])}"
+        digest = side["patches"].get(change["setting"])  # a patch's number says nothing outside its campaign
+        value = digest[:_DIGEST_LENGTH] if digest else _plain(change["to"])
+        facts[describe({change["setting"]: True})] = earlier + value
     parts = (segment for segment in frontier.segments(state) if segment.kind == "part")
     return facts | {f"at {part.label}": describe(part.settings) for part in parts}
 
@@ -117,8 +121,7 @@ def _figures(state: State, before: Point | None, after: Point | None) -> Facts:
     goal = goal_figures.figures(state)
     if state.started.mode == "tune" and not state.spec.goal.chooses_loads:
         facts.setdefault(goal.name, " -> ".join(filter(None, (goal.before, goal.after))))
-    if after and state.started.mode == "tune":
-        facts["accuracy"] = _accuracy(state)
+    facts["accuracy"] = _accuracy(state) if after and state.started.mode == "tune" else ""
     return facts | {"outcome": headline.short_outcome(state) if state.result else ""}
 
 

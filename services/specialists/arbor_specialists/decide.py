@@ -59,6 +59,7 @@ def skipped_actions(state: State) -> list[Skip]:
     entries = playbook.load(survey.engine)
     unmet = playbook.inapplicable(entries, _with_goal_facts(state, survey), state.spec.workload, kept)
     others = [*_disallowed(state, candidates), *sorted(unmet, key=lambda skip: skip.rule == "condition")]
+    others = [_in_force(skip.key, skip.value) if _changes_nothing(state, skip) else skip for skip in others]
 
     by_setting: dict[tuple[str, Value | None], Skip] = {}
     for action, violation in broken:
@@ -155,13 +156,21 @@ def _disallowed(state: State, actions: list[Action]) -> Iterator[Skip]:
     for action in actions:
         frozen = state.frozen_changes(action.settings)
         if action.key not in state.changes(action.settings):
-            yield Skip(action.key, action.value, "in_force", "is in force already")
+            yield _in_force(action.key, action.value)
         elif action.key in frozen:
             cause = "a ban" if state.is_banned(action.key, action.value) else "goal.frozen"
             yield Skip(action.key, action.value, "frozen", f"is ruled out by {cause}")
         elif frozen:
             needed = describe({key: action.settings[key] for key in frozen})
             yield Skip(action.key, action.value, "frozen", f"needs {needed}, which is frozen")
+
+
+def _changes_nothing(state: State, skip: Skip) -> bool:
+    return skip.value is not None and not state.changes({skip.key: skip.value})
+
+
+def _in_force(key: str, value: Value | None) -> Skip:
+    return Skip(key, value, "in_force", "is in force already")
 
 
 def _notes_on_what_is_not_tuned(state: State, survey: Survey) -> Iterator[str]:

@@ -72,13 +72,14 @@ def test_no_value_of_a_playbook_is_left_out_in_silence(start, line):  # noqa: F8
 
 
 def test_each_skipped_value_has_its_own_reason(start):  # noqa: F811
-    plan = plan_of(start(VLLM, goal=Goal(frozen=("--kv-cache-dtype",))))
+    plan = plan_of(start(f"{VLLM} --enable-prefix-caching", goal=Goal(frozen=("--kv-cache-dtype",))))
     expected = {
         "--kv-cache-dtype fp8": "frozen",
         "--tensor-parallel-size 4": "device_count",
         "--speculative-config.method ngram": "input",
         "--speculative-config.method mtp": "condition",  # a dataset would not bring it
         "--enable-chunked-prefill": "in_force",
+        "--enable-prefix-caching": "in_force",  # though the playbook would want a dataset for it
         "VLLM_ROCM_USE_AITER=1": "condition",
     }
     assert expected.items() <= rules(plan).items()

@@ -1,10 +1,13 @@
+from dataclasses import replace
 from functools import cache
 
 import pytest
 from rich.cells import cell_len
 
 from arbor_cli.view import differences, goal_figures, listing, side_by_side
+from arbor_schemas.events import CampaignSteered
 from arbor_schemas.spec import Goal, Workload
+from tests.support.patches import Patch, PatchCampaign
 from tests.support.sim import Campaign, simulate
 from tests.support.world import World, crash
 
@@ -78,3 +81,45 @@ def test_a_dataset_counts_by_its_content():
     state = doubled()
     other = state.replace(started=state.started.model_copy(update={"inputs": {"prompts": "1" * 64}}))
     assert warnings(state, other) == ["workload.dataset_digest"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "first", "second", "expected"),
+    [
+        ("capacity", {"concurrency": 4}, {"concurrency": 16}, []),
+        ("capacity", {"rate": 1}, {"rate": 2}, []),
+        ("capacity", {"concurrency": 4}, {"rate": 2}, ["workload.rate"]),
+        ("frontier", {"concurrency": 4}, {"concurrency": 16}, []),
+        ("frontier", {"rate": 1}, {"rate": 2}, ["workload.rate"]),
+    ],
+)
+def test_the_load_that_a_search_starts_from_brings_no_warning(metric, first, second, expected):
+    goal = Goal(metric=metric, limits={"e2e_p95": 9})
+    worlds = [World({}, options={"goal": goal, "workload": Workload(**load)}) for load in (first, second)]
+    assert warnings(*(simulate(each, launches=3).state for each in worlds)) == expected
+
+
+def starred(*states):
+    lines = side_by_side.lines(states, [differences.side(state, False) for state in states])
+    return [line.split()[1:] for line in lines if line.startswith("*")]
+
+
+def test_diff_shows_a_ban_that_one_campaign_had():
+    campaign = Campaign(world())
+    before = campaign.state
+    campaign.must("operator", CampaignSteered(bans=("--x=b",)))
+    assert starred(before, campaign.state) == [["banned", "-", "--x=b"]]
+
+
+def test_two_patches_of_one_number_are_told_apart():
+    state = PatchCampaign([Patch("norm", 1.3)], noise=0.005).run().state
+    [task] = [task for task in state.tasks if task.patch]
+    rewritten = replace(task, finished=task.finished.model_copy(update={"patch": "e" * 64}))
+    other = state.replace(tasks=state.tasks.set(task.id, rewritten))
+    [row] = starred(state, other)
+    assert (row[0], *row[-2:]) == ("patch", "d" * 12, "e" * 12)
+
+
+def test_a_figure_that_is_no_result_yet_is_listed_as_such():
+    entry = listing.entry(Campaign(world()).run(until=lambda state: state.keeps).state, False, None)
+    assert (entry.figures.after, entry.outcome) == ("200", "the best so far")

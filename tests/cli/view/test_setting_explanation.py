@@ -8,6 +8,7 @@ from arbor_schemas.errors import BadInput
 from arbor_schemas.spec import Goal
 from arbor_schemas.survey import Flag
 from arbor_schemas.views import summary
+from tests.services.specialists.test_levers import start  # noqa: F401 - a fixture
 from tests.support import script
 from tests.support.sim import Campaign, simulate
 from tests.support.world import World
@@ -123,3 +124,8 @@ def test_an_unknown_name_or_a_secret_is_refused(word, message):
     with pytest.raises(BadInput, match=message) as refusal:
         explained(typical(), word)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_value_that_is_offered_only_with_another_names_that(start):  # noqa: F811
+    [row] = explained(start("vllm serve small --tensor-parallel-size 2"), "--tensor-parallel-size=1")["values"]
+    assert row["idea"].startswith("It goes with --data-parallel-size 2")

@@ -39,13 +39,7 @@ def run(
     from arbor_cli.commands.campaign import lifecycle, reading
 
     required = gating.parse(require)
-    source = reading.file_or_command(words)
-    if source is None:
-        raise BadInput(
-            "run takes one campaign file, or a server's command after --; Arbor's own options go before the --:\n"
-            "  arbor run campaign.yaml\n"
-            "  arbor run --budget 30m -- llama-server -m model.gguf"
-        )
+    source = reading.required_source(words, "run")
     campaign = reading.announce(reading.read(source, budget))
     lifecycle.start(campaign, use_knowledge=not no_knowledge, json=json, required=required)
 

@@ -102,18 +102,14 @@ def import_knowledge(file: Path, json: Json = False) -> None:
 
 @app.command()
 def sql(
-    query: Annotated[str | None, typer.Argument(metavar="[QUERY]", help="DuckDB's SQL. Try SHOW TABLES.")] = None,
+    query: Annotated[str | None, typer.Argument(metavar="[QUERY]", help="DuckDB's SQL.")] = None,
     json: Json = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
     snapshot: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Write every view to a .duckdb file, or as Parquet to a folder.")
     ] = None,
 ) -> None:
-    """Query all campaigns with DuckDB.
-
-    The views are events, campaigns, nodes, trials, requests, scores, votes, constraints, bottlenecks, model_calls and
-    lessons.
-    """
+    """Query all campaigns with DuckDB. SHOW TABLES lists the views."""
     if (query is None) == (snapshot is None):
         raise BadInput('give either a query, as in arbor sql "FROM campaigns", or --snapshot PATH')
     if csv and (json or snapshot):

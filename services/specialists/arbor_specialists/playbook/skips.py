@@ -14,8 +14,8 @@ from arbor_specialists.playbook.facts import collect_facts
 _INPUTS = {
     "dataset = true": "your own prompts, as workload.dataset",
     "shared_prefixes = true": "workload.dataset or workload.shared_prefix",
-    **dict.fromkeys(("checkpoint", "checkpoint_4bit"), "such a checkpoint under serve.checkpoints"),
-    **dict.fromkeys(("draft_model", "eagle", "eagle3"), "such a model under serve.draft_models"),
+    **dict.fromkeys(("checkpoint", "checkpoint_4bit"), "a quantized checkpoint under serve.checkpoints"),
+    **dict.fromkeys(("draft_model", "eagle", "eagle3"), "a draft model under serve.draft_models"),
 }
 _CONDITIONS_IN_WORDS = {
     "device = cpu": "a CPU",
