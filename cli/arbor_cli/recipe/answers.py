@@ -22,6 +22,7 @@ from arbor_schemas.views.answer import DeviceChange, device_change
 from arbor_schemas.views.frontier import Segment
 from arbor_schemas.views.requirements import unmet
 
+CONFIG_ENGINES = ("vllm", "sglang")  # which read their options from a file
 _QUANTIZE = "prepare:quantize"
 
 
@@ -66,8 +67,8 @@ class Answer:
             yield notice
         if inherited := self._inherited_variables():
             yield f"It was measured with {', '.join(inherited)} set in the environment, which this recipe does not set."
-        if self.survey.engine == "vllm" and any(word.startswith("--config=") for word in self.command.words):
-            yield "vLLM reads --config FILE but ignores --config=FILE, so that file was not part of what was measured."
+        if self.survey.engine in CONFIG_ENGINES and any(word.startswith("--config=") for word in self.command.words):
+            yield "The engine reads --config FILE but ignores --config=FILE, so that file was not measured."
 
     def _caveats(self) -> Iterator[str]:
         """Whoever deploys the recipe may never see the campaign's result."""

@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml.error import YAMLError
 
 from arbor_cli.recipe import arguments, docker_run, yaml_text
-from arbor_cli.recipe.answers import Answer
+from arbor_cli.recipe.answers import CONFIG_ENGINES, Answer
 from arbor_cli.recipe.arguments import Argument, ServerCommand
 from arbor_cli.recipe.base import Options
 from arbor_profiler.command import options
@@ -45,8 +45,8 @@ class ConfigFile:
 def read(answer: Answer, command: ServerCommand, given: Options) -> ConfigFile | None:
     """None if the command has no such file."""
     argument = command.find(CONFIG)
-    is_ignored = answer.survey.engine == "vllm" and argument and argument.words[0] != CONFIG
-    if not argument or not argument.values or is_ignored or answer.survey.engine not in ("vllm", "sglang"):
+    is_ignored = argument and argument.words[0] != CONFIG  # as --config=FILE is
+    if not argument or not argument.values or is_ignored or answer.survey.engine not in CONFIG_ENGINES:
         if given.config:
             raise BadInput(f"--config is for a command that reads one, and campaign {answer.state.id}'s does not")
         return None

@@ -114,6 +114,13 @@ def test_a_config_files_options_become_the_arguments_that_vllm_made_of_them(star
     assert parse(container["args"]) == parse(["--config", "own.yaml", "--host", "0.0.0.0"])
 
 
+@pytest.mark.parametrize("start", ["vllm serve m", "python -m sglang.launch_server --model-path m"])
+def test_a_config_file_that_the_engine_ignored_is_not_shipped(start):
+    Path("own.yaml").write_text("dtype: float16\n")
+    text = recipe(finished(f"{start} --config=own.yaml"), "compose").text
+    assert "float16" not in text and "ignores --config=FILE" in text
+
+
 def test_local_files_are_mounted_where_the_arguments_name_them(tmp_path):
     Path("models/mine").mkdir(parents=True)
     command = "numactl -N 0 vllm serve models/mine --lora-modules sql=/adapters/sql --root-path /api --host localhost"
