@@ -34,7 +34,7 @@ def rounds(seed: int) -> list[Round]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--campaigns", type=int, default=200)
+    parser.add_argument("--campaigns", type=int, default=150)
     campaigns = map(rounds, range(parser.parse_args().campaigns))
     print("reopenings", *Round._fields, sep="\t")
     for count, same_round in enumerate(zip(*campaigns, strict=True)):
