@@ -20,7 +20,7 @@ class BadInput(Error):
 
 
 class NotShown(Error):
-    """The result does not show something that was required."""
+    """The result does not show something that was required. A failed or paused campaign shows nothing."""
 
 
 class Interrupted(Error):
