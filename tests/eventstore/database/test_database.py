@@ -44,6 +44,7 @@ class LaterCampaign(Campaign):
 def simulate(name, seed):
     campaign_class = LaterCampaign if seed else Campaign
     campaign = campaign_class(replace(typical_world(), profile=profile), seed=seed, name=name)
+    campaign.must("operator", e.CampaignSteered(seconds=60, bans=("--other",)))
     record_model_call(campaign, "a", 30)
     record_model_call(campaign, "b", 12, "overloaded")
     forged = e.ModelCalled(call="c", purpose="ideas", model="m", transcript="0", input_tokens=999)
@@ -170,6 +171,12 @@ def test_the_docs_describe_each_column_as_the_database_does(database):
     ]
     assert sorted(columns) == sorted(documented)
     assert values(database, "SELECT count(comment) FROM duckdb_views() WHERE NOT internal") == [(len(VIEWS),)]
+
+
+def test_a_steering_is_a_row_and_the_spec_stays_as_it_was_written(database):
+    query = "SELECT DISTINCT seconds, launches, max_kl, tries, bans, reopened, gain FROM steerings"
+    assert values(database, query) == [(60, 0, None, [], ["--other"], False, None)]
+    assert values(database, "SELECT DISTINCT (spec->>'$.budget.time')::DOUBLE FROM campaigns") == [(1e6,)]
 
 
 def test_every_declared_view_has_a_row_function():
