@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from arbor_profiler.command import json_options
@@ -11,6 +12,7 @@ from arbor_schemas.survey import Flag, Survey
 
 _OPTION = re.compile(r"--?[A-Za-z]")  # so -1 is a value
 _OPTIMIZATION_LEVEL = re.compile(r"-O=?(\d)")  # vLLM's short form
+_SIZE_LIST = re.compile(r"\d+( \d+)+")  # such as the batch sizes of CUDA graphs, each of which is a word
 POSITIONAL_FLAG = "positional_flag"  # the fact that names the flag which the first positional word stands for
 
 
@@ -107,19 +109,19 @@ def _format_option(name: str, value: Value, flag: Flag | None, with_equals: bool
     if isinstance(value, bool):
         on, off = ("on", "off") if "on" in flag.choices else ("1", "0")
         value = on if value else off
-    return [flag.names[0], value]
+    return [flag.names[0], *value.split()] if _SIZE_LIST.fullmatch(value) else [flag.names[0], value]
 
 
 def _parse(words: Sequence[str], survey: Survey, switches: Collection[str] = ()) -> Iterator[_Argument]:
     index = 0
     while index < len(words):
-        argument = _parse_one(words[index : index + 2], survey, switches)
+        argument = _parse_one(words[index:], survey, switches)
         index += len(argument.words)
         yield argument
 
 
 def _parse_one(words: Sequence[str], survey: Survey, switches: Collection[str]) -> _Argument:
-    """The argument that starts at the first of one or two words."""
+    """The argument that starts at the first word."""
     if not _OPTION.match(words[0]):
         return _Argument(words[:1])
     if (level := _OPTIMIZATION_LEVEL.fullmatch(words[0])) and survey.flag("--optimization-level"):
@@ -132,7 +134,9 @@ def _parse_one(words: Sequence[str], survey: Survey, switches: Collection[str]) 
         looks_like_value = name not in switches and not _OPTION.match(words[1])
         takes_value = flag.takes_value if flag else looks_like_value
         if takes_value:
-            return _Argument(words, name, words[1])
+            sizes = list(takewhile(str.isdigit, words[1:])) if flag else []
+            values = sizes or words[1:2]
+            return _Argument([words[0], *values], name, " ".join(values))
     is_negation = flag is not None and spelling.replace("_", "-") in flag.negations
     return _Argument(words[:1], name, not is_negation)
 

@@ -8,7 +8,7 @@ from arbor_profiler.engines.support import llama_help
 from arbor_profiler.errors import Fault
 from arbor_profiler.survey import settings_in_force, survey
 from arbor_schemas.spec import Knob, Serve, Spec
-from arbor_schemas.survey import Survey
+from arbor_schemas.survey import Flag, Survey
 
 HELP = """\
 ----- options -----
@@ -89,6 +89,13 @@ def test_the_command_overrides_the_environment_which_overrides_defaults():
 )
 def test_a_setting_replaces_every_spelling_of_its_flag(found, before, settings, after):
     assert " ".join(render.configure(serve(before), found, settings).words) == after
+
+
+@pytest.mark.parametrize(("value", "words"), [("8", ["8"]), ("8 16", ["8", "16"])])
+def test_a_list_of_sizes_is_replaced_whole(value, words):
+    found = Survey(engine="sglang", flags=(Flag(names=("--cuda-graph-bs",)),))
+    command = render.configure(serve("s --cuda-graph-bs 1 2 4 --other"), found, {"--cuda-graph-bs": value})
+    assert list(command.words) == ["s", "--cuda-graph-bs", *words, "--other"]
 
 
 @pytest.mark.parametrize(
