@@ -20,6 +20,7 @@ from arbor_cli.main import app
 from arbor_eventstore import ledgers
 from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.database import catching_up
+from arbor_eventstore.database.schema import VIEWS
 from arbor_eventstore.log import SIGNATURE
 from arbor_schemas.errors import BadInput
 from tests.support.deployment import Deployment
@@ -160,7 +161,7 @@ def test_a_snapshot_is_documented_and_replaces_nothing(broker, entries, tmp_path
         run("--snapshot", file)
     with duckdb.connect(file, read_only=True) as duck:
         assert duck.sql("SELECT count(*) FROM events").fetchall() == [(len(entries),)]
-        assert duck.sql("SELECT count(comment) FROM duckdb_tables()").fetchall() == [(13,)]
+        assert duck.sql("SELECT count(comment) FROM duckdb_tables()").fetchall() == [(len(VIEWS),)]
     run("--snapshot", tmp_path / "all")
     assert len(list(tmp_path.glob("all/*.parquet"))) == 13 and len(list(tmp_path.iterdir())) == 2
 
