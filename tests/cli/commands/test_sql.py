@@ -163,7 +163,7 @@ def test_a_snapshot_is_documented_and_replaces_nothing(broker, entries, tmp_path
         assert duck.sql("SELECT count(*) FROM events").fetchall() == [(len(entries),)]
         assert duck.sql("SELECT count(comment) FROM duckdb_tables()").fetchall() == [(len(VIEWS),)]
     run("--snapshot", tmp_path / "all")
-    assert len(list(tmp_path.glob("all/*.parquet"))) == 13 and len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.glob("all/*.parquet"))) == len(VIEWS) and len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize(
