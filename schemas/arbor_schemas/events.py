@@ -12,15 +12,17 @@ To add an event:
 3. Return the event from the `decide` function of the service that writes it.
 
 Released versions treat an unknown event as void, and a stored log must always fold to the same tree. So a new event
-needs a new protocol version, and stays void in the earlier ones. A new field with a default needs no new version.
+needs a new protocol version, and stays void in the earlier ones. A new field with a default needs no new version,
+but one in the spec must be listed in `format_1.py`.
 
 A campaign starts at protocol 1, since released specialists refuse any other. Its first `CampaignSteered` makes it 2.
 """
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from arbor_schemas import format_1
 from arbor_schemas.actions import Action, Assignment, Brief, Domain, Score
 from arbor_schemas.causes import Diagnosis, Opinion
 from arbor_schemas.lessons import Lesson, Observation, Prior
@@ -45,6 +47,9 @@ Loads = tuple[Annotated[float, Field(gt=0)], ...]  # concurrencies, or rates
 
 class Event(Model):
     roles: ClassVar[tuple[Role, ...]]  # who may write it
+
+    def stored_body(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
 
 
 class Gain(Model):
@@ -93,6 +98,16 @@ class CampaignStarted(Event):
     url: str | None = None  # for `bench`: a server that is already running, in place of `spec.serve.command`
     rival: Serve | None = None  # for `compare`: the command that is set against `spec.serve`
     repeats: int = Field(default=1, ge=1)  # the launches of a `bench`, or the pairs of a `compare`
+
+    def stored_body(self) -> dict[str, Any]:
+        """Format 1 is kept out of a `bench` or a `compare`, which it would take for a search."""
+        body = super().stored_body()
+        return body | format_1.store_spec(self.spec) if self.mode == "tune" else body
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_spec(cls, body: object) -> object:
+        return format_1.restore_spec(body)
 
 
 class KnowledgeImported(Event):

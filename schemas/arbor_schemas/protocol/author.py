@@ -55,7 +55,7 @@ class Author:
             seen=ledger.position,
             seen_hash=ledger.hashes[-1],
             certificate=None if is_known else certificate,
-            body=event.model_dump(mode="json"),
+            body=event.stored_body(),
         )
         data = envelope.model_dump_json().encode()
         if len(data) > MAX_EVENT_BYTES:
