@@ -9,8 +9,8 @@ import pytest
 
 from arbor_schemas.events import CampaignStarted
 from arbor_schemas.spec import Spec
-from tests.e2e.conftest import background, campaign_file, gate, own_host  # noqa: F401
 from tests.releases.test_format_1 import STORED
+from tests.support.gate import Gate
 from tests.support.manual import ROOT
 from tests.support.terminal import BackgroundCommand, ask, eventually
 
@@ -87,22 +87,29 @@ def released_environment(tmp_path):
     return environment
 
 
-def test_a_released_specialist_joins_and_its_setting_is_handed_back(
-    released_environment, campaign_file, gate, background, tmp_path  # noqa: F811
-):
-    (tmp_path / "batcher.py").write_text(SPECIALIST)
-    (tmp_path / "rows.jsonl").write_text("".join(json.dumps({"prompt": f"row {n} of many"}) + "\n" for n in range(99)))
-    # With `stop`, other tests' use of the processor is not judged.
-    serve = {"command": gate.command("--batch", "1", "--token-ms", "1"), "stop": ["true"]}
-    workload = {"dataset": "rows.jsonl", "concurrency": 8, "requests": 8}
-    knobs = [{"flag": "--batch", "default": 1, "values": [1]}]
-    run = background("run", campaign_file(serve=serve, workload=workload, knobs=knobs), "--json")
-    eventually(gate.held_servers)
+def write_campaign(folder, gate):
+    """Only released fields. With `stop`, other tests' use of the processor is not judged."""
+    (folder / "rows.jsonl").write_text("".join(json.dumps({"prompt": f"row {n} of many"}) + "\n" for n in range(99)))
+    campaign = {
+        "serve": {"command": gate.command("--batch", "1", "--token-ms", "1"), "stop": ["true"]},
+        "workload": {"dataset": "rows.jsonl", "concurrency": 8, "requests": 8},
+        "knobs": [{"flag": "--batch", "default": 1, "values": [1, 2]}],
+    }
+    (file := folder / "campaign.yaml").write_text(json.dumps(campaign))
+    return file
 
-    words = "serve", "specialist", "--class", f"{tmp_path / 'batcher.py'}:Batcher"
-    with BackgroundCommand(words, tmp_path / "specialist.log", env=released_environment) as specialist:
-        eventually(lambda: "SpecialistAnnounced" in specialist.log() or specialist.poll() is not None)
-        gate.open()
-        result = run.result()
+
+def test_a_released_specialist_joins_and_its_setting_is_kept(released_environment, nats_server, tmp_path, monkeypatch):
+    (tmp_path / "locks").mkdir()
+    monkeypatch.setenv("ARBOR_LOCKS", str(tmp_path / "locks"))
+    (tmp_path / "batcher.py").write_text(SPECIALIST)
+    serve = "serve", "specialist", "--class", f"{tmp_path / 'batcher.py'}:Batcher"
+    gate = Gate(tmp_path / "gate")
+    with BackgroundCommand(["run", write_campaign(tmp_path, gate), "--json"], tmp_path / "run.log") as run:
+        eventually(gate.held_servers)
+        with BackgroundCommand(serve, tmp_path / "specialist.log", env=released_environment) as specialist:
+            eventually(lambda: "SpecialistAnnounced" in specialist.log())
+            gate.open()
+            result = run.result()
     assert [(change["setting"], change["to"]) for change in result["changes"]] == [("--batch", "8")], specialist.log()
     assert ask("sql", "SELECT spec->>'$.workload.ignore_eos' AS eos FROM campaigns") == [{"eos": "false"}]
