@@ -1,14 +1,20 @@
 """Whole campaigns that the operator amends on the way."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from arbor_critic.decide import decide as criticise
+from arbor_orchestrator.proof.comparisons import open_comparison
 from arbor_schemas import events as e
+from arbor_schemas.analysis.evidence import calibrations
 from arbor_schemas.analysis.tries import tries
-from arbor_schemas.spec import Budget, Goal
+from arbor_schemas.spec import Budget, Goal, Workload
 from arbor_schemas.views.campaign_json import campaign_json
+from tests.simulation.test_reopening import audited
+from tests.support import script
+from tests.support.reopening import reopen
 from tests.support.sim import Campaign
 from tests.support.world import World, accuracy_loss, crash
 
@@ -94,6 +100,40 @@ def test_a_try_that_fails_during_the_final_costs_one_launch_and_no_second_final(
     assert sum("--secret" in trial.settings for trial in campaign.state.trials) == 1
 
 
+def finals_of(state, node):
+    return [other for other in state.comparisons if other.purpose == "final" and other.node == node]
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_keep_that_a_rollback_returns_to_gets_no_second_chance_at_a_false_gain(reopened):
+    no_gain_but_one = World({"--idle": ["off", "on"]}, lambda settings: 2 if "--secret" in settings else 1, noise=0.05)
+    campaign = Campaign(no_gain_but_one, launches=60).run(until=lambda state: len(calibrations(state)) == 2)
+    false_keep = script.keep(campaign, {"--idle": "on"})
+    campaign.must("orchestrator", open_comparison(campaign.state, "final", false_keep, pairs=3, reason="launches"))
+    campaign.must("operator", e.CampaignSteered(tries=({"--secret": "1"},)))
+    campaign.run(until=lambda state: state.baseline != false_keep)
+    if reopened:
+        reopen(campaign.run(), bans=("--secret",))
+    else:
+        campaign.must("operator", e.CampaignSteered(bans=("--secret",)))
+    assert campaign.state.baseline == false_keep
+    assert campaign.say("orchestrator", open_comparison(campaign.state, "final", false_keep, 3)) == "already compared"
+    assert campaign.run().handed_back == {}
+    assert len(finals_of(campaign.state, false_keep)) == 1
+
+
+def test_a_keep_that_a_rollback_returns_to_still_has_its_proof(tmp_path):
+    plain = Campaign(world()).run().state
+    campaign = Campaign(world()).run(until=launching("final"))
+    campaign.must("operator", e.CampaignSteered(tries=({"--secret": "1"},)))
+    campaign.run(until=lambda state: len(state.keeps) > len(plain.keeps))
+    campaign.must("operator", e.CampaignSteered(bans=("--secret",)))
+    campaign.must("operator", e.StopRequested())
+    assert_proved(campaign.run(), BEST)
+    assert campaign.state.result.trials == plain.result.trials
+    audited(campaign, tmp_path)
+
+
 def test_a_try_never_takes_the_launches_that_the_proof_needs():
     campaign = Campaign(world(), launches=10).run(until=launching("final"))
     campaign.must("operator", e.CampaignSteered(tries=({"--secret": "1"},)))
@@ -138,6 +178,22 @@ def test_a_looser_limit_reopens_what_was_refused_for_accuracy(moment):
     assert not [motion for motion in campaign.state.motions if motion.status == "accepted"]
 
 
+def test_a_looser_limit_excuses_no_collapse_under_sustained_load():
+    soaked = world(workload=Workload(concurrency=4, requests=4, soak=600))
+    collapsing = replace(soaked, retention=lambda settings: 0.2 if settings["--precision"] == "low" else 1)
+    campaign = steered(collapsing, has_kept, max_kl=0.08)
+    assert "--precision" not in campaign.handed_back
+    assert any("soak" in trial.broken_rules for trial in campaign.state.trials)
+
+
+def test_a_launch_that_a_looser_limit_clears_still_needs_every_check_in_its_confirmation():
+    campaign = steered(world(workload=Workload(concurrency=4, requests=4, sweep=(1,), soak=600)), has_kept, max_kl=0.08)
+    assert_proved(campaign, LOSSY)
+    confirming = [trial for trial in launched_since_steering(campaign.state) if trial.order.purpose == "confirm"]
+    checked = next(trial for trial in confirming if trial.settings == LOSSY)
+    assert checked.order.thorough and checked.order.sweep and checked.measurement.soak and not checked.rejudged
+
+
 def test_a_limit_that_is_still_too_tight_reopens_nothing():
     campaign = steered(world(), has_kept, max_kl=0.02)
     assert_proved(campaign, BEST)
@@ -171,6 +227,30 @@ def test_a_review_that_crosses_a_tighter_limit_is_judged_again():
 def test_more_budget_is_spent_on_the_search(moment, budget, more):
     assert Campaign(world(budget=budget)).run().handed_back != BEST
     assert_proved(steered(world(budget=budget), moment, **more), BEST)
+
+
+@pytest.mark.parametrize(
+    ("steering", "answer"),
+    [
+        ({"tries": ({"--secret": "1"},)}, {**BEST, "--secret": "1"}),
+        ({"bans": ("--fused",)}, {"--batch": "32"}),
+        ({"max_kl": 0.08}, LOSSY),
+        ({"seconds": 3600, "launches": 5}, BEST),
+    ],
+)
+@pytest.mark.parametrize("moment", [screened(2), launching("final")], ids=["searching", "in the final"])
+def test_a_paused_campaign_stays_paused_and_honours_a_steering_once_resumed(moment, steering, answer):
+    campaign = Campaign(world()).run(until=moment)
+    campaign.must("critic", e.CampaignPaused(evidence=(0,), reason="the disk is full"))
+    paused = campaign.state
+    campaign.now += 86_400
+    campaign.must("operator", e.CampaignSteered(**steering))
+    while campaign.critic() or campaign.specialist() or campaign.profiler() or campaign.orchestrator():
+        assert (campaign.state.paused, campaign.state.launches) == (paused.paused, paused.launches)
+    campaign.now += 86_400
+    campaign.must("operator", e.CampaignResumed())
+    assert campaign.state.elapsed == paused.elapsed
+    assert_proved(campaign.run(), answer)
 
 
 def random_steering(rng):

@@ -77,4 +77,17 @@ def roll_back(state: State, node: int, reason: str) -> State:
         settings = apply_change(parent.settings, step.change or {})
         parent = step.replace(parent=parent.id, settings=settings, outcome="open", reason="")
         state = state.with_node(parent)
-    return state
+    return _restore_final_comparison(state) if state.steerings else state
+
+
+def _restore_final_comparison(state: State) -> State:
+    """The keep that a rollback returns to may have had its final comparison, if a steering made the search go on.
+
+    That one counts again, since a second would be a second chance at a false gain. One that a result rests on is left
+    alone: that result stands as it was proved.
+    """
+    own = [other for other in state.comparisons if other.node == state.baseline and not other.loads]
+    in_results = {earlier.result.comparison for earlier in state.reopenings}
+    if not own or own[-1].purpose != "final" or own[-1].id in in_results:
+        return state
+    return state.with_comparison(own[-1].replace(epoch=state.epoch))
