@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from arbor_cli.report import gfm, recipe, steerings, verdicts
+from arbor_cli.report.accuracy_notices import accuracy_notices
 from arbor_cli.report.conditions import condition_sentences
 from arbor_cli.report.facts import Facts
 from arbor_cli.report.gfm import code, prose
 from arbor_cli.report.sources import Source
 from arbor_cli.view import accuracy, attempts, effects, frontier, headline, measuring, notices, wording
 from arbor_cli.view import points as words
-from arbor_schemas.settings import Settings
-from arbor_schemas.state import ROOT, State
+from arbor_schemas.settings import Settings, describe
+from arbor_schemas.state import ROOT, Node, State
 from arbor_schemas.views import points, summary
 from arbor_schemas.views.accuracy import accuracy_summary
 
@@ -24,7 +25,7 @@ def document(source: Source) -> str:
     facts = Facts(source.state)
     blocks = [*_answer(source, facts)]
     if source.state.started.mode == "tune":
-        blocks += [*_figures(facts), *_commands(source), *_refusals(facts)]
+        blocks += [*_figures(facts), *_commands(source, facts), *_refusals(facts)]
     else:
         blocks += _measured(source)
     blocks += [*_steerings(source.state), *_next_steps(source), _evidence(source)]
@@ -74,7 +75,8 @@ def _findings(source: Source, facts: Facts) -> Iterator[str | None]:
         found = accuracy_summary(state)
         limit = "" if found["kl"] is None else f" The KL limit is {state.spec.goal.accuracy.max_kl:g}."
         yield accuracy.accuracy_line(found) + limit
-        yield steerings.kl_notice(state)
+        yield from found["violations"]
+        yield from accuracy_notices(state)
         yield notices.soak_notice(state)
 
 
@@ -89,14 +91,13 @@ def _figures(facts: Facts) -> Iterator[str]:
     yield gfm.table(["", *columns], [[name, *row] for (name, _), row in zip(named, rows, strict=True)])
 
 
-def _commands(source: Source) -> Iterator[str]:
+def _commands(source: Source, facts: Facts) -> Iterator[str]:
     state = source.state
     original = gfm.code_block(recipe.original_command(state), "sh")
+    yield f"### {verdicts.command_heading(source, facts)}"
     if not points.is_changed(state):
-        yield "### The command that failed" if source.ending == "failed_original" else "### The command, unchanged"
         yield original
         return
-    yield "### Serve with" if state.result else "### The best command so far, not yet proved"
     yield from map(prose, notices.command_notices(state))
     yield from _patch(source)
     segments = frontier.shown_segments(state)
@@ -150,7 +151,7 @@ def _refusals(facts: Facts) -> Iterator[str]:
     nodes = [node for node in state.nodes if facts.standings[node.id] in ("refused", "crashed", "rolled_back")]
     rows = []
     for node in nodes[:_MAX_NODES]:
-        cells = attempts.against_kept(state, node), wording.words(facts.standings[node.id]), node.reason
+        cells = attempts.against_kept(state, node), wording.words(facts.standings[node.id]), _why_ruled_out(state, node)
         rows.append([prose(_shortened(cell)) for cell in cells])
     if rows:
         blocks = [gfm.table(["Configuration", "Outcome", "Why"], rows)]
@@ -161,6 +162,15 @@ def _refusals(facts: Facts) -> Iterator[str]:
         more = len(untried) - effects.MAX_UNTRIED_SHOWN
         shown = ", ".join(map(code, untried[: effects.MAX_UNTRIED_SHOWN]))
         yield f"Listed, but not tried: {shown}{f', and {more} more' if more > 0 else ''}."
+
+
+def _why_ruled_out(state: State, node: Node) -> str:
+    """A node's own reason may be older than the ban or the constraint that rules it out."""
+    reasons = [f"{describe({key: node.settings[key]})} is banned" for key in state.banned_changes(node.settings)]
+    motion = state.forbidding_motion(node.settings)
+    if motion and motion.event.reason not in node.reason:
+        reasons.append(f"forbidden: {motion.event.reason}")
+    return "; ".join(filter(None, [*reasons, node.reason]))
 
 
 def _shortened(text: str) -> str:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from arbor_cli.printable import escape_unprintable
 from arbor_cli.report import charts, curves, facts, markers, recipe, steerings, tree_layout, verdicts
+from arbor_cli.report.accuracy_notices import accuracy_notices
 from arbor_cli.report.conditions import condition_sentences
 from arbor_cli.report.sources import Source
 from arbor_cli.view import (
@@ -114,6 +115,7 @@ def _environment() -> jinja2.Environment:
         "verdicts": verdicts,
         "wording": wording,
         "workload_speed": facts.workload_speed,
+        "accuracy_notices": accuracy_notices,
         "accuracy_summary": accuracy_summary,
         "accuracy_text": accuracy,
     }

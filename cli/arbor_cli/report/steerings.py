@@ -25,13 +25,12 @@ def standing_notice(state: State) -> str | None:
     return f"The campaign was reopened. Its earlier result stands until it is bettered: {_outcome(state, standing)}."
 
 
+def withdrawal_notice(state: State) -> str | None:
+    """For a reader who has seen the earlier result, and may be serving it."""
+    if standing_result(state) or not any(reopening.nodes for reopening in state.reopenings):
+        return None
+    return "The result from before the campaign was reopened has been ruled out since, and no longer stands."
+
+
 def _outcome(state: State, result: ResultProposed) -> str:
     return headline.short_outcome(state.replace(result=result))
-
-
-def kl_notice(state: State) -> str | None:
-    """A reader who knows only the campaign file would take "within the limit" to mean its limit."""
-    written, in_force = state.started.spec.goal.accuracy.max_kl, state.spec.goal.accuracy.max_kl
-    if written == in_force:
-        return None
-    return f"The KL limit was changed from {written:g} to {in_force:g} during the campaign."

@@ -1,13 +1,15 @@
-"""The headline of a campaign that has no gain to show, and what to do next. The page and the Markdown share them."""
+"""What a report says of a campaign's ending: its headline, its command's heading, and what to do next."""
 
 from typing import Literal, NamedTuple
 
+from arbor_cli.report.facts import Facts
 from arbor_cli.report.sources import Source
-from arbor_cli.report.steerings import standing_notice
-from arbor_cli.view import notices, wording
+from arbor_cli.report.steerings import standing_notice, withdrawal_notice
+from arbor_cli.view import frontier, notices, wording
 from arbor_schemas.analysis import evidence
+from arbor_schemas.protocol.rules.reopening import standing_result
 from arbor_schemas.state import State
-from arbor_schemas.views import answer, summary
+from arbor_schemas.views import answer, points, summary
 from arbor_schemas.views.ending import Ending, stop_cause, tried_count
 from arbor_schemas.views.next_steps import NextStep, next_steps
 
@@ -47,7 +49,7 @@ def verdict(source: Source) -> Verdict | None:
         sentences = [state.result.message]
     else:
         sentences = _without_gain(state, source.ending)
-    return Verdict(headline, tone, list(filter(None, sentences)))
+    return Verdict(headline, tone, list(filter(None, [*sentences, withdrawal_notice(state)])))
 
 
 def _unfinished(state: State, ending: Ending) -> list[str]:
@@ -80,6 +82,25 @@ def _without_gain(state: State, ending: Ending) -> list[str]:
     elif ending == "refused_for_accuracy":
         sentences.append("What was faster lost more accuracy than the campaign allows.")
     return [*sentences, state.result.message]
+
+
+def has_working_command(source: Source, facts: Facts) -> bool:
+    """Only one that has been seen to work is offered for copying."""
+    return points.is_changed(source.state) or (facts.before is not None and not source.has_failed)
+
+
+def command_heading(source: Source, facts: Facts) -> str:
+    state = source.state
+    if not has_working_command(source, facts):
+        return "The command that failed" if source.ending == "failed_original" else "The command as it was given"
+    if not points.is_changed(state):
+        return "The command, unchanged" if state.result else "The command, unchanged so far"
+    if state.result:
+        return "Serve with the command for your load" if frontier.shown_segments(state) else "Serve with"
+    standing = standing_result(state)
+    if standing and standing.node == state.baseline:
+        return "The best command so far, from the earlier result"
+    return "The best command so far, not yet proved"
 
 
 def steps(source: Source) -> list[NextStep]:

@@ -12,7 +12,7 @@ from arbor_schemas.views.answer import DeviceChange
 from arbor_schemas.views.ending import ending
 from arbor_schemas.views.points import Performance, Point
 
-_TRY_CAPACITY = "To find the highest load at which they hold, set `metric: capacity` under `goal`."
+_TRY_CAPACITY = "To find the highest load at which they hold, run with goal: {metric: capacity}."
 
 
 def short_outcome(state: State) -> str:
@@ -26,6 +26,8 @@ def short_outcome(state: State) -> str:
     if result.parts or result.ceded_loads:
         proved = [segment for segment in frontier.shown_segments(state) if segment.gain]
         gain = ", ".join(f"{segment.gain} at {words.load_range(segment.loads, state.spec)}" for segment in proved)
+    elif ending(state) == "nothing_tried":
+        gain = "nothing tried"
     elif not result.gain or result.node == ROOT:
         gain = "no gain shown"
     elif summary.ratios_mislead(state):
@@ -56,7 +58,8 @@ def limit_lines(state: State) -> list[str]:
         return []
     original = before.point if points.is_changed(state) else None
     if not spec.goal.chooses_loads:
-        return list(_fixed_load_lines(original, after.point, spec))
+        advice = [] if state.result or after.point["limits_met"] else [_TRY_CAPACITY]  # at the end it is a next step
+        return [*_fixed_load_lines(original, after.point, spec), *advice]
     if not after.point["limits_met"]:
         lowest = words.load_text(after.point["load"], spec)
         return [
@@ -82,7 +85,6 @@ def _fixed_load_lines(original: Point | None, point: Point, spec: Spec) -> Itera
     else:
         yield f"Neither command meets the limits at {load}: with the changes, {why}."
         yield f"The original has {words.latencies_text(original['latencies'])}."
-    yield _TRY_CAPACITY
 
 
 def _capacity_lines(original: Point | None, after: Performance, spec: Spec, device: str) -> Iterator[str]:

@@ -94,6 +94,12 @@ def test_an_ending_without_a_gain_says_so_and_what_to_do_next(campaign, headline
     assert "What to do next" in headings and "Serve with" not in headings
 
 
+def test_what_a_ban_ruled_out_names_the_banned_setting():
+    campaign = campaigns.steered()
+    reasons = [text_of(row[-1]) for row in parsed(markdown.document(campaigns.source(campaign))).iter("tr")]
+    assert len([reason for reason in reasons if reason.startswith(f"{campaign.state.bans[0]} on is banned")]) == 2
+
+
 def test_a_frontier_has_a_command_for_each_range_of_load():
     campaign = simulate(frontier_world(1.3, SPECULATION), launches=24)
     page = parsed(markdown.document(campaigns.source(campaign)))

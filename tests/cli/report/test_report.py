@@ -160,6 +160,44 @@ def test_a_reopened_campaign_shows_its_earlier_result_while_it_runs_and_says_whe
     assert re.search(f"{gain.ratio:.2f}x the original.*The earlier result stands", section_text(campaign.run()))
 
 
+def both_formats(campaign, status="finished"):
+    source = sources.Source(campaign.ledger, status, b"")
+    return pages.campaign_sections(source), markdown.document(source).replace("`", "")
+
+
+@pytest.mark.parametrize("bans", [(), ("--x",)])
+def test_both_formats_say_whether_the_result_from_before_a_reopening_stands(bans):
+    campaign = reopen(simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"))), bans=bans)
+    for text in both_formats(campaign, "running"):
+        assert ("no longer stands" in text) == bool(bans)
+        assert ("unchanged so far" if bans else "from the earlier result") in text
+
+
+def test_both_formats_say_why_a_kl_over_the_limit_was_allowed():
+    def noisy(settings, trial):
+        return accuracy_loss(kl=0.015, differed=4)
+
+    campaign = simulate(World({"--x": ["a", "b"]}, lambda s: 2 ** (s["--x"] == "b"), noisy))
+    for text in both_formats(campaign):
+        assert "two launches of the original differ by 0.015" in text
+
+
+def test_both_formats_call_a_command_that_has_not_run_yet_only_given():
+    for text in both_formats(Campaign(World({})), "running"):
+        assert "The command as it was given" in text and "unchanged" not in text
+
+
+def test_missed_limits_are_advised_on_once():
+    world = World({"--x": ["a", "b"]}, options={"goal": Goal(limits={"tpot_p95": "1ms"})})
+    for text in both_formats(simulate(world)):
+        assert text.count("metric: capacity") == 1
+
+
+def test_the_index_tells_nothing_tried_from_no_gain():
+    assert "nothing tried" in pages.index_section([(campaigns.untried().state, "finished")])
+    assert "no gain shown" in pages.index_section([(campaigns.gainless().state, "finished")])
+
+
 def test_a_steered_campaign_can_be_shown_after_any_event():
     campaign, ledger = campaigns.steered(), Ledger("sim")
     for entry in campaign.entries:

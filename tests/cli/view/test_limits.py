@@ -70,7 +70,7 @@ def test_limits_that_neither_command_meets_come_before_the_gain():
     assert campaign_json(campaign.state, None)["limits_met"] is False
     assert headline.short_outcome(campaign.state).startswith("limits missed; 1.")
     for shown in "\n".join(result.result_lines(campaign.state)), section_text(campaign):
-        assert shown.index("Neither command meets the limits") < shown.index("metric: capacity") < shown.index("Gain")
+        assert shown.index("Neither command meets the limits") < shown.index("Gain")
 
 
 def test_rows_that_were_not_sent_are_mentioned():
