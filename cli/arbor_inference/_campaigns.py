@@ -2,12 +2,14 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Self, cast
 
 from arbor_inference._command import Command, ask
+from arbor_inference._errors import BadInput
 from arbor_inference._results import Format, Recipe, Result
 from arbor_schemas.views.plan import Plan
 from arbor_schemas.views.requirements import Requirement
@@ -20,10 +22,11 @@ _FIRST_PROGRESS_LINE = re.compile(r"Campaign (\S+) \(")
 
 
 class Campaign:
-    """A campaign in the home, whoever runs it. `id` may also be the start of its ID, or its name."""
+    """A campaign in the home, whoever runs it. It is looked up by its ID, the start of that, or its name."""
 
     def __init__(self, id: str) -> None:
-        self.id = id
+        # A name passes to the next campaign that takes it, whose answer `status` has not checked.
+        self.id: str = ask(["status", *_options(), *_id_words(id)])["campaign"]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.id!r})"
@@ -69,10 +72,10 @@ class Campaign:
 class Run(Campaign):
     """A campaign that this program runs, from `run` or `resume`. Leaving its `with` block interrupts it."""
 
-    def __init__(self, words: Sequence[str]) -> None:
-        self._command = Command(words)
+    def __init__(self, _command: Command) -> None:
+        self._command = _command
         try:
-            super().__init__(self._wait_for_id())
+            self.id = self._wait_for_id()
         except BaseException:
             self.interrupt()
             raise
@@ -84,22 +87,26 @@ class Run(Campaign):
         self.interrupt()
 
     def follow(self) -> Iterator[str]:
-        """The progress lines from the first, as they come, until the run ends. Their wording may change."""
-        return self._command.lines()
+        """The progress lines from the first, as they come, until the run ends. Then it raises what `wait` would."""
+        yield from self._command.lines()
+        self._command.value()
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result, also if no gain was found. After `timeout` seconds: TimeoutError, and the run goes on."""
-        return cast(Result, self._command.value(timeout))
+        result = cast(Result, self._command.value(timeout))
+        if edits := result.get("ignored_edits"):
+            warnings.warn("\n".join(edits), stacklevel=2)
+        return result
 
     def interrupt(self) -> None:
         """As Ctrl-C does. Returns once the services and the server have stopped."""
         self._command.interrupt()
 
     def _wait_for_id(self) -> str:
-        for line in self.follow():
+        for line in self._command.lines():
             if match := _FIRST_PROGRESS_LINE.match(line):
                 return match[1]
-        return self.wait()["campaign"]  # it was refused, or had nothing left to do
+        return cast(Result, self._command.value())["campaign"]  # it was refused, or had nothing left to do
 
 
 def plan(source: Source, *, budget: Duration | None = None, knowledge: bool = True) -> Plan:
@@ -110,16 +117,23 @@ def plan(source: Source, *, budget: Duration | None = None, knowledge: bool = Tr
 def run(
     source: Source, *, budget: Duration | None = None, require: Sequence[Requirement] = (), knowledge: bool = True
 ) -> Run:
-    """Starts a campaign, and returns as soon as it can be steered. `Run.wait` checks what is required."""
+    """Starts a campaign, and returns as soon as it can be steered. `wait` and `follow` check what is required."""
     options = _options(budget=budget, require=_joined(require), no_knowledge=not knowledge)
-    return Run(["run", *options, *_source_words(source)])
+    return Run(Command(["run", *options, *_source_words(source)]))
 
 
 def resume(
     id: str, *, budget: Duration | None = None, launches: int | None = None, require: Sequence[Requirement] = ()
 ) -> Run:
     """Continues a campaign. `budget` and `launches` are added, with which a finished one goes on too."""
-    return Run(["resume", *_options(budget=budget, launches=launches, require=_joined(require)), "--", id])
+    options = _options(budget=budget, launches=launches, require=_joined(require))
+    return Run(Command(["resume", *options, *_id_words(id)]))
+
+
+def _id_words(id: str) -> list[str]:
+    if not id:  # as from an unset variable; the command would take the latest campaign
+        raise BadInput("give a campaign's ID or name")
+    return ["--", id]
 
 
 def _source_words(source: Source) -> list[str]:

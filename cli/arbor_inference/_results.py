@@ -93,6 +93,7 @@ class Result(TypedDict):
     counts: dict[str, int]
 
     command_notes: NotRequired[list[str]]
+    ignored_edits: NotRequired[list[str]]  # of `resume`, if the campaign file has been edited since the start
     lighter_load: int | None
     rejected_settings: list[dict[str, Any]]
     device_change: dict[str, float] | None

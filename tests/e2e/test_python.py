@@ -47,6 +47,8 @@ def test_a_steered_run_that_shows_no_gain_raises_and_can_be_given_more_launches(
         with pytest.raises(arbor.BadInput, match="--precision"):
             run.steer(try_=["--precision=low"])
         gate.open()
+        with pytest.raises(arbor.NotShown):  # or a program that only follows would pass the gate
+            list(run.follow())
         with pytest.raises(arbor.NotShown, match="gain") as refusal:
             run.wait()
     result = refusal.value.result
@@ -57,6 +59,30 @@ def test_a_steered_run_that_shows_no_gain_raises_and_can_be_given_more_launches(
 
     with arbor.resume(run.id, launches=7) as resumed:
         assert resumed.status()["status"] == "running"
+
+
+def test_a_campaign_stays_the_same_when_a_later_one_takes_its_name(campaign_file, gate):
+    gate.open()
+    file = campaign_file(launches=1, name="nightly")
+    first = arbor.run(file).wait()["campaign"]
+    campaign = arbor.Campaign("nightly")
+    with arbor.run(file):
+        assert campaign.id == campaign.status()["campaign"] == first
+
+
+def test_edits_that_resume_does_not_apply_are_warned_of(campaign_file, gate):
+    gate.open()
+    campaign = arbor.run(campaign_file(launches=1)).wait()["campaign"]
+    campaign_file(launches=1, goal={"accuracy": {"max_kl": 0.001}})
+    with pytest.warns(UserWarning, match="goal.accuracy.max_kl"):
+        result = arbor.resume(campaign).wait()
+    assert mismatches(result, arbor.Result) == []
+
+
+@pytest.mark.parametrize("call", [arbor.Campaign, arbor.resume])
+def test_an_empty_id_does_not_mean_the_latest_campaign(call):
+    with pytest.raises(arbor.BadInput, match="ID or name"):
+        call("")
 
 
 async def test_a_cancelled_task_leaves_nothing_running_and_the_campaign_goes_on_later(campaign_file, gate, arbor_home):
@@ -112,4 +138,4 @@ def test_bad_input_raises_at_once_with_the_commands_message(tmp_path, monkeypatc
         arbor.run("--help")
     assert refusal.value.result is None
     with pytest.raises(arbor.BadInput, match=r"^no campaigns yet"):
-        arbor.Campaign("--help").status()
+        arbor.Campaign("--help")

@@ -20,7 +20,6 @@ from arbor_cli.signals import cancel_on_signals
 from arbor_eventstore.broker.connection import LogUnavailable
 from arbor_eventstore.log import Log
 from arbor_schemas.errors import Failed, Interrupted
-from arbor_schemas.state import State
 
 Operator = LocalOperator | FleetOperator
 Operation = Callable[[Operator], Awaitable[None]]
@@ -77,24 +76,26 @@ def _operate(
             error: Failed | Interrupted
             try:
                 await operation(operator)
-                return Outcome(operator.state, await patches.fetch(log, operator.state))
+                patch = await patches.fetch(log, operator.state)
+                return Outcome(operator.state, patch, ignored_edits=operator.ignored_edits)
             except asyncio.CancelledError:
                 error = Interrupted(operator.interruption_message())
             except Failed as failure:
                 error = failure
             if not wanted.json or campaign not in log.states:
                 raise error
-            return await _outcome_so_far(connector, log, operator.state, error)
+            return await _outcome_so_far(connector, log, operator, error)
 
     with Connector.open(home) as connector:
         outcome = asyncio.run(operate(connector))
     conclude(home, outcome, wanted)
 
 
-async def _outcome_so_far(connector: Connector, log: Log, state: State, error: Failed | Interrupted) -> Outcome:
+async def _outcome_so_far(connector: Connector, log: Log, operator: Operator, error: Failed | Interrupted) -> Outcome:
+    state = operator.state
     try:
         patch = await asyncio.wait_for(patches.fetch(log, state), _PATCH_TIMEOUT)
     except (TimeoutError, LogUnavailable):
         raise error from None  # without its patch, the best command would be another one
     carries_on = not state.result and connector.is_running(state.id)
-    return Outcome(state, patch, log.now() if carries_on else None, error)
+    return Outcome(state, patch, log.now() if carries_on else None, error, operator.ignored_edits)

@@ -30,6 +30,7 @@ class _Operator:
     def __init__(self, log: Log, campaign: str) -> None:
         self._log = log
         self._campaign = campaign
+        self.ignored_edits: list[str] = []
 
     @property
     def state(self) -> State:
@@ -61,8 +62,9 @@ class _Operator:
         return []
 
     def _tell_of_edits(self) -> None:
-        if lines := edited_file.notices(Home.locate(), self.state):
-            text.print_notice(*lines)
+        self.ignored_edits = edited_file.notices(Home.locate(), self.state)
+        if self.ignored_edits:
+            text.print_notice(*self.ignored_edits)
 
     def _remember_file(self, campaign: Campaign, mode: Mode) -> None:
         if campaign.file and mode.mode == "tune":

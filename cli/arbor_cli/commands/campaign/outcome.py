@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     patch: bytes
     now: float | None = None  # if the campaign carries on without this command
     error: Failed | Interrupted | None = None  # that ended the command early
+    ignored_edits: Sequence[str] = ()
 
 
 def conclude(home: Home, outcome: Outcome, wanted: Wanted) -> None:
@@ -51,8 +52,9 @@ def _failure_lines(state: State) -> list[str]:
 
 def _as_json(outcome: Outcome, wanted: Wanted) -> dict[str, Any]:
     notes = {NOTES_KEY: wanted.notes} if wanted.notes else {}
+    edits = {"ignored_edits": outcome.ignored_edits} if outcome.ignored_edits else {}
     fields = campaign_json(outcome.state, outcome.now, patches.as_text(outcome.patch))
-    return fields | gating.as_json(outcome.state, wanted.required) | notes
+    return fields | gating.as_json(outcome.state, wanted.required) | notes | edits
 
 
 def _print_if_read(value: object) -> None:
