@@ -165,6 +165,16 @@ def test_a_ban_is_in_no_later_launch_and_the_rest_of_the_gain_is_proved(moment, 
     assert_proved(campaign, answer)
 
 
+def test_a_step_towards_a_banned_keep_is_not_said_to_be_banned_itself():
+    campaign = Campaign(world()).run(until=lambda state: len(calibrations(state)) == 2)
+    step = script.add_node(campaign, {"--fused": "on"})
+    proposal = script.compare(campaign, script.add_node(campaign, {"--batch": "32"}, parent=step))
+    campaign.must("orchestrator", proposal)
+    campaign.must("critic", script.approval(proposal))
+    campaign.must("operator", e.CampaignSteered(bans=("--batch",)))
+    assert campaign.state.nodes[step].reason.startswith("its keep was undone")
+
+
 def test_a_ban_with_no_budget_left_hands_back_the_original():
     campaign = Campaign(world(), launches=10).run(until=proposing_result)
     campaign.must("operator", e.CampaignSteered(bans=("--batch", "--fused")))

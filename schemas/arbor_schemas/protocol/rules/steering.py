@@ -7,6 +7,7 @@ from arbor_schemas.spec import YEAR, Spec
 from arbor_schemas.state import State, Steering
 
 BANNED = "you banned one of its settings"
+_KEEP_BANNED = "its keep was undone, since that held a setting that you banned"  # a step to it may hold none
 
 
 def steer(state: State, event: e.CampaignSteered, sender: Sender) -> State:
@@ -40,7 +41,7 @@ def _amended(spec: Spec, event: e.CampaignSteered) -> Spec:
 def _enforce_bans(state: State) -> State:
     """Takes what is banned out of the baseline and the launches. The Orchestrator closes the open nodes."""
     while state.keeps and state.is_ruled_out(state.nodes[state.baseline].settings):
-        state = tree.roll_back(state, _first_of_last_ruled_out(state), BANNED)
+        state = tree.roll_back(state, _first_of_last_ruled_out(state), _KEEP_BANNED)
     for trial in state.pending:
         if trial.measurement is None and state.banned_changes(trial.settings):
             state = state.with_trial(trial.replace(dropped=BANNED))
