@@ -14,7 +14,8 @@ def condition_sentences(state: State) -> Iterator[str]:
         size = wording.count(hardware.cores, "core") if is_cpu else wording.count(hardware.devices, "device")
         engine = "a custom server" if survey.engine == "custom" else f"{survey.engine} {survey.version}".strip()
         host = f"{hardware.name or hardware.kind} ({size})"
-        yield f"The setup is {survey.model or 'the model'} on {engine}, with {host}."
+        served = f"{survey.model} on {engine}" if survey.model else engine
+        yield f"The setup is {served}, with {host}."
     workload = spec.workload
     if workload.dataset:
         prompts = "from a dataset of prompts"
