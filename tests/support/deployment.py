@@ -20,7 +20,7 @@ from tests.support.terminal import eventually
 _RUN_BROKER = """
 import pathlib, sys
 from arbor_cli.deployment import broker
-broker.run(pathlib.Path(sys.argv[1]), True)
+broker.run(pathlib.Path(sys.argv[1]), False)
 """
 
 
@@ -70,7 +70,7 @@ class Broker:
 class Deployment:
     """`brokers` brokers at free addresses, or else one at each address in `servers`."""
 
-    def __init__(self, root, brokers=1, servers=None, allow_old_server=True):
+    def __init__(self, root, brokers=1, servers=None, allow_old_server=False):
         self.root = root
         self.folder = root / "deployment"
         self.servers = servers or [free_address() for _ in range(brokers)]

@@ -5,6 +5,7 @@ import base64
 import json
 import logging
 import math
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -156,7 +157,8 @@ class Connection:
             raise NatsError(objection)
 
     async def store(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> int:
-        """Returns the message's sequence in its stream."""
+        """Returns the message's sequence in its stream. It is stored once, even if a slow disk has it sent again."""
+        headers = {"Nats-Msg-Id": secrets.token_hex(16)} | (headers or {})
         acknowledgement = await self.persist("store", lambda timeout: self.ask(subject, data, timeout, headers))
         return int(acknowledgement["seq"])
 

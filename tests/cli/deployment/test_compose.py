@@ -88,9 +88,9 @@ class Container:
         inside = next((path for path in self._paths if Path(word).is_relative_to(path)), None)
         return word.replace(inside, self._paths[inside]) if inside else word
 
-    def start(self, *flags):
+    def start(self):
         with self._output.open("w") as output:
-            words = [*map(self._map_to_host, ENTRYPOINT + self._service["command"]), *flags]
+            words = [*map(self._map_to_host, ENTRYPOINT + self._service["command"])]
             self.process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=output, **self._options)
         return self.process
 
@@ -106,7 +106,7 @@ class Container:
 @pytest.mark.alone
 def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_server, monkeypatch):
     deployment = tmp_path / "deployment"
-    creation.init(deployment, [free_address()], allow_old_server=True)
+    creation.init(deployment, [free_address()], allow_old_server=False)
     for role in (*ROLES, "operator"):
         membership.enroll(deployment, role, f"{role}-1", deployment / f"{role}.json")
     monkeypatch.setenv("ARBOR_CREDENTIALS", str(deployment / "operator.json"))
@@ -123,9 +123,8 @@ def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_ser
     file.write_text(json.dumps(campaign))
 
     with ExitStack() as stack:
-        for name, container in containers.items():  # Debian's nats-server is older than the image's
-            flags = ["--allow-old-server"] if name == "broker" else []
-            stack.enter_context(container.start(*flags))
+        for container in containers.values():
+            stack.enter_context(container.start())
             stack.callback(container.process.kill)
         for container in containers.values():
             eventually(container.healthy)

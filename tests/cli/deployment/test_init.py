@@ -97,7 +97,7 @@ def test_an_old_server_is_not_started_unless_allowed(tmp_path, monkeypatch):
 async def test_members_refuse_an_old_server_unless_the_deployment_allows_it(tmp_path, monkeypatch):
     monkeypatch.setattr("arbor_eventstore.broker.streams.is_vulnerable", lambda version: True)
     with (
-        Deployment(tmp_path, allow_old_server=False) as deployment,
+        Deployment(tmp_path) as deployment,
         pytest.raises(LogUnavailable, match="holes"),
     ):
         async with deployment.log("critic"):

@@ -1,14 +1,16 @@
 import shutil
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from arbor_cli.local import programs
-from arbor_cli.local.programs import cache
-from arbor_cli.local.programs.sources import CondaForge, Debian, Unavailable
+from arbor_cli.local.programs import cache, sources
+from arbor_cli.local.programs.sources import CondaForge, Copy, Debian, Debian13, Unavailable
+from arbor_eventstore.broker.nats_server import storage_config, version
+from arbor_eventstore.broker.streams import is_vulnerable
 from arbor_schemas.errors import BadInput, Failed
 
 
@@ -116,8 +118,29 @@ def test_a_cache_that_cannot_be_written_is_named(use_sources, tmp_path):
         programs.find("nats-server")
 
 
-def test_the_real_nats_server_runs(nats_server):
-    assert "nats-server: v2." in subprocess.check_output([nats_server, "--version"], text=True)
+def test_what_an_earlier_release_fetched_is_replaced(use_sources, tmp_path):
+    executable(tmp_path / "cache/programs/nats-server/bin/nats-server").write_text("old")
+    use_sources(FakeSource("bin/nats-server"), Copy("nats-server"))
+    assert programs.find("nats-server").read_text() != "old"
+
+
+def test_without_a_network_what_an_earlier_release_fetched_still_serves(use_sources, tmp_path):
+    executable(tmp_path / "cache/programs/nats-server/bin/nats-server").write_text("old")
+    use_sources(FakeSource(error=Unavailable("no network")), Copy("nats-server"))
+    assert programs.find("nats-server").read_text() == "old"
+
+
+@pytest.mark.skipif(not Path(sources._DEBIAN_KEYRING).exists(), reason="this host is not Debian")
+def test_debian_13_is_refused_unless_a_key_of_the_keyring_signed_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_DEBIAN_KEYRING", "/usr/share/keyrings/debian-archive-removed-keys.gpg")
+    with pytest.raises(Unavailable, match="not signed"):
+        Debian13("nats-server").unpack(tmp_path, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_real_nats_server_syncs_and_has_no_known_hole(nats_server):
+    assert not is_vulnerable(version(nats_server))
+    assert "sync_interval: always" in storage_config(version(nats_server))
 
 
 def test_the_real_llama_server_has_its_quantizer_beside_it(llama_server):

@@ -217,7 +217,7 @@ async def test_a_member_leaves_a_frozen_broker_although_its_upload_is_stuck(clus
 async def test_a_member_moves_on_from_a_vulnerable_server_that_it_reconnects_to(cluster, monkeypatch):
     vulnerable = set()
     monkeypatch.setattr(streams, "is_vulnerable", lambda _: connection.client.stats["reconnects"] in vulnerable)
-    connection = Connection(fleet.load(cluster.enroll("reader")).model_copy(update={"allow_old_server": False}))
+    connection = Connection(fleet.load(cluster.enroll("reader")))
     async with connection:
         vulnerable.add(1)
         await connection.client.force_reconnect()

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from arbor_cli.local.programs import cache
-from arbor_cli.local.programs.sources import CondaForge, Debian, Source, Unavailable
+from arbor_cli.local.programs.sources import CondaForge, Copy, Debian, Debian13, Source, Unavailable
 from arbor_schemas.errors import BadInput, Failed
 
 
@@ -19,13 +19,20 @@ class Program:
     variable: str  # the environment variable that can name its path
     sources: tuple[Source, ...]  # tried in order
     remedy: str  # what to tell the user if every source fails
+    folder: str = ""  # in the cache, if not its name; a new one replaces what earlier releases fetched
 
 
 FETCHABLE = {
     "nats-server": Program(
         variable="ARBOR_NATS_SERVER",
-        sources=(CondaForge("nats-server"), Debian("nats-server")),
-        remedy="Install nats-server 2.9 or later (`apt install nats-server`, `brew install nats-server`)",
+        sources=(
+            CondaForge("nats-server >=2.10.27,!=2.11.0"),
+            Debian13("nats-server"),
+            Copy("nats-server"),
+            Debian("nats-server"),
+        ),
+        folder="nats-server-2",
+        remedy="Install nats-server 2.10.27 or later (`apt install nats-server`, `brew install nats-server`)",
     ),
     "bwrap": Program(
         variable="ARBOR_BWRAP",
@@ -64,7 +71,7 @@ def _which(command: str | Path) -> Path | None:
 
 
 def _cache_folder(name: str) -> Path:
-    return cache.root() / "programs" / name
+    return cache.root() / "programs" / (FETCHABLE[name].folder or name)
 
 
 def _fetch(name: str, staging: Path) -> None:
