@@ -19,7 +19,7 @@ from nats.errors import Error as NatsError
 from nats.errors import NoRespondersError
 from pydantic_core import from_json
 
-from arbor_eventstore.broker import streams
+from arbor_eventstore.broker import restored, streams
 from arbor_eventstore.broker.credentials import Access, TlsAborted, client_options
 
 RETRY_TIMEOUT = 60.0  # seconds for which a command repeats a call
@@ -109,7 +109,7 @@ class Connection:
         subject = f"{self.api}.STREAM.MSG.GET.{stream}"
         request = json.dumps(query).encode()
         answer = await self.persist("read", lambda timeout: self.ask(subject, request, timeout))
-        return answer.get("message")
+        return self._as_first_stored(answer["message"]) if answer else None
 
     async def messages(self, stream: str, sequences: range, subjects: str) -> list[Json]:
         """Pipelined `message` calls: the first message on `subjects` from each of `sequences`, while there is one."""
@@ -125,7 +125,11 @@ class Connection:
                 raise
 
         answers = await self.persist("read", attempt) if requests else []
-        return [answer["message"] for answer in takewhile(bool, answers)]
+        return [self._as_first_stored(answer["message"]) for answer in takewhile(bool, answers)]
+
+    def _as_first_stored(self, message: Json) -> Json:
+        """Only a home is imported into: no member of a deployment may choose an entry's time."""
+        return message if self.access.jwt else restored.with_first_time(message)
 
     async def _ask_all(self, subject: str, requests: list[bytes], timeout: float) -> list[Json]:
         """As `ask` for each request, at a third of the cost. The answers are in the order of the requests."""
