@@ -21,9 +21,11 @@ from pydantic_core import from_json
 
 from arbor_eventstore.broker import restored, streams
 from arbor_eventstore.broker.credentials import Access, TlsAborted, client_options
+from arbor_eventstore.broker.outage import Outage
 
 RETRY_TIMEOUT = 60.0  # seconds for which a command repeats a call
 _CONNECT_TIMEOUT = 10.0  # and for which it tries to connect
+_OVERDUE = 3.0  # and after which it says that it waits
 PING_INTERVAL = 4  # seconds; a partition shows after three of these
 _RETRY_DELAY = 0.2
 _CLOSE_TIMEOUT = 2
@@ -43,7 +45,7 @@ class LogUnavailable(Exception):
 
 
 class Connection:
-    """A patient connection, as a service has, retries for ever and logs why. Any other is silent, and times out."""
+    """A patient connection, as a service has, retries for ever and logs why. Any other warns, and times out."""
 
     def __init__(self, access: Access, patient: bool = False, connect_timeout: float = _CONNECT_TIMEOUT) -> None:
         self.access = access
@@ -54,6 +56,7 @@ class Connection:
         self._fatal_error = ""  # one that no retry can mend
         self._last_error = "no answer"
         self._warned_at: dict[str, float] = {}  # by error
+        self._outage = Outage()
         self._leaving: asyncio.Task[None] | None = None  # a server that must not be used
 
     @property
@@ -74,14 +77,16 @@ class Connection:
 
     async def __aenter__(self) -> Self:
         opening = asyncio.create_task(self.open_client())
-        deadline = time.monotonic() + self._connect_timeout
+        start = time.monotonic()
         try:
             while not opening.done():
-                if time.monotonic() > deadline:
+                if time.monotonic() - start > self._connect_timeout:
                     raise LogUnavailable(f"the broker does not answer ({self._last_error})")
+                self._warn_if_overdue("answer", start)
                 await asyncio.wait([opening], timeout=_RETRY_DELAY)
                 self.raise_if_failed()
             self.client = opening.result()
+            self._outage.end("answer")
             if objection := self._objection_to_server():
                 raise LogUnavailable(objection)
         except BaseException:
@@ -176,20 +181,31 @@ class Connection:
         assert task
         cancellations = task.cancelling()
         start = time.monotonic()
+        retrying = False  # one failure proves nothing: this process itself may have been suspended
         while True:
             self.raise_if_failed()
             timeout = min(2 + (time.monotonic() - start) / 5, 15)
             try:
-                return await attempt(timeout)
+                result = await attempt(timeout)
             except (NatsError, TimeoutError) as error:
                 self._record(error)
                 if not self._patient and time.monotonic() - start > RETRY_TIMEOUT:
                     message = f"the broker did not {verb} for {RETRY_TIMEOUT:.0f} s ({self._last_error})"
                     raise LogUnavailable(message) from error
+                if retrying:
+                    self._warn_if_overdue(verb, start)
+                retrying = True
+            else:
+                self._outage.end(verb)
+                return result
             finally:
                 if task.cancelling() > cancellations:  # Python 3.11's wait_for can swallow one
                     raise asyncio.CancelledError
             await asyncio.sleep(_RETRY_DELAY)
+
+    def _warn_if_overdue(self, verb: str, start: float) -> None:
+        if not self._patient and time.monotonic() - start > _OVERDUE:
+            self._outage.begin(verb, self._last_error)
 
     def _record(self, error: Exception) -> None:
         self._last_error = str(error) or type(error).__name__
