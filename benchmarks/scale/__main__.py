@@ -1,4 +1,4 @@
-"""Run with nothing else on the machine: `python -m benchmarks.scale [search] [idle] [length] [following]`."""
+"""Run with nothing else on the machine: `python -m benchmarks.scale [search] [idle] [length] [following] [growth]`."""
 
 import argparse
 from pathlib import Path
@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 from arbor_cli.view.text import print_table
 from benchmarks.scale.fleet import idle, search
 from benchmarks.scale.following import following
+from benchmarks.scale.growth import growth
 from benchmarks.scale.length import length
 
-PARTS = {part.__name__: part for part in (search, idle, length, following)}
+PARTS = {part.__name__: part for part in (search, idle, length, following, growth)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", type=PARTS.get)

@@ -11,12 +11,16 @@ from arbor_schemas.views.summary import best_node
 
 async def fetch(log: Log, state: State) -> bytes:
     """Empty if the result has no patch."""
-    return b"".join([await log.artifacts.get(digest) for digest in _digests(state)])
+    return await joined(log, diff_digests(state))
+
+
+async def joined(log: Log, digests: Sequence[str]) -> bytes:
+    return b"".join([await log.artifacts.get(digest) for digest in digests])
 
 
 def from_artifacts(artifacts: Mapping[str, bytes], state: State) -> bytes | None:
     """None if a diff is missing from `artifacts`."""
-    digests = _digests(state)
+    digests = diff_digests(state)
     if any(digest not in artifacts for digest in digests):
         return None
     return b"".join(artifacts[digest] for digest in digests)
@@ -35,5 +39,5 @@ def save(home: Home, state: State, patch: bytes) -> Path | None:
     return file
 
 
-def _digests(state: State) -> Sequence[str]:
+def diff_digests(state: State) -> Sequence[str]:
     return state.patches(state.nodes[best_node(state)].settings)

@@ -17,6 +17,7 @@ from arbor_eventstore.artifacts import Artifacts
 from arbor_eventstore.broker import streams
 from arbor_eventstore.broker.connection import Connection, LogUnavailable, cancel, payload
 from arbor_eventstore.broker.credentials import Credentials
+from arbor_eventstore.changes import read_revocations
 from arbor_eventstore.clock import Clock
 from arbor_eventstore.follower import Follower
 from arbor_eventstore.ledgers import MEMBERS, Ledgers
@@ -65,7 +66,7 @@ class Log:
         self.follower = Follower(connection, self._clock)
         self._folded = Ledgers(credentials.identity.root_key, forgetful=cache is not None)
         self.ledgers = self._folded.all
-        self._connection = connection
+        self.connection = connection
         self._peers = peers
         self._campaign = campaign
         self._on_entry = on_entry
@@ -92,7 +93,7 @@ class Log:
 
     @property
     def connected(self) -> bool:
-        return self._connection.client.is_connected and self.client.is_connected and not self._failure
+        return self.connection.client.is_connected and self.client.is_connected and not self._failure
 
     def now(self) -> float:
         """By the broker's clock, which stamps the entries."""
@@ -108,7 +109,7 @@ class Log:
             while not sent.folded:  # a broker whose disk failed may have given the sequence to another entry
                 # Ids are shared by the whole stream: one that nobody can guess cannot be used to swallow this event.
                 headers = {SIGNATURE: signature, "Nats-Msg-Id": secrets.token_hex(16)}
-                sequence = await self._connection.store(subject, data, headers)
+                sequence = await self.connection.store(subject, data, headers)
                 self.follower.wake_up()
                 await self._wait_for_sequence(sequence)
             return sent.void_reason
@@ -127,18 +128,18 @@ class Log:
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
         """Enters once everything stored so far has been folded. The connections must be open."""
-        await self._connection.create_streams()
+        await self.connection.create_streams()
         if self._cache:
             await self._restore_snapshot(self._cache)
         if self._campaign:
-            await self._read_revocations()
+            await read_revocations(self.connection, self._folded)
         restored = self._folded.sequence
-        reader = Reader(self._connection, f"{SUBJECT}.{self._campaign or '*'}.>", self._receive, after=restored)
+        reader = Reader(self.connection, f"{SUBJECT}.{self._campaign or '*'}.>", self._receive, after=restored)
         await reader.read_to(await reader.last_sequence())
         following = partial(self.follower.run, reader)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(cancel, asyncio.create_task(self._report_failure(following)))
-            await self._connection.persist("tell the time", self._wait_for_clock)
+            await self.connection.persist("tell the time", self._wait_for_clock)
             if self._cache:
                 stack.push_async_callback(cancel, asyncio.create_task(self._save_snapshots(self._cache, restored)))
                 stack.push_async_callback(cancel, asyncio.create_task(self._report_failure(self._recall_missed)))
@@ -159,7 +160,7 @@ class Log:
         """A campaign that was dropped at its end, and that the operator has since asked to go on."""
         replayed = Ledgers(self.credentials.identity.root_key, forgetful=False)
         replayed.revoked = self._folded.revoked
-        reader = Reader(self._connection, f"{SUBJECT}.{campaign}.>", replayed.add)
+        reader = Reader(self.connection, f"{SUBJECT}.{campaign}.>", replayed.add)
         while reader.sequence < self._folded.missed[campaign]:  # it may grow meanwhile
             await reader.read_to(self._folded.missed[campaign])
         self._folded.recall(campaign, replayed)
@@ -184,13 +185,13 @@ class Log:
             if not await self.until(lambda: self._folded.sequence >= sequence, timeout):
                 raise TimeoutError("no entry arrives")
 
-        await self._connection.persist("deliver the log", attempt)
+        await self.connection.persist("deliver the log", attempt)
 
     async def _restore_snapshot(self, cache: Path) -> None:
         snapshot = snapshots.load(cache)
         if not snapshot:
             return
-        stored = await self._connection.message(streams.LOG, seq=snapshot.sequence)
+        stored = await self.connection.message(streams.LOG, seq=snapshot.sequence)
         if stored and payload(stored) == snapshot.last_entry:
             self._folded.restore(snapshot)
 
@@ -201,11 +202,6 @@ class Log:
         while await self.until(is_due):
             saved = self._folded.sequence
             await asyncio.to_thread(snapshots.save, cache, self._folded.snapshot())
-
-    async def _read_revocations(self) -> None:
-        subject = f"{SUBJECT}.{MEMBERS}.operator.MemberRevoked"
-        reader = Reader(self._connection, subject, self._folded.note_revocation)
-        await reader.read_new()
 
 
 @asynccontextmanager

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
+from arbor_cli.commands import summaries
+from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import text
+from arbor_eventstore import changes
+from arbor_eventstore.ledgers import MEMBERS
 from arbor_schemas.errors import BadInput
-from arbor_schemas.state import State
 
 NO_CAMPAIGNS = "no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
 
@@ -22,12 +25,25 @@ def existing_home() -> Home:
     return home
 
 
-def select_campaign(states: Mapping[str, State], word: str | None) -> State:
-    """The campaign that `word` means: see `meant_by`."""
-    names = {campaign: state.spec.name for campaign, state in states.items()}
+async def find_campaign(connector: Connector, word: str | None) -> str:
+    """The ID of the campaign that `word` means: see `meant_by`."""
+    names = await _names(connector)
     campaign = meant_by(names, word)
     warn_of_namesake(names, word, campaign)
-    return states[campaign]
+    return campaign
+
+
+async def _names(connector: Connector) -> dict[str, str]:
+    """From the cache and the later start events. Only if one of those is in doubt is anything more folded."""
+    root_key = connector.credentials(None).identity.root_key
+    async with connector.connection() as connection:
+        known = await summaries.stored(connector.home, connection, root_key)
+        later = await changes.fold_starts(connection, root_key, after=known.end.sequence)
+    if later.all.keys() == later.states.keys() and known.seen.isdisjoint(later.all):
+        return known.names | {state.id: state.spec.name for state in later.states.values()}
+    async with connector.log(role=None, campaign=MEMBERS) as log:
+        known, _ = await summaries.current(connector, log)
+    return known.names
 
 
 def meant_by(names: Mapping[str, str], word: str | None) -> str:

@@ -42,7 +42,11 @@ def entry(state: State, running: bool, absent: str | None) -> Entry:
 
 
 def start_time(state: State) -> str:
-    return datetime.fromtimestamp(state.started_at).strftime("%Y-%m-%d %H:%M")
+    return local_time(state.started_at)
+
+
+def local_time(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp).strftime("%Y-%m-%d %H:%M")
 
 
 def context_json(state: State) -> dict[str, Any]:

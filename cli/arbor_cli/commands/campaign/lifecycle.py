@@ -12,8 +12,9 @@ from arbor_cli.commands.campaign.llama_server import with_program_path
 from arbor_cli.commands.campaign.mode import TUNE, Mode
 from arbor_cli.commands.campaign.operators import FleetOperator, LocalOperator
 from arbor_cli.commands.campaign.outcome import Outcome, Wanted, conclude
+from arbor_cli.commands.campaign.recallable import recallable
 from arbor_cli.commands.knowledge_base import load_knowledge
-from arbor_cli.commands.selection import existing_home, select_campaign
+from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.signals import cancel_on_signals
@@ -35,7 +36,7 @@ def start(
     if not home.credentials:
         campaign = replace(campaign, spec=with_program_path(campaign.spec))
     if use_knowledge:
-        knowledge = load_knowledge(home)
+        knowledge = recallable(load_knowledge(home))
         if knowledge.experiences:
             campaign = replace(campaign, inputs={**campaign.inputs, "knowledge": knowledge.model_dump_json().encode()})
     wanted = Wanted(json, required, campaign.notes)
@@ -68,8 +69,8 @@ def _operate(
     """On a new campaign called `new_id`, or else on the one that `prefix` selects."""
 
     async def operate(connector: Connector) -> Outcome:
-        async with connector.log("operator", new_id) as log:
-            campaign = new_id or select_campaign(log.states, prefix).id
+        campaign = new_id or await find_campaign(connector, prefix)
+        async with connector.log("operator", campaign) as log:
             broker = connector.home_broker
             operator = LocalOperator(broker, log, campaign) if broker else FleetOperator(log, campaign)
             cancel_on_signals()

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
+from arbor_cli.commands import summaries
 from arbor_cli.commands.cleaning import disk
 from arbor_cli.commands.cleaning.needs import Needs
 from arbor_eventstore import locks
@@ -83,7 +84,7 @@ def _model(needs: Needs, file: Path) -> Iterator[Item]:
 def _cache(path: Path) -> Iterator[Item]:
     if path.name == "sql":
         yield from _inside(path, _sql_cache)
-    elif path.name in get_args(Role) and path.is_file():  # a service reads its fold only as it starts
+    elif path.name in (*get_args(Role), summaries.FILE_NAME) and path.is_file():  # each is read whole, at a start
         yield Item("cache", (path,))
     elif not path.name.startswith(".arbor-"):  # a fold that is being written
         yield _foreign(path)

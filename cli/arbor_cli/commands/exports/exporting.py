@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from arbor_cli.commands import output
-from arbor_cli.commands.selection import existing_home, select_campaign
+from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.view import text, wording
 from arbor_eventstore.artifacts import ArtifactMissing
@@ -35,11 +35,12 @@ def export(prefix: str | None, destination: str, with_artifacts: bool, json: boo
 
 
 async def _read_contents(connector: Connector, prefix: str | None, with_artifacts: bool) -> _Contents:
-    all_entries: list[Entry] = []
-    async with connector.log(role=None, on_entry=all_entries.append) as log:
+    campaign = await find_campaign(connector, prefix)
+    arrived: list[Entry] = []
+    async with connector.log(role=None, campaign=campaign, on_entry=arrived.append) as log:
         # With no await between these two lines, the state and the entries are of the same moment.
-        state = select_campaign(log.states, prefix)
-        entries = [entry for entry in all_entries if entry.campaign == state.id]
+        state = log.states[campaign]
+        entries = arrived.copy()
         artifacts = await _fetch_artifacts(log, state) if with_artifacts else None
         return _Contents(state, entries, log.author.identity, artifacts)
 

@@ -14,9 +14,9 @@ app = typer.Typer()
 @app.command("list")
 def list_(json: Json = False) -> None:
     """List the campaigns, oldest first."""
-    from arbor_cli.commands.history import queries
+    from arbor_cli.commands.history import listing
 
-    queries.campaigns(json)
+    listing.campaigns(json)
 
 
 @app.command()

@@ -1,25 +1,12 @@
-"""`arbor list`, `status` and `tree`."""
+"""`arbor status` and `tree`."""
 
 from arbor_cli import patches
 from arbor_cli.commands import gating
-from arbor_cli.commands.history.snapshots import read_all_campaigns, read_campaign
-from arbor_cli.commands.selection import NO_CAMPAIGNS
+from arbor_cli.commands.history.snapshots import read_campaign
 from arbor_cli.home import Home
-from arbor_cli.view import absence, listing, result, text
+from arbor_cli.view import absence, result, text
 from arbor_cli.view.tree import tree_lines
 from arbor_schemas.views import summary
-
-
-def campaigns(json: bool) -> None:
-    snapshot = read_all_campaigns(Home.locate(), with_patches=json)
-    if not snapshot.states:
-        text.print_notice(f"There are {NO_CAMPAIGNS}")
-    states = snapshot.states.values()
-    if json:
-        text.print_json([listing.context_json(state) | snapshot.as_json(state) for state in states])
-    elif states:
-        entries = [listing.entry(state, state.id in snapshot.running, snapshot.absent[state.id]) for state in states]
-        listing.print_entries(entries)
 
 
 def status(prefix: str | None, require: list[str] | None, json: bool) -> None:

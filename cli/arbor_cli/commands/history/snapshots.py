@@ -1,23 +1,15 @@
 """The campaigns in the log as they are at one moment, for the commands that only read."""
 
 import asyncio
-import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from arbor_cli import patches
-from arbor_cli.commands.selection import existing_home, meant_by, select_campaign, warn_of_namesake
+from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import absence
-from arbor_eventstore.broker import streams
-from arbor_eventstore.reader import to_entry
-from arbor_schemas.errors import BadInput
-from arbor_schemas.events import CampaignStarted
-from arbor_schemas.protocol.fold import parse
-from arbor_schemas.protocol.rules.base import Void
-from arbor_schemas.protocol.signing import SUBJECT
+from arbor_eventstore.log import Log
 from arbor_schemas.state import State
 from arbor_schemas.views.campaign_json import campaign_json
 
@@ -56,41 +48,18 @@ def read_campaigns(words: Iterable[str]) -> list[tuple[Snapshot, State]]:
 
 
 async def _read_campaign(connector: Connector, word: str | None, with_patches: bool) -> tuple[Snapshot, State]:
-    """The rest of the log is folded only if that is needed to tell which campaign `word` means."""
-    names = await _claimed_names(connector)
-    with suppress(BadInput):
-        campaign = meant_by(names, word)
-        snapshot = await _read(connector, campaign, with_patches)
-        state = snapshot.states.get(campaign)
-        if state and state.spec.name == names[campaign]:
-            warn_of_namesake(names, word, campaign)
-            return snapshot, state
-    everything = await _read(connector, None, with_patches=False)
-    campaign = select_campaign(everything.states, word).id
+    campaign = await find_campaign(connector, word)
     snapshot = await _read(connector, campaign, with_patches)
     return snapshot, snapshot.states[campaign]
 
 
-async def _claimed_names(connector: Connector) -> dict[str, str]:
-    """By ID, oldest first, from the start events. Only the fold can tell whether a start is valid."""
-    names: dict[str, str] = {}
-    subject = f"{SUBJECT}.*.operator.CampaignStarted"
-    sequence = 0
-    async with connector.connection() as connection:
-        while message := await connection.message(streams.LOG, seq=sequence + 1, next_by_subj=subject):
-            sequence = message["seq"]
-            entry = to_entry(message)
-            with suppress(Void):
-                _, event = parse(entry)
-                if isinstance(event, CampaignStarted) and re.fullmatch(r"[\w-]+", entry.campaign):
-                    names.setdefault(entry.campaign, event.spec.name)
-    return names
-
-
 async def _read(connector: Connector, campaign: str | None, with_patches: bool) -> Snapshot:
     async with connector.log(role=None, campaign=campaign) as log:
-        states = log.states
-        running = {state.id for state in states.values() if not state.result and connector.is_running(state.id)}
-        diffs = {state.id: await patches.fetch(log, state) for state in states.values()} if with_patches else {}
-        absent = await asyncio.gather(*(absence.absentees(log, state) for state in states.values()))
-        return Snapshot(states, running, diffs, dict(zip(states, absent, strict=True)), log.now())
+        return await snapshot_of(log.states, connector, log, with_patches)
+
+
+async def snapshot_of(states: dict[str, State], connector: Connector, log: Log, with_patches: bool) -> Snapshot:
+    running = {state.id for state in states.values() if not state.result and connector.is_running(state.id)}
+    diffs = {state.id: await patches.fetch(log, state) for state in states.values()} if with_patches else {}
+    absent = await asyncio.gather(*(absence.absentees(log, state) for state in states.values()))
+    return Snapshot(states, running, diffs, dict(zip(states, absent, strict=True)), log.now())

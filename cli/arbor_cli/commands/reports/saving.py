@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from arbor_cli.commands import output
-from arbor_cli.commands.selection import existing_home, select_campaign
+from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.report import markdown, pages, sources
 from arbor_cli.view import text
@@ -37,8 +37,9 @@ def _page(source: sources.Source) -> str:
 
 def _from_home(prefix: str | None) -> sources.Source:
     async def read() -> sources.Source:
-        async with connector.log(role=None) as log:
-            return await sources.from_log(connector, log, select_campaign(log.states, prefix).id)
+        campaign = await find_campaign(connector, prefix)
+        async with connector.log(role=None, campaign=campaign) as log:
+            return await sources.from_log(connector, log, campaign)
 
     with Connector.open(existing_home()) as connector:
         return asyncio.run(read())

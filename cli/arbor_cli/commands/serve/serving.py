@@ -14,7 +14,7 @@ from pathlib import Path
 
 import structlog
 
-from arbor_cli.commands.selection import select_campaign
+from arbor_cli.commands.selection import find_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local.services import STOP_TIMEOUT
@@ -23,6 +23,7 @@ from arbor_common.app import ServiceApp, Settings
 from arbor_common.campaigns import run_until
 from arbor_common.claude.client import drop_api_keys
 from arbor_eventstore.broker.credentials import Tls
+from arbor_eventstore.ledgers import MEMBERS
 from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role
@@ -83,8 +84,10 @@ async def _serve(connector: Connector, role: Role, options: Options, create_own_
 
 
 async def _unfinished_campaign(connector: Connector, role: Role, name: str) -> str:
-    async with connector.log(role) as log:
-        state = select_campaign(log.states, name)
+    async with connector.log(role, MEMBERS):  # a service waits for its broker
+        campaign = await find_campaign(connector, name)
+    async with connector.log(role, campaign) as log:
+        state = log.states[campaign]
     if state.started.mode != "tune":
         raise BadInput(f"--campaign: {state.id} is an arbor {state.started.mode}, which only measures")
     if state.result:

@@ -7,7 +7,7 @@ from typing import Any
 
 from arbor_cli import patches
 from arbor_cli.commands import output
-from arbor_cli.commands.selection import existing_home, select_campaign
+from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.recipe import Options, Recipe, write
@@ -63,10 +63,11 @@ def _check_options(format: str, image: str | None, config: Path | None) -> None:
         raise BadInput(f"--format {format} does not read the server's config file; remove --config")
 
 
-def _read(home: Home, campaign: str | None) -> tuple[State, bytes]:
+def _read(home: Home, word: str | None) -> tuple[State, bytes]:
     async def read() -> tuple[State, bytes]:
-        async with connector.log(role=None) as log:
-            state = select_campaign(log.states, campaign)
+        campaign = await find_campaign(connector, word)
+        async with connector.log(role=None, campaign=campaign) as log:
+            state = log.states[campaign]
             try:
                 return state, await patches.fetch(log, with_standing_result(state))
             except ArtifactMissing:

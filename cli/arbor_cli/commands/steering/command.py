@@ -3,12 +3,11 @@
 import asyncio
 
 from arbor_cli.commands.campaign.resuming import going_on
-from arbor_cli.commands.selection import existing_home, select_campaign
+from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.commands.steering import checks
 from arbor_cli.commands.steering.notes import notes
 from arbor_cli.connection import Connector
 from arbor_cli.view import text
-from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput
 from arbor_schemas.events import CampaignSteered
 from arbor_schemas.state import State
@@ -37,8 +36,9 @@ async def _append(
     connector: Connector, word: str | None, event: CampaignSteered
 ) -> tuple[CampaignSteered, State, State]:
     """The event as it was appended, and the campaign before and after it."""
-    async with connector.log("operator") as log:
-        state = _select(log, word, event)
+    campaign = await _find(connector, word, event)
+    async with connector.log("operator", campaign) as log:
+        state = log.states[campaign]
         event = going_on(state, event, log.revoked)
         checks.refuse_if_unfit(state, event)
         if reason := await log.append(state.id, event):
@@ -46,11 +46,11 @@ async def _append(
         return event, state, log.states[state.id]
 
 
-def _select(log: Log, word: str | None, event: CampaignSteered) -> State:
+async def _find(connector: Connector, word: str | None, event: CampaignSteered) -> str:
     """In `--try --max-num-seqs 256`, the value stands where an ID would."""
     has_bare_flag = any(True in settings.values() for settings in event.tries) or any("=" not in b for b in event.bans)
     try:
-        return select_campaign(log.states, word)
+        return await find_campaign(connector, word)
     except BadInput:
         if word is None or not has_bare_flag:
             raise

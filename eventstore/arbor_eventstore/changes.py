@@ -1,0 +1,65 @@
+"""Folds the campaigns that have changed since a place in the log, and no others."""
+
+from collections.abc import Collection, Container
+from typing import NamedTuple
+
+from arbor_eventstore.broker.connection import Connection
+from arbor_eventstore.broker.streams import LOG
+from arbor_eventstore.ledgers import MEMBERS, Ledgers
+from arbor_eventstore.reader import Reader, to_entry
+from arbor_schemas.protocol.signing import SUBJECT, Entry
+
+_WILDCARDS = {"", "*", ">"}  # a member can store junk under such a name, which no query can ask for
+
+
+class Bookmark(NamedTuple):
+    sequence: int = 0  # in the stream
+    digest: str = ""  # of the entry there, to detect a stream that was replaced
+
+
+async def end_of_log(connection: Connection) -> Bookmark:
+    return await _bookmark(connection, last_by_subj=f"{SUBJECT}.>")
+
+
+async def is_in_log(connection: Connection, bookmark: Bookmark) -> bool:
+    return bookmark.sequence == 0 or await _bookmark(connection, seq=bookmark.sequence) == bookmark
+
+
+async def _bookmark(connection: Connection, **query: object) -> Bookmark:
+    message = await connection.message(LOG, **query)
+    return Bookmark(message["seq"], to_entry(message).running_hash("")) if message else Bookmark()
+
+
+async def fold_changed(
+    connection: Connection, root_key: str, after: int, last: int, known: Container[str], also: Collection[str] = ()
+) -> Ledgers:
+    """The campaigns with an entry between the two sequences, and those in `also`, each whole up to `last`.
+
+    `known` are all that have an entry up to `after`.
+    """
+    folded = Ledgers(root_key, forgetful=False)
+    from_start = set(also)
+
+    def receive(sequence: int, entry: Entry) -> None:
+        if entry.campaign in known:
+            from_start.add(entry.campaign)
+        else:
+            folded.add(sequence, entry)
+
+    await read_revocations(connection, folded)
+    await Reader(connection, f"{SUBJECT}.*.>", receive, after).read_to(last)
+    for campaign in from_start - _WILDCARDS:
+        await Reader(connection, f"{SUBJECT}.{campaign}.>", folded.add).read_to(last)
+    return folded
+
+
+async def fold_starts(connection: Connection, root_key: str, after: int) -> Ledgers:
+    """Nothing but the start events after a sequence: enough for the new campaigns' IDs and names."""
+    folded = Ledgers(root_key, forgetful=False)
+    await read_revocations(connection, folded)
+    await Reader(connection, f"{SUBJECT}.*.operator.CampaignStarted", folded.add, after).read_new()
+    return folded
+
+
+async def read_revocations(connection: Connection, ledgers: Ledgers) -> None:
+    await Reader(connection, f"{SUBJECT}.{MEMBERS}.operator.MemberRevoked", ledgers.note_revocation).read_new()
