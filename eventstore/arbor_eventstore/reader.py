@@ -47,7 +47,8 @@ class Reader:
 
     async def read_to(self, last: int) -> None:
         """Reads a backlog in batches, and fetches each while the one before is being folded."""
-        fetching = asyncio.create_task(self._fetch(self.sequence + 1, _BACKLOG, last))
+        # One request at first, since the broker may have to search all of a long log for each.
+        fetching = asyncio.create_task(self._fetch(self.sequence + 1, 1, last))
         try:
             while batch := await fetching:
                 fetching = asyncio.create_task(self._fetch(batch[-1]["seq"] + 1, _next_batch_size(batch), last))

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 
@@ -13,6 +14,7 @@ from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_eventstore import ledgers
 from arbor_orchestrator.knowledge.recall import recall
+from arbor_schemas.events import KnowledgeImported
 from arbor_schemas.views.knowledge import KeptPatch, Knowledge, experience
 from tests.support.history import create_simulation_home, sign_as_campaign, store
 from tests.support.reopening import reopen
@@ -140,3 +142,16 @@ def test_a_run_stores_less_knowledge_and_recalls_the_same(campaign):
     kept = recallable(Knowledge(format=1, experiences=tuple(many))).experiences
     assert len(kept) == 11 and kept[0].patches
     assert recall(campaign.state, kept) == recall(campaign.state, many)
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_an_import_that_cannot_be_read_is_left_out_with_a_warning(connector, capsys, stored):
+    async def import_junk():
+        async with connector.log("operator", "import-junk") as log:
+            digest = await log.artifacts.put(b"{") if stored else "0" * 64
+            await log.append("import-junk", KnowledgeImported(root_key=log.author.identity.root_key, artifact=digest))
+
+    before = load_knowledge(connector.home)
+    asyncio.run(import_junk())
+    assert load_knowledge(connector.home) == before
+    assert "import-junk cannot be read" in capsys.readouterr().err

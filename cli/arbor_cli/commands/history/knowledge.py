@@ -107,8 +107,8 @@ async def _append_import(connector: Connector, knowledge: Knowledge) -> None:
     data = knowledge.model_dump_json().encode()
     name = f"import-{hashlib.sha256(data).hexdigest()[:16]}"  # so that importing a file again changes nothing
     async with connector.log("operator", name) as log:
+        digest = await log.artifacts.put(data)  # even for a file imported before, whose copy may have been lost
         if name not in log.ledgers:
-            digest = await log.artifacts.put(data)
             await log.append(name, KnowledgeImported(root_key=log.author.identity.root_key, artifact=digest))
 
 
