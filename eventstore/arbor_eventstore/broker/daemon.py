@@ -1,6 +1,6 @@
 """The daemon that runs a home's nats-server for as long as any command uses it. `embedded` starts it.
 
-It runs in the broker's folder, where three locks coordinate it with the commands:
+It also keeps the store's spare copy. It runs in the broker's folder, where three locks coordinate it with the commands:
 
 - CLIENTS_LOCK is shared by all the commands that use the server.
 - DAEMON_LOCK is held by the daemon and its server.
@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from arbor_eventstore import locks
+from arbor_eventstore.broker.spare.copy import BeyondRepair, Places, Spare
 from arbor_eventstore.broker.supervisor import Status, Supervisor
 from arbor_eventstore.files import write_atomically
 
@@ -25,15 +26,54 @@ STATE_LOCK = "door.lock"
 CONFIG_FILE = "nats.conf"
 PORT_FILE = "port"
 
-READY = "ready"  # printed once the server listens
+READY = "ready"  # printed once the server listens; anything else says why it will not
 
 _ANY_PORT = "-1"
 _POLL_INTERVAL = 0.1
 _STOP_TIMEOUT = 10
+_COPY_INTERVAL = 1  # seconds
+
+
+class _Store:
+    """Tells the spare where the server is in its life."""
+
+    def __init__(self) -> None:
+        self._spare = Spare(Places(Path.cwd()))
+        self._starting = True
+        self._copied_at = time.monotonic()
+
+    def before_start(self) -> None:
+        for stale in Path().glob("*.ports"):
+            stale.unlink()
+        self._spare.mend(_run())
+        self._starting = True
+
+    def accept_start(self) -> None:
+        self._spare.accept_start()
+        self._starting = False
+
+    def is_whole(self) -> bool:
+        """Call it often while the server runs."""
+        if self._starting and _bound_port():
+            self.accept_start()
+        if self._starting or time.monotonic() - self._copied_at < _COPY_INTERVAL:
+            return True
+        self._copied_at = time.monotonic()
+        return self._spare.update()
+
+    def after_stop(self) -> None:
+        self._spare.close(_run())
+
+
+def _run() -> int | None:
+    """Identifies the latest daemon, since that of every release writes the port's file."""
+    file = Path(PORT_FILE)
+    return file.stat().st_mtime_ns if file.exists() else None
 
 
 def main(program: str, daemon_lock: locks.Lock) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    store = _Store()
     supervisor = Supervisor(
         _command(program, _ANY_PORT),
         Path(),
@@ -41,6 +81,7 @@ def main(program: str, daemon_lock: locks.Lock) -> None:
         stop_timeout=_STOP_TIMEOUT,
         stop_when_disk_full=False,  # commands can still read
         pass_fds=[daemon_lock.descriptor],
+        before_start=store.before_start,
     )
     try:
         # Clients that outlived the previous server are reconnecting to its port, so that is tried first.
@@ -49,10 +90,14 @@ def main(program: str, daemon_lock: locks.Lock) -> None:
             return
         supervisor.command = _command(program, port)
         write_atomically(Path(PORT_FILE), port, durable=False)
+        store.accept_start()
         print(READY, flush=True)
-        with _supervise_until_unused(supervisor):
+        with _supervise_until_unused(supervisor, store):
             supervisor.stop()
+            store.after_stop()
             daemon_lock.release()
+    except BeyondRepair as error:
+        print(error, flush=True)
     finally:
         supervisor.stop()
 
@@ -63,13 +108,12 @@ def _command(program: str, port: str) -> list[str]:
 
 def _previous_port() -> str:
     file = Path(PORT_FILE)
-    return file.read_text() if file.exists() else _ANY_PORT
+    port = file.read_bytes() if file.exists() else b""
+    return port.decode() if port.isdigit() else _ANY_PORT
 
 
 def _start(supervisor: Supervisor, program: str, port: str) -> str | None:
     """Returns the port on which the server listens, or None if the server exited."""
-    for stale in Path().glob("*.ports"):
-        stale.unlink()
     supervisor.command = _command(program, port)
     supervisor.start()
     while supervisor.running:
@@ -88,14 +132,14 @@ def _bound_port() -> str | None:
     return None
 
 
-def _supervise_until_unused(supervisor: Supervisor) -> locks.Lock:
+def _supervise_until_unused(supervisor: Supervisor, store: _Store) -> locks.Lock:
     """Returns STATE_LOCK, still held, so that no command joins a server that is about to stop."""
     while True:
         state_lock = locks.acquire(Path(STATE_LOCK))
         if locks.is_free(Path(CLIENTS_LOCK)):
             return state_lock
         state_lock.release()
-        if supervisor.check() is Status.EXITED:
+        if supervisor.check() is Status.EXITED or not store.is_whole():
             supervisor.request_restart()
         time.sleep(_POLL_INTERVAL)
 

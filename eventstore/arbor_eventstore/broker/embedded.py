@@ -75,7 +75,9 @@ class EmbeddedBroker:
         assert self._daemon.stdout
         with self._daemon.stdout as output:
             first_line = output.readline().strip()
-        if first_line != daemon.READY:
+            if first_line not in ("", daemon.READY):
+                raise Failed(f"{first_line}\n{output.read()}".strip())
+        if not first_line:
             log_tail = self.log_file.read_text(errors="replace").splitlines()[-5:]
             raise Failed("\n  ".join([f"{program} did not start:", *log_tail]))
 

@@ -8,7 +8,7 @@ import math
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from arbor_eventstore.processes import die_with_parent, wait_or_kill
@@ -37,6 +37,7 @@ class Supervisor:
         stop_timeout: float,
         stop_when_disk_full: bool,
         pass_fds: Sequence[int] = (),
+        before_start: Callable[[], None] = lambda: None,
     ) -> None:
         """The server runs in `folder`, and writes its log to the descriptor `output`."""
         self.command = command  # a change applies from the next start
@@ -45,6 +46,7 @@ class Supervisor:
         self._stop_timeout = stop_timeout
         self._stop_when_disk_full = stop_when_disk_full
         self._pass_fds = pass_fds
+        self._before_start = before_start
         self._process: subprocess.Popen[bytes] | None = None
         self._needs_start = True
         self._started_at = -math.inf
@@ -58,6 +60,7 @@ class Supervisor:
         return self._process.poll() if self._process else None
 
     def start(self) -> None:
+        self._before_start()
         self._process = subprocess.Popen(
             self.command,
             cwd=self._folder,

@@ -1,0 +1,265 @@
+"""Keeps the spare up with the store, and mends either from the other.
+
+The broker cuts a block off at its first bad record, so `mend` comes before every start.
+"""
+
+import errno
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from arbor_eventstore.broker.spare import blocks, manifest
+from arbor_eventstore.broker.spare.incidents import Incident
+from arbor_eventstore.broker.spare.manifest import Known, Manifest
+from arbor_eventstore.broker.supervisor import STORE_FOLDER
+from arbor_eventstore.files import write_atomically
+
+_MANIFEST = "manifest"
+_SCRUB_BYTES = 16 << 20  # of unchanged files, read again at each start: a failing disk changes no file's stamp
+
+
+class BeyondRepair(Exception):
+    pass
+
+
+class Places(NamedTuple):
+    broker: Path
+
+    @property
+    def store(self) -> Path:
+        return self.broker / STORE_FOLDER
+
+    @property
+    def spare(self) -> Path:
+        return self.broker.with_name("spare")
+
+    @property
+    def incidents(self) -> Path:
+        return self.broker.with_name("damaged")
+
+    @property
+    def manifests(self) -> tuple[Path, Path]:
+        return self.spare / _MANIFEST, self.broker / _MANIFEST
+
+
+class Spare:
+    """Only the daemon has one."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._manifest = Manifest()
+        self._incident = Incident(places.incidents)
+
+    def mend(self, last_run: int | None) -> None:
+        """While no broker runs. `last_run` identifies the broker that ran last."""
+        self._incident = Incident(self._places.incidents)
+        self._places.spare.mkdir(mode=0o700, exist_ok=True)
+        self._load_manifest()
+        self._forget_stamps_in_turn()
+        suspects = [name for name in self._changed() if name in self._manifest.files]
+        if hopeless := [name for name in suspects if not any(self._soundness(name))]:
+            raise BeyondRepair(self._describe_hopeless(hopeless))
+        self._check_indexes(last_run)
+        for name in suspects:
+            self._mend_file(name)
+        with _unless_disk_is_full():
+            for name in self._changed():
+                self._save_if_malformed(name, self._extend(name))
+            self._save_manifest()
+
+    def accept_start(self) -> None:
+        """The broker has checked the records, as only it can. To put back what it refused would never end."""
+        with _unless_disk_is_full():
+            for name in self._changed():
+                known = self._manifest.files.get(name)
+                if known and not known.matches(_read(self._places.store / name)):
+                    if blocks.is_block(name):
+                        self._incident.save(f"spare/{name}", _read(self._places.spare / name))
+                        self._note_loss(name, known)
+                    del self._manifest.files[name]
+                    self._extend(name)
+                    self._save_manifest()
+
+    def update(self) -> bool:
+        """Copies what has been appended. False if there is damage, for which the broker must stop."""
+        changed = self._changed()
+        if not all(all(self._soundness(name)) for name in changed if name in self._manifest.files):
+            return False
+        with _unless_disk_is_full():
+            for name in changed:
+                self._extend(name)
+            if changed:
+                self._save_manifest()
+        return True
+
+    def close(self, run: int | None) -> None:
+        """After the broker has stopped."""
+        self.update()
+        self._manifest.indexes = self._index_checksums()
+        self._manifest.closed_run = run
+        with _unless_disk_is_full():
+            self._save_manifest()
+
+    def _load_manifest(self) -> None:
+        files = self._places.manifests
+        found = [manifest.read(file) for file in files]
+        self._manifest = next(filter(None, found), Manifest())
+        for file, loaded in zip(files, found, strict=True):
+            if not loaded and self._manifest.files:
+                self._incident.note(f"{file} was damaged or missing, and has been restored from its twin")
+        if not any(found):
+            self._save_unlisted_copies()
+
+    def _save_manifest(self) -> None:
+        manifest.write(self._manifest, self._places.manifests)
+
+    def _save_unlisted_copies(self) -> None:
+        """With no manifest, nothing tells which of two differing files is right."""
+        for name in blocks.originals(self._places.spare):
+            copy = _read(self._places.spare / name)
+            if not _read(self._places.store / name).startswith(copy):
+                self._incident.save(f"spare/{name}", copy)
+                self._incident.note(f"{name} differs from its spare, and both manifests are gone: events may be LOST")
+
+    def _forget_stamps_in_turn(self) -> None:
+        files = list(self._manifest.files.values())
+        budget = _SCRUB_BYTES
+        for _ in files:
+            if budget <= 0:
+                return
+            self._manifest.turn = (self._manifest.turn + 1) % len(files)
+            known = files[self._manifest.turn]
+            known.stamp = ""
+            budget -= known.length
+
+    def _changed(self) -> list[str]:
+        files = self._manifest.files
+        new = [name for name in blocks.originals(self._places.store) if name not in files]
+        return [name for name, known in files.items() if known.stamp != self._stamp(name)] + new
+
+    def _stamp(self, name: str) -> str:
+        return manifest.stamp(self._places.store / name, self._places.spare / name)
+
+    def _soundness(self, name: str) -> tuple[bool, bool]:
+        """Of the file in the store, and of its spare."""
+        known = self._manifest.files[name]
+        return known.matches(_read(self._places.store / name)), known.matches(_read(self._places.spare / name))
+
+    def _mend_file(self, name: str) -> None:
+        known = self._manifest.files[name]
+        original, copy = self._places.store / name, self._places.spare / name
+        original_is_sound, copy_is_sound = self._soundness(name)
+        if not copy_is_sound:
+            self._incident.note(f"{copy} was damaged or missing, and has been copied again from the store")
+            _write(copy, _read(original)[: known.length])
+        elif not original_is_sound:
+            damaged = _read(original)
+            self._incident.save(name, damaged)
+            self._incident.note(f"{original} was damaged or missing, and has been restored from its spare")
+            newer = [record.end for record in blocks.records(damaged, known.length, known.sequence)]
+            self._drop_indexes()
+            _write(original, _read(copy)[: known.length] + damaged[known.length : max(newer, default=0)])
+
+    def _extend(self, name: str) -> bytes:
+        """Copies the file's new records, and returns the file."""
+        known = self._manifest.files.get(name, Known())
+        original, copy = self._places.store / name, self._places.spare / name
+        stamp = manifest.stamp(original)  # before reading, so that a later write shows
+        content = _read(original)
+        if not known.matches(content):
+            return content
+        records = list(blocks.records(content, known.length, known.sequence)) if blocks.is_block(name) else []
+        length = max((each.end for each in records), default=known.length) if blocks.is_block(name) else len(content)
+        added = content[known.length : length]
+        if added:
+            _write_at(copy, known.length, added)
+        self._manifest.files[name] = Known(
+            length,
+            zlib.crc32(added, known.crc),
+            records[-1].sequence if records else known.sequence,
+            sorted({*known.campaigns, *(record.campaign for record in records if record.campaign)}),
+            f"{stamp} {manifest.stamp(copy)}",
+        )
+        return content
+
+    def _save_if_malformed(self, name: str, content: bytes) -> None:
+        known = self._manifest.files[name]
+        if not blocks.is_cut_short(content[known.length :]):
+            self._incident.save(name, content)
+            self._note_loss(name, known)
+            self._drop_indexes()  # so that the broker deals with it now, and not in the middle of a read
+
+    def _note_loss(self, name: str, known: Known) -> None:
+        self._incident.note(
+            f"{self._places.store / name} was damaged before it had a spare, and events in it are LOST. "
+            f"A campaign may be missing, or seem interrupted: do not resume it{_campaigns(known.campaigns)}"
+        )
+
+    def _check_indexes(self, last_run: int | None) -> None:
+        """nats-server 2.9 trusts a damaged index. After a crash, or an earlier release's broker, none is known."""
+        if last_run is None or last_run != self._manifest.closed_run:
+            return
+        self._manifest.closed_run = None
+        found = self._index_checksums()
+        for name, crc in self._manifest.indexes.items():
+            if found.get(name) != crc:
+                self._incident.note(f"{self._places.store / name} was damaged or missing, and has been rebuilt")
+                self._drop_indexes()
+
+    def _index_checksums(self) -> dict[str, int]:
+        store = self._places.store
+        return {name: zlib.crc32(_read(store / name)) for name in blocks.indexes(store)}
+
+    def _drop_indexes(self) -> None:
+        for name in blocks.indexes(self._places.store):
+            (self._places.store / name).unlink()
+
+    def _describe_hopeless(self, names: list[str]) -> str:
+        campaigns = sorted({campaign for name in names for campaign in self._manifest.files[name].campaigns})
+        first, second = self._places.manifests
+        return (
+            f"the log is damaged, and so is its spare: {', '.join(names)}{_campaigns(campaigns)}.\n"
+            f"Nothing was changed. Put a good copy from a backup into {self._places.store}, "
+            f"or accept the loss by deleting {first} and {second}"
+        )
+
+
+def _campaigns(campaigns: list[str]) -> str:
+    return f" (with events of {', '.join(campaigns)})" if campaigns else ""
+
+
+def _read(file: Path) -> bytes:
+    """Empty if the file is gone, or the disk cannot read it."""
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EIO):
+            raise
+        return b""
+
+
+def _write(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, content, private=True)
+
+
+def _write_at(file: Path, offset: int, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("ab") as stream:
+        stream.truncate(offset)
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+@contextmanager
+def _unless_disk_is_full() -> Iterator[None]:
+    """Commands can still read then, and the spare catches up when there is room."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise

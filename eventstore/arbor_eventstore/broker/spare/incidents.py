@@ -1,0 +1,41 @@
+"""Damage that was found: a folder for each time, with a report and the damaged bytes. Only the user deletes one."""
+
+import tempfile
+import time
+from functools import cached_property
+from pathlib import Path
+
+from arbor_eventstore.files import write_atomically
+
+_REPORT = "report.txt"
+
+
+class Incident:
+    """Its folder is made when there is something to put in it."""
+
+    def __init__(self, parent: Path) -> None:
+        self._parent = parent
+        self._findings: list[str] = []
+
+    def note(self, finding: str) -> None:
+        self._findings.append(finding)
+        write_atomically(self._folder / _REPORT, "\n".join(self._findings) + "\n", private=True)
+
+    def save(self, name: str, content: bytes) -> None:
+        """The first version of a file is the one that was found."""
+        file = self._folder / name
+        if file.exists():
+            return
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, content, private=True)
+
+    @cached_property
+    def _folder(self) -> Path:
+        self._parent.mkdir(mode=0o700, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%dT%H%M%SZ-", time.gmtime()), dir=self._parent))
+
+
+def reports(parent: Path) -> dict[Path, list[str]]:
+    """The findings of each incident, by its folder, oldest first."""
+    files = sorted(parent.glob(f"*/{_REPORT}"))
+    return {file.parent: file.read_text(errors="replace").splitlines() for file in files}

@@ -1,0 +1,55 @@
+"""What the store is known to hold: how long each file was, and its checksum. It is itself kept twice."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from arbor_eventstore.files import write_atomically
+
+
+@dataclass
+class Known:
+    """The start of a file, which has been copied. A block may have grown since."""
+
+    length: int = 0
+    crc: int = 0
+    sequence: int = 0  # of the last record
+    campaigns: list[str] = field(default_factory=list)
+    stamp: str = ""  # of the file and its copy, when both were last read and found whole
+
+    def matches(self, content: bytes) -> bool:
+        return len(content) >= self.length and zlib.crc32(memoryview(content)[: self.length]) == self.crc
+
+
+@dataclass
+class Manifest:
+    files: dict[str, Known] = field(default_factory=dict)  # by path inside the store
+    indexes: dict[str, int] = field(default_factory=dict)  # their checksums, as the broker left them
+    closed_run: int | None = None  # the run that left them
+    turn: int = 0  # the place among `files` from which unchanged ones are read again
+
+
+def stamp(*files: Path) -> str:
+    """Any write changes it, even one that puts the modification time back."""
+    found = [file.stat() if file.exists() else None for file in files]
+    return " ".join(f"{each.st_ino}:{each.st_size}:{each.st_ctime_ns}" if each else "-" for each in found)
+
+
+def read(file: Path) -> Manifest | None:
+    """None if the file is missing or damaged."""
+    try:
+        checksum, _, body = file.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    if checksum != b"%08x" % zlib.crc32(body):
+        return None
+    fields = json.loads(body)
+    return Manifest(**fields | {"files": {name: Known(**known) for name, known in fields["files"].items()}})
+
+
+def write(manifest: Manifest, files: Sequence[Path]) -> None:
+    body = json.dumps(asdict(manifest)).encode()
+    for file in files:
+        write_atomically(file, b"%08x\n%b" % (zlib.crc32(body), body), private=True)
