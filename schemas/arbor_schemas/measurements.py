@@ -11,6 +11,8 @@ from arbor_schemas.telemetry import Telemetry
 
 MAX_GENERATOR_BUSY = 0.85  # share of the time; beyond it, answers wait to be read
 
+Stage = Literal["prepare", "start", "load", "probe", "task", "profile"]
+
 
 class Sample(NamedTuple):
     """One request. Stored as an array, so that thousands fit in an event. Times count from the run's start."""
@@ -119,7 +121,7 @@ class DatasetFit(Model):
 class Failure(Model):
     """At which stage, and how, a launch failed."""
 
-    stage: Literal["prepare", "start", "load", "probe", "task", "profile"]
+    stage: Stage
     # `budget`: cut short by the trial's own time limit. `host`: no fault of the server's.
     kind: Literal["exit", "timeout", "error", "budget", "host"]
     message: str
@@ -166,6 +168,7 @@ class Measurement(Model):
     profile: Profile | None = None  # taken after the timed runs, or in a launch that has none
     telemetry: Telemetry = Telemetry()
     failure: Failure | None = None
+    voided: tuple[str, ...] = ()  # for people: why each earlier launch of this trial was void, and so repeated
     log: str | None = None  # artifact: the server's output
     warnings: tuple[str, ...] = ()  # the distinct ones in that output, where the trial has a profile
     listed_model: str = ""  # what requests asked for: the first in /v1/models, or else `default`

@@ -30,3 +30,4 @@ class Telemetry(Model):
     watts: float | None = None
     throttled: bool = False  # by heat or a power fault; a power cap is ordinary
     ecc_errors: int = 0  # uncorrected errors during the launch
+    stalled_seconds: float = 0  # for which the profiler itself stood still, if that made the launch void

@@ -20,6 +20,9 @@ def review(state: State, trial: Trial, log: str) -> TrialReviewed:
             return _faulty(trial, (Finding(rule="profile", detail=measurement.failure.message),))
         return TrialReviewed(trial=trial.id, verdict="sound")
 
+    if measurement.failure and measurement.telemetry.stalled_seconds:  # Arbor's own fault, so nothing is diagnosed
+        return _faulty(trial, (Finding(rule="host", detail=measurement.failure.message),))
+
     requests_failed = any(sample.error for run in measurement.runs for sample in run.samples)
     requests_failed |= any(map(loads.server_error, measurement.other_points))
     if measurement.failure or requests_failed:

@@ -4,15 +4,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from arbor_schemas.measurements import Measurement
+from arbor_schemas.measurements import Measurement, Stage
 
 
 @dataclass
 class DraftMeasurement:
     result: Measurement
-    stage: Literal["prepare", "start", "load", "probe", "task", "profile"] = "prepare"
+    stage: Stage = "prepare"
 
     def update(self, **fields: Any) -> None:
         self.result = self.result.model_copy(update=fields)

@@ -13,7 +13,7 @@ from arbor_common.app import ServiceApp, Settings
 from arbor_common.campaigns import follow_campaigns, publish, run_until
 from arbor_common.claims import claim, claim_and_run
 from arbor_eventstore.log import Log
-from arbor_profiler import cleanup, dispatch, jobs, offers, reservation
+from arbor_profiler import cleanup, dispatch, jobs, offers, repeats, reservation
 from arbor_profiler.command import near_misses
 from arbor_profiler.host import occupancy, open_files
 from arbor_profiler.source import work as source
@@ -93,7 +93,8 @@ class Profiler:
         """The first survey that succeeds is the campaign's; in an embedded home there is no other host to wait for."""
         log = self._log
         if campaign not in self._surveys:
-            self._surveys[campaign] = await jobs.survey(log.artifacts, log.states[campaign], self._folder)
+            survey = partial(jobs.survey, log.artifacts, log.states[campaign], self._folder)
+            self._surveys[campaign] = await repeats.despite_stalls(survey)
         own = self._surveys[campaign]
         state = log.states[campaign]
         worth_publishing = own.survey is not None or not state.started.fleet
@@ -130,7 +131,7 @@ class Profiler:
             self._in_progress.discard((campaign, work))
 
     async def _gate(self, work: str, state: State) -> Event:
-        return await jobs.run_gates(self._log.artifacts, state, work, self._folder)
+        return await repeats.despite_stalls(partial(jobs.run_gates, self._log.artifacts, state, work, self._folder))
 
     async def _run_trial(self, state: State, work: str) -> None:
         """The devices come before the claim, so that waiting for them costs neither a launch nor the trial's time."""
@@ -158,7 +159,8 @@ class Profiler:
                 return await stack.enter_async_context(reservation.hold(state, groups))
 
         async def measure(current: State) -> Event:
-            return await jobs.measure(log.artifacts, current, work, self._folder, descriptors)
+            launch = partial(jobs.measure, log.artifacts, current, work, self._folder, descriptors)
+            return await repeats.launch_despite_stalls(log, state.id, work, launch)
 
         async with AsyncExitStack() as stack:
             locked = await run_until(lock_devices(), log.until(is_no_longer_ours))

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from arbor_eventstore.artifacts import Store
-from arbor_profiler import cleanup, dispatch, remote, render, server
+from arbor_common.campaigns import run_until
+from arbor_eventstore.artifacts import Held, Store
+from arbor_profiler import cleanup, dispatch, launch_store, remote, render, server
 from arbor_profiler.command import wrappers
 from arbor_profiler.draft import DraftMeasurement
 from arbor_profiler.engines import ENGINES
@@ -29,6 +30,7 @@ from arbor_profiler.profiling.capture import ProfileCapture, trace_folder
 from arbor_profiler.profiling.traffic import Traffic
 from arbor_profiler.source.builds import Builds
 from arbor_profiler.source.source_copy import SourceCopy, command_on_users_tree
+from arbor_profiler.stalls import StallWatch
 from arbor_schemas.build_commands import SOURCE
 from arbor_schemas.datasets import Conversation, Prompts
 from arbor_schemas.events import TrialOrdered
@@ -59,17 +61,29 @@ class Job:
         pool = hardware.campaign_gpus(self.spec.serve) if on_our_gpus else []
         return [gpu for gpu in pool if not self.devices or gpu.uuid in self.devices]
 
+    def artifacts(self) -> list[str]:
+        """The digests of all that the launch may read."""
+        reference = self.reference if self.order.probe else None
+        questions = self.inputs.get("questions") if self.order.thorough else None
+        return list(filter(None, (*self.patches, self.inputs.get("prompts"), reference, questions)))
+
 
 async def measure(job: Job, store: Store, folder: Path, locks: tuple[int, ...] = ()) -> Measurement:
     """Returns, or is cancelled, only once the server has exited."""
     open_files.raise_limit()
+    held = await launch_store.fetch_inputs(job.artifacts(), store)
     gpus = job.gpus()
     with sensors.open_sensors(gpus) as gpu_sensors:
-        return await _Trial(job, store, folder, locks, HostMonitor(gpus, gpu_sensors, folder)).run()
+        trial = _Trial(job, held, folder, locks, HostMonitor(gpus, gpu_sensors, folder))
+        with StallWatch(lambda: trial.draft.stage) as stalls:
+            measurement = await run_until(trial.run(), stalls.until_spoiled())
+    if measurement is None or stalls.spoils(measurement):
+        return stalls.void_measurement()
+    return await launch_store.store_outputs(measurement, held, store)
 
 
 class _Trial:
-    def __init__(self, job: Job, store: Store, folder: Path, locks: tuple[int, ...], monitor: HostMonitor) -> None:
+    def __init__(self, job: Job, store: Held, folder: Path, locks: tuple[int, ...], monitor: HostMonitor) -> None:
         self.job = job
         self.store = store
         self.folder = folder
@@ -125,10 +139,7 @@ class _Trial:
         log = await asyncio.to_thread(self.output.text)
         if profile:
             self.draft.update(warnings=await asyncio.to_thread(log_warnings.find, log))
-        try:
-            self.draft.update(log=await self.store.put(log.encode()) if log else None)
-        except Exception as error:
-            fault = fault or Fault("host", f"the server's log could not be stored: {error!r}")
+        self.draft.update(log=await self.store.put(log.encode()) if log else None)
         if fault:
             failure = Failure(
                 stage=self.draft.stage,

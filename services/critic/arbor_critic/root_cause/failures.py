@@ -125,8 +125,9 @@ def _is_host_at_fault(state: State, trial: Trial, failure: Failure | None, diagn
 def _only_this_change_fails(state: State, trial: Trial) -> bool:
     """Whether the host has been blamed twice for these settings, and other settings have worked since."""
     earlier = state.trials[state.first_trial_since_pause : trial.id]
+    diagnosed = [other for other in earlier if other.review and other.review.diagnosis]  # a stall has no diagnosis
     blamed_on_host = [
-        other.id for other in earlier if other.settings == trial.settings and "host" in other.broken_rules
+        other.id for other in diagnosed if other.settings == trial.settings and "host" in other.broken_rules
     ]
     if len(blamed_on_host) < 2:
         return False

@@ -98,6 +98,11 @@ def processes() -> list[psutil.Process]:
     return [worker.process for worker in (*_idle, *_lent)]
 
 
+def lent_processes() -> list[psutil.Process]:
+    """Of the loads that are under way."""
+    return [worker.process for worker in tuple(_lent)]
+
+
 @asynccontextmanager
 async def borrow(count: int) -> AsyncIterator[list[Worker]]:
     """Workers that have started, and that no other load uses."""
