@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
+from arbor_cli.campaign_file.composer import BoundedComposer
 from arbor_cli.campaign_file.problems import FieldPath, Problem
 from arbor_cli.campaign_file.surrogate_pairs import repair_surrogates
 
@@ -98,9 +99,11 @@ def _read_text(file: Path) -> str:
 
 
 def _parse(text: str) -> Node | None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = BoundedComposer
     try:
         with warnings.catch_warnings(action="ignore"):  # ruamel's warnings quote the file, secrets included
-            root: Node | None = YAML(typ="safe", pure=True).compose(_without_json_tabs(text))
+            root: Node | None = yaml.compose(_without_json_tabs(text))
     except RecursionError:
         raise Problem((), _TOO_DEEP) from None
     except MarkedYAMLError as error:

@@ -128,8 +128,13 @@ def _prepare_without_launch(serve: Serve, data: object, name: str, folder: Path,
 
 
 def _check_size(spec: Spec) -> None:
-    if len(spec.model_dump_json().encode()) > _MAX_SPEC_BYTES:
-        raise Problem((), "has over 100 kB of settings; move long arguments into files that the server reads")
+    size = len(spec.model_dump_json().encode())
+    if size <= _MAX_SPEC_BYTES:
+        return
+    if len(spec.model_dump_json(include={"knobs"}).encode()) > size / 2:
+        count = sum(len(knob.values) for knob in spec.knobs)
+        raise Problem("knobs", f"their {count:,} values take the settings over 100 kB; list fewer, or shorter ones")
+    raise Problem((), "has over 100 kB of settings; move long arguments into files that the server reads")
 
 
 def _resolve_variables(parsed: Parsed, fleet: bool) -> tuple[Spec, list[str]]:

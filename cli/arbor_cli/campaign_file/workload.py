@@ -6,6 +6,8 @@ from arbor_cli.campaign_file.problems import Problem
 from arbor_schemas.spec import Metric, Workload
 
 _MAX_REQUESTS = 200_000  # in one launch, the sweep included; every sample is kept
+_MAX_TOKENS = 2**24  # of one prompt or answer; more than any model's context
+_MAX_PROMPT_TOKENS = 10**10  # in one launch; its prompts are all held in memory, at several bytes a token
 _MIN_DEFAULT_REQUESTS = 16
 _DEFAULT_SECONDS_AT_RATE = 10
 _GPU_DEFAULTS = {"input_tokens": (1024, 1024), "output_tokens": (256, 256), "concurrency": 64}
@@ -13,6 +15,13 @@ _GPU_DEFAULTS = {"input_tokens": (1024, 1024), "output_tokens": (256, 256), "con
 
 def with_defaults(workload: Workload, on_gpu: bool, metric: Metric = "throughput", turns: int = 1) -> Workload:
     """`turns` is the number of requests in a typical conversation."""
+    _check_lengths(workload)
+    workload = _filled_in(workload, on_gpu, metric, turns)
+    _check_prompt_total(workload)
+    return workload
+
+
+def _filled_in(workload: Workload, on_gpu: bool, metric: Metric, turns: int) -> Workload:
     given = workload.model_fields_set
     if on_gpu:
         workload = workload.model_copy(update={key: value for key, value in _GPU_DEFAULTS.items() if key not in given})
@@ -22,12 +31,44 @@ def with_defaults(workload: Workload, on_gpu: bool, metric: Metric = "throughput
     if metric == "capacity" and workload.sweep:
         raise Problem("workload.sweep", "does not go with goal.metric capacity, which chooses the loads; remove it")
     if metric in ("capacity", "frontier"):  # `requests` is the least for each load, which decides how many more
+        _check_loads(workload)
         return workload
     limit = _main_run_limit(workload)
     if "requests" in given:
         _check_requests(workload, limit)
         return workload
     return workload.model_copy(update={"requests": min(turns * _default_requests(workload, on_gpu), limit)})
+
+
+def _check_lengths(workload: Workload) -> None:
+    """With a dataset, `input_tokens` is unused. With `ignore_eos: false`, `output_tokens` is only a limit."""
+    message = f"must be at most {_MAX_TOKENS:,}, which is more than any model's context"
+    if not workload.dataset and workload.input_tokens[1] > _MAX_TOKENS:
+        raise Problem("workload.input_tokens", message)
+    if workload.ignore_eos is not False and workload.output_tokens[1] > _MAX_TOKENS:
+        raise Problem("workload.output_tokens", message)
+
+
+def _check_prompt_total(workload: Workload) -> None:
+    requests = max(workload.requests, workload.concurrency or 0) + sum(workload.sweep_requests)
+    tokens = requests * sum(workload.input_tokens) // 2
+    if not workload.dataset and tokens > _MAX_PROMPT_TOKENS:
+        raise Problem(
+            "workload.input_tokens",
+            f"makes {tokens:,} tokens in a launch's {requests:,} requests, and the most is {_MAX_PROMPT_TOKENS:,}; "
+            "use shorter prompts, or fewer requests",
+        )
+
+
+def _check_loads(workload: Workload) -> None:
+    largest = {
+        "concurrency": workload.concurrency or 0,
+        "requests": workload.requests,
+        "sweep": max(workload.sweep, default=0),
+    }
+    for name, value in largest.items():
+        if value > _MAX_REQUESTS:
+            raise Problem(("workload", name), f"must be at most {_MAX_REQUESTS:,}, the most requests at one load")
 
 
 def _main_run_limit(workload: Workload) -> int:

@@ -5,8 +5,10 @@ import io
 import json
 import re
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 import webencodings  # type: ignore[import-untyped]
 
@@ -17,6 +19,11 @@ from arbor_schemas.protocol.fold import Ledger, replay
 from arbor_schemas.protocol.rules.base import Void, require
 from arbor_schemas.protocol.signing import Entry
 
+_MAX_BYTES = 2 * 10**9  # a file is checked in memory, where it takes a few times its size
+_CHUNK = 1 << 20
+_SMALLER = "export the campaign again without --artifacts"
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+_NOT_BLANK = re.compile(r"\S")
 _VERSION = re.compile(rf'"{VERSION_KEY}"\s*:\s*(\d{{1,9}})')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -63,9 +70,19 @@ class Export:
 def read(file: str | Path) -> Export:
     """`-` is standard input."""
     try:
-        content = sys.stdin.buffer.read() if file == "-" else Path(file).expanduser().read_bytes()
+        return parse(_read_text(file))
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}; give a file from arbor export") from None
+    except MemoryError:
+        raise BadInput(f"{file} is too large for the memory here; use a larger machine, or {_SMALLER}") from None
+
+
+def _read_text(file: str | Path) -> str:
+    with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).expanduser().open("rb") as stream:
+        is_too_large = file != "-" and Path(file).expanduser().stat().st_size > _MAX_BYTES
+        content = None if is_too_large else _read_within_limit(stream)
+    if content is None:
+        raise BadInput(f"{file} is over 2 GB, too large to read as an export; {_SMALLER}")
     # UTF-8, or UTF-16 if a byte-order mark says so, as after PowerShell's `>`. A damaged byte fails its line's check.
     text, _ = webencodings.decode(content, "utf-8", errors="replace")
     versions = {int(version) for version in _VERSION.findall(text)}
@@ -76,17 +93,29 @@ def read(file: str | Path) -> Export:
         )
     if min(versions) > FORMAT:
         raise BadInput(f"{file} has export format {min(versions)}, and this release reads {FORMAT}; upgrade Arbor")
-    return parse(text)
+    return str(text)
+
+
+def _read_within_limit(stream: BinaryIO) -> bytes | None:
+    """A pipe does not tell its size beforehand."""
+    content = io.BytesIO()
+    while chunk := stream.read(_CHUNK):
+        content.write(chunk)
+        if content.tell() > _MAX_BYTES:
+            return None
+    return content.getvalue()
 
 
 def parse(text: str) -> Export:
     reader = _Reader()
-    lines = [(number, line) for number, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
-    for number, line in lines:
+    for number, match in enumerate(_LINE.finditer(text), 1):  # one at a time, so as not to copy the whole text
+        line = match[0]
+        if line.isspace():
+            continue
         try:
             reader.add_line(number, line.strip())
         except Void as reason:
-            is_last = number == lines[-1][0]
+            is_last = not _NOT_BLANK.search(text, match.end())
             truncated = is_last and reader.export.truncation and _is_partial(line)
             if not truncated:  # a truncated file is unfinished, not tampered with
                 reader.export.flaw = Flaw(number, str(reason))
@@ -98,7 +127,7 @@ def _is_partial(line: str) -> bool:
     try:
         json.loads(line)
     except (ValueError, RecursionError):
-        return not line.endswith("\n")
+        return not line.endswith(("\r", "\n"))
     return False
 
 
