@@ -40,8 +40,14 @@ class Connector:
                 yield cls(home, broker.credentials, str(broker.log_file), broker)
 
     def is_running(self, campaign: str) -> bool:
-        """Whether services are at work on a campaign that has not ended. The log cannot tell."""
-        return self.home_broker is None or self.home.is_running(campaign)
+        """Whether services are at work on a campaign that has not ended. The log cannot tell.
+
+        Raises Failed if the campaign only seems not to have ended, because its log is damaged.
+        """
+        if self.home_broker is None or self.home.is_running(campaign):
+            return True
+        self.home_broker.require_whole(campaign)
+        return False
 
     @asynccontextmanager
     async def log(

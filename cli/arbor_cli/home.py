@@ -9,9 +9,11 @@ from pathlib import Path
 import platformdirs
 
 from arbor_eventstore import locks
+from arbor_eventstore.broker.spare import root_key
+from arbor_eventstore.broker.spare.places import Places
 from arbor_eventstore.files import write_atomically
 from arbor_schemas.errors import BadInput
-from arbor_schemas.members import Role
+from arbor_schemas.members import Role, public_key
 from arbor_schemas.protocol.author import Identity
 
 FORMAT = "1"  # the version of the folder's layout
@@ -30,6 +32,8 @@ class Home:
         """The home that ARBOR_HOME names, or the platform's default. It may not exist yet."""
         path = os.environ.get("ARBOR_HOME") or platformdirs.user_data_path("arbor")
         home = cls(Path(path).expanduser().absolute())
+        if not home._is_embedded and any(file.exists() for file in home.places.manifests):
+            home.create()  # it has lost its format file, and would seem empty
         if home._is_embedded:
             home._check_format()
         return home
@@ -64,9 +68,22 @@ class Home:
         return folder
 
     @property
+    def places(self) -> Places:
+        return Places(self.path / "broker")
+
+    def mend_root_key(self) -> None:
+        with locks.acquire(self.folder("locks") / "home"):
+            root_key.mend(self.path / _ROOT_KEY_FILE, self.places)
+
+    @property
     def token(self) -> str:
         """The password of the home's broker."""
         return self._read(_TOKEN_FILE)
+
+    @property
+    def root_key(self) -> str | None:
+        """The public half. None if the folder has no key yet."""
+        return public_key(self._read(_ROOT_KEY_FILE)) if (self.path / _ROOT_KEY_FILE).exists() else None
 
     def enroll(self, role: Role) -> Identity:
         """A new member, for one process: its key is never stored."""

@@ -3,15 +3,20 @@
 import asyncio
 import random
 import shutil
+from itertools import compress, count, pairwise
 
 import pytest
 
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_eventstore.broker import streams
+from arbor_eventstore.broker.connection import payload
+from arbor_eventstore.broker.nats_server import version
+from arbor_eventstore.broker.spare import blocks, keeping, manifest
+from arbor_eventstore.broker.spare.places import Places
 from arbor_schemas.errors import Failed
 from tests.releases.test_format_1 import ANSWERS, holds, unpack
-from tests.support.terminal import arbor, ask, eventually
+from tests.support.terminal import arbor, ask, eventually, find_processes
 
 BLOCK = "jetstream/$G/streams/ARBOR/msgs/1.blk"
 WARNING = "log was damaged"
@@ -69,7 +74,7 @@ def test_damage_to_any_file_is_told_and_loses_nothing(home, damage, capsys):
     rng = random.Random(damage.__name__)
     before = stored(home)
     files = [*home.path.glob("broker/store/**/*"), *home.path.glob("spare/**/*"), home.path / "broker/manifest"]
-    files = sorted(file for file in files if file.is_file() and "obs" not in file.parts)
+    files = sorted(file for file in files if file.is_file() and "obs" not in file.parts and file.name != "root.key")
     assert len(files) >= 14
     for file in files:
         assert WARNING not in capsys.readouterr().err
@@ -91,6 +96,48 @@ def test_every_command_warns_until_the_saved_damage_is_deleted(home):
     assert holds(ask("list"), ANSWERS["home"]["list"])
     [saved] = home.path.glob(f"damaged/*/{BLOCK}")
     assert saved.read_bytes() == damaged
+
+
+def test_a_damaged_campaign_is_not_called_interrupted(home):
+    with Connector.open(home) as connector, pytest.raises(Failed, match="is damaged"):
+        append(connector, b"the latest")
+        [daemon] = find_processes(home.path, "arbor_eventstore.broker.daemon")
+        daemon.suspend()  # as if the damage had left the file's stamp alone
+        try:
+            flip(home.path / "broker/store" / BLOCK, random.Random(1))
+            connector.is_running(ANSWERS["home"]["list"][0]["campaign"])
+        finally:
+            daemon.resume()
+    assert holds(ask("list"), ANSWERS["home"]["list"])
+
+
+def test_a_start_reads_a_bounded_share_of_unchanged_files_and_in_time_all(home, monkeypatch):
+    monkeypatch.setattr(keeping, "_SCRUB_BYTES", 1)
+    monkeypatch.setattr(manifest, "stamp", lambda *files: " ".join("same" for _ in files))
+    places = Places(home.path / "broker")
+    keeping.Spare(places, allows_gaps=True).mend(None)
+    whole = {name: (places.store / name).read_bytes() for name in blocks.originals(places.store)}
+    for name in whole:
+        flip(places.store / name, random.Random(1))
+    for starts in range(1, len(whole) + 1):
+        keeping.Spare(places, allows_gaps=True).mend(None)
+        assert sum((places.store / name).read_bytes() == content for name, content in whole.items()) == starts
+
+
+@pytest.mark.parametrize(("name", "damage"), [("root.key", flip), ("root.key", delete), ("spare/root.key", zero)])
+def test_the_root_key_has_a_spare(home, name, damage, capsys):
+    stored(home)
+    whole = (home.path / name).read_bytes()
+    damage(home.path / name, random.Random(1))
+    stored(home)
+    assert str(home.path / name) in capsys.readouterr().err
+    assert (home.path / name).read_bytes() == whole
+
+
+def test_a_home_without_its_format_file_does_not_seem_empty(home):
+    stored(home)
+    (home.path / "format").unlink()
+    assert Home.locate().exists
 
 
 def test_a_deleted_store_comes_back(home):
@@ -151,14 +198,23 @@ def test_with_both_copies_damaged_nothing_is_touched_until_the_loss_is_accepted(
     assert {file.read_bytes() for file in home.path.glob(f"damaged/*/**/{BLOCK}")} == set(damaged)
 
 
-@pytest.mark.parametrize("damage", [zero])
-def test_damage_from_before_the_spare_is_saved_and_told_as_a_loss(home, damage, capsys):
+@pytest.mark.parametrize("damage", [zero, flip])
+def test_damage_from_before_the_spare_is_told_and_costs_only_the_events_that_it_hit(home, damage, nats_server, capsys):
     block = home.path / "broker/store" / BLOCK
+    whole = block.read_bytes()
     damage(block, random.Random(2))
     damaged = block.read_bytes()
     left = stored(home)
+    ends = [0, *(record.end for record in blocks.records(whole, 0, 0))]
+    is_whole = [whole[start:end] == damaged[start:end] for start, end in pairwise(ends)]
+    if version(nats_server) < (2, 10):
+        is_whole = is_whole[: is_whole.index(False)]
+    assert {message["seq"] for message in left[0]} == set(compress(count(1), is_whole))
     assert "LOST" in capsys.readouterr().err
     assert damaged in [file.read_bytes() for file in home.path.glob(f"damaged/*/**/{BLOCK}")]
     shutil.rmtree(home.path / "damaged")
     assert stored(home) == left
+    with Connector.open(home) as connector:
+        append(connector, b"the latest")
+    assert payload(stored(home)[0][-1]) == b"the latest"
     assert WARNING not in capsys.readouterr().err

@@ -1,18 +1,21 @@
 """The home's own nats-server, which all of the home's commands share."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 from arbor_cli.home import Home
 from arbor_cli.local import programs
+from arbor_cli.local.full_disk import FullDiskNotice
 from arbor_cli.view import text
 from arbor_eventstore.broker.credentials import Credentials
 from arbor_eventstore.broker.embedded import EmbeddedBroker
 from arbor_eventstore.broker.spare import incidents
-from arbor_eventstore.broker.spare.copy import Places
+from arbor_eventstore.broker.spare.checking import Checker
+from arbor_schemas.errors import Failed
 from arbor_schemas.members import Role
 
 _MAX_FINDINGS_SHOWN = 5
@@ -23,7 +26,8 @@ class HomeBroker:
         self.home = home
         self._broker = EmbeddedBroker(home.folder("broker"), home.token, partial(programs.find, "nats-server"))
         self.log_file = self._broker.log_file
-        self._places = Places(home.folder("broker"))
+        self._places = home.places
+        self._full_disk = FullDiskNotice(self._places.broker)
         self._told: set[Path] = set()
 
     def credentials(self, role: Role | None) -> Credentials:
@@ -33,24 +37,42 @@ class HomeBroker:
     @contextmanager
     def in_use(self) -> Iterator[Self]:
         """The server runs for as long as any command is inside this block."""
-        with self._broker.in_use():
-            self._tell_of_damage()
-            try:
-                yield self
-            finally:
+        self._full_disk.update()
+        self.home.mend_root_key()
+        try:
+            with self._broker.in_use():
                 self._tell_of_damage()
+                yield self
+        finally:
+            if self._tell_of_damage():
+                text.print_notice("It was found while this command ran, which may have read too little: run it again.")
 
     def ensure_running(self) -> None:
         """Starts the server again if its daemon has been killed."""
+        self._full_disk.update()
         self._broker.ensure_running()
         self._tell_of_damage()
 
-    def _tell_of_damage(self) -> None:
-        for folder, findings in incidents.reports(self._places.incidents).items():
-            if folder not in self._told:
-                self._told.add(folder)
-                text.print_notice(
-                    "Warning: this home's log was damaged. Check the disk.",
-                    *(f"  {finding}" for finding in findings[:_MAX_FINDINGS_SHOWN]),
-                    f"  The full report and the damaged bytes are in {folder}; delete it to end this warning.",
-                )
+    def require_whole(self, campaign: str) -> None:
+        if self._checker.is_damaged(campaign):
+            raise Failed(f"the log of campaign {campaign} is damaged; run this again, and it is read from the spare")
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._places)
+
+    def _tell_of_damage(self) -> bool:
+        """Returns whether there was any that this command had not yet told."""
+        reports = incidents.reports(self._places.incidents)
+        untold = [folder for folder in reports if folder not in self._told]
+        for folder in untold:
+            self._told.add(folder)
+            if incidents.is_first_sight(folder):  # what was folded from a damaged log must not outlive it
+                shutil.rmtree(self.home.path / "cache", ignore_errors=True)
+                self.home.folder("cache")
+            text.print_notice(
+                "Warning: this home's log was damaged. Check the disk.",
+                *(f"  {finding}" for finding in reports[folder][:_MAX_FINDINGS_SHOWN]),
+                f"  The full report and the damaged bytes are in {folder}; delete it to end this warning.",
+            )
+        return bool(untold)

@@ -15,7 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from arbor_eventstore import locks
-from arbor_eventstore.broker.spare.copy import BeyondRepair, Places, Spare
+from arbor_eventstore.broker.spare.keeping import BeyondRepair, Spare
+from arbor_eventstore.broker.spare.places import Places
 from arbor_eventstore.broker.supervisor import Status, Supervisor
 from arbor_eventstore.files import write_atomically
 
@@ -37,25 +38,33 @@ _COPY_INTERVAL = 1  # seconds
 class _Store:
     """Tells the spare where the server is in its life."""
 
-    def __init__(self) -> None:
-        self._spare = Spare(Places(Path.cwd()))
+    def __init__(self, allows_gaps: bool) -> None:
+        self._spare = Spare(Places(Path.cwd()), allows_gaps)
         self._starting = True
+        self._refused: list[str] = []
         self._copied_at = time.monotonic()
 
     def before_start(self) -> None:
         for stale in Path().glob("*.ports"):
             stale.unlink()
+        while self._refused:
+            self._spare.salvage(self._refused.pop())
         self._spare.mend(_run())
         self._starting = True
 
-    def accept_start(self) -> None:
+    def was_accepted(self) -> bool:
+        """By the server that has just begun to listen. If not, it must start again."""
+        self._refused = self._spare.refused()
+        if self._refused:
+            return False
         self._spare.accept_start()
         self._starting = False
+        return True
 
     def is_whole(self) -> bool:
         """Call it often while the server runs."""
         if self._starting and _bound_port():
-            self.accept_start()
+            return self.was_accepted()
         if self._starting or time.monotonic() - self._copied_at < _COPY_INTERVAL:
             return True
         self._copied_at = time.monotonic()
@@ -71,9 +80,9 @@ def _run() -> int | None:
     return file.stat().st_mtime_ns if file.exists() else None
 
 
-def main(program: str, daemon_lock: locks.Lock) -> None:
+def main(program: str, daemon_lock: locks.Lock, allows_gaps: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    store = _Store()
+    store = _Store(allows_gaps)
     supervisor = Supervisor(
         _command(program, _ANY_PORT),
         Path(),
@@ -86,11 +95,13 @@ def main(program: str, daemon_lock: locks.Lock) -> None:
     try:
         # Clients that outlived the previous server are reconnecting to its port, so that is tried first.
         port = _start(supervisor, program, _previous_port()) or _start(supervisor, program, _ANY_PORT)
+        while port and not store.was_accepted():
+            supervisor.stop()
+            port = _start(supervisor, program, port)
         if port is None:
             return
         supervisor.command = _command(program, port)
-        write_atomically(Path(PORT_FILE), port, durable=False)
-        store.accept_start()
+        _publish(port)
         print(READY, flush=True)
         with _supervise_until_unused(supervisor, store):
             supervisor.stop()
@@ -104,6 +115,13 @@ def main(program: str, daemon_lock: locks.Lock) -> None:
 
 def _command(program: str, port: str) -> list[str]:
     return [program, "--config", CONFIG_FILE, f"--port={port}"]
+
+
+def _publish(port: str) -> None:
+    if port == _previous_port():
+        Path(PORT_FILE).touch()  # which needs no room on the disk
+    else:
+        write_atomically(Path(PORT_FILE), port, durable=False)
 
 
 def _previous_port() -> str:
@@ -145,4 +163,4 @@ def _supervise_until_unused(supervisor: Supervisor, store: _Store) -> locks.Lock
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], locks.Lock(int(sys.argv[2])))
+    main(sys.argv[1], locks.Lock(int(sys.argv[2])), allows_gaps=sys.argv[3] == str(True))

@@ -14,6 +14,7 @@ from arbor_schemas.errors import Failed
 
 _SHUTDOWN_TIMEOUT = 15  # seconds
 _POLL_INTERVAL = 0.02
+_ALLOWS_GAPS = (2, 10)  # the first server to read a block that lacks some sequences
 
 _CONFIG = """\
 host: 127.0.0.1
@@ -58,12 +59,14 @@ class EmbeddedBroker:
 
     def _start_daemon(self, daemon_lock: locks.Lock) -> None:
         program = self._find_program()
-        storage = nats_server.storage_config(nats_server.version(program))
-        config = _CONFIG.format(token=self._token, storage=storage)
-        write_atomically(self._folder / daemon.CONFIG_FILE, config, private=True)
+        version = nats_server.version(program)
+        config = _CONFIG.format(token=self._token, storage=nats_server.storage_config(version)).encode()
+        file = self._folder / daemon.CONFIG_FILE
+        if not file.exists() or file.read_bytes() != config:  # on a full disk, commands can still read
+            write_atomically(file, config, private=True)
         with self.log_file.open("wb") as log:
             self._daemon = subprocess.Popen(
-                [*PYTHON, daemon.__name__, program, str(daemon_lock.descriptor)],
+                [*PYTHON, daemon.__name__, program, str(daemon_lock.descriptor), str(version >= _ALLOWS_GAPS)],
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

@@ -1,1 +1,1 @@
-"""`arbor export`, `replay`, `audit` and `verify`."""
+"""`arbor export`, `import`, `replay`, `audit` and `verify`."""

@@ -31,6 +31,14 @@ def export(
     exporting.export(campaign, output, artifacts, json)
 
 
+@app.command("import")
+def import_(file: File, json: Json = False) -> None:
+    """Restore a campaign of this home from an export."""
+    from arbor_cli.commands.exports import importing
+
+    importing.import_(file, json)
+
+
 @app.command()
 def replay(
     file: File,

@@ -6,6 +6,7 @@ A stream's messages are records in numbered blocks. The streams allow no deletio
 import re
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _HEAD = struct.Struct("<IQqH")  # the record's length, its sequence, its time, a
 _HAS_HEADERS = 1 << 31  # a flag in the length
 _CHECKSUM_BYTES = 8
 _MAX_RECORD_BYTES = 1 << 21
+_SUBJECT = re.compile(rb"arbor\.(log|artifact)\.")
 _CAMPAIGN = re.compile(rb"arbor\.log\.([\w-]+)\.")
 
 
@@ -54,6 +56,28 @@ def records(block: bytes, offset: int, after: int) -> Iterator[Record]:
         offset, after = end, sequence
 
 
+def readable_after(block: bytes, bad: int) -> bytes:
+    """The block from the first whole record after the one at the offset `bad`."""
+    for subject in _SUBJECT.finditer(block, bad + _HEAD.size + 1):
+        start = subject.start() - _HEAD.size
+        record = next(records(block, start, 0), None)
+        if record and record.end - start <= _MAX_RECORD_BYTES:
+            return block[start:]
+    return b""
+
+
+def campaigns(block: bytes) -> list[str]:
+    return sorted({name.decode() for name in _CAMPAIGN.findall(block)})
+
+
+def neighbours(before: bytes, after: bytes) -> list[str]:
+    """The campaigns that wrote on either side of a gap, and so most likely in it."""
+    sides = [*list(records(before, 0, 0))[-1:], *islice(records(after, 0, 0), 1)]
+    return sorted({record.campaign for record in sides if record.campaign})
+
+
 def is_cut_short(rest: bytes) -> bool:
     """Whether the bytes after the last whole record are a write that a crash or a full disk ended, or none at all."""
+    if readable_after(rest, 0):
+        return False
     return len(rest) < _HEAD.size or len(rest) < _HEAD.unpack_from(rest)[0] & ~_HAS_HEADERS <= _MAX_RECORD_BYTES

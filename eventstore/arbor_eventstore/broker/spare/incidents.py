@@ -39,3 +39,12 @@ def reports(parent: Path) -> dict[Path, list[str]]:
     """The findings of each incident, by its folder, oldest first."""
     files = sorted(parent.glob(f"*/{_REPORT}"))
     return {file.parent: file.read_text(errors="replace").splitlines() for file in files}
+
+
+def is_first_sight(folder: Path) -> bool:
+    """True for only one caller."""
+    try:
+        (folder / "seen").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True

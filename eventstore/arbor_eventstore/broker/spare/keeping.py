@@ -3,21 +3,16 @@
 The broker cuts a block off at its first bad record, so `mend` comes before every start.
 """
 
-import errno
 import os
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from arbor_eventstore.broker.spare import blocks, manifest
 from arbor_eventstore.broker.spare.incidents import Incident
 from arbor_eventstore.broker.spare.manifest import Known, Manifest
-from arbor_eventstore.broker.supervisor import STORE_FOLDER
+from arbor_eventstore.broker.spare.places import Places, read, unless_disk_is_full
 from arbor_eventstore.files import write_atomically
 
-_MANIFEST = "manifest"
 _SCRUB_BYTES = 16 << 20  # of unchanged files, read again at each start: a failing disk changes no file's stamp
 
 
@@ -25,37 +20,19 @@ class BeyondRepair(Exception):
     pass
 
 
-class Places(NamedTuple):
-    broker: Path
-
-    @property
-    def store(self) -> Path:
-        return self.broker / STORE_FOLDER
-
-    @property
-    def spare(self) -> Path:
-        return self.broker.with_name("spare")
-
-    @property
-    def incidents(self) -> Path:
-        return self.broker.with_name("damaged")
-
-    @property
-    def manifests(self) -> tuple[Path, Path]:
-        return self.spare / _MANIFEST, self.broker / _MANIFEST
-
-
 class Spare:
     """Only the daemon has one."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: Places, allows_gaps: bool) -> None:
+        """`allows_gaps`: whether the broker can read a block that lacks some sequences."""
         self._places = places
+        self._allows_gaps = allows_gaps
+        self._malformed: dict[str, bytes] = {}  # blocks that could not be copied to their end
         self._manifest = Manifest()
         self._incident = Incident(places.incidents)
 
     def mend(self, last_run: int | None) -> None:
         """While no broker runs. `last_run` identifies the broker that ran last."""
-        self._incident = Incident(self._places.incidents)
         self._places.spare.mkdir(mode=0o700, exist_ok=True)
         self._load_manifest()
         self._forget_stamps_in_turn()
@@ -65,21 +42,38 @@ class Spare:
         self._check_indexes(last_run)
         for name in suspects:
             self._mend_file(name)
-        with _unless_disk_is_full():
+        with unless_disk_is_full():
             for name in self._changed():
-                self._save_if_malformed(name, self._extend(name))
+                self._copy_before_start(name)
             self._save_manifest()
 
+    def refused(self) -> list[str]:
+        """The blocks that the broker cut as it started: only it can check a record that was never copied."""
+        return [name for name in self._changed() if blocks.is_block(name) and self._was_cut(name)]
+
+    def salvage(self, name: str) -> None:
+        """While no broker runs: puts back all of a refused block but the record at which it was cut."""
+        offered = self._offered(name)
+        self._malformed.pop(name, None)
+        original = self._places.store / name
+        kept = read(original)
+        later = blocks.readable_after(offered, len(kept))
+        self._incident.save(name, offered)
+        self._note_loss(name, blocks.neighbours(kept, later) if self._allows_gaps else blocks.campaigns(offered))
+        self._drop_indexes()
+        _write(original, kept + later if self._allows_gaps else kept)
+        del self._manifest.files[name]
+        self._extend(name)
+        self._save_manifest()
+
     def accept_start(self) -> None:
-        """The broker has checked the records, as only it can. To put back what it refused would never end."""
-        with _unless_disk_is_full():
+        """A later broker may rewrite a stream's settings as it starts."""
+        self._incident = Incident(self._places.incidents)
+        self._malformed.clear()
+        with unless_disk_is_full():
             for name in self._changed():
-                known = self._manifest.files.get(name)
-                if known and not known.matches(_read(self._places.store / name)):
-                    if blocks.is_block(name):
-                        self._incident.save(f"spare/{name}", _read(self._places.spare / name))
-                        self._note_loss(name, known)
-                    del self._manifest.files[name]
+                if not blocks.is_block(name) and (self._places.store / name).exists():
+                    self._manifest.files.pop(name, None)
                     self._extend(name)
                     self._save_manifest()
 
@@ -88,7 +82,7 @@ class Spare:
         changed = self._changed()
         if not all(all(self._soundness(name)) for name in changed if name in self._manifest.files):
             return False
-        with _unless_disk_is_full():
+        with unless_disk_is_full():
             for name in changed:
                 self._extend(name)
             if changed:
@@ -97,10 +91,11 @@ class Spare:
 
     def close(self, run: int | None) -> None:
         """After the broker has stopped."""
-        self.update()
+        if not self.update():
+            self.mend(None)
         self._manifest.indexes = self._index_checksums()
         self._manifest.closed_run = run
-        with _unless_disk_is_full():
+        with unless_disk_is_full():
             self._save_manifest()
 
     def _load_manifest(self) -> None:
@@ -119,8 +114,8 @@ class Spare:
     def _save_unlisted_copies(self) -> None:
         """With no manifest, nothing tells which of two differing files is right."""
         for name in blocks.originals(self._places.spare):
-            copy = _read(self._places.spare / name)
-            if not _read(self._places.store / name).startswith(copy):
+            copy = read(self._places.spare / name)
+            if not read(self._places.store / name).startswith(copy):
                 self._incident.save(f"spare/{name}", copy)
                 self._incident.note(f"{name} differs from its spare, and both manifests are gone: events may be LOST")
 
@@ -146,7 +141,7 @@ class Spare:
     def _soundness(self, name: str) -> tuple[bool, bool]:
         """Of the file in the store, and of its spare."""
         known = self._manifest.files[name]
-        return known.matches(_read(self._places.store / name)), known.matches(_read(self._places.spare / name))
+        return known.matches(read(self._places.store / name)), known.matches(read(self._places.spare / name))
 
     def _mend_file(self, name: str) -> None:
         known = self._manifest.files[name]
@@ -154,21 +149,21 @@ class Spare:
         original_is_sound, copy_is_sound = self._soundness(name)
         if not copy_is_sound:
             self._incident.note(f"{copy} was damaged or missing, and has been copied again from the store")
-            _write(copy, _read(original)[: known.length])
+            _write(copy, read(original)[: known.length])
         elif not original_is_sound:
-            damaged = _read(original)
+            damaged = read(original)
             self._incident.save(name, damaged)
             self._incident.note(f"{original} was damaged or missing, and has been restored from its spare")
             newer = [record.end for record in blocks.records(damaged, known.length, known.sequence)]
             self._drop_indexes()
-            _write(original, _read(copy)[: known.length] + damaged[known.length : max(newer, default=0)])
+            _write(original, read(copy)[: known.length] + damaged[known.length : max(newer, default=0)])
 
     def _extend(self, name: str) -> bytes:
         """Copies the file's new records, and returns the file."""
         known = self._manifest.files.get(name, Known())
         original, copy = self._places.store / name, self._places.spare / name
         stamp = manifest.stamp(original)  # before reading, so that a later write shows
-        content = _read(original)
+        content = read(original)
         if not known.matches(content):
             return content
         records = list(blocks.records(content, known.length, known.sequence)) if blocks.is_block(name) else []
@@ -185,17 +180,25 @@ class Spare:
         )
         return content
 
-    def _save_if_malformed(self, name: str, content: bytes) -> None:
-        known = self._manifest.files[name]
-        if not blocks.is_cut_short(content[known.length :]):
+    def _copy_before_start(self, name: str) -> None:
+        if name not in self._manifest.files:
+            self._drop_indexes()  # so that the broker checks every record now, and not in the middle of a read
+        content = self._extend(name)
+        if not blocks.is_cut_short(content[self._manifest.files[name].length :]):
+            self._malformed[name] = content
             self._incident.save(name, content)
-            self._note_loss(name, known)
-            self._drop_indexes()  # so that the broker deals with it now, and not in the middle of a read
+            self._drop_indexes()
 
-    def _note_loss(self, name: str, known: Known) -> None:
+    def _offered(self, name: str) -> bytes:
+        return self._malformed.get(name) or read(self._places.spare / name)[: self._manifest.files[name].length]
+
+    def _was_cut(self, name: str) -> bool:
+        return name in self._manifest.files and len(read(self._places.store / name)) < len(self._offered(name))
+
+    def _note_loss(self, name: str, campaigns: list[str]) -> None:
         self._incident.note(
-            f"{self._places.store / name} was damaged before it had a spare, and events in it are LOST. "
-            f"A campaign may be missing, or seem interrupted: do not resume it{_campaigns(known.campaigns)}"
+            f"{self._places.store / name} was damaged before it had a spare, and events are LOST{_campaigns(campaigns)}"
+            ". A campaign that is missing or seems interrupted may be damaged: do not resume it"
         )
 
     def _check_indexes(self, last_run: int | None) -> None:
@@ -211,7 +214,7 @@ class Spare:
 
     def _index_checksums(self) -> dict[str, int]:
         store = self._places.store
-        return {name: zlib.crc32(_read(store / name)) for name in blocks.indexes(store)}
+        return {name: zlib.crc32(read(store / name)) for name in blocks.indexes(store)}
 
     def _drop_indexes(self) -> None:
         for name in blocks.indexes(self._places.store):
@@ -228,17 +231,7 @@ class Spare:
 
 
 def _campaigns(campaigns: list[str]) -> str:
-    return f" (with events of {', '.join(campaigns)})" if campaigns else ""
-
-
-def _read(file: Path) -> bytes:
-    """Empty if the file is gone, or the disk cannot read it."""
-    try:
-        return file.read_bytes()
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.EIO):
-            raise
-        return b""
+    return f" (campaigns: {', '.join(campaigns)})" if campaigns else ""
 
 
 def _write(file: Path, content: bytes) -> None:
@@ -253,13 +246,3 @@ def _write_at(file: Path, offset: int, content: bytes) -> None:
         stream.write(content)
         stream.flush()
         os.fsync(stream.fileno())
-
-
-@contextmanager
-def _unless_disk_is_full() -> Iterator[None]:
-    """Commands can still read then, and the spare catches up when there is room."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
