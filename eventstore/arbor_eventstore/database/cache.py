@@ -1,9 +1,11 @@
-"""A folder of parts, and a manifest that lists them and says how much of the log they hold. It can be deleted."""
+"""One DuckDB file with every view's rows, and a mark of how much of the log they hold. It can be deleted.
+
+A file that is being written is locked against readers. So an update goes to a copy, which then takes the file's place.
+"""
 
 import hashlib
-import json
-import secrets
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,105 +15,86 @@ import pydantic
 import arbor_eventstore
 import arbor_schemas
 from arbor_eventstore import locks
-from arbor_eventstore.database import parts
-from arbor_eventstore.database.parts import Part
-from arbor_eventstore.files import write_atomically
+from arbor_eventstore.broker.connection import Connection, Json
+from arbor_eventstore.broker.streams import LOG
+from arbor_eventstore.database import schema, tables
+from arbor_eventstore.database.schema import DuckDB
+from arbor_schemas.protocol.signing import SUBJECT
 
-_MANIFEST_FILE = "manifest"  # a line with a checksum, and then JSON
 _LOCK_FILE = "lock"
-_MAX_PARTS = 8  # each part adds some milliseconds to every query
-_PARTS_PER_MERGE = 5
 
 
 class Cache:
     def __init__(self, folder: Path) -> None:
-        """The cache starts empty if its manifest is missing, damaged or out of date."""
-        self.folder = folder
-        self.sequence = 0  # the stream sequence of the last entry in the cache
-        self.last_entry_digest = ""  # that entry's digest, to detect a stream that was replaced
-        self.parts: list[Part] = []
-        self._code_digest = _code_digest()
-        with suppress(OSError, ValueError, TypeError):
-            self._load_manifest()
+        """The cache starts empty if its file is missing, torn or written by other code."""
+        self.file = folder / f"{_code_digest()}.duckdb"
+        self.sequence = 0  # in the stream, of the last entry in the cache
+        self._last_entry = ""  # that entry's digest, to detect a stream that was replaced
+        with suppress(duckdb.Error, OSError):
+            self._read_mark()
 
-    def clear(self) -> None:
-        self.sequence = 0
-        self.last_entry_digest = ""
-        self.parts = []
+    async def refresh(self, connection: Connection, root_key: str) -> None:
+        """Afterwards it holds all that was stored before this call. If it did already, the fold is not imported."""
+        if self.sequence and _digest(await connection.message(LOG, seq=self.sequence)) != self._last_entry:
+            self.sequence = 0  # of another stream, or of one that has been restored from a backup
+        last = await connection.message(LOG, last_by_subj=f"{SUBJECT}.*.>")
+        if last and last["seq"] > self.sequence:
+            from arbor_eventstore.database.catching_up import CatchUp
 
-    def new_file(self) -> Path:
-        return self.folder / f"{secrets.token_hex(8)}.duckdb"
+            with self.updating(last["seq"], _digest(last)) as db:
+                await CatchUp(db, self.file.parent, connection, self.sequence, last["seq"]).run(root_key)
 
-    def advance(self, sequence: int, mark: str, written: Mapping[Path, list[str]]) -> None:
-        """Adds new parts. `written` maps each file to its campaigns, whose rows it holds in full up to `sequence`."""
-        for file, campaigns in written.items():
-            self._add_part(file, campaigns)
-        while len(self.parts) > _MAX_PARTS:
-            self._merge_smallest_parts()
+    @contextmanager
+    def updating(self, sequence: int, last_entry: str) -> Iterator[DuckDB]:
+        """Yields the tables, to be brought up to `sequence`. Other files in the folder are deleted afterwards."""
+        draft = self.file.with_suffix(".draft")
+        draft.unlink(missing_ok=True)
+        try:
+            if self.sequence:
+                shutil.copyfile(self.file, draft)
+            with tables.writing(draft) as db:
+                yield db
+                db.execute("CREATE OR REPLACE TABLE mark AS SELECT ?::BIGINT, ?::VARCHAR", [sequence, last_entry])
+            draft.replace(self.file)
+        finally:
+            self._delete_other_files()
         self.sequence = sequence
-        self.last_entry_digest = mark
-        self._save_manifest()
-        self._delete_unlisted_files()
+        self._last_entry = last_entry
 
-    def _add_part(self, file: Path, campaigns: list[str]) -> None:
-        updated = [_supersede(part, set(campaigns)) for part in self.parts]
-        updated.append(Part(file.name, parts.size_and_mtime(file), campaigns, superseded=[]))
-        self.parts = [part for part in updated if part.campaigns]
+    def _read_mark(self) -> None:
+        with schema.connect() as db:
+            sizes = "SELECT total_blocks * block_size FROM pragma_database_size() WHERE database_name = 'cache'"
+            db.execute(f"ATTACH {schema.sql_string(self.file)} AS cache (READ_ONLY)")
+            [(size,)] = db.execute(sizes).fetchall()
+            if self.file.stat().st_size >= size:  # DuckDB's checksums detect other damage
+                [(self.sequence, self._last_entry)] = db.execute("FROM cache.mark").fetchall()
 
-    def _merge_smallest_parts(self) -> None:
-        smallest = sorted(self.parts, key=lambda part: part.size_and_mtime)[:_PARTS_PER_MERGE]
-        file = self.new_file()
-        parts.merge(file, smallest)
-        self._add_part(file, [campaign for part in smallest for campaign in part.campaigns])
-
-    def _load_manifest(self) -> None:
-        checksum, _, text = (self.folder / _MANIFEST_FILE).read_text().partition("\n")
-        if checksum != _checksum(text):
-            return
-        code_digest, sequence, mark, part_fields = json.loads(text)
-        if code_digest != self._code_digest:
-            return
-        listed = [Part(*fields) for fields in part_fields]
-        if all(parts.size_and_mtime(self.folder / part.name) == part.size_and_mtime for part in listed):
-            self.sequence = sequence
-            self.last_entry_digest = mark
-            self.parts = listed
-
-    def _save_manifest(self) -> None:
-        text = json.dumps([self._code_digest, self.sequence, self.last_entry_digest, self.parts])
-        write_atomically(self.folder / _MANIFEST_FILE, f"{_checksum(text)}\n{text}", durable=False)
-
-    def _delete_unlisted_files(self) -> None:
-        listed = {_MANIFEST_FILE, _LOCK_FILE, *(part.name for part in self.parts)}
-        for file in self.folder.iterdir():
-            if file.is_file() and file.name not in listed:
+    def _delete_other_files(self) -> None:
+        for file in self.file.parent.iterdir():
+            if file.is_file() and file.name not in (self.file.name, _LOCK_FILE):
                 file.unlink(missing_ok=True)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[Cache]:
-    """Hold this while refreshing the cache and opening its parts. The query itself needs no lock."""
+    """Hold this while refreshing the cache and opening its file. The query itself needs no lock."""
     with locks.acquire(folder / _LOCK_FILE):
+        cache = Cache(folder)
         try:
-            yield Cache(folder)
+            yield cache
         except duckdb.Error as error:
-            raise discard_damaged(folder, error) from None
+            raise discard_damaged(cache.file, error) from None
 
 
-def discard_damaged(folder: Path, error: Exception) -> OSError:
-    """Deletes the manifest, so that the next query rebuilds the cache. Returns the error to raise."""
-    (folder / _MANIFEST_FILE).unlink(missing_ok=True)
-    return OSError(f"the cache in {folder} was damaged, and has been dropped; run the command again\n{error}")
+def discard_damaged(file: Path, error: Exception) -> OSError:
+    """Deletes the file, so that the next query rebuilds it. Returns the error to raise."""
+    file.unlink(missing_ok=True)
+    return OSError(f"the cache in {file.parent} was damaged, and has been dropped; run the command again\n{error}")
 
 
-def _supersede(part: Part, campaigns: set[str]) -> Part:
-    current = [name for name in part.campaigns if name not in campaigns]
-    superseded = [name for name in part.campaigns if name in campaigns]
-    return part._replace(campaigns=current, superseded=part.superseded + superseded)
-
-
-def _checksum(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def _digest(message: Json | None) -> str:
+    fields = [(message or {}).get(name) for name in ("subject", "time", "data")]
+    return hashlib.sha256(ascii(fields).encode()).hexdigest()
 
 
 def _code_digest() -> str:
@@ -121,4 +104,4 @@ def _code_digest() -> str:
         folder = Path(package.__path__[0])
         for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.toml")]):
             digest.update(file.read_bytes())
-    return digest.hexdigest()
+    return digest.hexdigest()[:32]

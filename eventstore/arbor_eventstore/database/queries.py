@@ -1,14 +1,13 @@
-"""Answers SQL from the cache's parts. The views are in memory, since a DuckDB file that is being written is locked."""
+"""Answers SQL from the cache's file. The views are in memory, so that no query can change the file."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
 
-from arbor_eventstore.database import cache, parts, schema
-from arbor_eventstore.database.parts import Part
+from arbor_eventstore.database import cache, schema, tables
 from arbor_eventstore.database.schema import VIEWS, sql_string
 
 
@@ -22,14 +21,20 @@ class Answer(NamedTuple):
 
 
 class Database:
-    def __init__(self, folder: Path, cached_parts: Sequence[Part], is_running: Callable[[str], bool]) -> None:
-        """`is_running` is asked about each unfinished campaign, since the log cannot tell."""
-        self._folder = folder
+    def __init__(self, file: Path | None, is_running: Callable[[str], bool]) -> None:
+        """Without a file, the views are empty.
+
+        `is_running` is asked about each unfinished campaign, since the log cannot tell.
+        """
+        self._file = file
         self._db = schema.connect()
-        parts.attach(self._db, folder, cached_parts)
+        if file:  # it stays readable even if another process then replaces it
+            self._db.execute(f"ATTACH {sql_string(file)} AS cache (READ_ONLY, HIDDEN true)")
         statements = []
         for view in VIEWS:
-            select = parts.select_sql(view, cached_parts)
+            select = f"FROM cache.{view}" if file else _no_rows_sql(view)
+            if view in ("nodes", "trials"):  # a row that has changed is stored last
+                select += " ORDER BY campaign, id"
             if view == "campaigns":
                 select = self._with_running_status(select, is_running)
             statements.append(f"CREATE VIEW {view} AS {select}; {schema.comments_sql(view, 'VIEW')}")
@@ -71,8 +76,8 @@ class Database:
             raise OSError(str(error)) from None
 
     def _raise_if_damaged(self, error: Exception) -> None:
-        if "Corrupt database file" in str(error):
-            raise cache.discard_damaged(self._folder, error) from None
+        if self._file and tables.is_damage(error):
+            raise cache.discard_damaged(self._file, error) from None
 
     def _save_tables(self, file: Path) -> None:
         self._db.execute(f"ATTACH {sql_string(file)} AS snapshot; USE snapshot")
@@ -85,6 +90,11 @@ class Database:
         for view in VIEWS:
             file = folder / f"{view}.parquet"
             self._db.execute(f"COPY {view} TO {sql_string(file)} (COMPRESSION zstd)")
+
+
+def _no_rows_sql(view: str) -> str:
+    nulls = ", ".join(f'NULL::{column.sql_type} AS "{name}"' for name, column in VIEWS[view].items())
+    return f"SELECT {nulls} WHERE false"
 
 
 def _decode_json(value: Any, sql_type: str) -> Any:

@@ -26,7 +26,7 @@ def _read_views() -> tuple[dict[str, dict[str, Column]], dict[str, str]]:
 
 
 VIEWS, _VIEW_COMMENTS = _read_views()
-CHECKPOINTS = "checkpoints"  # a table that is not a view: the pickled replay of each unfinished campaign
+CHECKPOINTS = "checkpoints"  # a table that is not a view: the pickled replay of each campaign that was seen unfinished
 TABLES = VIEWS | {CHECKPOINTS: {"campaign": Column("VARCHAR"), "replay": Column("BLOB")}}
 
 

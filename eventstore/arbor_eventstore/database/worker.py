@@ -9,6 +9,7 @@ from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from pathlib import Path
 
+from arbor_eventstore.database import tables
 from arbor_eventstore.database.replay import Replays
 from arbor_eventstore.processes import PYTHON
 from arbor_schemas.protocol.signing import Entry
@@ -21,7 +22,6 @@ class Worker:
 
     def __init__(self, file: Path, process: Process) -> None:
         self.file = file
-        self.campaigns: list[str] = []
         self.entry_count = 0  # entries given to it
         self._process = process
         self._batch: list[tuple[int, str, bytes, str, float]] = []
@@ -43,7 +43,7 @@ class Worker:
             self._batch = []
 
     async def finish(self) -> None:
-        """Waits until the process has written its part."""
+        """Waits until the process has written its file."""
         self._send(self._batch)
         _, stderr = await self._process.communicate(pickle.dumps(None))
         if self._process.returncode:
@@ -70,7 +70,8 @@ def _main(file: Path) -> None:
             break
         for sequence, *fields in batch:
             replays.add(sequence, Entry(*fields))
-    replays.write(file)
+    with tables.writing(file) as db:
+        replays.write(db)
     os._exit(0)  # a normal exit would spend time freeing every object
 
 

@@ -120,7 +120,7 @@ def best_command(state: State) -> Command:
     """The best node's command as it was last launched, since only a profiler knows how settings are spelt."""
     node = state.nodes[best_node(state)]
     for trial in state.trials[::-1]:
-        is_best = trial.order.node == node.id and trial.settings == node.settings
+        is_best = trial.settings == node.settings and trial.order.node == node.id
         if is_best and trial.measurement and trial.measurement.command:
             return without_host(state, trial.measurement.command)
     return Command(words=state.spec.serve.command, env=state.spec.serve.env).with_port()

@@ -2,7 +2,6 @@ import asyncio
 import csv
 import io
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -84,10 +83,10 @@ def test_workers_give_the_same_rows_as_one_process(broker, entries, monkeypatch)
 
 def test_a_torn_or_stale_cache_never_gives_a_wrong_answer(broker, entries, tmp_path, monkeypatch):
     store(broker, list(sign_as_campaign("a", entries))[:30])
-    for pattern in "*.duckdb", "manifest":
+    for share in 0, 0.5, 0.9:
         assert pairs() == {"a": 30}
-        [file] = broker.home.path.glob(f"cache/sql/*/{pattern}")
-        file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+        [file] = broker.home.path.glob("cache/sql/*/*.duckdb")
+        file.write_bytes(file.read_bytes()[: int(file.stat().st_size * share)])
     assert pairs() == {"a": 30}
     monkeypatch.setenv("ARBOR_HOME", str(tmp_path))
     shutil.copytree(broker.home.path / "cache", create_simulation_home(Home.locate()).path / "cache")
@@ -98,17 +97,22 @@ def test_a_torn_or_stale_cache_never_gives_a_wrong_answer(broker, entries, tmp_p
 
 def test_a_cache_that_rots_unseen_gives_an_error_and_then_the_answer(broker, entries):
     store(broker, list(sign_as_campaign("a", entries))[:30])
-    pairs()
+    query = "SELECT position, body FROM events"
+    expected = pairs(query)
     [file] = broker.home.path.glob("cache/sql/*/*.duckdb")
-    before, data = file.stat(), bytearray(file.read_bytes())
-    for place in range(300_000, len(data), 50_000):  # past the catalogue, so that the file still opens
-        data[place] ^= 0xFF
-    file.write_bytes(data)
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    query = "SELECT role, author FROM events WHERE position = 1"
-    with pytest.raises(OSError, match="run the command again"):
-        pairs(query)
-    assert pairs(query) == {"operator": "operator"}
+    sound = file.read_bytes()
+    errors = []
+    for place in range(20_000, len(sound), 256 << 10):  # one in each of DuckDB's blocks
+        rotten = bytearray(sound)
+        rotten[place] ^= 0xFF
+        file.unlink()
+        file.write_bytes(rotten)
+        try:
+            assert pairs(query) == expected
+        except OSError as error:
+            errors.append(str(error))
+            assert pairs(query) == expected
+    assert errors and all("run the command again" in error for error in errors)
 
 
 def test_two_queries_run_at_once_and_a_later_one_imports_no_fold(broker, entries):

@@ -1,4 +1,5 @@
 import re
+import zlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from arbor_eventstore.database import replay, schema
 from arbor_eventstore.database.cache import Cache
 from arbor_eventstore.database.queries import BadQuery, Database
 from arbor_eventstore.database.replay import Replays
@@ -16,6 +18,7 @@ from arbor_schemas.analysis import metrics
 from arbor_schemas.members import public_key
 from arbor_schemas.settings import describe_region
 from arbor_schemas.views.summary import node_rows, summary
+from benchmarks.scale.long_log import grown
 from tests.cli.report.campaigns import cramped, slow
 from tests.support import script
 from tests.support.sim import ROOT_SECRET, Campaign, typical_world
@@ -59,10 +62,9 @@ def open_database(folder, *campaigns, root_key=ROOT_KEY, revoked=None, running=(
         replays = Replays(root_key, revoked or {})
         for sequence, entry in enumerate(campaign.entries, 1):
             replays.add(sequence, entry)
-        file = cache.new_file()
-        replays.write(file)
-        cache.advance(1, "", {file: [campaign.state.id]})
-    return Database(folder, cache.parts, lambda name: name in running)
+        with cache.updating(1, "") as db:
+            replays.write(db)
+    return Database(cache.file, lambda name: name in running)
 
 
 def values(database, query):
@@ -257,13 +259,51 @@ def test_a_campaign_of_another_deployment_feeds_no_view_but_events(campaigns, tm
     assert values(database, "FROM events WHERE NOT void") == []
 
 
-def test_parts_are_merged_and_a_campaign_that_grew_is_counted_once(tmp_path):
-    small = [Campaign(typical_world(), name=f"c{number}") for number in range(10)]
-    grown = Campaign(typical_world(), name="c0")
-    script.add_node(grown, {"--batch": "16"})
-    database = open_database(tmp_path, *small, grown)
-    assert values(database, "SELECT count(*), count(DISTINCT campaign) FROM nodes") == [(11, 10)]
-    assert len(list(tmp_path.glob("*.duckdb"))) <= 8
+def rows_of(db):
+    return {view: sorted(map(repr, db.execute(f"FROM {view}").fetchall())) for view in VIEWS}
+
+
+def add_to(db, entries):
+    replays = Replays(ROOT_KEY, {})
+    after = replays.resume(db, entries[0].campaign)
+    for sequence, entry in enumerate(entries[after:], after + 1):
+        replays.add(sequence, entry)
+    replays.write(db)
+
+
+def reopened():
+    campaign = simulate("reopened", 2)
+    campaign.must("operator", e.CampaignSteered(launches=12, max_kl=0.5, bans=("--fused",), reopen=True))
+    for voter in "orchestrator", "critic":
+        campaign.must(voter, e.WorkClaimed(work=voter))
+    return campaign.run()
+
+
+def empty_tables():
+    return schema.connect().execute("".join(map(schema.create_table_sql, schema.TABLES)))
+
+
+def test_rows_that_were_written_step_by_step_are_those_written_at_once(monkeypatch):
+    monkeypatch.setattr(replay, "_ENTRIES_A_CHECKPOINT", 20)  # at every second step
+    entries = reopened().entries
+    stepwise = empty_tables()
+    for step, end in enumerate(range(13, len(entries) + 13, 13)):
+        add_to(stepwise, entries[:end])
+        if step % 7 == 3 or end >= len(entries):
+            at_once = empty_tables()
+            add_to(at_once, entries[:end])
+            assert rows_of(stepwise) == rows_of(at_once)
+
+
+def test_a_new_event_unpacks_few_old_records(monkeypatch):
+    campaign = grown(200)
+    db = empty_tables()
+    add_to(db, campaign.entries[:-3])
+    pages, decompress = [], zlib.decompress
+    monkeypatch.setattr(zlib, "decompress", lambda page: pages.append(page) or decompress(page))
+    add_to(db, campaign.entries)
+    assert len(pages) <= 6  # of 21: the first and the last of the nodes, the trials and their timelines
+    assert db.execute("SELECT count(verdict) FROM trials").fetchall() == [(len(campaign.state.trials),)]
 
 
 @pytest.mark.parametrize("name", ["it's.duckdb", "folder"])

@@ -9,7 +9,6 @@ from arbor_cli.home import Home
 from arbor_cli.view import sheets, text
 from arbor_eventstore.database import cache
 from arbor_eventstore.database.queries import BadQuery, Database
-from arbor_eventstore.database.refresh import refresh
 from arbor_eventstore.database.schema import VIEWS
 from arbor_schemas.errors import BadInput
 
@@ -52,14 +51,14 @@ def database(home: Home) -> Database:
         text.print_notice(
             "There are no campaigns yet; start one with arbor demo, or arbor run -- YOUR SERVER'S COMMAND"
         )
-        return Database(home.path, [], home.is_running)
+        return Database(None, home.is_running)
     with Connector.open(home) as connector:
         root_key = connector.credentials(None).identity.root_key
         with cache.locked(home.folder("cache", "sql", root_key[:16])) as held:
             asyncio.run(_refresh(connector, held, root_key))
-            return Database(held.folder, held.parts, connector.is_running)
+            return Database(held.file if held.sequence else None, connector.is_running)
 
 
 async def _refresh(connector: Connector, held: cache.Cache, root_key: str) -> None:
     async with connector.connection() as connection:
-        await refresh(held, connection, root_key)
+        await held.refresh(connection, root_key)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from arbor_schemas.events import Event, Gain
-from arbor_schemas.state import State
+from arbor_schemas.state import State, Trial
 
 Row = dict[str, Any]  # by column; keys that are not columns of the view are ignored
 
@@ -20,9 +20,23 @@ class AcceptedEvent(NamedTuple):
     event: Event
 
 
+class Timeline(NamedTuple):
+    """When a trial was ordered, started and ended, and which profiler claimed it last."""
+
+    ordered: datetime
+    started: datetime | None = None
+    ended: datetime | None = None
+    profiler: str | None = None
+
+
 class Campaign(NamedTuple):
+    """A campaign, and what has changed in it since its checkpoint. Without a checkpoint, that is all of it."""
+
     state: State  # at the end of its log
-    history: Sequence[AcceptedEvent]
+    history: Sequence[AcceptedEvent]  # the new events
+    trials: Sequence[Trial]  # those that have changed
+    timelines: Sequence[Timeline]  # of every trial
+    tree: State  # with only the nodes whose rows have changed, their trials, and the calibration
 
 
 def event_columns(accepted: AcceptedEvent) -> Row:

@@ -8,13 +8,13 @@ from arbor_schemas.views import summary
 
 
 def node_rows(campaign: Campaign) -> Iterator[Row]:
-    for row in summary.node_rows(campaign.state):
+    for row in summary.node_rows(campaign.tree):
         change = None if row["change"] is None else json.dumps(row["change"])
         yield {**row, "change": change, "settings": json.dumps(row["settings"])}
 
 
 def score_rows(campaign: Campaign) -> Iterator[Row]:
-    for node in campaign.state.nodes:
+    for node in campaign.tree.nodes:
         if not node.opened:
             continue
         for chosen, scores in [(True, node.opened.scores), (False, node.opened.rivals)]:

@@ -1,10 +1,9 @@
 """The views `trials`, `points`, `requests` and `bottlenecks`."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from arbor_eventstore.database.views.base import AcceptedEvent, Campaign, Row
+from arbor_eventstore.database.views.base import AcceptedEvent, Campaign, Row, Timeline
 from arbor_schemas import events as e
 from arbor_schemas.analysis import metrics
 from arbor_schemas.measurements import Measurement, Run
@@ -14,15 +13,14 @@ from arbor_schemas.views.points import run_point
 
 
 def trial_rows(campaign: Campaign) -> Iterator[Row]:
-    timelines = _timelines(campaign.history)
-    for trial in campaign.state.trials:
+    for trial in campaign.trials:
         review = trial.review
         findings = [finding.detail for finding in review.findings] if review else []
         if trial.dropped:
             findings.append(trial.dropped)
         row = {
             **vars(trial.order),
-            **timelines[trial.id],
+            **campaign.timelines[trial.id]._asdict(),
             "id": trial.id,
             "seconds": None,  # the order's `seconds` is a limit, not a duration
             "devices": list(trial.devices),
@@ -38,19 +36,15 @@ def trial_rows(campaign: Campaign) -> Iterator[Row]:
         yield row
 
 
-def _timelines(history: Sequence[AcceptedEvent]) -> dict[int, Row]:
-    """For each trial: when it was ordered, started and ended, and which profiler claimed it last."""
-    timelines: dict[int, Row] = defaultdict(dict)
-    for accepted in history:
-        event = accepted.event
-        if type(event) is e.TrialOrdered:  # isinstance is slow on pydantic's classes
-            timelines[event.trial]["ordered"] = accepted.time
-        elif type(event) is e.WorkClaimed and event.work.startswith("trial/"):
-            trial = int(event.work.removeprefix("trial/"))
-            timelines[trial] |= {"started": accepted.time, "profiler": accepted.author}
-        elif type(event) is e.TrialFinished:
-            timelines[event.trial]["ended"] = accepted.time
-    return timelines
+def note_in_timelines(timelines: list[Timeline], accepted: AcceptedEvent) -> None:
+    event = accepted.event
+    if type(event) is e.TrialOrdered:  # isinstance is slow on pydantic's classes
+        timelines.append(Timeline(ordered=accepted.time))
+    elif type(event) is e.WorkClaimed and event.work.startswith("trial/"):
+        trial = int(event.work.removeprefix("trial/"))
+        timelines[trial] = timelines[trial]._replace(started=accepted.time, profiler=accepted.author)
+    elif type(event) is e.TrialFinished:
+        timelines[event.trial] = timelines[event.trial]._replace(ended=accepted.time)
 
 
 def _measurement_columns(measurement: Measurement, spec: Spec) -> Row:
@@ -73,7 +67,7 @@ def _measurement_columns(measurement: Measurement, spec: Spec) -> Row:
 
 
 def point_rows(campaign: Campaign) -> Iterator[Row]:
-    for trial in campaign.state.trials:
+    for trial in campaign.trials:
         if measurement := trial.measurement:
             for run_number, run in enumerate(measurement.all_runs):
                 point = run_point(run, measurement.devices, campaign.state.spec)
@@ -83,7 +77,7 @@ def point_rows(campaign: Campaign) -> Iterator[Row]:
 
 
 def request_rows(campaign: Campaign) -> Iterator[Row]:
-    for trial in campaign.state.trials:
+    for trial in campaign.trials:
         if trial.measurement:
             for run_number, run in enumerate(trial.measurement.all_runs):
                 yield from _requests_of_run(trial.id, run_number, run)
@@ -108,7 +102,7 @@ def _requests_of_run(trial: int, run_number: int, run: Run) -> Iterator[Row]:
 
 
 def bottleneck_rows(campaign: Campaign) -> Iterator[Row]:
-    for trial in campaign.state.trials:
+    for trial in campaign.trials:
         profile = trial.measurement.profile if trial.measurement else None
         if profile:
             for share in _shares(profile):
