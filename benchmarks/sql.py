@@ -61,15 +61,26 @@ def measure(messages):
                 store(broker, messages[start : start + _NEWS])
                 after.append(_timed(home, start + _NEWS)[0])
         size = sum(file.stat().st_size for file in (home.path / "cache").rglob("*.duckdb")) >> 20
-    seconds = (f"{value:.2f}" for value in (first, median(again), median(after)))
+    seconds = map(_medians, ([first], again, after))
     return [stored, row["campaigns"], row["requests"], *seconds, size]
 
 
 def _timed(home, events):
-    start = time.perf_counter()
+    """The seconds that passed, and the CPU seconds of the command and its workers."""
+    start, cpu = time.perf_counter(), _childrens_cpu()
     [row] = ask("sql", QUERY, env=os.environ | {"ARBOR_HOME": str(home.path)})
     assert row["events"] == events, row
-    return time.perf_counter() - start, row
+    return (time.perf_counter() - start, _childrens_cpu() - cpu), row
+
+
+def _childrens_cpu():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _medians(timings):
+    elapsed, cpu = map(median, zip(*timings, strict=True))
+    return f"{elapsed:.2f} (CPU {cpu:.2f})"
 
 
 def main(shapes):

@@ -18,11 +18,11 @@ def grown(nodes, name="long"):
     campaign = Campaign(world, name=name)
     campaign.run(until=lambda state: len(calibrations(state)) == 2)
     while len(campaign.state.nodes) < nodes:
-        _screen(campaign, draw.sample(campaign.state.actions, 3))
+        screen(campaign, draw.sample(campaign.state.actions, 3))
     return campaign
 
 
-def _screen(campaign, actions):
+def screen(campaign, actions):
     node, trial = len(campaign.state.nodes), len(campaign.state.trials)
     terms = {"gain": 0.1, "cost": 1, "accuracy_risk": 0, "crash_risk": 0, "gap": 1, "exploration": 0}
     scores = tuple(Score(action=action.name, **terms) for action in actions)

@@ -77,7 +77,7 @@ class Database:
 
     def _raise_if_damaged(self, error: Exception) -> None:
         if self._file and tables.is_damage(error):
-            raise cache.discard_damaged(self._file, error) from None
+            raise cache.discard_damaged(self._file.parent, error) from None
 
     def _save_tables(self, file: Path) -> None:
         self._db.execute(f"ATTACH {sql_string(file)} AS snapshot; USE snapshot")

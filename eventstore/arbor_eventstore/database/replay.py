@@ -104,10 +104,9 @@ class Replay:
         return Campaign(state, self._history, [state.trials[trial] for trial in sorted(trials)], self._timelines, tree)
 
     def _checkpoint(self, state: State) -> bytes:
-        """What is kept at hand is what the `campaigns` view reads of every node and trial."""
         state = state.replace(
-            nodes=pvector(packed.pack(state.nodes, at_hand=["outcome"])),
-            trials=pvector(packed.pack(state.trials, at_hand=["settings"])),
+            nodes=pvector(packed.pack(state.nodes, packed.PackedNode)),
+            trials=pvector(packed.pack(state.trials, packed.PackedTrial)),
         )
         ledger = self._ledgers.all[self._name].replace(state=state)
         self._ledgers.all[self._name] = ledger

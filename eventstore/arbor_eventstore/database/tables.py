@@ -42,7 +42,7 @@ def writing(file: Path) -> Iterator[DuckDB]:
 
 
 def is_damage(error: Exception) -> bool:
-    return "Corrupt database file" in str(error)
+    return "Corrupt database file" in str(error) or "not a valid DuckDB database file" in str(error)
 
 
 def delete_outdated(db: DuckDB, replacements: Iterable[Replacement]) -> None:

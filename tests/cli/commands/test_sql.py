@@ -95,24 +95,20 @@ def test_a_torn_or_stale_cache_never_gives_a_wrong_answer(broker, entries, tmp_p
         assert pairs() == {"b": 30}
 
 
-def test_a_cache_that_rots_unseen_gives_an_error_and_then_the_answer(broker, entries):
+@pytest.mark.parametrize(("first_place", "new_events"), [(300_000, 0), (300_000, 1), (8, 1)])
+def test_a_cache_that_rots_unseen_gives_an_error_and_then_the_answer(broker, entries, first_place, new_events):
     store(broker, list(sign_as_campaign("a", entries))[:30])
     query = "SELECT position, body FROM events"
     expected = pairs(query)
     [file] = broker.home.path.glob("cache/sql/*/*.duckdb")
-    sound = file.read_bytes()
-    errors = []
-    for place in range(20_000, len(sound), 256 << 10):  # one in each of DuckDB's blocks
-        rotten = bytearray(sound)
-        rotten[place] ^= 0xFF
-        file.unlink()
-        file.write_bytes(rotten)
-        try:
-            assert pairs(query) == expected
-        except OSError as error:
-            errors.append(str(error))
-            assert pairs(query) == expected
-    assert errors and all("run the command again" in error for error in errors)
+    data = bytearray(file.read_bytes())
+    for place in range(first_place, len(data), 50_000):
+        data[place] ^= 0xFF
+    file.write_bytes(data)
+    store(broker, list(sign_as_campaign("a", entries))[30 : 30 + new_events])
+    with pytest.raises(OSError, match="run the command again"):
+        pairs(query)
+    assert expected.items() <= pairs(query).items() and pairs() == {"a": 30 + new_events}
 
 
 def test_two_queries_run_at_once_and_a_later_one_imports_no_fold(broker, entries):

@@ -56,7 +56,7 @@ def database(home: Home) -> Database:
         root_key = connector.credentials(None).identity.root_key
         with cache.locked(home.folder("cache", "sql", root_key[:16])) as held:
             asyncio.run(_refresh(connector, held, root_key))
-            return Database(held.file if held.sequence else None, connector.is_running)
+            return Database(held.file, connector.is_running)
 
 
 async def _refresh(connector: Connector, held: cache.Cache, root_key: str) -> None:
