@@ -4,7 +4,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from arbor_schemas.analysis import frontier, loads
-from arbor_schemas.analysis.evidence import calibrations, launches_of
+from arbor_schemas.analysis.evidence import is_sound_measurement, launches_of
 from arbor_schemas.events import Purpose
 from arbor_schemas.state import ROOT, State
 
@@ -71,8 +71,12 @@ def _long_point_factor(state: State) -> int:
 
 def _search_seconds(state: State) -> float:
     """The time that the points of one launch take, by the original's point at its capacity. 0 for other goals."""
-    calibrated = [trial.measurement for trial in calibrations(state) if trial.measurement]
-    return _TYPICAL_POINTS * calibrated[0].runs[0].end if calibrated and state.spec.goal.metric == "capacity" else 0
+    if state.spec.goal.metric != "capacity":
+        return 0
+    for trial in state.trials:  # planning asks many times, and the calibration comes first
+        if trial.order.purpose == "calibrate" and trial.measurement and is_sound_measurement(trial):
+            return _TYPICAL_POINTS * trial.measurement.runs[0].end
+    return 0
 
 
 def _pair_start(state: State, comparison: int) -> float | None:

@@ -7,7 +7,7 @@ from arbor_schemas.analysis import faults
 from arbor_schemas.analysis.evidence import is_sound_measurement
 from arbor_schemas.analysis.metrics import kl_divergence
 from arbor_schemas.analysis.restrictions import Restrictions
-from arbor_schemas.settings import Settings
+from arbor_schemas.settings import Settings, Value
 from arbor_schemas.state import Comparison, State, Trial
 
 _BORDERLINE_SHARE = 0.2  # of the limit on KL; this close to it, one configuration can both pass and fail
@@ -62,7 +62,8 @@ class History:
         """The configurations that passed the accuracy checks."""
         state = self._state
         probed = [trial for trial in self.measured if trial.measurement and trial.measurement.probe]
-        passed = [trial for trial in probed if trial.settings not in self.refused]
+        refused = set(map(_key, self.refused))
+        passed = [trial for trial in probed if _key(trial.settings) not in refused]
         # Once a launch has failed near the limit, a pass near the limit may be luck.
         if any(trial.verdict == "harmful" and self._is_borderline(trial) for trial in state.trials):
             passed = [trial for trial in passed if not self._is_borderline(trial) or trial.order.node == state.baseline]
@@ -74,11 +75,13 @@ class History:
     def never_failed(self) -> list[Settings]:
         """The baseline, and then the configurations that were measured, have never failed, and are not forbidden."""
         state = self._state
-        failed = self.crashed + self.refused
+        failed = set(map(_key, self.crashed + self.refused))
         fully_active = _distinct(
             [trial.settings for trial in self.measured if trial.settings == active_settings(trial)]
         )
-        usable = [settings for settings in fully_active if settings not in failed and not state.is_ruled_out(settings)]
+        usable = [
+            settings for settings in fully_active if _key(settings) not in failed and not state.is_ruled_out(settings)
+        ]
         restrictions = Restrictions(state)
         permitted = [
             settings
@@ -136,4 +139,8 @@ def active_settings(trial: Trial) -> Settings:
 
 
 def _distinct(configurations: list[Settings]) -> list[Settings]:
-    return list({frozenset(settings.items()): settings for settings in configurations}.values())
+    return list({_key(settings): settings for settings in configurations}.values())
+
+
+def _key(settings: Settings) -> frozenset[tuple[str, Value]]:
+    return frozenset(settings.items())
