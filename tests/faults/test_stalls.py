@@ -8,6 +8,7 @@ import pytest
 
 from arbor_cli.home import Home
 from arbor_cli.local.broker import HomeBroker
+from arbor_cli.view.updates import trial_lines
 from tests.faults.campaign import Campaign
 from tests.faults.follower import Follower
 from tests.faults.hosts import Host
@@ -71,8 +72,12 @@ def stop_profiler(home, campaign):
 def test_a_stopped_profiler_voids_its_launch_and_repeats_it(scenario):
     seen = scenario[stop_profiler]
     assert (seen.trial.verdict, seen.trial.problem_text, seen.repeats) == ("sound", "", 1)
-    assert len(seen.trial.measurement.voided) == 1
     assert seen.trial.measurement.seconds < seen.trial.order.seconds
+
+
+def test_the_user_is_told_of_the_void_launch(scenario):
+    lines = trial_lines(scenario[finish].followed.state, scenario[stop_profiler].trial)
+    assert sum("was void, and was repeated: Arbor's profiler stood still" in line for line in lines) == 1
 
 
 def finish(home, campaign):

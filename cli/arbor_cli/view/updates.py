@@ -47,6 +47,8 @@ def trial_lines(state: State, trial: Trial) -> Iterator[str]:
     details = [*_figures(state, trial.measurement), trial.review.verdict]
     again = ", judged again by the new accuracy limit" if trial.rejudged else ""
     yield f"{caption}{again}: {', '.join(details)}"
+    for reason in trial.measurement.voided:
+        yield f"  An earlier launch was void, and was repeated: {reason}"
     if opinion := trial.review.opinion:
         yield f"  The language model's diagnosis: {wording.words(opinion.cause)}. {opinion.reason}"
     if profile := trial.measurement.profile:
