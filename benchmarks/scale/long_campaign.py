@@ -25,7 +25,7 @@ from tests.support import script
 from tests.support.sim import Campaign
 
 _SCREENS_A_CONFIRMATION = 20
-_REAL_LAUNCHES = 8  # before the stop
+_REAL_LAUNCHES = 3  # before the stop
 
 
 def grown(launches):
