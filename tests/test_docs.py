@@ -1,4 +1,4 @@
-"""The manual names only what exists. `tests/e2e` runs its commands on a real campaign."""
+"""The manual names only what exists. `tests/e2e` runs its commands, and the guides, on real campaigns."""
 
 import re
 from importlib.util import find_spec
@@ -7,8 +7,17 @@ from pathlib import Path
 import pytest
 import typer
 
+from arbor_cli.campaign_file.document import Document
+from arbor_cli.campaign_file.fields import to_spec
 from arbor_cli.main import app
-from tests.support.manual import PAGES, ROOT, commands
+from tests.support.manual import PAGES, ROOT, blocks, commands
+
+WHOLE_CAMPAIGN_FILES = [
+    pytest.param(block, id=page.name)
+    for page in PAGES
+    for block in blocks(page, "yaml")
+    if "serve:" in block and "workload:" in block
+]
 
 
 @pytest.mark.parametrize("words", [words for page in PAGES for words in commands(page)], ids=" ".join)
@@ -31,9 +40,24 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert not [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    pages = set(ROOT.glob("docs/*.md")) - {index}
+    assert not [page.name for page in pages if f"({page.name})" not in index.read_text()]
+
+
+def test_the_table_of_commands_has_every_command():
+    table = (ROOT / "docs/commands.md").read_text().split("\n\n")[1]
+    named = re.findall(r"`(?:arbor )?(\w+)", table)
+    commands = typer.main.get_command(app).commands
+    assert not [name for name, command in commands.items() if name not in named and not command.hidden]
+
+
+@pytest.mark.parametrize("text", WHOLE_CAMPAIGN_FILES)
+def test_every_campaign_file_is_understood(text, tmp_path):
+    file = tmp_path / "campaign.yaml"
+    file.write_text(text)
+    to_spec(Document(file).data, "manual", None)  # raises if a field is unknown or malformed
 
 
 def test_the_papers_mechanisms_are_where_the_table_says():
