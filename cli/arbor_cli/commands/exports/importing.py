@@ -22,6 +22,8 @@ def import_(file: str, json: bool) -> None:
     home = Home.locate()
     if home.credentials:
         raise BadInput("a deployment's log takes no import; restore its brokers' store from a backup")
+    if home.exists:
+        home.mend_root_key()
     export = read(file)
     state = _whole_campaign(file, export)
     _require_own(home, file, state)
