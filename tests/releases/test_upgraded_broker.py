@@ -1,5 +1,6 @@
 """Release 1d0a4c1 is killed in a campaign on nats-server 2.9, and today's code goes on with today's broker."""
 
+import json
 import signal
 from contextlib import suppress
 from functools import partial
@@ -10,7 +11,7 @@ import pytest
 from arbor_cli.local.programs import cache
 from arbor_cli.local.programs.sources import Debian, Unavailable
 from arbor_eventstore.broker.nats_server import version
-from tests.releases.test_released_specialist import released_environment, write_campaign  # noqa: F401 - a fixture
+from tests.releases.test_released_specialist import released_environment  # noqa: F401 - a fixture
 from tests.support.gate import Gate
 from tests.support.terminal import BackgroundCommand, arbor, ask, eventually, processes
 
@@ -51,8 +52,12 @@ def test_its_unfinished_campaign_opens_whole_and_is_resumed_to_its_end(
     monkeypatch.setenv("ARBOR_LOCKS", str(tmp_path / "locks"))
     release = released_environment | {"ARBOR_NATS_SERVER": str(old_nats_server), "ARBOR_LOCKS": str(tmp_path / "locks")}
     gate = Gate(tmp_path / "gate")
-    file = write_campaign(tmp_path, gate)
-    file.write_text(file.read_text().replace("[1, 2]", "[1, 8]"))
+    campaign = {
+        "serve": {"command": gate.command("--batch", "1", "--token-ms", "12"), "stop": ["true"]},
+        "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
+        "knobs": [{"flag": "--batch", "default": 1, "values": [8]}],
+    }
+    (file := tmp_path / "campaign.yaml").write_text(json.dumps(campaign))
     with BackgroundCommand(["run", file], tmp_path / "run.log", env=release):
         eventually(gate.held_servers, 120)
         gate.release()

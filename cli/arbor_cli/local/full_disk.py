@@ -18,7 +18,9 @@ class FullDiskNotice:
         disk = shutil.disk_usage(self._folder)
         is_full = disk.free < _MIN_FREE_BYTES < disk.total  # some file systems report no size at all
         if is_full and not self._was_full:
-            text.print_notice(f"Warning: the disk of {self._folder} is full. Campaigns wait until there is room.")
+            text.print_notice(
+                f"Warning: the disk of {self._folder} is full. No campaign can go on until there is room."
+            )
         if self._was_full and not is_full:
             text.print_notice("The disk has room again.")
         self._was_full = is_full
