@@ -57,7 +57,9 @@ async def fold_starts(connection: Connection, root_key: str, after: int) -> Ledg
     """Nothing but the start events after a sequence: enough for the new campaigns' IDs and names."""
     folded = Ledgers(root_key, forgetful=False)
     await read_revocations(connection, folded)
-    await Reader(connection, f"{SUBJECT}.*.operator.CampaignStarted", folded.add, after).read_new()
+    starts = f"{SUBJECT}.*.operator.CampaignStarted"  # too far apart for a Reader's batches
+    while message := await connection.message(LOG, seq=max(after, folded.sequence) + 1, next_by_subj=starts):
+        folded.add(message["seq"], to_entry(message))
     return folded
 
 

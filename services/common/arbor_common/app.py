@@ -84,7 +84,7 @@ class ServiceApp(FastStream):
         try:
             yield
         finally:
-            with suppress(NatsError, TimeoutError, ExceptionGroup):  # the broker may be gone
+            with suppress(NatsError, TimeoutError, OSError, AttributeError, ExceptionGroup):  # the broker may be gone
                 await asyncio.wait_for(self.stop(), _STOP_TIMEOUT)
 
 

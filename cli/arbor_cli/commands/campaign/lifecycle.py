@@ -88,7 +88,10 @@ def _operate(
             return await _outcome_so_far(connector, log, operator, error)
 
     with Connector.open(home) as connector:
-        outcome = asyncio.run(operate(connector))
+        try:
+            outcome = asyncio.run(operate(connector))
+        except asyncio.CancelledError:  # a signal while the connection was closing
+            raise Interrupted("interrupted; arbor status shows where the campaign stands") from None
     conclude(home, outcome, wanted)
 
 
