@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import chain
 
 from arbor_critic.introspection.inert_settings import offered_action
@@ -67,7 +68,7 @@ def _retries_of_failed(state: State, trial: Trial) -> Iterator[Action]:
             continue
         if suspects.needs:
             yield _variant(state, key, settings[key], needs=suspects.needs, why=why)
-        elif value := _milder_value(state, suspects, key):
+        elif value := _milder_value(suspects, key, _values_that_worked(state, key)):
             yield _variant(state, key, settings[key], value=value, why=why)
         elif _REQUIRES.search(error):
             for needs in _prerequisites(state, trial, key, error):
@@ -76,24 +77,27 @@ def _retries_of_failed(state: State, trial: Trial) -> Iterator[Action]:
 
 def _retries_by_elimination(state: State) -> Iterator[Action]:
     """A launch that fails with many new settings points to none of them, until later launches clear the others."""
+    worked = cache(partial(_values_that_worked, state))  # a long campaign has many failures, and few keys
     for failed, suspects in sizes_left_to_blame(state):
         assert failed.review is not None
         [key] = suspects.too_large
-        if value := _milder_value(state, suspects, key):
+        if value := _milder_value(suspects, key, worked(key)):
             why = f"after {failed.review.findings[0].detail}"
             yield _variant(state, key, failed.settings[key], value=value, why=why)
 
 
-def _milder_value(state: State, suspects: Suspects, key: str) -> str | None:
+def _values_that_worked(state: State, key: str) -> set[float | None]:
+    sound = filter(is_sound_measurement, state.trials)
+    return {as_number(state.effective(trial.settings).get(key)) for trial in sound}
+
+
+def _milder_value(suspects: Suspects, key: str, worked: set[float | None]) -> str | None:
     """The engine's maximum, if it gave one. Otherwise one step of bisection towards the nearest value that worked."""
     if key in suspects.too_large and suspects.maximum:
         return suspects.maximum
     bad = as_number(suspects.settings[key])
     if bad is None:
         return None
-    worked = {
-        as_number(state.effective(trial.settings).get(key)) for trial in state.trials if is_sound_measurement(trial)
-    }
     if key in suspects.too_large:
         good = max((value for value in worked if value and 0 < value < bad), default=bad / 4)
     elif key in suspects.too_small:
