@@ -45,7 +45,7 @@ class ServiceApp(FastStream):
         self.peer_broker = peers.broker
         self._health_port = settings.health_port
         self._work = work
-        self._caught_up = False
+        self.caught_up = asyncio.Event()
 
         @store.broker.subscriber(self.log.follower.wake_up_subject, no_reply=True)
         async def wake_up() -> None:
@@ -59,13 +59,13 @@ class ServiceApp(FastStream):
     async def serve(self) -> None:
         """Until it is cancelled. `FastStream.run` would stop the brokers before the work had cleaned up."""
         async with self.lifespan_context(), self._started(), self.log.following():
-            self._caught_up = True
+            self.caught_up.set()
             logger.info("serving", member=self.log.author.identity.certificate.name)
             await self._work(self.log)
 
     async def is_healthy(self) -> bool:
         pings = [await connection.broker.ping(timeout=0.1) for connection in self._connections]
-        return self._caught_up and all(pings) and self.log.connected
+        return self.caught_up.is_set() and all(pings) and self.log.connected
 
     @asynccontextmanager
     async def _lifespan(self) -> AsyncIterator[None]:

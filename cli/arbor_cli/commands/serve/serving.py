@@ -24,7 +24,6 @@ from arbor_common.campaigns import run_until
 from arbor_common.claude.client import drop_api_keys
 from arbor_eventstore.broker.credentials import Tls
 from arbor_eventstore.ledgers import MEMBERS
-from arbor_eventstore.log import Log
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role
 
@@ -78,7 +77,7 @@ async def _serve(connector: Connector, role: Role, options: Options, create_own_
     create_app = create_own_app or _built_in_factory(role, connector.home, options.workbench)
     app = create_app(Settings(credentials, campaign, cache, options.health))
     if chosen:
-        await run_until(app.serve(), app.log.until(partial(_has_finished, app.log, chosen)))
+        await run_until(app.serve(), _until_finished(app, chosen))
     else:
         await app.serve()
 
@@ -95,8 +94,9 @@ async def _unfinished_campaign(connector: Connector, role: Role, name: str) -> s
     return state.id
 
 
-def _has_finished(log: Log, campaign: str) -> bool:
-    return campaign in log.states and log.states[campaign].result is not None
+async def _until_finished(app: ServiceApp, campaign: str) -> None:
+    await app.caught_up.wait()  # the replay of a reopened campaign passes through its earlier end
+    await app.log.until(lambda: campaign in app.log.states and app.log.states[campaign].result is not None)
 
 
 def _built_in_factory(role: Role, home: Home, workbench: str | None) -> AppFactory:
