@@ -1,6 +1,5 @@
 """The guides' files and commands, as their pages have them, with less load and fewer launches."""
 
-import json
 import subprocess
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from ruamel.yaml import YAML
 
 from tests.gpu_host.conftest import build_host  # noqa: F401
 from tests.support import manual
-from tests.support.claude import text_answer, tool_call
+from tests.support.claude import one_kernel_task, tool_call
 from tests.support.deployment import free_address
 from tests.support.terminal import arbor, ask
 from tests.support.tree import create_source_tree
@@ -93,15 +92,7 @@ def test_claudes_patch_is_reported_and_applies(claude, bubblewrap, tmp_path):
         tool_call("edit", path="kernel.py", old="SPEED = 1.0", new="SPEED = 10.0"),
         tool_call("finish", title="Sleep less"),
     ]
-
-    def script(request):
-        if "tools" in request:
-            return steps.pop(0) if steps else 401
-        if "assignments" in json.dumps(request["output_config"]):
-            return text_answer({"actions": [], "assignments": [{"domain": "kernel", "goal": "Speed up total()."}]})
-        return text_answer({"games": False, "line": "", "reason": ""})
-
-    claude.script = script
+    claude.script = one_kernel_task(steps)
     _, _, tree, _, spent, recipe = [arbor(*words) for words in manual.commands(DOCS / "patch-kernels.md")]
 
     assert "kept" in tree.stdout

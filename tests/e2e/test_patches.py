@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from arbor_schemas.profiles import Profile
-from tests.support.claude import KEY, text_answer, tool_call
+from tests.support.claude import KEY, one_kernel_task, tool_call
 from tests.support.manual import ROOT
 from tests.support.terminal import arbor, ask, eventually, find_processes
 from tests.support.tree import KERNEL, MICROBENCH, create_source_tree, diff
@@ -71,15 +71,7 @@ def test_claude_patches_through_the_workbench_and_no_key_is_stored(file, claude,
         tool_call("report", finding="The kernel sleeps."),
         tool_call("finish", title="Sleep less"),
     ]
-
-    def script(request):
-        if "tools" in request:
-            return steps.pop(0) if steps else 401
-        if "assignments" in json.dumps(request["output_config"]):
-            return text_answer({"actions": [], "assignments": [{"domain": "kernel", "goal": "Speed up total()."}]})
-        return text_answer({"games": False, "line": "", "reason": ""})
-
-    claude.script = script
+    claude.script = one_kernel_task(steps)
     result = ask("run", file)
     assert FASTER[1] in patched_kernel(result, tmp_path)
     assert result["llm_tokens"] > 0

@@ -29,6 +29,19 @@ def cut_call(name, partial_json, stop="max_tokens"):
     return [{"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": partial_json}], stop
 
 
+def one_kernel_task(steps):
+    """The Orchestrator assigns a task, the specialist takes these steps, the Critic agrees."""
+
+    def script(request):
+        if "tools" in request:
+            return steps.pop(0) if steps else 401
+        if "assignments" in json.dumps(request["output_config"]):
+            return text_answer({"actions": [], "assignments": [{"domain": "kernel", "goal": "Speed up total()."}]})
+        return text_answer({"games": False, "line": "", "reason": ""})
+
+    return script
+
+
 class Recorder:
     """Records calls in a simulated campaign, through the real fold."""
 
