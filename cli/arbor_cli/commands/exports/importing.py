@@ -1,7 +1,6 @@
 """`arbor import`."""
 
 import asyncio
-import secrets
 
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
@@ -80,7 +79,7 @@ async def _restore(connector: Connector, export: Export, state: State) -> tuple[
         for data in export.artifacts.values():
             await artifacts.put(data)
         for entry in missing:
-            headers = {SIGNATURE: entry.signature, "Nats-Msg-Id": secrets.token_hex(16), **restored.header(entry.time)}
+            headers = {SIGNATURE: entry.signature, **restored.header(entry.time)}
             await connection.store(entry.subject, entry.data, headers)
         if await _missing_entries(connection, export):
             raise Failed(f"the broker did not keep the events of campaign {state.id}; import it again")
