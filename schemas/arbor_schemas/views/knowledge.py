@@ -19,6 +19,8 @@ from arbor_schemas.state import Outcome, State
 from arbor_schemas.tasks import Task
 from arbor_schemas.views.summary import best_node, lessons, node_rows
 
+MAX_SOURCES = 5  # campaigns that the Orchestrator recalls: the most similar, and among equals the latest
+
 KNOWLEDGE = "knowledge"  # the name of the specialist that hands in remembered patches, and the source of its offer
 
 

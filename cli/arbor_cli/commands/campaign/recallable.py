@@ -2,9 +2,7 @@
 
 from collections import Counter
 
-from arbor_schemas.views.knowledge import Context, Knowledge
-
-_MOST_SOURCES = 5  # that the Orchestrator recalls: the most similar, and among equals the latest
+from arbor_schemas.views.knowledge import MAX_SOURCES, Context, Knowledge
 
 
 def recallable(knowledge: Knowledge) -> Knowledge:
@@ -12,7 +10,7 @@ def recallable(knowledge: Knowledge) -> Knowledge:
     later = Counter[Context]()
     latest_first = []
     for experience in reversed(knowledge.experiences):
-        if later[experience.context] < _MOST_SOURCES or experience.patches:
+        if later[experience.context] < MAX_SOURCES or experience.patches:
             latest_first.append(experience)
         later[experience.context] += 1
     return Knowledge(format=1, experiences=tuple(reversed(latest_first)))

@@ -9,10 +9,9 @@ from arbor_schemas.events import KnowledgeRecalled
 from arbor_schemas.lessons import Lesson, Observation, Prior
 from arbor_schemas.settings import Value
 from arbor_schemas.state import State
-from arbor_schemas.views.knowledge import Experience, context, similarity
+from arbor_schemas.views.knowledge import MAX_SOURCES, Experience, context, similarity
 
 _MIN_SIMILARITY = 0.1
-_MAX_SOURCES = 5
 _INHERITED_RISK = 0.95  # that a failure happens again, on an identical server and workload
 
 # So that all of it fits in one event.
@@ -46,7 +45,7 @@ def _most_similar(state: State, experiences: Sequence[Experience]) -> list[_Sour
     here = context(state)
     sources = [_Source(similarity(here, experience.context), experience) for experience in reversed(experiences)]
     sources.sort(key=lambda source: -source.similarity)
-    return [source for source in sources[:_MAX_SOURCES] if source.similarity >= _MIN_SIMILARITY]
+    return [source for source in sources[:MAX_SOURCES] if source.similarity >= _MIN_SIMILARITY]
 
 
 def _lessons_from_attempts(experience: Experience) -> Iterator[Lesson]:
