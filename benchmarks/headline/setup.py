@@ -20,10 +20,11 @@ LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 class Setup:
     folder: Path  # of this run alone
     server: Path
-    minutes: float
+    launches: int
+    minutes: float = 120
     repository: str = SMALL
     requests: int = 16  # in a launch
-    source: Path | None = None  # with one, its own build is the original, and build options are allowed
+    source: Path | None = None  # with one, its build is the original, and builds and patches are allowed
 
     def file(self) -> Path:
         serve = {"command": [str(self.server), "-m", str(model.fetch(self.repository))]}
@@ -35,8 +36,10 @@ class Setup:
             "name": self.folder.name,
             "serve": serve,
             "workload": workload,
-            "budget": {"time": f"{self.minutes * 60:.0f}s"},
+            "budget": {"launches": self.launches, "time": f"{self.minutes * 60:.0f}s"},
         }
+        if not self.source:
+            campaign["budget"]["llm_dollars"] = 0  # the peers have no model either
         self.folder.mkdir(parents=True, exist_ok=True)
         file = self.folder / "campaign.yaml"
         file.write_text(json.dumps(campaign))

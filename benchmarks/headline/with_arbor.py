@@ -16,7 +16,7 @@ from tests.support.terminal import ARBOR
 
 
 def arbor(folder, *words):
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("ARBOR_CRED", "ANTHROPIC_"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ARBOR_CRED")}
     env["ARBOR_HOME"] = str(folder / "home")
     return json.loads(subprocess.check_output([*ARBOR, *map(str, words), "--json"], env=env))
 
@@ -35,17 +35,19 @@ def tune(setup, informed_by=None):
             arbor(folder, "knowledge", "import", folder / "knowledge.json")
         arbor(folder, "run", file)
     arbor(folder, "export", "-o", folder / "campaign.jsonl", "--artifacts")
-    state = read(folder / "campaign.jsonl").ledger().state
+    export = read(folder / "campaign.jsonl")
+    state = export.ledger().state
     if informed_by and not (state.recalled and state.recalled.priors):
         raise SystemExit(f"`{folder.name}` recalled nothing of `{informed_by.name}`.")
-    return _answer(setup, state)
+    return _answer(setup, state, export.artifacts)
 
 
-def _answer(setup, state):
+def _answer(setup, state, artifacts):
     settings = state.nodes[state.result.node].settings
     command = summary.best_command(state)
     if setup.source:
-        tree = asyncio.run(_build_copy(setup, state, settings))
+        patches = [artifacts[digest] for digest in state.patches(settings)]
+        tree = asyncio.run(_build_copy(setup, state, settings, patches))
         command = command.substitute(str(setup.source), str(tree))
     holding = [trial for trial in state.trials if settings and settings.items() <= trial.settings.items()]
     confirmations = (c for c in state.comparisons if c.purpose == "confirm" and c.node == state.result.node)
@@ -60,8 +62,8 @@ def _answer(setup, state):
     )
 
 
-async def _build_copy(setup, state, settings):
+async def _build_copy(setup, state, settings, patches):
     """Builds in a copy of the source, so that the original's build stays as it is."""
     os.environ["ARBOR_BWRAP"] = str(programs.find("bwrap"))
     builds = Builds.of(state, setup.folder / "home" / "judged")
-    return (await builds.get(Launcher.of(state.spec.serve), settings)).tree
+    return (await builds.get(Launcher.of(state.spec.serve), settings, patches)).tree
