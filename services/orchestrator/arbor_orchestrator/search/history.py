@@ -116,8 +116,9 @@ class History:
             or trial.id < self._state.first_trial_since_pause
         ):
             return False
-        reverted = self._state.nodes[trial.order.node].outcome == "reverted"
-        return reverted and trial.order.node not in self._nodes_with_valid_launch
+        node = trial.order.node
+        reverted = self._state.nodes[node].outcome == "reverted"
+        return reverted and (node not in self._nodes_with_valid_launch or node in self._nodes_that_stall_the_host)
 
     def _was_unconfirmable(self, comparison: Comparison) -> bool:
         """Whether the candidate was reverted after several invalid launches in this comparison, and no sound one."""
@@ -129,7 +130,20 @@ class History:
 
     @cached_property
     def _nodes_with_valid_launch(self) -> set[int]:
+        """A control counts, so that a failure which was blamed on the host is tried again."""
         return {trial.order.node for trial in self._state.trials if trial.is_evidence}
+
+    @cached_property
+    def _nodes_that_stall_the_host(self) -> set[int]:
+        """Those that were given up after stalls, as if by making the host swap. A single one may have had bad luck."""
+        state = self._state
+        screens = [trial for trial in state.trials[state.first_trial_since_pause :] if trial.order.purpose == "screen"]
+        stalled = {
+            trial.order.node for trial in screens if trial.measurement and trial.measurement.telemetry.stalled_seconds
+        }
+        measured = {trial.order.node for trial in screens if trial.is_evidence}
+        given_up = {node for node in stalled - measured if state.nodes[node].outcome == "reverted"}
+        return given_up if len(given_up) > 1 else set()
 
 
 def active_settings(trial: Trial) -> Settings:
