@@ -2,7 +2,7 @@
 
 from arbor_inference._campaigns import Campaign, Run, plan, resume, run
 from arbor_inference._errors import BadInput, Error, Failed, Interrupted, NotShown
-from arbor_inference._results import Recipe, Result
+from arbor_inference._results import Recipe, Result, Steering
 from arbor_schemas.views.plan import Plan
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Recipe",
     "Result",
     "Run",
+    "Steering",
     "plan",
     "resume",
     "run",

@@ -10,7 +10,7 @@ from typing import Self, cast
 
 from arbor_inference._command import Command, ask
 from arbor_inference._errors import BadInput
-from arbor_inference._results import Format, Recipe, Result
+from arbor_inference._results import Format, Recipe, Result, Steering
 from arbor_schemas.views.plan import Plan
 from arbor_schemas.views.requirements import Requirement
 
@@ -18,6 +18,7 @@ File = str | os.PathLike[str]
 Source = File | Sequence[str]  # a campaign file, or the words of a server's command
 Duration = str | timedelta
 
+# Of `progress.header`. Its wording is no promise to users, but the command that prints it is always this release's.
 _FIRST_PROGRESS_LINE = re.compile(r"Campaign (\S+) \(")
 
 
@@ -43,13 +44,10 @@ class Campaign:
         budget: Duration | None = None,
         launches: int | None = None,
         max_kl: float | None = None,
-    ) -> list[str]:
-        """Settings are written as `--flag`, `--flag=value` or `NAME=value`. `budget` and `launches` are added.
-
-        Returns notes on what follows from it, such as that a ban undoes a keep.
-        """
+    ) -> Steering:
+        """Settings are written as `--flag`, `--flag=value` or `NAME=value`. `budget` and `launches` are added."""
         options = _options(try_=try_, ban=ban, budget=budget, launches=launches, max_kl=max_kl)
-        return cast(list[str], ask(["steer", *options, "--", self.id])["notes"])
+        return cast(Steering, ask(["steer", *options, "--", self.id]))
 
     def stop(self, *, now: bool = False) -> Result:
         """Ends it, and waits while what it has found is proved. With `now`, nothing more is measured."""

@@ -101,6 +101,29 @@ class Result(TypedDict):
     soak: dict[str, Any] | None
 
 
+class Amendment(TypedDict):
+    seconds: float  # added
+    launches: int  # added
+    max_kl: float | None
+    tries: list[Settings]
+    bans: list[str]
+
+
+class Budget(TypedDict):
+    time: float  # seconds
+    launches: int
+
+
+class Steering(TypedDict):
+    """What a steering stored, and what is in force after it."""
+
+    campaign: str
+    steering: Amendment
+    budget: Budget
+    max_kl: float
+    notes: list[str]  # for people: what follows from it, such as that a ban undoes a keep
+
+
 class Start(TypedDict):
     command: list[str]
     env: dict[str, str]
