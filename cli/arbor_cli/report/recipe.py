@@ -17,6 +17,7 @@ from arbor_schemas.state import State
 from arbor_schemas.views import summary
 from arbor_schemas.views.changes import changes
 from arbor_schemas.views.frontier import Segment
+from arbor_schemas.views.handed_back import as_written
 
 PREPARED_MODEL = (
     "The command names a model file that Arbor prepared on the host that was measured. "
@@ -65,7 +66,7 @@ def uses_prepared_model(state: State) -> bool:
 
 def original_command(state: State) -> str:
     serve = state.spec.serve
-    return _script(serve.cwd, [Command(words=serve.command, env=serve.env).with_port()])
+    return _script(serve.cwd, [as_written(serve)])
 
 
 def build_script(state: State) -> str:

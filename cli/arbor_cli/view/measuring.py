@@ -6,13 +6,13 @@ from arbor_cli.view import accuracy, notices, wording
 from arbor_cli.view import points as words
 from arbor_cli.view.shell import shell_line
 from arbor_schemas.analysis import evidence
-from arbor_schemas.analysis.soak import retention
+from arbor_schemas.analysis.soak import is_too_short, retention
 from arbor_schemas.events import Gain
-from arbor_schemas.measurements import Command
 from arbor_schemas.spec import Spec
 from arbor_schemas.state import State
 from arbor_schemas.survey import Survey
 from arbor_schemas.views import measuring
+from arbor_schemas.views.handed_back import as_written
 from arbor_schemas.views.points import Performance, Point
 
 _ACCURACY_RULES = ("accuracy", "task")
@@ -63,10 +63,7 @@ def subjects(state: State) -> dict[str, str]:
     if started.url:
         return {"The server": started.url}
     commands = {"A": state.spec.serve, "B": started.rival} if started.rival else {"The command": state.spec.serve}
-    return {
-        name: shell_line(Command(words=serve.command, env=serve.env).with_port(), serve.cwd)
-        for name, serve in commands.items()
-    }
+    return {name: shell_line(as_written(serve), serve.cwd) for name, serve in commands.items()}
 
 
 def found_lines(state: State) -> Iterator[str]:
@@ -102,6 +99,8 @@ def _bench_extras(state: State) -> Iterator[str]:
         yield f"It scores {first.task.score:.4g} on your task."
     if first.soak and (kept := retention(first)) is not None:
         yield f"It kept {kept:.0%} of its speed under load for {wording.duration(max(1, first.soak.seconds))}."
+    elif is_too_short(first):
+        yield "Its soak was shorter than one request, and shows nothing; raise workload.soak."
     unit = "run" if state.started.url else "launch"
     if len(launches) == 1:
         yield f"This is one {unit}; --launches 3 shows how much the figures vary."

@@ -7,7 +7,7 @@ from arbor_cli.view import headline, host, measuring, notices, plan, progress, w
 from arbor_cli.view import points as words
 from arbor_cli.view.steerings import steering_changes
 from arbor_schemas.analysis import evidence, metrics
-from arbor_schemas.analysis.soak import retention
+from arbor_schemas.analysis.soak import is_too_short, retention
 from arbor_schemas.events import KeepProposed
 from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import describe, describe_region
@@ -79,6 +79,8 @@ def _figures(state: State, measurement: Measurement) -> Iterator[str]:
     kept = retention(measurement)
     if measurement.soak and kept is not None:
         yield f"{kept:.0%} of that speed over {wording.duration(max(1, measurement.soak.seconds))}"
+    elif is_too_short(measurement):
+        yield "a soak shorter than one request (raise workload.soak)"
 
 
 def _fixed_load_figures(state: State, measurement: Measurement) -> Iterator[str]:

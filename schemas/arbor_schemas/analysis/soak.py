@@ -8,9 +8,17 @@ from arbor_schemas.measurements import Measurement
 from arbor_schemas.state import State
 
 
+def is_too_short(measurement: Measurement) -> bool:
+    """Whether the soak ended before a request of the usual length could. It may then have seen nothing but prefill."""
+    soak = measurement.soak
+    if soak is None or soak.requests or not measurement.runs:
+        return False
+    return soak.seconds < (metrics.latency(measurement.runs[0], "e2e_mean") or 0)
+
+
 def sustained_throughput(measurement: Measurement) -> float | None:
-    """In the second half of the soak. None without one."""
-    windows = measurement.soak.throughput if measurement.soak else ()
+    """In the second half of the soak. None without one, or if it was too short."""
+    windows = measurement.soak.throughput if measurement.soak and not is_too_short(measurement) else ()
     return fmean(windows[len(windows) // 2 :]) if windows else None
 
 

@@ -8,7 +8,7 @@ from arbor_schemas.events import Gain, ResultProposed
 from arbor_schemas.measurements import Command, Run
 from arbor_schemas.settings import Settings
 from arbor_schemas.state import ROOT, Comparison, State, Trial
-from arbor_schemas.views.handed_back import without_host
+from arbor_schemas.views.handed_back import as_written, without_host
 
 
 class Segment(NamedTuple):
@@ -104,4 +104,4 @@ def _command(state: State, launches: tuple[Trial, ...]) -> Command:
     measurement = launches[-1].measurement
     if measurement and measurement.command:
         return without_host(state, measurement.command)
-    return Command(words=state.spec.serve.command, env=state.spec.serve.env).with_port()
+    return as_written(state.spec.serve)

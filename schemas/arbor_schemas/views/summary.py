@@ -15,7 +15,7 @@ from arbor_schemas.lessons import Lesson
 from arbor_schemas.measurements import Command
 from arbor_schemas.settings import Change, Settings, describe
 from arbor_schemas.state import ROOT, Node, Outcome, State, Trial
-from arbor_schemas.views.handed_back import without_host
+from arbor_schemas.views.handed_back import as_written, without_host
 
 Status = Literal["running", "paused", "interrupted", "finished", "failed"]
 
@@ -123,7 +123,7 @@ def best_command(state: State) -> Command:
         is_best = trial.settings == node.settings and trial.order.node == node.id
         if is_best and trial.measurement and trial.measurement.command:
             return without_host(state, trial.measurement.command)
-    return Command(words=state.spec.serve.command, env=state.spec.serve.env).with_port()
+    return as_written(state.spec.serve)
 
 
 def effects(state: State) -> list[Lesson]:

@@ -7,11 +7,12 @@ import pytest
 from typer.main import get_command
 
 from arbor_cli.main import app
+from arbor_cli.report.recipe import original_command
 from arbor_cli.view import progress, result
 from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.analysis.rival import RIVAL
-from arbor_schemas.spec import Budget, Goal, Workload
+from arbor_schemas.spec import Budget, Goal, Serve, Workload
 from arbor_schemas.views.campaign_json import campaign_json
 from arbor_schemas.views.changes import changes
 from arbor_schemas.views.ending import ending
@@ -191,3 +192,14 @@ def test_an_earlier_answer_passes_no_gate_until_it_is_handed_back_again():
     state = campaign.run().state
     assert unmet(state, ALL) == {}
     assert state.result.message in result.result_lines(state)
+
+
+def test_a_command_that_was_never_launched_is_handed_back_ready_to_paste():
+    serve = Serve(command=("{source}/server", "--port", "{port}"), env={"LIB": "{source}/lib"}, source="/engine")
+    campaign = Campaign(world(serve=serve))
+    campaign.must("operator", e.StopRequested(now=True))
+    state = campaign.run().state
+    best = campaign_json(state, None)["best"]
+    assert state.launches == 0
+    assert (list(best["command"]), best["env"]) == (["/engine/server", "--port", "8000"], {"LIB": "/engine/lib"})
+    assert "{source}" not in "".join([*result.result_lines(state), original_command(state)])

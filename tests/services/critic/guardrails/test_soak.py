@@ -5,6 +5,9 @@ from dataclasses import replace
 import pytest
 
 from arbor_cli.view.result import result_lines
+from arbor_cli.view.updates import trial_lines
+from arbor_schemas.analysis import metrics
+from arbor_schemas.measurements import Soak
 from arbor_schemas.spec import Workload
 from arbor_schemas.survey import Hardware
 from arbor_schemas.views.campaign_json import campaign_json
@@ -64,3 +67,27 @@ def test_a_change_that_wins_only_on_the_ramps_of_the_timed_run_is_not_handed_bac
         noise=0.003,
     )
     assert simulate(world, launches=12).handed_back == {}
+
+
+def silent_soak(requests_long):
+    """A world in which no text arrives in a candidate's soak, which lasts as long as so many requests."""
+
+    def fault(measurement):
+        seconds = requests_long * metrics.latency(measurement.runs[0], "e2e_mean")
+        return measurement.model_copy(update={"soak": Soak(seconds=seconds, throughput=(0,))})
+
+    return replace(bursting(1), fault=lambda _, trial: fault if trial.settings and trial.order.soak_seconds else None)
+
+
+def test_a_soak_that_is_shorter_than_one_request_counts_as_none():
+    campaign = simulate(silent_soak(0.5), launches=20)
+    state = campaign.state
+    assert campaign.handed_back == {"--real": "on", "--burst": "on"}
+    assert "It was not run under sustained load." in result_lines(state)
+    soaked = next(trial for trial in state.trials if trial.settings and trial.measurement.soak)
+    line = next(trial_lines(state, soaked))
+    assert "shorter than one request" in line and "of that speed" not in line
+
+
+def test_a_server_that_hangs_in_its_soak_is_not_handed_back():
+    assert simulate(silent_soak(20), launches=20).handed_back == {}
