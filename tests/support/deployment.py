@@ -17,6 +17,7 @@ from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.log import connect
 from tests.support.terminal import eventually
 
+_SHOWN_LINES = 25
 _RUN_BROKER = """
 import pathlib, sys
 from arbor_cli.deployment import broker
@@ -48,8 +49,14 @@ class Broker:
 
     def wait(self):
         """Waits until the broker serves, which takes a majority of the cluster."""
-        eventually(lambda: "serving" in self.output.read_text() or self.process.poll() is not None)
-        assert self.process.poll() is None, self.output.read_text()
+        try:
+            eventually(lambda: "serving" in self.output.read_text() or self.process.poll() is not None)
+            assert self.process.poll() is None, f"{self.name} has exited"
+        except AssertionError as error:
+            for output in sorted(self.output.parent.glob("broker-*.log")):  # the cause may be a peer
+                last_lines = output.read_text().splitlines()[-_SHOWN_LINES:]
+                error.add_note("\n".join([f"{output.name} ends:", *last_lines]))
+            raise
 
     def kill(self):
         if self.process is None or self.process.poll() is not None:

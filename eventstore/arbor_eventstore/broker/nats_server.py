@@ -19,3 +19,13 @@ def storage_config(version: tuple[int, ...]) -> str:
     """The `jetstream` block of a configuration file."""
     sync = ", sync_interval: always" if version >= (2, 10) else ""  # 2.9 refuses to start with this option
     return f'jetstream {{ store_dir: "{STORE_FOLDER}", max_file_store: {_UNLIMITED_BYTES}{sync} }}'
+
+
+def cluster_variables(version: tuple[int, ...]) -> dict[str, str]:
+    """For the environment of a server that has peers.
+
+    As these versions start, the goroutine that sends Raft's messages reads the system account, which another is about
+    to set. If it comes first, every vote and acknowledgement is dropped until the next start, and nothing is logged.
+    With one thread for goroutines, it waits its turn.
+    """
+    return {"GOMAXPROCS": "1"} if (2, 10, 23) <= version < (2, 11) else {}

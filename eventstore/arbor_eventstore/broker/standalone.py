@@ -39,11 +39,14 @@ class Settings(Model):
 async def serve(program: Path, folder: Path, settings: Settings) -> None:
     """Runs until it is cancelled. Raises Failed if the server exits by itself."""
     with _lock_folder(folder):
-        _write_running_config(program, folder)
+        version = nats_server.version(program)
+        _write_running_config(folder, version)
+        variables = nats_server.cluster_variables(version) if settings.replicas > 1 else {}
         async with _pipe() as (output, output_descriptor):
             supervisor = Supervisor(
                 [program, "--config", _RUNNING_CONFIG_FILE],
                 folder,
+                env=os.environ | variables,
                 output=output_descriptor,
                 stop_timeout=_STOP_TIMEOUT,
                 stop_when_disk_full=True,  # so that members wait, or move to another broker
@@ -114,9 +117,9 @@ def _lock_folder(folder: Path) -> locks.Lock:
     return lock
 
 
-def _write_running_config(program: Path, folder: Path) -> None:
+def _write_running_config(folder: Path, version: tuple[int, ...]) -> None:
     file = folder / _RUNNING_CONFIG_FILE
-    config = f'include "{CONFIG_FILE}"\n{nats_server.storage_config(nats_server.version(program))}\n'
+    config = f'include "{CONFIG_FILE}"\n{nats_server.storage_config(version)}\n'
     if file.exists() and file.read_text() == config:
         return  # a write would fail on a full disk
     try:

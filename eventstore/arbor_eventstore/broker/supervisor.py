@@ -8,7 +8,7 @@ import math
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from arbor_eventstore.processes import die_with_parent, wait_or_kill
@@ -37,6 +37,7 @@ class Supervisor:
         stop_timeout: float,
         stop_when_disk_full: bool,
         pass_fds: Sequence[int] = (),
+        env: Mapping[str, str] | None = None,
         before_start: Callable[[], None] = lambda: None,
     ) -> None:
         """The server runs in `folder`, and writes its log to the descriptor `output`."""
@@ -46,6 +47,7 @@ class Supervisor:
         self._stop_timeout = stop_timeout
         self._stop_when_disk_full = stop_when_disk_full
         self._pass_fds = pass_fds
+        self._env = env
         self._before_start = before_start
         self._process: subprocess.Popen[bytes] | None = None
         self._needs_start = True
@@ -64,6 +66,7 @@ class Supervisor:
         self._process = subprocess.Popen(
             self.command,
             cwd=self._folder,
+            env=self._env,
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,

@@ -13,6 +13,8 @@ from nats.errors import Error as NatsError
 from arbor_cli.deployment import fleet, membership
 from arbor_eventstore.broker import streams
 from arbor_eventstore.broker.connection import Connection
+from arbor_eventstore.broker.nats_server import cluster_variables
+from arbor_eventstore.broker.nats_server import version as server_version
 from arbor_eventstore.broker.streams import ARTIFACTS, LOG
 from arbor_eventstore.follower import POLL_INTERVAL
 from arbor_eventstore.log import MEMBERS, SIGNATURE, LogUnavailable, connect
@@ -186,6 +188,19 @@ async def test_a_command_gives_up_on_a_dead_broker_and_a_service_does_not(deploy
         verdict, digest = await both
         assert await operator.until(lambda: operator.states["patience"].claims, timeout=30)  # it still follows
         assert verdict is None and await critic.artifacts.get(digest) == b"late"
+
+
+@pytest.mark.parametrize(
+    ("version", "threads"), [((2, 10, 22), None), ((2, 10, 23), "1"), ((2, 10, 29), "1"), ((2, 11, 1), None)]
+)
+def test_a_version_that_may_start_without_a_voice_in_its_cluster_gets_one_thread(version, threads):
+    assert cluster_variables(version).get("GOMAXPROCS") == threads
+
+
+def test_a_clusters_servers_get_the_variables_for_their_version(cluster, nats_server):
+    for broker in cluster.brokers:
+        [server] = psutil.Process(broker.process.pid).children()
+        assert server.environ().items() >= cluster_variables(server_version(nats_server)).items()
 
 
 async def test_junk_reads_the_same_through_every_broker(cluster):
