@@ -47,6 +47,7 @@ import math
 import operator
 import os
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -57,7 +58,6 @@ from pathlib import Path
 
 VOCABULARY = [f" {a}{b}n" for a in "bdfhmprt" for b in "aeio"]
 MODES = ["crash-start", "hang-start", "crash-load", "hang-load", "error-stream", "cut-stream", "no-usage", "shed"]
-IGNORE_SIGTERM = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)"
 
 
 def predict(text, damaged):
@@ -307,6 +307,12 @@ def parse_arguments():
     return parser.parse_args()
 
 
+def start_stubborn_child():
+    """It ignores SIGTERM from its first instant, so no test depends on how soon it is signalled."""
+    ignore_sigterm = functools.partial(signal.signal, signal.SIGTERM, signal.SIG_IGN)
+    return subprocess.Popen(["sleep", "600"], start_new_session=True, preexec_fn=ignore_sigterm)
+
+
 def main(speed=1.0):
     """A source tree's own script can pass its `speed`."""
     options = parse_arguments()
@@ -315,7 +321,7 @@ def main(speed=1.0):
         print("starting with", *sys.argv[1:], flush=True)
     pids = [os.getpid()]
     if options.child:
-        pids.append(subprocess.Popen([sys.executable, "-S", "-c", IGNORE_SIGTERM], start_new_session=True).pid)
+        pids.append(start_stubborn_child().pid)
     if options.pid_dir:
         options.pid_dir.mkdir(parents=True, exist_ok=True)
         for pid in pids:

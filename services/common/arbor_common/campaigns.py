@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import structlog
 
+from arbor_common.cancelling import wait_despite_cancellation
 from arbor_eventstore.log import Log
 from arbor_schemas.events import Event
 from arbor_schemas.state import State
@@ -92,7 +93,7 @@ async def run_until(job: Coroutine[Any, Any, T], interruption: Coroutine[Any, An
     finally:
         interruption_task.cancel()
         job_task.cancel()
-        await asyncio.wait([job_task])
+        await wait_despite_cancellation(job_task)
     return None if job_task.cancelled() else job_task.result()
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import psutil
 
+from arbor_common.cancelling import wait_despite_cancellation
 from arbor_profiler.errors import Fault
 
 _EXIT_DELAY = 0.5  # seconds from a crashing server's dropped request to the report of its exit
@@ -48,7 +49,7 @@ class Process:
             await asyncio.wait([task, self._exit_report], return_when=asyncio.FIRST_COMPLETED)
         finally:
             task.cancel()
-            await asyncio.wait([task])
+            await wait_despite_cancellation(task)
         if task.cancelled():
             raise self.exit_fault(await self.wait())
         return task.result()

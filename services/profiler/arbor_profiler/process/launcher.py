@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from arbor_common.cancelling import wait_despite_cancellation
 from arbor_profiler.errors import Fault
 from arbor_profiler.process import hidden_files
 from arbor_profiler.process.handle import Process
@@ -95,7 +96,7 @@ class Launcher:
             yield Process(name, guard)
         finally:
             guard.stdin.close()
-            await _wait_despite_cancellation(collecting)
+            await wait_despite_cancellation(collecting)
 
     async def run(self, words: Sequence[str]) -> None:
         async with self.start(Path(words[0]).name, words) as process:
@@ -148,15 +149,3 @@ class Launcher:
             self.output.write(data)
             if self.on_output:
                 self.on_output(data)
-
-
-async def _wait_despite_cancellation(task: asyncio.Task[None]) -> None:
-    """Delays a cancellation until the task is done, so that no caller goes on while its command still runs."""
-    cancellation = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation:
-        raise cancellation
