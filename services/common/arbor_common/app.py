@@ -18,7 +18,7 @@ from arbor_eventstore.broker.credentials import Access, Credentials, client_opti
 from arbor_eventstore.broker.streams import ALIVE_SUBJECT
 from arbor_eventstore.log import Log
 
-_STOP_TIMEOUT = 2  # seconds; draining waits for a broker that may be unreachable
+_STOP_TIMEOUT = 2  # seconds; for the calls that are being answered
 
 Work = Callable[[Log], Awaitable[None]]
 logger = structlog.get_logger()
@@ -84,8 +84,7 @@ class ServiceApp(FastStream):
         try:
             yield
         finally:
-            with suppress(NatsError, TimeoutError, OSError, AttributeError, ExceptionGroup):  # the broker may be gone
-                await asyncio.wait_for(self.stop(), _STOP_TIMEOUT)
+            await asyncio.gather(*map(_stop_subscribers, self._connections))
 
 
 class _BrokerConnection(Connection):
@@ -113,6 +112,13 @@ class _BrokerConnection(Connection):
 
     async def open_client(self) -> Client:
         return await self.broker.connect()
+
+
+async def _stop_subscribers(connection: _BrokerConnection) -> None:
+    """`NatsBroker.stop` would also drain the client, which waits for a broker that is gone, even when cancelled."""
+    for subscriber in connection.broker.subscribers:
+        with suppress(NatsError, TimeoutError):
+            await asyncio.wait_for(subscriber.stop(), _STOP_TIMEOUT)
 
 
 async def _raw_body(message: StreamMessage[object]) -> bytes:

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from arbor_cli.connection import Connector
@@ -53,3 +54,20 @@ async def test_a_service_answers_again_after_a_peers_malformed_call(enroll, monk
         assert reply.data == b""
         await publish_raw(enroll("specialist").peer_access, [(subject.encode(), b"N")])
         assert await claims.is_alive(operator, log.author.process)
+
+
+@pytest.mark.parametrize("fate", [psutil.Process.suspend, psutil.Process.kill])
+async def test_a_service_ends_cleanly_without_an_answer_from_its_broker(fate, tmp_path, nats_server, monkeypatch):
+    with Deployment(tmp_path) as deployment:
+        app = idle_app(fleet.load(deployment.enroll("critic")))
+        service = asyncio.create_task(app.serve())
+        await app.caught_up.wait()
+        clients = app.log.connection.client, app.log.client
+        for client in clients:
+            monkeypatch.setattr(client, "flush", lambda *_, **__: pytest.fail("it waits for the broker"))
+        for server in psutil.Process(deployment.brokers[0].process.pid).children(recursive=True):
+            fate(server)
+        service.cancel()
+        await asyncio.wait([service])
+    assert service.cancelled()
+    assert all(client.is_closed for client in clients)
