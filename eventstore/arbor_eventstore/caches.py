@@ -38,10 +38,12 @@ def load(file: Path, *packages: ModuleType) -> Any:
 
 
 def _header(data: bytes, packages: tuple[ModuleType, ...]) -> bytes:
-    return _code_digest(packages) + zlib.crc32(data).to_bytes(4)
+    return code_digest(*packages) + zlib.crc32(data).to_bytes(4)
 
 
 @cache
-def _code_digest(packages: tuple[ModuleType, ...]) -> bytes:
-    sources = sorted(file for package in packages for file in Path(package.__path__[0]).rglob("*.py"))
+def code_digest(*packages: ModuleType) -> bytes:
+    """A cache is valid only for the code that wrote it."""
+    files = (file for package in packages for file in Path(package.__path__[0]).rglob("*"))
+    sources = sorted(file for file in files if file.suffix in (".py", ".toml"))
     return hashlib.sha256(b"".join([pydantic.VERSION.encode(), *map(Path.read_bytes, sources)])).digest()

@@ -12,10 +12,10 @@ from arbor_cli import patches
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import listing, text
-from arbor_eventstore import caches, changes
+from arbor_eventstore import bookmarks, caches, changes
 from arbor_eventstore.artifacts import ArtifactMissing
+from arbor_eventstore.bookmarks import Bookmark
 from arbor_eventstore.broker.connection import Connection
-from arbor_eventstore.changes import Bookmark
 from arbor_eventstore.ledgers import Ledgers
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
@@ -64,7 +64,7 @@ class Summaries:
 async def stored(home: Home, connection: Connection, root_key: str) -> Summaries:
     """As the cache has them: the log may have grown since. Empty if they are of another log."""
     cached: Summaries | None = caches.load(_file(home), *_PACKAGES)
-    if cached and cached.root_key == root_key and await changes.is_in_log(connection, cached.end):
+    if cached and cached.root_key == root_key and await bookmarks.is_in_log(connection, cached.end):
         return cached
     return Summaries(root_key)
 
@@ -75,7 +75,7 @@ async def current(connector: Connector, log: Log, with_running: bool = False) ->
     `log` need follow no campaign.
     """
     summaries = await stored(connector.home, log.connection, log.author.identity.root_key)
-    start, end = summaries.end, await changes.end_of_log(log.connection)
+    start, end = summaries.end, await bookmarks.end_of_log(log.connection)
     if end.sequence - start.sequence > _LONG_READ:
         text.print_notice(f"Reading {end.sequence - start.sequence:,} events, to summarize them for later commands.")
     also = [

@@ -3,7 +3,6 @@
 A file that is being written is locked against readers. So an update goes to a copy, which then takes the file's place.
 """
 
-import hashlib
 import re
 import shutil
 from collections.abc import Iterator
@@ -11,16 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
-import pydantic
 
 import arbor_eventstore
 import arbor_schemas
-from arbor_eventstore import locks
-from arbor_eventstore.broker.connection import Connection, Json
-from arbor_eventstore.broker.streams import LOG
+from arbor_eventstore import bookmarks, caches, locks
+from arbor_eventstore.bookmarks import Bookmark
+from arbor_eventstore.broker.connection import Connection
 from arbor_eventstore.database import tables
 from arbor_eventstore.database.schema import DuckDB
-from arbor_schemas.protocol.signing import SUBJECT
 
 _LOCK_FILE = "lock"
 
@@ -29,32 +26,30 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         """The cache starts empty if its file is missing, torn or written by other code."""
         self.file: Path | None = None
-        self.sequence = 0  # in the stream, of the last entry in the cache
-        self._last_entry = ""  # that entry's digest, to detect a stream that was replaced
+        self.end = Bookmark()  # of what it holds
         self._folder = folder
-        self._code = _code_digest()
+        self._code = f"{duckdb.__version__}-{caches.code_digest(arbor_schemas, arbor_eventstore).hex()}"
         for file in folder.glob("*.duckdb"):
-            name = re.fullmatch(rf"{self._code}-(\d+)-(\w*)-{file.stat().st_size}", file.stem)
+            name = re.fullmatch(rf"{re.escape(self._code)}-(\d+)-(\w*)-{file.stat().st_size}", file.stem)
             if name:  # DuckDB's checksums detect damage that leaves the size as it was
                 self.file = file
-                self.sequence = int(name[1])
-                self._last_entry = name[2]
+                self.end = Bookmark(int(name[1]), name[2])
 
     async def refresh(self, connection: Connection, root_key: str) -> None:
         """Afterwards it holds all that was stored before this call. If it did already, the fold is not imported."""
-        if self.sequence and _digest(await connection.message(LOG, seq=self.sequence)) != self._last_entry:
+        if not await bookmarks.is_in_log(connection, self.end):
             self.file = None  # of another stream, or of one that has been restored from a backup
-            self.sequence = 0
-        last = await connection.message(LOG, last_by_subj=f"{SUBJECT}.*.>")
-        if last and last["seq"] > self.sequence:
+            self.end = Bookmark()
+        end = await bookmarks.end_of_log(connection)
+        if end.sequence > self.end.sequence:
             from arbor_eventstore.database.catching_up import CatchUp
 
-            with self.updating(last["seq"], _digest(last)) as db:
-                await CatchUp(db, self._folder, connection, self.sequence, last["seq"]).run(root_key)
+            with self.updating(end) as db:
+                await CatchUp(db, self._folder, connection, self.end.sequence, end.sequence).run(root_key)
 
     @contextmanager
-    def updating(self, sequence: int, last_entry: str) -> Iterator[DuckDB]:
-        """Yields the tables, to be brought up to `sequence`. Other files in the folder are deleted afterwards."""
+    def updating(self, end: Bookmark) -> Iterator[DuckDB]:
+        """Yields the tables, to be brought up to `end`. Other files in the folder are deleted afterwards."""
         draft = self._folder / "draft"
         draft.unlink(missing_ok=True)
         try:
@@ -62,10 +57,9 @@ class Cache:
                 shutil.copyfile(self.file, draft)
             with tables.writing(draft) as db:
                 yield db
-            name = f"{self._code}-{sequence}-{last_entry}-{draft.stat().st_size}.duckdb"
+            name = f"{self._code}-{end.sequence}-{end.digest}-{draft.stat().st_size}.duckdb"
             self.file = draft.replace(self._folder / name)
-            self.sequence = sequence
-            self._last_entry = last_entry
+            self.end = end
         finally:
             _delete_files(self._folder, but=self.file)
 
@@ -91,18 +85,3 @@ def _delete_files(folder: Path, but: Path | None) -> None:
     for file in folder.iterdir():
         if file.is_file() and file not in (but, folder / _LOCK_FILE):
             file.unlink(missing_ok=True)
-
-
-def _digest(message: Json | None) -> str:
-    fields = [(message or {}).get(name) for name in ("subject", "time", "data")]
-    return hashlib.sha256(ascii(fields).encode()).hexdigest()[:32]
-
-
-def _code_digest() -> str:
-    """A cache is valid only for the code and the library versions that wrote it."""
-    digest = hashlib.sha256(f"{duckdb.__version__} {pydantic.VERSION}".encode())
-    for package in (arbor_schemas, arbor_eventstore):
-        folder = Path(package.__path__[0])
-        for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.toml")]):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:32]

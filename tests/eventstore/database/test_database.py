@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from arbor_eventstore.bookmarks import Bookmark
 from arbor_eventstore.database import replay, schema
 from arbor_eventstore.database.cache import Cache
 from arbor_eventstore.database.queries import BadQuery, Database
@@ -62,7 +63,7 @@ def open_database(folder, *campaigns, root_key=ROOT_KEY, revoked=None, running=(
         replays = Replays(root_key, revoked or {})
         for sequence, entry in enumerate(campaign.entries, 1):
             replays.add(sequence, entry)
-        with cache.updating(1, "") as db:
+        with cache.updating(Bookmark(1)) as db:
             replays.write(db)
     return Database(cache.file, lambda name: name in running)
 
