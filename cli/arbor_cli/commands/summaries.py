@@ -1,5 +1,6 @@
-"""What `list` and the knowledge base need of each campaign, kept in a cache so that each is folded only once."""
+"""What the commands on all campaigns need of each, kept in a cache so that each is folded only once."""
 
+import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 from pickle import dumps, loads
@@ -9,6 +10,7 @@ import arbor_cli
 import arbor_eventstore
 import arbor_schemas
 from arbor_cli import patches
+from arbor_cli.commands.outlines import Outline, outline
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import listing, text
@@ -16,7 +18,7 @@ from arbor_eventstore import bookmarks, caches, changes
 from arbor_eventstore.artifacts import ArtifactMissing
 from arbor_eventstore.bookmarks import Bookmark
 from arbor_eventstore.broker.connection import Connection
-from arbor_eventstore.ledgers import Ledgers
+from arbor_eventstore.ledgers import MEMBERS, Ledgers
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
 from arbor_schemas.views.campaign_json import campaign_json
@@ -29,7 +31,7 @@ _LONG_READ = 20_000  # entries, which take some seconds to fold
 
 
 class Summary(NamedTuple):
-    """A campaign while nothing runs it. The larger parts stay packed, since most commands need neither."""
+    """A campaign while nothing runs it. The larger parts stay packed, since most commands need none."""
 
     entry: listing.Entry
     started_at: float  # the entry has it in the time zone of whoever made the summary
@@ -37,12 +39,17 @@ class Summary(NamedTuple):
     patches: tuple[str, ...]  # the digests of the answer's diffs
     incomplete: tuple[str, ...]  # the keys of kept patches of which the log lacks a file
     packed_json: bytes
+    packed_outline: bytes
     packed_experience: str | None
 
     def as_json(self) -> dict[str, Any]:
         """The object of `list --json`, without its patch."""
         fields: dict[str, Any] = loads(self.packed_json)
         return fields
+
+    def outline(self) -> Outline:
+        unpacked: Outline = loads(self.packed_outline)
+        return unpacked
 
     def experience(self) -> Experience | None:
         return Experience.model_validate_json(self.packed_experience) if self.packed_experience else None
@@ -93,6 +100,17 @@ async def current(connector: Connector, log: Log, with_running: bool = False) ->
     return summaries, folded.states
 
 
+def read_outlines(connector: Connector) -> list[Outline]:
+    """Oldest first."""
+
+    async def read() -> list[Outline]:
+        async with connector.log(role=None, campaign=MEMBERS) as log:
+            known, _ = await current(connector, log)
+        return [summary.outline() for summary in known.campaigns.values()]
+
+    return asyncio.run(read())
+
+
 def _file(home: Home) -> Path:
     return home.path / "cache" / FILE_NAME
 
@@ -116,6 +134,7 @@ async def _summarize(state: State, log: Log) -> Summary:
         patches=tuple(patches.diff_digests(state)),
         incomplete=tuple(incomplete),
         packed_json=dumps(listing.context_json(state) | campaign_json(state, now=None)),
+        packed_outline=dumps(outline(state)),
         packed_experience=learned.model_dump_json() if learned else None,
     )
 

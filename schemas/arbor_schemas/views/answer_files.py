@@ -9,7 +9,12 @@ from arbor_schemas.views import summary
 
 
 def is_named_by_answer(state: State, name: str) -> bool:
-    return any(name in word for command in _answers(state) for word in (*command.words, *command.env.values()))
+    return any(name in word for word in answer_words(state))
+
+
+def answer_words(state: State) -> frozenset[str]:
+    """The arguments and the variables' values of every answer."""
+    return frozenset(word for command in _answers(state) for word in (*command.words, *command.env.values()))
 
 
 def _answers(state: State) -> Iterator[Command]:

@@ -7,7 +7,7 @@ import pytest
 
 from arbor_cli.commands.cleaning import command, disk
 from arbor_cli.commands.cleaning.needs import Needs
-from arbor_cli.commands.history.snapshots import Snapshot
+from arbor_cli.commands.outlines import outline
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_eventstore import locks
@@ -72,8 +72,8 @@ def home():
 @pytest.fixture
 def clean(home, monkeypatch, capsys):
     """Without a broker."""
-    states = {campaign.state.id: campaign.state for campaign in (finished(), interrupted())}
-    monkeypatch.setattr(command, "read_all_campaigns", lambda *_, **__: Snapshot(states, set(), {}, {}, 0))
+    outlines = {campaign.state.id: outline(campaign.state) for campaign in (finished(), interrupted())}
+    monkeypatch.setattr(command, "_outlines", lambda _: outlines)
 
     def run():
         command.clean(dry_run=False, json=True)
@@ -137,7 +137,7 @@ def test_an_earlier_answers_model_outlives_a_reopening():
     steering = CampaignSteered(reopen=True, launches=10, bans=("--weights",))
     campaign.must("operator", steering)
     assert campaign.state.baseline == 0
-    needs = Needs({"done": campaign.state}, is_running=lambda _: False)
+    needs = Needs({"done": outline(campaign.state)}, is_running=lambda _: False)
     assert "answer" in needs.of_commands(model_name("Q8_0"))
 
 

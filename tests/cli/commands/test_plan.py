@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from arbor_cli import campaign_file
+from arbor_cli.commands.outlines import outline
 from arbor_cli.commands.planning import surveying
+from arbor_cli.commands.planning.earlier import closest_timed, last_surveyed
 from arbor_cli.commands.planning.preview import make_plan, plan_for
 from arbor_cli.deployment import fleet
 from arbor_cli.view.plan import offer_lines, plan_lines
@@ -32,7 +34,9 @@ KNOBS = [{"flag": "--batch", "default": 8, "values": [8, 16]}]
 
 def plan_of(campaign, *earlier):
     knowledge = list(filter(None, map(experience, earlier)))
-    return plan_for(surveying.Surveyed(campaign.state, "fresh"), earlier, knowledge)
+    closest = closest_timed(campaign.state, list(map(outline, earlier)))
+    timed = next((state for state in earlier if state.id == closest), None)
+    return plan_for(surveying.Surveyed(campaign.state, "fresh"), timed, knowledge)
 
 
 def names(rows):
@@ -189,12 +193,13 @@ def test_nothing_is_run_that_could_start_or_stop_a_server(write, tmp_path, serve
 
 
 def test_a_wrapper_is_planned_with_the_flags_that_an_earlier_campaign_found(write, tmp_path):
-    direct = surveying.on_this_host(campaign_file.load(write(command="vllm serve m")).spec, {}, []).state
+    direct = surveying.on_this_host(campaign_file.load(write(command="vllm serve m")).spec, {}, None).state
     spec = campaign_file.load(write(command="serve.sh", engine="vllm")).spec
-    blind = surveying.on_this_host(spec, {}, [direct])
+    blind = surveying.on_this_host(spec, {}, None)
     earlier = blind.state.replace(id="earlier", surveyed=direct.surveyed)
-    informed = surveying.on_this_host(spec, {}, [earlier])
-    assert (blind.origin, plan_for(blind, [], [])["skipped"]) == ("none", [])
+    assert last_surveyed(spec, [outline(earlier), outline(direct)]) == "earlier"
+    informed = surveying.on_this_host(spec, {}, earlier)
+    assert (blind.origin, plan_for(blind, None, [])["skipped"]) == ("none", [])
     assert informed.campaign == "earlier"
     assert informed.state.survey.flag("--enforce-eager")
     assert "serve.sh" not in (tmp_path / "calls").read_text()

@@ -1,14 +1,18 @@
 import asyncio
 import json
 import shutil
+import sys
 
 import pytest
 
+from arbor_cli import campaign_file
 from arbor_cli.commands import summaries
 from arbor_cli.commands.campaign.recallable import recallable
+from arbor_cli.commands.cleaning.command import clean
 from arbor_cli.commands.exports.exporting import export
 from arbor_cli.commands.history import listing, queries
 from arbor_cli.commands.knowledge_base import load_knowledge
+from arbor_cli.commands.planning.preview import make_plan
 from arbor_cli.commands.reports.saving import report
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
@@ -83,6 +87,17 @@ def test_commands_fold_only_the_campaign_that_they_are_asked_for(connector, list
     report("ol", str(tmp_path / "report.md"), None, json=True)
     export("ol", str(tmp_path / "export.jsonl"), with_artifacts=False, json=True)
     assert folded == {"old"}
+
+
+def test_clean_and_plan_fold_no_campaign_that_they_do_not_borrow_from(connector, listed, folded, tmp_path):
+    file = tmp_path / "campaign.json"
+    file.write_text(json.dumps({"serve": {"command": [sys.executable, "--port", "{port}"]}}))
+    listed()
+    folded.clear()
+    clean(dry_run=False, json=True)
+    make_plan(campaign_file.load(file), use_knowledge=True)
+    listed()
+    assert not folded
 
 
 def test_a_reopened_campaign_is_summarized_again(connector, listed, folded):

@@ -8,7 +8,9 @@ from rich.filesize import decimal
 from arbor_cli.commands.cleaning import disk, inventory
 from arbor_cli.commands.cleaning.inventory import Item, Kind
 from arbor_cli.commands.cleaning.needs import Needs
-from arbor_cli.commands.history.snapshots import read_all_campaigns
+from arbor_cli.commands.outlines import Outline
+from arbor_cli.commands.summaries import read_outlines
+from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import text, wording
 from arbor_schemas.errors import Failed
@@ -33,7 +35,7 @@ def clean(dry_run: bool, json: bool) -> None:
     home = Home.locate()
     report = Report(dry_run=dry_run, bytes=0, deleted=[], kept=[], failed=[])
     if home.exists:
-        needs = Needs(read_all_campaigns(home, with_patches=False).states, home.is_running)
+        needs = Needs(_outlines(home), home.is_running)
         for item in inventory.items(home.path, needs):
             _clear(item, report)
     else:
@@ -44,6 +46,11 @@ def clean(dry_run: bool, json: bool) -> None:
         text.print_lines(_lines(report, home))
     if report["failed"]:
         raise Failed(f"could not delete {wording.count(len(report['failed']), 'item')}; mend that, and run it again")
+
+
+def _outlines(home: Home) -> dict[str, Outline]:
+    with Connector.open(home) as connector:
+        return {outline.campaign: outline for outline in read_outlines(connector)}
 
 
 def _clear(item: Item, report: Report) -> None:

@@ -84,7 +84,9 @@ def _model(needs: Needs, file: Path) -> Iterator[Item]:
 def _cache(path: Path) -> Iterator[Item]:
     if path.name == "sql":
         yield from _inside(path, _sql_cache)
-    elif path.name in (*get_args(Role), summaries.FILE_NAME) and path.is_file():  # each is read whole, at a start
+    elif path.name == summaries.FILE_NAME:
+        yield Item("cache", (path,), "the next command would read the whole log to make it again")
+    elif path.name in get_args(Role) and path.is_file():  # each is read whole, at a start
         yield Item("cache", (path,))
     elif not path.name.startswith(".arbor-"):  # a fold that is being written
         yield _foreign(path)

@@ -1,15 +1,16 @@
 """Makes a plan with the services' own survey, playbook, knowledge and scoring, on a state that is never logged."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 from pyrsistent import pvector
 
 from arbor_cli.campaign_file import Campaign
 from arbor_cli.commands.campaign.llama_server import with_program_path
+from arbor_cli.commands.history.snapshots import read_campaign
 from arbor_cli.commands.knowledge_base import load_knowledge
-from arbor_cli.commands.planning import surveying
-from arbor_cli.commands.planning.timing import Timing, earlier_timing
+from arbor_cli.commands.planning import earlier, surveying
+from arbor_cli.commands.summaries import read_outlines
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.view import host
@@ -17,6 +18,8 @@ from arbor_common.claude.client import model_available
 from arbor_orchestrator.knowledge.recall import recall
 from arbor_orchestrator.search import preview
 from arbor_profiler import dispatch
+from arbor_schemas.analysis.evidence import calibrations
+from arbor_schemas.measurements import Measurement
 from arbor_schemas.settings import describe
 from arbor_schemas.state import State
 from arbor_schemas.views.knowledge import Experience, remembered_patches
@@ -27,22 +30,28 @@ from arbor_specialists.decide import playbook_offer, skipped_actions, warnings
 
 def make_plan(campaign: Campaign, use_knowledge: bool) -> Plan:
     home = Home.locate()
-    earlier, experiences = _read_log(home, use_knowledge)
-    if home.credentials:
-        surveyed = surveying.in_fleet(campaign.spec, earlier)
-    else:
-        surveyed = surveying.on_this_host(with_program_path(campaign.spec), campaign.secrets, earlier)
-    return plan_for(surveyed, earlier, experiences) | {"command_notes": list(campaign.notes)}
+    with Connector.open(home) if home.exists else nullcontext() as connector:  # a plan does not create a home
+        outlines = read_outlines(connector) if connector else []
+        experiences = load_knowledge(home).experiences if use_knowledge else ()
+        spec = campaign.spec if home.credentials else with_program_path(campaign.spec)
+        last = _folded(earlier.last_surveyed(spec, outlines))
+        if home.credentials:
+            surveyed = surveying.in_fleet(spec, last)
+        else:
+            surveyed = surveying.on_this_host(spec, campaign.secrets, last)
+        timed = _folded(earlier.closest_timed(surveyed.state, outlines))
+    return plan_for(surveyed, timed, experiences) | {"command_notes": list(campaign.notes)}
 
 
-def plan_for(surveyed: surveying.Surveyed, earlier: Sequence[State], experiences: Sequence[Experience]) -> Plan:
+def plan_for(surveyed: surveying.Surveyed, timed: State | None, experiences: Sequence[Experience]) -> Plan:
+    """`timed` is the campaign whose original tells how long a launch takes."""
     state = surveyed.state
     survey = state.survey
     assert survey
     recalled = recall(state, experiences)
     state = state.replace(offers=pvector([playbook_offer(state)]), recalled=recalled)
-    timing = earlier_timing(state, earlier)
-    ranked = preview.rank(state, timing.launches)
+    launches = [trial.measurement for trial in calibrations(timed) if trial.measurement] if timed else []
+    ranked = preview.rank(state, launches)
     skipped = [*(_ruled_out(entry) for entry in ranked if not entry.score), *map(_skipped, skipped_actions(state))]
     notes = [surveyed.note, *host.note_lines(state), *_notes(state, experiences)]
     if surveyed.origin == "none":  # without the engine's flags and defaults, any other reason would be a guess
@@ -59,24 +68,15 @@ def plan_for(surveyed: surveying.Surveyed, earlier: Sequence[State], experiences
         devices=list(_devices(state)),
         actions=[_action(state, entry) for entry in ranked if entry.score],
         skipped=skipped,
-        budget=_budget(state, timing),
+        budget=_budget(state, timed, launches),
         knowledge=recalled.sources,
         notes=list(filter(None, notes)),
         command_notes=[],
     )
 
 
-def _read_log(home: Home, use_knowledge: bool) -> tuple[list[State], Sequence[Experience]]:
-    """A plan does not create a home."""
-
-    async def campaigns(connector: Connector) -> list[State]:
-        async with connector.log(role=None) as log:
-            return list(log.states.values())
-
-    if not home.exists:
-        return [], ()
-    with Connector.open(home) as connector:
-        return asyncio.run(campaigns(connector)), load_knowledge(home).experiences if use_knowledge else ()
+def _folded(campaign: str | None) -> State | None:
+    return read_campaign(campaign)[1] if campaign else None
 
 
 def _devices(state: State) -> Iterator[Device]:
@@ -127,8 +127,8 @@ def _ruled_out(entry: preview.Ranked) -> SkippedAction:
     return SkippedAction(name=action.name, key=action.key, value=action.value, rule="risk", reason=reason)
 
 
-def _budget(state: State, timing: Timing) -> Launches:
-    split = preview.split_budget(state, timing.launches)
+def _budget(state: State, timed: State | None, launches: Sequence[Measurement]) -> Launches:
+    split = preview.split_budget(state, launches)
     return Launches(
         seconds=state.spec.budget.time,
         max_launches=state.spec.budget.launches,
@@ -139,9 +139,9 @@ def _budget(state: State, timing: Timing) -> Launches:
         limited_by="time" if split.is_short_of_time else "launches",
         devices_per_launch=dispatch.devices_needed(state, {}) if state.profilers else None,
         side_by_side=split.side_by_side if state.offered else None,
-        launch_seconds=round(split.seconds_per_screen, 1) if timing.launches else None,
-        timed_in=timing.campaign,
-        same_setup=timing.same_setup,
+        launch_seconds=round(split.seconds_per_screen, 1) if launches else None,
+        timed_in=timed.id if timed else None,
+        same_setup=timed is not None and earlier.is_same_setup(state.spec, timed.spec),
     )
 
 

@@ -1,7 +1,7 @@
 """The engine and the devices that a plan is made for, found without starting, stopping or building anything."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pyrsistent import pmap
@@ -30,12 +30,13 @@ class Surveyed(NamedTuple):
     note: str = ""
 
 
-def on_this_host(spec: Spec, secrets: Mapping[str, str], earlier: Sequence[State]) -> Surveyed:
+def on_this_host(spec: Spec, secrets: Mapping[str, str], last: State | None) -> Surveyed:
+    """`last` is the latest campaign that surveyed this command."""
     serve = spec.serve
     if serve.engine == Engine.name or harmless_to_ask(serve):
         return Surveyed(_with_devices(spec, _survey(spec, secrets)), "fresh")
     cause = f"The engine was not asked for its flags, since {_why_not_asked(serve)}."
-    if last := _last_survey(spec, earlier):
+    if last:
         note = f"{cause} They are those that campaign {last.id} found."
         return Surveyed(_with_devices(spec, _reused(spec, last)), "earlier", last.id, note)
     note = (
@@ -45,9 +46,9 @@ def on_this_host(spec: Spec, secrets: Mapping[str, str], earlier: Sequence[State
     return Surveyed(_with_devices(spec, _survey(spec, secrets)), "none", note=note)
 
 
-def in_fleet(spec: Spec, earlier: Sequence[State]) -> Surveyed:
+def in_fleet(spec: Spec, last: State | None) -> Surveyed:
     """A profiler surveys its host only for a campaign that has started."""
-    if last := _last_survey(spec, earlier):
+    if last:
         note = (
             f"The engine and the devices are as campaign {last.id} last saw them: profilers are not asked for a plan."
         )
@@ -82,11 +83,6 @@ def _why_not_asked(serve: Serve) -> str:
     if SOURCE in " ".join(serve.command):
         return "it has to be built first"
     return "running this command with --help, and then any serve.stop, might start or stop a server"
-
-
-def _last_survey(spec: Spec, earlier: Sequence[State]) -> State | None:
-    """The latest campaign with this very command, environment and folder."""
-    return next((state for state in reversed(earlier) if state.survey and state.spec.serve == spec.serve), None)
 
 
 def _reused(spec: Spec, earlier: State) -> Survey:
