@@ -4,8 +4,8 @@ The history is of simulated campaigns under the real search, with 16 requests a 
 Nothing keeps the broker up, so each query also starts and stops it, except the one after new events.
 """
 
+import argparse
 import os
-import sys
 import time
 from itertools import count, cycle
 from pathlib import Path
@@ -83,16 +83,20 @@ def _medians(timings):
     return f"{elapsed:.2f} (CPU {cpu:.2f})"
 
 
-def main(shapes):
+def main(many_sizes, one_sizes):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed copy is compiled
     rows = []
-    if "many" in shapes:
+    if many_sizes:
         models = [_model(seed) for seed in range(4)]
-        rows += [measure(many(events, models)) for events in (25_000, 50_000, 100_000)]
-    if "one" in shapes:
-        rows += [measure(one(100_000))]
+        rows += [measure(many(events, models)) for events in many_sizes]
+    rows += [measure(one(events)) for events in one_sizes]
     print_table(["events", "campaigns", "requests", "first, s", "again, s", "after new events, s", "cache, MiB"], rows)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["many", "one"])
+    parser = argparse.ArgumentParser(description=__doc__)
+    sizes = {"nargs": "*", "type": int, "metavar": "EVENTS"}
+    parser.add_argument("--many", **sizes, default=[25_000], help="histories of many campaigns")
+    parser.add_argument("--one", **sizes, default=[100_000], help="histories of one campaign")
+    arguments = parser.parse_args()
+    main(arguments.many, arguments.one)

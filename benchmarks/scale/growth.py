@@ -22,18 +22,19 @@ from tests.support.history import create_simulation_home, sign_as_campaign, stor
 from tests.support.sim import simulate
 from tests.support.terminal import BackgroundCommand, arbor, eventually, processes
 
-SIZES = 10, 1000
 _REPEATS = 3
 
 
-def growth(root):
+def growth(root, sizes=(10, 1000)):
     """The homes take turns, so that a busy host slows both alike."""
-    homes = [filled(root / str(size), size) for size in SIZES]
-    yield "command", *(f"{unit} at {size}" for unit in ("s", "CPU s") for size in SIZES), "ratio", "CPU ratio"
+    homes = [filled(root / str(size), size) for size in sizes]
+    yield "command", *(f"{unit} at {size}" for unit in ("s", "CPU s") for size in sizes), "ratio", "CPU ratio"
     yield _row("list, with no cache", homes, partial(_command, ["list"]), repeats=1)
     for words in ["list"], ["list", "--json"], ["status"], ["report", "-o", "-"], ["export", "-o", "-"]:
         yield _row(" ".join(words), homes, partial(_command, words))
     yield _row("status of the oldest", homes, partial(_command, ["status", _campaign_id(0)]))
+    yield _row("plan", homes, partial(_command, ["plan", _campaign_file(root)]))
+    yield _row("clean", homes, partial(_command, ["clean"]))
     yield _row("run, to its first trial", homes, _run_to_first_trial)
 
 
@@ -72,15 +73,19 @@ def _command(words, connector, start):
     return time.perf_counter() - start, _cpu_of_children() - before + _cpu_of_live_processes(connector.home)
 
 
-def _run_to_first_trial(connector, start):
-    folder = connector.home.path.parent
+def _campaign_file(folder):
     campaign = {
         "serve": {"command": [sys.executable, str(Path(server.__file__)), "--port", "{port}"]},
         "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
         "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
     }
     (file := folder / "campaign.yaml").write_text(json.dumps(campaign))
-    with BackgroundCommand(["run", file], folder / "run.log") as run:
+    return file
+
+
+def _run_to_first_trial(connector, start):
+    folder = connector.home.path.parent
+    with BackgroundCommand(["run", _campaign_file(folder)], folder / "run.log") as run:
         asyncio.run(_next_trial(connector, run))
         figures = time.perf_counter() - start, _cpu_of_live_processes(connector.home)
         run.send_signal(signal.SIGINT)

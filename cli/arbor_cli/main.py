@@ -1,5 +1,6 @@
 """The `arbor` command: its subcommands, and its exit codes."""
 
+import atexit
 import gc
 import io
 import signal
@@ -53,10 +54,23 @@ def arbor(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Give Arbor the command that serves your model; get back a faster one, with evidence."""
+    _import_nats_without_websockets()
+
+
+def _import_nats_without_websockets() -> None:
+    """nats-py imports aiohttp for them if it can, which is a third of a command's start."""
+    if "aiohttp" in sys.modules:
+        return
+    sys.modules["aiohttp"] = None  # type: ignore[assignment]
+    try:
+        import nats  # noqa: F401
+    finally:
+        del sys.modules["aiohttp"]
 
 
 def main() -> None:
     gc.set_threshold(20_000)  # at the default, a long replay spends a third of its time looking for garbage
+    atexit.register(gc.freeze)  # and every command would search all its objects for garbage as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's text
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -117,7 +117,7 @@ def test_two_queries_run_at_once_and_a_later_one_imports_no_fold(broker, entries
     assert [json.loads(query.communicate()[0]) for query in both] == [[{"campaign": "a", "n": len(entries)}]] * 2
     later = subprocess.run([sys.executable, "-X", "importtime", *ARBOR[1:], "sql", COUNTS], capture_output=True)
     imported = {line.rpartition(b"|")[2].strip() for line in later.stderr.splitlines()}
-    assert b"duckdb" in imported and not imported & {b"arbor_schemas.protocol.fold", b"numpy"}
+    assert b"duckdb" in imported and not imported & {b"arbor_schemas.protocol.fold", b"numpy", b"aiohttp.client"}
 
 
 def test_a_readers_credentials_are_enough(nats_server, entries, tmp_path, monkeypatch):
