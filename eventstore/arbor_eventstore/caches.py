@@ -44,6 +44,6 @@ def _header(data: bytes, packages: tuple[ModuleType, ...]) -> bytes:
 @cache
 def code_digest(*packages: ModuleType) -> bytes:
     """A cache is valid only for the code that wrote it."""
-    files = (file for package in packages for file in Path(package.__path__[0]).rglob("*"))
-    sources = sorted(file for file in files if file.suffix in (".py", ".toml"))
+    folders = [Path(package.__path__[0]) for package in packages]
+    sources = sorted(file for folder in folders for pattern in ("*.py", "*.toml") for file in folder.rglob(pattern))
     return hashlib.sha256(b"".join([pydantic.VERSION.encode(), *map(Path.read_bytes, sources)])).digest()
