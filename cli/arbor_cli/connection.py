@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Self
 from arbor_cli.deployment import fleet
 from arbor_cli.home import Home
 from arbor_cli.local.broker import HomeBroker
+from arbor_eventstore.artifacts import ArtifactMissing
 from arbor_eventstore.broker.connection import Connection, LogUnavailable
 from arbor_eventstore.broker.credentials import Credentials
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role
-from arbor_schemas.protocol.signing import Entry
+from arbor_schemas.protocol.signing import SUBJECT, Entry
 
 if TYPE_CHECKING:
     from arbor_eventstore.log import Log
@@ -46,8 +47,13 @@ class Connector:
         """
         if self.home_broker is None or self.home.is_running(campaign):
             return True
-        self.home_broker.require_whole(campaign)
+        self.home_broker.require_whole_log(campaign, start=0)
         return False
+
+    def require_whole_artifacts(self) -> None:
+        """For when one is missing: it may have rotted."""
+        if self.home_broker:
+            self.home_broker.require_whole_artifacts()
 
     @asynccontextmanager
     async def log(
@@ -59,15 +65,16 @@ class Connector:
     ) -> AsyncIterator["Log"]:
         from arbor_eventstore.log import connect  # late: a cached query needs no fold
 
+        patient = None if role else False
         with self.explaining_failures():
-            async with connect(self.credentials(role), campaign, on_entry, cache, None if role else False) as log:
+            async with connect(self.credentials(role), campaign, on_entry, cache, patient, self._check) as log:
                 yield log
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         """For a command that folds less than all of the log."""
         with self.explaining_failures():
-            async with Connection(self.credentials(None)) as connection:
+            async with Connection(self.credentials(None), before_search=self._check) as connection:
                 await connection.create_streams()
                 yield connection
 
@@ -77,6 +84,14 @@ class Connector:
             yield
         except LogUnavailable as error:
             raise Failed(f"{self.location}: {error}") from None
+        except ArtifactMissing as error:
+            self.require_whole_artifacts()
+            raise Failed(f"{self.location}: {error}") from None
+
+    def _check(self, subjects: str, start: float) -> None:
+        if self.home_broker:
+            campaign = subjects.removeprefix(f"{SUBJECT}.").partition(".")[0]
+            self.home_broker.require_whole_log(campaign, start)
 
 
 def _in_role(file: Path, credentials: Credentials, role: Role | None) -> Credentials:

@@ -1,6 +1,7 @@
 """The home: the private folder that holds a user's keys, log and caches."""
 
 import os
+import re
 import secrets
 import time
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from pathlib import Path
 import platformdirs
 
 from arbor_eventstore import locks
-from arbor_eventstore.broker.spare import root_key
-from arbor_eventstore.broker.spare.places import Places
+from arbor_eventstore.broker.spare import incidents, root_key
+from arbor_eventstore.broker.spare.places import Places, read
 from arbor_eventstore.files import write_atomically
-from arbor_schemas.errors import BadInput
+from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role, public_key
 from arbor_schemas.protocol.author import Identity
 
@@ -75,9 +76,22 @@ class Home:
         with locks.acquire(self.folder("locks") / "home"):
             root_key.mend(self.path / _ROOT_KEY_FILE, self.places)
 
+    def refuse_if_events_were_lost(self, campaign: str) -> None:
+        """For a campaign that seems interrupted."""
+        folders = incidents.suspecting(self.places.incidents, campaign)
+        if folders and not self.is_running(campaign):
+            raise Failed(
+                f"campaign {campaign} may have lost events to damage, so whether it finished is not known.\n"
+                "If you have its export, restore it with arbor import. "
+                f"To go on from the events that are left, delete {' and '.join(map(str, folders))}"
+            )
+
     @property
     def token(self) -> str:
-        """The password of the home's broker."""
+        """The password of the home's broker. Nothing stored depends on it, so a damaged one is replaced."""
+        with locks.acquire(self.folder("locks") / "home"):
+            if not re.fullmatch(rb"[\w-]+", read(self.path / _TOKEN_FILE).strip()):
+                self._write(_TOKEN_FILE, secrets.token_hex(32))
         return self._read(_TOKEN_FILE)
 
     @property
@@ -116,6 +130,8 @@ class Home:
 
     def _check_format(self) -> None:
         found = self._read(_FORMAT_FILE)
+        if not found.isalnum():
+            raise BadInput(f"{self.path / _FORMAT_FILE} is damaged; it should hold nothing but {FORMAT}")
         if found != FORMAT:
             raise BadInput(f"{self.path} has format {found[:20]!r}, not {FORMAT}; upgrade Arbor, or set ARBOR_HOME")
 

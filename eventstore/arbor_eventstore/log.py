@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 from arbor_eventstore import snapshots
 from arbor_eventstore.artifacts import Artifacts
 from arbor_eventstore.broker import streams
-from arbor_eventstore.broker.connection import Connection, LogUnavailable, cancel, payload
+from arbor_eventstore.broker.connection import BeforeSearch, Connection, LogUnavailable, cancel, payload
 from arbor_eventstore.broker.credentials import Credentials
 from arbor_eventstore.changes import read_revocations
 from arbor_eventstore.clock import Clock
@@ -211,6 +211,7 @@ async def connect(
     on_entry: OnEntry | None = None,
     cache: Path | None = None,
     patient: bool | None = None,
+    before_search: BeforeSearch | None = None,
 ) -> AsyncIterator[Log]:
     """The log for a command, on nats-py alone: importing FastStream, as a service does, would slow every command.
 
@@ -219,7 +220,9 @@ async def connect(
     if patient is None:
         patient = credentials.identity.certificate.role not in ("operator", "reader")
     async with AsyncExitStack() as stack:
-        connection = peers = await stack.enter_async_context(Connection(credentials, patient))
+        connection = peers = await stack.enter_async_context(
+            Connection(credentials, patient, before_search=before_search)
+        )
         if credentials.peer_access:
             peers = await stack.enter_async_context(Connection(credentials.peer_access, patient))
         log = Log(credentials, connection, peers, campaign, on_entry, cache)

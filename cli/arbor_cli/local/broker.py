@@ -11,6 +11,7 @@ from arbor_cli.home import Home
 from arbor_cli.local import programs
 from arbor_cli.local.full_disk import FullDiskNotice
 from arbor_cli.view import text
+from arbor_eventstore.broker import nats_server
 from arbor_eventstore.broker.credentials import Credentials
 from arbor_eventstore.broker.embedded import EmbeddedBroker
 from arbor_eventstore.broker.spare import incidents
@@ -19,6 +20,7 @@ from arbor_schemas.errors import Failed
 from arbor_schemas.members import Role
 
 _MAX_FINDINGS_SHOWN = 5
+_READ_AGAIN = "run this again, and it is read from the spare"
 
 
 class HomeBroker:
@@ -53,9 +55,21 @@ class HomeBroker:
         self._broker.ensure_running()
         self._tell_of_damage()
 
-    def require_whole(self, campaign: str) -> None:
-        if self._checker.is_damaged(campaign):
-            raise Failed(f"the log of campaign {campaign} is damaged; run this again, and it is read from the spare")
+    def require_whole_log(self, campaign: str, start: float) -> None:
+        if not self._checker.log_is_whole(campaign, start):
+            raise Failed(f"the log is damaged; {_READ_AGAIN}")
+
+    def require_whole_artifacts(self) -> None:
+        if not self._checker.artifacts_are_whole():
+            raise Failed(f"an artifact is damaged; {_READ_AGAIN}")
+
+    def warn_unless_syncing(self) -> None:
+        program = programs.find("nats-server")
+        if not nats_server.syncs(nats_server.version(program)):
+            text.print_notice(
+                f"Warning: {program} is older than 2.10 and does not sync its writes, so a power cut can lose events.",
+                "  Upgrade it; or take it off PATH and out of ARBOR_NATS_SERVER, and Arbor fetches a newer one.",
+            )
 
     @cached_property
     def _checker(self) -> Checker:

@@ -35,6 +35,7 @@ _REJECTIONS = ("authorization violation", "authentication revoked")  # as nats-s
 
 T = TypeVar("T")
 Json = dict[str, Any]
+BeforeSearch = Callable[[str, float], None]  # gets the subjects, and the first sequence: infinite for only the last
 
 # nats-py starts TLS behind asyncio's back, which then prints this at every close.
 logging.getLogger("asyncio").addFilter(lambda record: "from eof_received()" not in str(record.msg))
@@ -47,11 +48,19 @@ class LogUnavailable(Exception):
 class Connection:
     """A patient connection, as a service has, retries for ever and logs why. Any other warns, and times out."""
 
-    def __init__(self, access: Access, patient: bool = False, connect_timeout: float = _CONNECT_TIMEOUT) -> None:
+    def __init__(
+        self,
+        access: Access,
+        patient: bool = False,
+        connect_timeout: float = _CONNECT_TIMEOUT,
+        before_search: BeforeSearch | None = None,
+    ) -> None:
+        """`before_search` lets a home check the files in which the broker is about to search the log."""
         self.access = access
         self.api = streams.IMPORTED_API if access.jwt else streams.OWN_API
         self.client = Client()  # replaced on connecting
         self._patient = patient
+        self._before_search = before_search
         self._connect_timeout = math.inf if patient else connect_timeout
         self._fatal_error = ""  # one that no retry can mend
         self._last_error = "no answer"
@@ -109,8 +118,10 @@ class Connection:
         reply = await self.client.request(subject, data, timeout, headers=headers)
         return _parse(reply)
 
-    async def message(self, stream: str, **query: object) -> Json | None:
+    async def message(self, stream: str, **query: Any) -> Json | None:
         """A stored message, inside a JSON reply: no junk in its subject or headers reaches the client's parser."""
+        if subjects := query.get("next_by_subj") or query.get("last_by_subj"):
+            self._announce_search(stream, subjects, query.get("seq", math.inf))
         subject = f"{self.api}.STREAM.MSG.GET.{stream}"
         request = json.dumps(query).encode()
         answer = await self.persist("read", lambda timeout: self.ask(subject, request, timeout))
@@ -118,6 +129,7 @@ class Connection:
 
     async def messages(self, stream: str, sequences: range, subjects: str) -> list[Json]:
         """Pipelined `message` calls: the first message on `subjects` from each of `sequences`, while there is one."""
+        self._announce_search(stream, subjects, sequences.start)
         subject = f"{self.api}.STREAM.MSG.GET.{stream}"
         quoted = json.dumps(subjects).encode()
         requests = [b'{"seq":%d,"next_by_subj":%b}' % (sequence, quoted) for sequence in sequences]
@@ -131,6 +143,10 @@ class Connection:
 
         answers = await self.persist("read", attempt) if requests else []
         return [self._as_first_stored(answer["message"]) for answer in takewhile(bool, answers)]
+
+    def _announce_search(self, stream: str, subjects: str, start: float) -> None:
+        if self._before_search and stream == streams.LOG:
+            self._before_search(subjects, start)
 
     def _as_first_stored(self, message: Json) -> Json:
         """Only a home is imported into: no member of a deployment may choose an entry's time."""

@@ -15,9 +15,14 @@ def version(program: Path) -> tuple[int, ...]:
     return release(result.stdout)
 
 
+def syncs(version: tuple[int, ...]) -> bool:
+    """Whether it can put each message on the disk before it acknowledges it."""
+    return version >= (2, 10)
+
+
 def storage_config(version: tuple[int, ...]) -> str:
     """The `jetstream` block of a configuration file."""
-    sync = ", sync_interval: always" if version >= (2, 10) else ""  # 2.9 refuses to start with this option
+    sync = ", sync_interval: always" if syncs(version) else ""  # 2.9 refuses to start with this option
     return f'jetstream {{ store_dir: "{STORE_FOLDER}", max_file_store: {_UNLIMITED_BYTES}{sync} }}'
 
 

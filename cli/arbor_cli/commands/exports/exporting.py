@@ -41,17 +41,18 @@ async def _read_contents(connector: Connector, prefix: str | None, with_artifact
         # With no await between these two lines, the state and the entries are of the same moment.
         state = log.states[campaign]
         entries = arrived.copy()
-        artifacts = await _fetch_artifacts(log, state) if with_artifacts else None
+        artifacts = await _fetch_artifacts(connector, log, state) if with_artifacts else None
         return _Contents(state, entries, log.author.identity, artifacts)
 
 
-async def _fetch_artifacts(log: Log, state: State) -> dict[str, bytes]:
+async def _fetch_artifacts(connector: Connector, log: Log, state: State) -> dict[str, bytes]:
     """A member can cite an artifact that it never stored, and that must not prevent the export."""
     artifacts = {}
     for digest in writing.cited_artifacts(state):
         try:
             artifacts[digest] = await log.artifacts.get(digest)
         except ArtifactMissing as error:
+            connector.require_whole_artifacts()
             text.print_notice(f"Left out of the export: {error}.")
     return artifacts
 

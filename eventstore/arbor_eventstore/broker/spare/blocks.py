@@ -6,7 +6,6 @@ A stream's messages are records in numbered blocks. The streams allow no deletio
 import re
 import struct
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,9 @@ _HEAD = struct.Struct("<IQqH")  # the record's length, its sequence, its time, a
 _HAS_HEADERS = 1 << 31  # a flag in the length
 _CHECKSUM_BYTES = 8
 _MAX_RECORD_BYTES = 1 << 21
+_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+# A magic number and a version; then the messages, their bytes, the first sequence, its time, and the last sequence.
+_INDEX_HEAD = re.compile(rb"[\x0b\x16]." + (rb"(%b)" % _VARINT) * 5, re.DOTALL)
 _SUBJECT = re.compile(rb"arbor\.(log|artifact)\.")
 _CAMPAIGN = re.compile(rb"arbor\.log\.([\w-]+)\.")
 
@@ -29,14 +31,41 @@ def is_block(name: str) -> bool:
     return name.endswith(".blk")
 
 
+def stream(name: str) -> str:
+    """Of a block or an index."""
+    return Path(name).parents[1].name
+
+
+def number(block: str) -> int:
+    return int(Path(block).stem)
+
+
 def originals(store: Path) -> list[str]:
     """The files that nothing can rebuild: the blocks, and each stream's settings."""
-    return _names(store, "msgs/*.blk", "meta.inf", "meta.sum")
+    return _names(store, "msgs/[0-9]*.blk", "meta.inf", "meta.sum")
 
 
 def indexes(store: Path) -> list[str]:
     """The files that the broker rebuilds from the blocks."""
     return _names(store, "msgs/index.db", "msgs/*.idx", "msgs/*.fss")
+
+
+def last_indexed(index: bytes) -> int:
+    """The last sequence that was stored when the broker wrote this index. 0 if it does not say, or is damaged."""
+    head = _INDEX_HEAD.match(index)
+    if not head:
+        return 0
+    messages, _, first, _, last = map(_unsigned, head.groups())
+    return last if messages and messages == last - first + 1 else 0
+
+
+def _unsigned(varint: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))
+
+
+def counting_indexes(store: Path) -> list[str]:
+    """Those that `last_indexed` can read."""
+    return _names(store, "msgs/index.db", "msgs/*.idx")
 
 
 def _names(store: Path, *patterns: str) -> list[str]:
@@ -68,12 +97,6 @@ def readable_after(block: bytes, bad: int) -> bytes:
 
 def campaigns(block: bytes) -> list[str]:
     return sorted({name.decode() for name in _CAMPAIGN.findall(block)})
-
-
-def neighbours(before: bytes, after: bytes) -> list[str]:
-    """The campaigns that wrote on either side of a gap, and so most likely in it."""
-    sides = [*list(records(before, 0, 0))[-1:], *islice(records(after, 0, 0), 1)]
-    return sorted({record.campaign for record in sides if record.campaign})
 
 
 def is_cut_short(rest: bytes) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from arbor_eventstore.files import write_atomically
 
 _REPORT = "report.txt"
+_SUSPECTS = "suspects.txt"  # the campaigns that may have lost events
 
 
 class Incident:
@@ -16,10 +17,19 @@ class Incident:
     def __init__(self, parent: Path) -> None:
         self._parent = parent
         self._findings: list[str] = []
+        self._suspects: set[str] = set()
 
     def note(self, finding: str) -> None:
         self._findings.append(finding)
         write_atomically(self._folder / _REPORT, "\n".join(self._findings) + "\n", private=True)
+
+    def note_loss(self, place: Path, campaigns: list[str]) -> None:
+        self._suspects.update(campaigns)
+        write_atomically(self._folder / _SUSPECTS, "\n".join(sorted(self._suspects)), private=True)
+        self.note(
+            f"{place} was damaged before it had a spare, and events are LOST. "
+            "A campaign that is missing or seems interrupted may have had them"
+        )
 
     def save(self, name: str, content: bytes) -> None:
         """The first version of a file is the one that was found."""
@@ -39,6 +49,12 @@ def reports(parent: Path) -> dict[Path, list[str]]:
     """The findings of each incident, by its folder, oldest first."""
     files = sorted(parent.glob(f"*/{_REPORT}"))
     return {file.parent: file.read_text(errors="replace").splitlines() for file in files}
+
+
+def suspecting(parent: Path, campaign: str) -> list[Path]:
+    """The folders of the incidents in which the campaign may have lost events."""
+    files = sorted(parent.glob(f"*/{_SUSPECTS}"))
+    return [file.parent for file in files if campaign in file.read_text(errors="replace").split()]
 
 
 def is_first_sight(folder: Path) -> bool:

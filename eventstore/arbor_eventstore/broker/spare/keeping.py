@@ -7,7 +7,7 @@ import os
 import zlib
 from pathlib import Path
 
-from arbor_eventstore.broker.spare import blocks, manifest
+from arbor_eventstore.broker.spare import blocks, gaps, manifest
 from arbor_eventstore.broker.spare.incidents import Incident
 from arbor_eventstore.broker.spare.manifest import Known, Manifest
 from arbor_eventstore.broker.spare.places import Places, read, unless_disk_is_full
@@ -28,6 +28,8 @@ class Spare:
         self._places = places
         self._allows_gaps = allows_gaps
         self._malformed: dict[str, bytes] = {}  # blocks that could not be copied to their end
+        self._compared: set[str] = set()  # files that were read and found equal to their spare for this start
+        self._has_everything = False  # from a clean stop until the next broker takes messages
         self._manifest = Manifest()
         self._incident = Incident(places.incidents)
 
@@ -39,12 +41,19 @@ class Spare:
         suspects = [name for name in self._changed() if name in self._manifest.files]
         if hopeless := [name for name in suspects if not any(self._soundness(name))]:
             raise BeyondRepair(self._describe_hopeless(hopeless))
-        self._check_indexes(last_run)
+        if last_run is not None and last_run == self._manifest.closed_run:
+            self._has_everything = True
+            self._check_indexes()
+        promised = self._promised_sequences()
         for name in suspects:
             self._mend_file(name)
+        changed = self._changed()
+        new = set(changed) - set(self._manifest.files)
+        self._compared.update(changed)
         with unless_disk_is_full():
-            for name in self._changed():
+            for name in changed:
                 self._copy_before_start(name)
+            self._note_gaps(new, promised)
             self._save_manifest()
 
     def refused(self) -> list[str]:
@@ -53,13 +62,15 @@ class Spare:
 
     def salvage(self, name: str) -> None:
         """While no broker runs: puts back all of a refused block but the record at which it was cut."""
+        if name not in self._compared:
+            return  # it may have rotted since it was copied, and then `mend` restores all of it
         offered = self._offered(name)
         self._malformed.pop(name, None)
         original = self._places.store / name
         kept = read(original)
         later = blocks.readable_after(offered, len(kept))
         self._incident.save(name, offered)
-        self._note_loss(name, blocks.neighbours(kept, later) if self._allows_gaps else blocks.campaigns(offered))
+        self._incident.note_loss(original, blocks.campaigns(offered))
         self._drop_indexes()
         _write(original, kept + later if self._allows_gaps else kept)
         del self._manifest.files[name]
@@ -70,6 +81,8 @@ class Spare:
         """A later broker may rewrite a stream's settings as it starts."""
         self._incident = Incident(self._places.incidents)
         self._malformed.clear()
+        self._compared.clear()
+        self._has_everything = False
         with unless_disk_is_full():
             for name in self._changed():
                 if not blocks.is_block(name) and (self._places.store / name).exists():
@@ -154,9 +167,12 @@ class Spare:
             damaged = read(original)
             self._incident.save(name, damaged)
             self._incident.note(f"{original} was damaged or missing, and has been restored from its spare")
-            newer = [record.end for record in blocks.records(damaged, known.length, known.sequence)]
+            newer = blocks.records(damaged, known.length, known.sequence)
+            end = max((record.end for record in newer), default=known.length)
+            if len(damaged) != end and not self._has_everything and self._manifest.is_newest_block(name):
+                self._incident.note("events of the broker's last second had no spare yet, and may be LOST")
             self._drop_indexes()
-            _write(original, read(copy)[: known.length] + damaged[known.length : max(newer, default=0)])
+            _write(original, read(copy)[: known.length] + damaged[known.length : end])
 
     def _extend(self, name: str) -> bytes:
         """Copies the file's new records, and returns the file."""
@@ -177,17 +193,33 @@ class Spare:
             records[-1].sequence if records else known.sequence,
             sorted({*known.campaigns, *(record.campaign for record in records if record.campaign)}),
             f"{stamp} {manifest.stamp(copy)}",
+            known.first or (records[0].sequence if records else 0),
         )
         return content
 
     def _copy_before_start(self, name: str) -> None:
-        if name not in self._manifest.files:
-            self._drop_indexes()  # so that the broker checks every record now, and not in the middle of a read
+        copied = self._manifest.files.get(name, Known()).length
         content = self._extend(name)
+        if len(content) > copied:
+            self._drop_indexes()  # so that the broker checks every record now: in a read, it skips a bad one
         if not blocks.is_cut_short(content[self._manifest.files[name].length :]):
             self._malformed[name] = content
             self._incident.save(name, content)
-            self._drop_indexes()
+
+    def _promised_sequences(self) -> dict[str, int]:
+        """The last of each stream, by its indexes. They are all that tells how long an older home's log was."""
+        promised: dict[str, int] = {}
+        for name in blocks.counting_indexes(self._places.store):
+            stream = blocks.stream(name)
+            promised[stream] = max(promised.get(stream, 0), blocks.last_indexed(read(self._places.store / name)))
+        return promised
+
+    def _note_gaps(self, new: set[str], promised: dict[str, int]) -> None:
+        for stream in sorted({*promised, *map(blocks.stream, filter(blocks.is_block, new))}):
+            for gap in gaps.find(self._manifest.blocks(stream), new, promised.get(stream, 0)):
+                if gap.after not in self._malformed:  # which is salvaged, and told then
+                    self._incident.note_loss(self._places.store / (gap.after or ""), gap.campaigns)
+                    self._drop_indexes()
 
     def _offered(self, name: str) -> bytes:
         return self._malformed.get(name) or read(self._places.spare / name)[: self._manifest.files[name].length]
@@ -195,16 +227,8 @@ class Spare:
     def _was_cut(self, name: str) -> bool:
         return name in self._manifest.files and len(read(self._places.store / name)) < len(self._offered(name))
 
-    def _note_loss(self, name: str, campaigns: list[str]) -> None:
-        self._incident.note(
-            f"{self._places.store / name} was damaged before it had a spare, and events are LOST{_campaigns(campaigns)}"
-            ". A campaign that is missing or seems interrupted may be damaged: do not resume it"
-        )
-
-    def _check_indexes(self, last_run: int | None) -> None:
+    def _check_indexes(self) -> None:
         """nats-server 2.9 trusts a damaged index. After a crash, or an earlier release's broker, none is known."""
-        if last_run is None or last_run != self._manifest.closed_run:
-            return
         self._manifest.closed_run = None
         found = self._index_checksums()
         for name, crc in self._manifest.indexes.items():

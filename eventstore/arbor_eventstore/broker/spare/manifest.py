@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from arbor_eventstore.broker.spare import blocks
 from arbor_eventstore.files import write_atomically
 
 
@@ -18,6 +19,7 @@ class Known:
     sequence: int = 0  # of the last record
     campaigns: list[str] = field(default_factory=list)
     stamp: str = ""  # of the file and its copy, when both were last read and found whole
+    first: int = 0  # the sequence of the first record
 
     def matches(self, content: bytes) -> bool:
         return len(content) >= self.length and zlib.crc32(memoryview(content)[: self.length]) == self.crc
@@ -29,6 +31,14 @@ class Manifest:
     indexes: dict[str, int] = field(default_factory=dict)  # their checksums, as the broker left them
     closed_run: int | None = None  # the run that left them
     turn: int = 0  # the place among `files` from which unchanged ones are read again
+
+    def blocks(self, stream: str) -> dict[str, Known]:
+        """Oldest first."""
+        names = [name for name in self.files if blocks.is_block(name) and blocks.stream(name) == stream]
+        return {name: self.files[name] for name in sorted(names, key=blocks.number)}
+
+    def is_newest_block(self, name: str) -> bool:
+        return blocks.is_block(name) and name == list(self.blocks(blocks.stream(name)))[-1]
 
 
 def stamp(*files: Path) -> str:
