@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.gate import Gate
+from tests.support.shared_host import IDLE_CORES, WORKLOAD
 from tests.support.terminal import BackgroundCommand, eventually, processes
 
 
@@ -24,12 +25,14 @@ def gate(tmp_path):
 
 
 @pytest.fixture
-def campaign_file(tmp_path, gate):
+def campaign_file(tmp_path, gate, monkeypatch):
+    for name, value in IDLE_CORES.items():
+        monkeypatch.setenv(name, value)
+
     def write(*flags, launches=30, **sections):
-        """Its runs are too short for the guardrail on a busy processor, which other tests would trip."""
         campaign = {
             "serve": {"command": gate.command(*flags)},
-            "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
+            "workload": WORKLOAD,
             "budget": {"time": "30m", "launches": launches},
             "knobs": [
                 {"flag": "--batch", "default": 1, "values": [1, 8]},

@@ -4,6 +4,7 @@ import json
 import signal
 
 from tests.support import manual
+from tests.support.shared_host import SERIAL_FLAGS
 from tests.support.terminal import arbor, ask, eventually, find_processes, processes
 
 SECRET = "sk-0123456789abcdef-never-stored"
@@ -27,7 +28,7 @@ def test_a_campaign_keeps_the_gain_refuses_the_cheat_and_stores_no_secret(
     campaign_file, gate, background, arbor_home, tmp_path
 ):
     gate.open()
-    run = background("run", campaign_file("--batch", "1", "--token-ms", "5", "--api-key", SECRET), "--json")
+    run = background("run", campaign_file(*SERIAL_FLAGS, "--api-key", SECRET), "--json")
     result = run.result()
     assert not processes(arbor_home)
     command = " ".join(result["best"]["command"])
@@ -52,7 +53,7 @@ def test_a_slow_original_gets_fewer_requests_and_no_launch_goes_to_a_profile_alo
     gate.open()
     command = gate.command("--batch", "1", "--token-ms", "5")
     file = campaign_file(
-        serve={"command": command, "stop": ["true"]},  # with `stop`, other tests' use of the processor is not judged
+        serve={"command": command},
         workload={"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 2000},  # 80 s of the original
         budget={"time": "2m", "launches": 12},
         knobs=[{"flag": "--batch", "default": 1, "values": [1, 8]}],

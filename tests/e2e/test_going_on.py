@@ -3,11 +3,12 @@
 import json
 
 from tests.support.audit import export_and_audit
+from tests.support.shared_host import SERIAL_FLAGS
 from tests.support.terminal import arbor, ask, eventually
 
 
 def test_a_finished_campaign_goes_on_with_a_specialist_of_its_own(campaign_file, gate, background, tmp_path):
-    file = campaign_file("--batch", "1", "--token-ms", "5", launches=2)
+    file = campaign_file(*SERIAL_FLAGS, launches=2)
     gate.open()
     first = ask("run", file)
     campaign = first["campaign"]

@@ -11,17 +11,18 @@ import pytest
 from arbor_schemas.profiles import Profile
 from tests.support.claude import KEY, one_kernel_task, tool_call
 from tests.support.manual import ROOT
+from tests.support.shared_host import BATCHED_TOKEN_MS
 from tests.support.terminal import arbor, ask, eventually, find_processes
 from tests.support.tree import KERNEL, MICROBENCH, create_source_tree, diff
 
-FASTER = ("SPEED = 1.0", "SPEED = 10.0")  # a gain so large that other tests' load cannot hide it
+FASTER = ("SPEED = 1.0", "SPEED = 10.0")
 
 
 @pytest.fixture
 def file(campaign_file, tmp_path, bubblewrap):
     folder = tmp_path / "work"
     folder.mkdir()
-    return campaign_file(serve=create_source_tree(folder, token_ms=40), knobs=[])
+    return campaign_file(serve=create_source_tree(folder, token_ms=BATCHED_TOKEN_MS), knobs=[])
 
 
 def patched_kernel(result, tmp_path):
@@ -37,8 +38,9 @@ def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file,
     agent = tmp_path / "agent.py"
     agent.write_text(f"import json, sys\nprint({patches}[json.load(sys.stdin)['task']], end='')")
     run = background("run", file, "--json")
-    eventually(lambda: "Campaign" in run.log())
-    [critic] = eventually(lambda: find_processes(arbor_home, "serve", "critic"))
+    # While it starts, the Critic takes locks that the specialist needs too.
+    eventually(lambda: any("serving" in log.read_text() for log in arbor_home.glob("logs/*/critic.jsonl")))
+    [critic] = find_processes(arbor_home, "serve", "critic")
     critic.suspend()  # or the campaign, which has no knobs, might end before the specialist has joined
     try:
         command = f"{sys.executable} {agent}"
@@ -48,6 +50,7 @@ def test_a_command_joins_a_running_campaign_and_its_wrong_patch_is_refused(file,
         critic.resume()
     result = run.result()
     assert "Task 0: its patch failed the gate `matches`" in run.log()
+    assert result["best"]["patch"], run.log()
 
     export = tmp_path / "export.jsonl"
     arbor("export", "-o", export, "--artifacts")

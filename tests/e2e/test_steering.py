@@ -3,14 +3,13 @@
 import signal
 
 from tests.support.deployment import Deployment
+from tests.support.shared_host import SERIAL_FLAGS
 from tests.support.terminal import arbor, ask, eventually
 
 
 def test_a_running_an_interrupted_and_a_finished_campaign_are_steered(campaign_file, gate, background, tmp_path):
     knobs = [{"flag": "--precision", "default": "high", "values": ["high", "low"]}]
-    # With `stop`, other tests' use of the processor is not judged.
-    serve = {"command": gate.command("--batch", "1", "--token-ms", "10"), "stop": ["true"]}
-    run = background("run", campaign_file(launches=3, serve=serve, knobs=knobs), "--json")
+    run = background("run", campaign_file(*SERIAL_FLAGS, launches=3, knobs=knobs), "--json")
     eventually(gate.held_servers)
     steered = ask("steer", "--try", "--batch=8", "--launches", 7)
     assert (steered["steering"]["tries"], steered["budget"]["launches"]) == ([{"--batch": "8"}], 10)

@@ -9,6 +9,7 @@ from arbor_schemas.protocol.signing import Entry
 from tests.faults.scenario import record
 from tests.support.audit import export_and_audit
 from tests.support.gate import Gate
+from tests.support.shared_host import SERIAL_FLAGS, WORKLOAD
 from tests.support.terminal import eventually
 
 BUDGET_SECONDS = 1800
@@ -42,14 +43,13 @@ class Campaign:
         self.host = host
         self.follower = follower
         self.gate = Gate(host.folder / "gate")
-        # A gain of 8x outlasts a busy host, and a run of 0.32 s is too short for the guardrail on a busy processor.
         # A quiet server leaves the profiler no log to store between a trial's end and its report.
-        command = self.gate.command("--batch", "1", "--token-ms", "5", "--quiet")
+        command = self.gate.command(*SERIAL_FLAGS, "--quiet")
         presets = ["batched", *(f"spare-{number}" for number in range(spare_screens))]
         spec = {
             "name": host.name,
             "serve": {"command": command, **serve},
-            "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
+            "workload": WORKLOAD,
             "budget": {"time": f"{BUDGET_SECONDS}s", "launches": launches},
             "knobs": [{"flag": "--preset", "default": "none", "values": presets}],
         }
@@ -120,6 +120,7 @@ class Campaign:
         export = read(self.host.folder / f"{result['campaign']}.jsonl")
         return record(
             result=result,
+            progress=self.command.log(),
             followed=followed,
             exported=Snapshot(ledger, tuple(export.entries)),
             servers=tuple(servers),

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from arbor_cli.deployment.fleet import load
 from arbor_common.claude.client import API_KEY_VARIABLES
 from tests.faults.follower import Follower
+from tests.support.shared_host import IDLE_CORES
 from tests.support.terminal import BackgroundCommand, ask, eventually
 
 ROLES = ("orchestrator", "critic", "profiler", "specialist")
@@ -25,7 +26,7 @@ class Host:
         inherited = {
             name: value for name, value in os.environ.items() if name not in (*API_KEY_VARIABLES, "ARBOR_CREDENTIALS")
         }
-        own = {"ARBOR_HOME": folder / "home", "ARBOR_LOCKS": folder / "locks"} | env
+        own = {"ARBOR_HOME": folder / "home", "ARBOR_LOCKS": folder / "locks"} | IDLE_CORES | env
         self.env = inherited | {name: str(value) for name, value in own.items()}
 
     def start(self, *words):

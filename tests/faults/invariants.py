@@ -22,10 +22,10 @@ class Invariants:
     """A module inherits these tests, and gives them the fixture `ending`: the record from `Campaign.finish`."""
 
     def test_the_gain_is_kept_once_and_handed_back(self, ending):
-        assert ending.result["status"] == "finished"
-        assert "--preset batched" in " ".join(ending.result["best"]["command"])
+        assert ending.result["status"] == "finished", ending.progress
+        assert "--preset batched" in " ".join(ending.result["best"]["command"]), ending.progress
         assert ending.result["gain"]["low"] > 1
-        assert len(ending.exported.state.keeps) == 1
+        assert len(ending.exported.state.keeps) == 1, ending.progress
 
     def test_no_server_is_left_running(self, ending):
         assert not ending.servers

@@ -10,6 +10,7 @@ from arbor_eventstore.ledgers import LINGER
 from tests.faults.hosts import running_fleet
 from tests.support.audit import export_and_audit
 from tests.support.deployment import Deployment
+from tests.support.shared_host import BATCHED_TOKEN_MS, WORKLOAD
 from tests.support.terminal import eventually
 from tests.support.tree import create_source_tree, diff
 
@@ -17,8 +18,8 @@ from tests.support.tree import create_source_tree, diff
 @pytest.mark.timeout(600)
 def test_a_finished_campaign_goes_on_and_keeps_a_patch(tmp_path, nats_server, bubblewrap):
     campaign = {
-        "serve": create_source_tree(tmp_path, token_ms=40),
-        "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
+        "serve": create_source_tree(tmp_path, token_ms=BATCHED_TOKEN_MS),
+        "workload": WORKLOAD,
         "budget": {"time": "30m", "launches": 2},
     }
     (file := tmp_path / "campaign.yaml").write_text(json.dumps(campaign))

@@ -16,6 +16,7 @@ from arbor_cli.local.programs import cache
 from arbor_cli.local.programs.sources import CondaForge
 from arbor_eventstore.broker.streams import is_vulnerable
 from tests.support.deployment import free_address
+from tests.support.shared_host import IDLE_CORES, SERIAL_FLAGS, WORKLOAD
 from tests.support.terminal import ask, eventually
 
 ROOT = Path(__file__).parents[3]
@@ -113,9 +114,10 @@ def test_its_commands_run_a_campaign_and_stop_cleanly(config, tmp_path, nats_ser
     containers = {name: Container(name, service, tmp_path, nats_server) for name, service in config("cpu").items()}
     (tmp_path / "models/server.py").write_text(SERVER)  # which only the profiler sees
     containers["profiler-cpu"].env["ANTHROPIC_API_KEY"] = "a-model-key"  # as if it were in profiler.env
+    containers["profiler-cpu"].env.update(IDLE_CORES)
     campaign = {
-        "serve": {"command": [sys.executable, "server.py", "--port", "{port}", "--batch", "1", "--token-ms", "4"]},
-        "workload": {"input_tokens": 8, "output_tokens": 8, "concurrency": 8, "requests": 8},
+        "serve": {"command": [sys.executable, "server.py", "--port", "{port}", *SERIAL_FLAGS]},
+        "workload": WORKLOAD,
         "budget": {"time": "4m", "launches": 16},
         "knobs": [{"flag": "--batch", "default": 1, "values": [1, 8]}],
     }
