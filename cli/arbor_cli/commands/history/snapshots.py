@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from arbor_cli import patches
 from arbor_cli.commands.selection import existing_home, find_campaign
 from arbor_cli.connection import Connector
-from arbor_cli.home import Home
 from arbor_cli.view import absence
 from arbor_eventstore.log import Log
 from arbor_schemas.state import State
@@ -30,13 +29,6 @@ class Snapshot(NamedTuple):
         return fields | {"waiting_for": self.absent[state.id] or fields["waiting_for"]}
 
 
-def read_all_campaigns(home: Home, with_patches: bool) -> Snapshot:
-    if not home.exists:
-        return Snapshot(states={}, running=set(), patches={}, absent={}, broker_time=0)
-    with Connector.open(home) as connector:
-        return asyncio.run(_read(connector, None, with_patches))
-
-
 def read_campaign(word: str | None, with_patches: bool = False) -> tuple[Snapshot, State]:
     with Connector.open(existing_home()) as connector:
         return asyncio.run(_read_campaign(connector, word, with_patches))
@@ -49,13 +41,9 @@ def read_campaigns(words: Iterable[str]) -> list[tuple[Snapshot, State]]:
 
 async def _read_campaign(connector: Connector, word: str | None, with_patches: bool) -> tuple[Snapshot, State]:
     campaign = await find_campaign(connector, word)
-    snapshot = await _read(connector, campaign, with_patches)
-    return snapshot, snapshot.states[campaign]
-
-
-async def _read(connector: Connector, campaign: str | None, with_patches: bool) -> Snapshot:
     async with connector.log(role=None, campaign=campaign) as log:
-        return await snapshot_of(log.states, connector, log, with_patches)
+        snapshot = await snapshot_of(log.states, connector, log, with_patches)
+    return snapshot, snapshot.states[campaign]
 
 
 async def snapshot_of(states: dict[str, State], connector: Connector, log: Log, with_patches: bool) -> Snapshot:
