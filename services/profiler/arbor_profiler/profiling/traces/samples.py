@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arbor_profiler.profiling.traces.tally import BadTrace, Tally
 
 _SAMPLE_US = 10_000  # where a file does not say; py-spy's default
-_NO_TIMES_NOTE = "The file holds samples and no times, so each sample counts as 10 ms."
+_NO_TIMES_NOTE = "The profile holds samples and no times, so each sample counts as 10 ms."
 
 _MULTIPLIERS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
 _EVENT = re.compile(r"# Samples: (\d{1,15})([KMG]?) +of events? '(.*)'")
