@@ -72,9 +72,20 @@ class Home:
     def places(self) -> Places:
         return Places(self.path / "broker")
 
-    def mend_root_key(self) -> None:
+    def mend_root_key(self) -> bool:
+        """Restores it from its spare, or gives it one. False if it has none, and is not the key of the log."""
+        file, spare = self.path / _ROOT_KEY_FILE, self.places.spare
+        if spare.is_symlink() and not spare.exists():
+            raise Failed(f"{spare} links to {spare.readlink()}, which is gone; mount its disk, or delete the link")
         with locks.acquire(self.folder("locks") / "home"):
-            root_key.mend(self.path / _ROOT_KEY_FILE, self.places)
+            if root_key.restore(file, self.places):
+                return True
+            if not re.fullmatch(rb"[0-9a-fA-F]{64}", read(file).strip()):
+                raise Failed(f"{file} is damaged or missing, and has no spare; put it back from a backup")
+            if not root_key.fits_log(public_key(self._read(_ROOT_KEY_FILE)), self.places):
+                return False
+            root_key.make_spare(file, self.places)
+        return True
 
     def refuse_if_events_were_lost(self, campaign: str) -> None:
         """For a campaign that seems interrupted."""

@@ -19,6 +19,7 @@ from tests.releases.test_format_1 import ANSWERS, holds, unpack
 from tests.support.terminal import arbor, ask, eventually, find_processes
 
 BLOCK = "jetstream/$G/streams/ARBOR/msgs/1.blk"
+ARTIFACT_BLOCK = BLOCK.replace("ARBOR", streams.ARTIFACTS)
 WARNING = "log was damaged"
 
 
@@ -196,6 +197,21 @@ def test_with_both_copies_damaged_nothing_is_touched_until_the_loss_is_accepted(
     stored(home)
     assert "LOST" in capsys.readouterr().err
     assert {file.read_bytes() for file in home.path.glob(f"damaged/*/**/{BLOCK}")} == set(damaged)
+
+
+@pytest.mark.parametrize("damage", [flip, delete])
+def test_an_accepted_loss_costs_only_what_neither_copy_has(home, damage):
+    events, artifacts = stored(home)
+    damage(home.places.store / BLOCK, random.Random(1))
+    (home.places.store / ARTIFACT_BLOCK).unlink()
+    flip(home.places.spare / ARTIFACT_BLOCK, random.Random(1))
+    with pytest.raises(Failed, match="so is its spare"):
+        stored(home)
+    for file in home.places.manifests:
+        file.unlink()
+    events_left, artifacts_left = stored(home)
+    assert events_left == events
+    assert len({message["seq"] for message in artifacts_left}) == len(artifacts) - 1
 
 
 @pytest.mark.parametrize("damage", [zero, flip])

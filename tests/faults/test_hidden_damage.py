@@ -11,13 +11,12 @@ from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local.broker import HomeBroker
 from arbor_eventstore.artifacts import Artifacts
-from arbor_eventstore.broker.spare import blocks, manifest
+from arbor_eventstore.broker.spare import blocks, incidents, manifest
 from arbor_eventstore.export.reading import read
-from tests.faults.test_damage import BLOCK, WARNING, append, delete, stored, truncate
+from tests.faults.test_damage import ARTIFACT_BLOCK, BLOCK, WARNING, append, delete, stored, truncate
 from tests.releases.test_format_1 import ANSWERS, EXPORT, holds, unpack
 from tests.support.terminal import arbor, ask
 
-ARTIFACT_BLOCK = BLOCK.replace("ARBOR", "ARBOR_ARTIFACTS")
 FINISHED = ANSWERS["export"]["audit"]["campaign"]
 
 
@@ -147,15 +146,45 @@ def test_an_older_home_that_lacks_a_block_in_the_middle_is_told(large_home, caps
     forget_the_spare(large_home)
     (large_home.places.store / ARTIFACT_BLOCK).with_stem("2").unlink()
     with Connector.open(large_home):
-        assert "LOST" in capsys.readouterr().err
+        assert "artifacts (logs, patches, inputs) are LOST" in capsys.readouterr().err
+    assert not incidents.suspecting(large_home.places.incidents, FINISHED)
+
+
+def test_a_campaign_that_is_not_next_to_a_loss_may_have_had_events_in_it(large_home):
+    with Connector.open(large_home) as connector:
+        for _ in range(40):
+            append(connector, bytes(512 << 10))
+    forget_the_spare(large_home)
+    (large_home.places.store / BLOCK).with_stem("3").unlink()
+    with Connector.open(large_home):
+        assert incidents.suspecting(large_home.places.incidents, FINISHED)
+
+
+@pytest.mark.parametrize(("first", "code"), [("0", 0), ("x", 1), (None, 1)], ids=["another", "no key", "deleted"])
+def test_a_root_key_that_was_damaged_before_it_had_a_spare_is_told_and_can_be_put_back(home, first, code):
+    file = home.path / "root.key"
+    key = file.read_text()
+    file.unlink()
+    if first:
+        file.write_text(first * 8 + key[8:])
+    told = arbor("list", code=code).stderr
+    assert "root.key" in told
+    assert "from a backup" in told
+    file.write_text(key)
+    assert holds(ask("list"), ANSWERS["home"]["list"])
+
+
+def test_a_spare_whose_disk_is_gone_is_named(home, tmp_path):
+    home.places.spare.symlink_to(tmp_path / "unmounted")
+    assert "mount its disk, or delete the link" in arbor("list", code=1).stderr
 
 
 def test_a_campaign_that_lost_its_end_is_not_offered_for_resuming_and_an_import_completes_it(home):
     block = home.places.store / BLOCK
     content = block.read_bytes()
     block.write_bytes(content[: content.index(f"{FINISHED}.orchestrator.ResultProposed".encode())])
-    for command in "status", "resume", "stop":
-        done = arbor(command, FINISHED, code=1)
+    for command, *options in ["status"], ["report", "-o", "-"], ["steer", "--launches", "5"], ["resume"], ["stop"]:
+        done = arbor(command, FINISHED, *options, code=1)
         assert f"campaign {FINISHED} may have lost events" in done.stderr
         assert "arbor resume" not in done.stdout + done.stderr
     arbor("import", EXPORT)

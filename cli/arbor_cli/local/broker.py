@@ -40,7 +40,11 @@ class HomeBroker:
     def in_use(self) -> Iterator[Self]:
         """The server runs for as long as any command is inside this block."""
         self._full_disk.update()
-        self.home.mend_root_key()
+        if not self.home.mend_root_key():
+            text.print_notice(
+                f"Warning: root.key in {self.home.path} is not the key of this home's campaigns, so none is shown.",
+                "  It was damaged or replaced before it had a spare. Put it back from a backup.",
+            )
         try:
             with self._broker.in_use():
                 self._tell_of_damage()

@@ -48,6 +48,7 @@ async def from_log(connector: Connector, log: Log, campaign: str) -> Source:
     try:
         patch = await patches.fetch(log, ledger.state)
     except ArtifactMissing:
+        connector.require_whole_artifacts()
         patch = None
     return Source(ledger, campaign_status(connector, ledger.state), patch)
 

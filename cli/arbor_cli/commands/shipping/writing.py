@@ -71,6 +71,7 @@ def _read(home: Home, word: str | None) -> tuple[State, bytes]:
             try:
                 return state, await patches.fetch(log, with_standing_result(state))
             except ArtifactMissing:
+                connector.require_whole_artifacts()
                 raise Failed(f"the answer of campaign {state.id} needs a patch, which this log lacks") from None
 
     with Connector.open(home) as connector:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+ARTIFACTS = "ARBOR_ARTIFACTS"  # as in `streams`, which the daemon would be slow to import
+
 _STREAMS = "jetstream/*/streams/*"
 _HEAD = struct.Struct("<IQqH")  # the record's length, its sequence, its time, and the length of its subject
 _HAS_HEADERS = 1 << 31  # a flag in the length
@@ -19,6 +21,7 @@ _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _INDEX_HEAD = re.compile(rb"[\x0b\x16]." + (rb"(%b)" % _VARINT) * 5, re.DOTALL)
 _SUBJECT = re.compile(rb"arbor\.(log|artifact)\.")
 _CAMPAIGN = re.compile(rb"arbor\.log\.([\w-]+)\.")
+_ROOT_KEY = re.compile(rb'"root_key":"([0-9a-f]{64})"')
 
 
 class Record(NamedTuple):
@@ -97,6 +100,10 @@ def readable_after(block: bytes, bad: int) -> bytes:
 
 def campaigns(block: bytes) -> list[str]:
     return sorted({name.decode() for name in _CAMPAIGN.findall(block)})
+
+
+def root_keys(block: bytes) -> set[str]:
+    return {key.decode() for key in _ROOT_KEY.findall(block)}
 
 
 def is_cut_short(rest: bytes) -> bool:

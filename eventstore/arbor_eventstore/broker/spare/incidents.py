@@ -23,13 +23,16 @@ class Incident:
         self._findings.append(finding)
         write_atomically(self._folder / _REPORT, "\n".join(self._findings) + "\n", private=True)
 
-    def note_loss(self, place: Path, campaigns: list[str]) -> None:
+    def note_lost_events(self, place: Path, campaigns: set[str]) -> None:
         self._suspects.update(campaigns)
         write_atomically(self._folder / _SUSPECTS, "\n".join(sorted(self._suspects)), private=True)
         self.note(
             f"{place} was damaged before it had a spare, and events are LOST. "
             "A campaign that is missing or seems interrupted may have had them"
         )
+
+    def note_lost_artifacts(self, place: Path) -> None:
+        self.note(f"{place} was damaged before it had a spare, and artifacts (logs, patches, inputs) are LOST")
 
     def save(self, name: str, content: bytes) -> None:
         """The first version of a file is the one that was found."""

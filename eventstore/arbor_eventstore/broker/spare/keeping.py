@@ -5,6 +5,7 @@ The broker cuts a block off at its first bad record, so `mend` comes before ever
 
 import os
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from arbor_eventstore.broker.spare import blocks, gaps, manifest
@@ -39,14 +40,18 @@ class Spare:
         self._load_manifest()
         self._forget_stamps_in_turn()
         suspects = [name for name in self._changed() if name in self._manifest.files]
-        if hopeless := [name for name in suspects if not any(self._soundness(name))]:
-            raise BeyondRepair(self._describe_hopeless(hopeless))
+        hopeless = [name for name in suspects if not any(self._soundness(name))]
         if last_run is not None and last_run == self._manifest.closed_run:
             self._has_everything = True
             self._check_indexes()
         promised = self._promised_sequences()
         for name in suspects:
-            self._mend_file(name)
+            if name not in hopeless:
+                self._mend_file(name)
+        if hopeless:  # only now, since to accept that loss is to give up the manifest
+            with unless_disk_is_full():
+                self._save_manifest()
+            raise BeyondRepair(self._describe_hopeless(hopeless))
         changed = self._changed()
         new = set(changed) - set(self._manifest.files)
         self._compared.update(changed)
@@ -70,7 +75,7 @@ class Spare:
         kept = read(original)
         later = blocks.readable_after(offered, len(kept))
         self._incident.save(name, offered)
-        self._incident.note_loss(original, blocks.campaigns(offered))
+        self._note_loss(blocks.stream(name), original, blocks.campaigns(offered))
         self._drop_indexes()
         _write(original, kept + later if self._allows_gaps else kept)
         del self._manifest.files[name]
@@ -119,16 +124,22 @@ class Spare:
             if not loaded and self._manifest.files:
                 self._incident.note(f"{file} was damaged or missing, and has been restored from its twin")
         if not any(found):
-            self._save_unlisted_copies()
+            self._rescue_unlisted_copies()
 
     def _save_manifest(self) -> None:
         manifest.write(self._manifest, self._places.manifests)
 
-    def _save_unlisted_copies(self) -> None:
-        """With no manifest, nothing tells which of two differing files is right."""
+    def _rescue_unlisted_copies(self) -> None:
+        """With no manifest, nothing tells which of two files is right, unless one is the start of the other."""
         for name in blocks.originals(self._places.spare):
-            copy = read(self._places.spare / name)
-            if not read(self._places.store / name).startswith(copy):
+            original = self._places.store / name
+            found, copy = read(original), read(self._places.spare / name)
+            if found.startswith(copy):
+                continue
+            if copy.startswith(found):
+                self._incident.note(f"{original} was cut short or missing, and has been restored from its spare")
+                _write(original, copy)
+            else:
                 self._incident.save(f"spare/{name}", copy)
                 self._incident.note(f"{name} differs from its spare, and both manifests are gone: events may be LOST")
 
@@ -216,10 +227,17 @@ class Spare:
 
     def _note_gaps(self, new: set[str], promised: dict[str, int]) -> None:
         for stream in sorted({*promised, *map(blocks.stream, filter(blocks.is_block, new))}):
-            for gap in gaps.find(self._manifest.blocks(stream), new, promised.get(stream, 0)):
-                if gap.after not in self._malformed:  # which is salvaged, and told then
-                    self._incident.note_loss(self._places.store / (gap.after or ""), gap.campaigns)
+            for block in gaps.find(self._manifest.blocks(stream), new, promised.get(stream, 0)):
+                if block not in self._malformed:  # which is salvaged, and told then
+                    self._note_loss(stream, self._places.store / (block or ""))
                     self._drop_indexes()
+
+    def _note_loss(self, stream: str, place: Path, campaigns: Iterable[str] = ()) -> None:
+        """What is gone does not say whose it was, so every campaign so far is a suspect."""
+        if stream == blocks.ARTIFACTS:
+            self._incident.note_lost_artifacts(place)
+        else:
+            self._incident.note_lost_events(place, {*campaigns, *self._manifest.campaigns(self._manifest.files)})
 
     def _offered(self, name: str) -> bytes:
         return self._malformed.get(name) or read(self._places.spare / name)[: self._manifest.files[name].length]
@@ -245,11 +263,11 @@ class Spare:
             (self._places.store / name).unlink()
 
     def _describe_hopeless(self, names: list[str]) -> str:
-        campaigns = sorted({campaign for name in names for campaign in self._manifest.files[name].campaigns})
+        campaigns = self._manifest.campaigns(names)
         first, second = self._places.manifests
         return (
             f"the log is damaged, and so is its spare: {', '.join(names)}{_campaigns(campaigns)}.\n"
-            f"Nothing was changed. Put a good copy from a backup into {self._places.store}, "
+            f"Neither copy was changed. Put a good copy from a backup into {self._places.store}, "
             f"or accept the loss by deleting {first} and {second}"
         )
 

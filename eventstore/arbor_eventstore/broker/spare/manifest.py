@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -36,6 +36,10 @@ class Manifest:
         """Oldest first."""
         names = [name for name in self.files if blocks.is_block(name) and blocks.stream(name) == stream]
         return {name: self.files[name] for name in sorted(names, key=blocks.number)}
+
+    def campaigns(self, names: Iterable[str]) -> list[str]:
+        """Those that have events in these files."""
+        return sorted({campaign for name in names for campaign in self.files[name].campaigns})
 
     def is_newest_block(self, name: str) -> bool:
         return blocks.is_block(name) and name == list(self.blocks(blocks.stream(name)))[-1]
