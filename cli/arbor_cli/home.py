@@ -33,7 +33,7 @@ class Home:
         """The home that ARBOR_HOME names, or the platform's default. It may not exist yet."""
         path = os.environ.get("ARBOR_HOME") or platformdirs.user_data_path("arbor")
         home = cls(Path(path).expanduser().absolute())
-        if not home._is_embedded and any(file.exists() for file in home.places.manifests):
+        if not home._is_embedded and home._has_had_a_broker:
             home.create()  # it has lost its format file, and would seem empty
         if home._is_embedded:
             home._check_format()
@@ -138,6 +138,11 @@ class Home:
     def _is_embedded(self) -> bool:
         """Whether the home has a root key and a broker of its own."""
         return (self.path / _FORMAT_FILE).exists()
+
+    @property
+    def _has_had_a_broker(self) -> bool:
+        has_spare = any(file.exists() for file in self.places.manifests)
+        return has_spare or (self.places.store.exists() and (self.path / _TOKEN_FILE).exists())
 
     def _check_format(self) -> None:
         found = self._read(_FORMAT_FILE)

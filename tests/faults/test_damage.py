@@ -135,8 +135,10 @@ def test_the_root_key_has_a_spare(home, name, damage, capsys):
     assert (home.path / name).read_bytes() == whole
 
 
-def test_a_home_without_its_format_file_does_not_seem_empty(home):
-    stored(home)
+@pytest.mark.parametrize("has_spare", [True, False])
+def test_a_home_without_its_format_file_does_not_seem_empty(home, has_spare):
+    if has_spare:
+        stored(home)
     (home.path / "format").unlink()
     assert Home.locate().exists
 

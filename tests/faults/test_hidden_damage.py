@@ -7,6 +7,7 @@ import struct
 
 import pytest
 
+from arbor_cli import patches
 from arbor_cli.connection import Connector
 from arbor_cli.home import Home
 from arbor_cli.local.broker import HomeBroker
@@ -76,6 +77,13 @@ def test_an_export_does_not_go_without_a_rotted_artifact(large_home, tmp_path):
     assert WARNING in arbor(*command, code=1).stderr
     arbor(*command)
     assert read(tmp_path / "again.jsonl").artifacts == artifacts
+
+
+@pytest.mark.parametrize("command", [["report", FINISHED, "-o", "-"], ["recipe", FINISHED]])
+def test_an_answer_does_not_go_without_a_rotted_patch(large_home, command):
+    rot(large_home, ARTIFACT_BLOCK, patches.diff_digests(read(EXPORT).ledger().state)[0].encode())
+    assert "an artifact is damaged" in arbor(*command, code=1).stderr
+    assert "restored from its spare" in arbor("status", FINISHED).stderr
 
 
 def test_rot_that_the_broker_finds_first_is_mended_from_the_spare(large_home, capsys):
