@@ -43,6 +43,7 @@ def test_a_run_is_followed_and_gives_what_the_command_line_prints(campaign_file,
 
 def test_a_steered_run_that_shows_no_gain_raises_and_can_be_given_more_launches(campaign_file, gate):
     with arbor.run(campaign_file(launches=1), require=["gain"], knowledge=False) as run:
+        eventually(gate.held_servers)  # a try can be held against a ban only once the host has been surveyed
         bans = ["--precision=low", "FUSED"]
         steered = run.steer(try_="--batch 4", ban=bans, budget=timedelta(seconds=90), max_kl=0.02)
         assert (steered["max_kl"], mismatches(steered, arbor.Steering)) == (0.02, [])

@@ -46,8 +46,8 @@ def after(bench, script, **serve):
 
 
 async def test_a_first_compile_outlasts_both_limits_and_is_not_taken_for_a_slow_launch(bench):
-    compiling = "mkdir -p ~/.cache/vllm; for i in $(seq 30); do echo x >> ~/.cache/vllm/kernel; sleep 0.1; done"
-    result = await bench.run(after(bench, compiling, ready_timeout=2.5), seconds=3, startup_allowance=60)
+    compiling = "mkdir -p ~/.cache/vllm; for i in $(seq 80); do echo x >> ~/.cache/vllm/kernel; sleep 0.1; done"
+    result = await bench.run(after(bench, compiling, ready_timeout=7), seconds=7.5, startup_allowance=60)
     assert result.failure is None and result.prepare_seconds > 1
 
 
