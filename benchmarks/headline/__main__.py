@@ -18,16 +18,14 @@ PARTS = {
     "transfer": ["arbor-1", "larger", "larger-informed"],
 }
 RUNS = list(dict.fromkeys(run for runs in PARTS.values() for run in runs))
-_ONE_WAVE = 8  # requests, for a slow original
 _STACK_LAUNCHES = 80  # its time runs out first
 
 
 def setup_of(run, args):
     setup = Setup(args.folder.absolute() / run, args.native.absolute(), args.launches)
     if run == "stack":
-        source = args.source.resolve()
-        return replace(setup, source=source, requests=_ONE_WAVE, launches=_STACK_LAUNCHES, minutes=args.minutes)
-    return replace(setup, repository=LARGER, requests=_ONE_WAVE) if run.startswith("larger") else setup
+        return replace(setup, source=args.source.resolve(), launches=_STACK_LAUNCHES, minutes=args.minutes)
+    return replace(setup, repository=LARGER) if run.startswith("larger") else setup
 
 
 def tune(run, setup):
@@ -65,9 +63,9 @@ def read_arguments():
     parser.add_argument("names", nargs="*", metavar="PART or RUN", help=", ".join(dict.fromkeys([*PARTS, *RUNS])))
     parser.add_argument("--native", type=Path, required=True, help="llama-server, built for this processor")
     parser.add_argument("--source", type=Path, help="for `stack`: the same source, with a build for SSE3 in it")
-    parser.add_argument("--launches", type=int, default=40, help="for each run but `stack`")
+    parser.add_argument("--launches", type=int, default=30, help="for each run but `stack`")
     parser.add_argument("--minutes", type=float, default=30, help="for `stack`")
-    parser.add_argument("--rounds", type=int, default=5, help="under GuideLLM; each launches every answer once")
+    parser.add_argument("--rounds", type=int, default=4, help="under GuideLLM; each launches every answer once")
     parser.add_argument("--folder", type=Path, default=cache.root() / "headline", help="empty it to start again")
     args = parser.parse_args()
     args.runs = list(dict.fromkeys(run for name in args.names or PARTS for run in PARTS.get(name, [name])))

@@ -23,12 +23,11 @@ class Setup:
     launches: int
     minutes: float = 120
     repository: str = SMALL
-    requests: int = 16  # in a launch
     source: Path | None = None  # with one, its build is the original, and builds and patches are allowed
 
     def file(self) -> Path:
         serve = {"command": [str(self.server), "-m", str(model.fetch(self.repository))]}
-        workload = {"input_tokens": 128, "output_tokens": 64, "concurrency": 8, "requests": self.requests}
+        workload = {"input_tokens": 128, "output_tokens": 64, "concurrency": 8, "requests": 8}
         if self.source:
             serve["command"][0] = "{source}/build/bin/llama-server"
             serve |= {"source": str(self.source), "build": "cmake --build build --target llama-server llama-perplexity"}
