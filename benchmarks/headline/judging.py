@@ -21,6 +21,7 @@ from arbor_schemas.survey import Survey
 from benchmarks import guidellm
 from benchmarks.idle import undisturbed
 
+_REQUESTS = 16  # twice what a tuner sends, for a steadier figure
 _NUMERIC_FLAGS = ("--cache-type-k", "--cache-type-v", "--flash-attn", "--ubatch-size")
 
 
@@ -55,8 +56,9 @@ def speeds(answers, rounds):
 async def _throughput(setup, spec, command, seed):
     """By GuideLLM. Arbor only starts the server."""
     tokenizer = Path(hf_hub_download(setup.repository, "tokenizer.json")).parent
+    workload = spec.workload.model_copy(update={"requests": _REQUESTS})
     async with server.start(command, spec, Survey(engine="llama.cpp"), Launcher.of(spec.serve), seed) as running:
-        figures = await asyncio.to_thread(guidellm.measure, running.client.url, spec.workload, tokenizer, seed)
+        figures = await asyncio.to_thread(guidellm.measure, running.client.url, workload, tokenizer, seed)
     return figures.throughput
 
 

@@ -27,7 +27,7 @@ class Setup:
 
     def file(self) -> Path:
         serve = {"command": [str(self.server), "-m", str(model.fetch(self.repository))]}
-        workload = {"input_tokens": 128, "output_tokens": 64, "concurrency": 8, "requests": 8}
+        workload = {"input_tokens": 64, "output_tokens": 32, "concurrency": 8, "requests": 8}
         if self.source:
             serve["command"][0] = "{source}/build/bin/llama-server"
             serve |= {"source": str(self.source), "build": "cmake --build build --target llama-server llama-perplexity"}
