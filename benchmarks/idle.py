@@ -11,7 +11,7 @@ import psutil
 from arbor_cli.local.programs.cache import print_progress
 from arbor_schemas.errors import Failed
 
-_SHARE = 0.025  # of the machine, that other processes may use
+_SHARE = 0.05  # of the machine, that other processes may use; an idle virtual machine can take 3%
 _TRIES = 8
 
 T = TypeVar("T")

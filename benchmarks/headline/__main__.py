@@ -65,7 +65,7 @@ def read_arguments():
     parser.add_argument("--source", type=Path, help="for `stack`: the same source, with a build for SSE3 in it")
     parser.add_argument("--launches", type=int, default=24, help="for each run but `stack`")
     parser.add_argument("--minutes", type=float, default=25, help="for `stack`")
-    parser.add_argument("--rounds", type=int, default=4, help="under GuideLLM; each launches every answer once")
+    parser.add_argument("--rounds", type=int, default=3, help="under GuideLLM; each launches every answer once")
     parser.add_argument("--folder", type=Path, default=cache.root() / "headline", help="empty it to start again")
     args = parser.parse_args()
     args.runs = list(dict.fromkeys(run for name in args.names or PARTS for run in PARTS.get(name, [name])))
