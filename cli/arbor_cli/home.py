@@ -6,6 +6,7 @@ import secrets
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 
@@ -16,6 +17,9 @@ from arbor_eventstore.files import write_atomically
 from arbor_schemas.errors import BadInput, Failed
 from arbor_schemas.members import Role, public_key
 from arbor_schemas.protocol.author import Identity
+
+if TYPE_CHECKING:
+    from arbor_schemas.state import State
 
 FORMAT = "1"  # the version of the folder's layout
 
@@ -87,12 +91,14 @@ class Home:
             root_key.make_spare(file, self.places)
         return True
 
-    def refuse_if_events_were_lost(self, campaign: str) -> None:
-        """For a campaign that seems interrupted."""
-        folders = incidents.suspecting(self.places.incidents, campaign)
-        if folders and not self.is_running(campaign):
+    def refuse_if_events_were_lost(self, state: "State") -> None:
+        """A campaign that seems interrupted may have lost its end."""
+        if state.result:
+            return
+        folders = incidents.suspecting(self.places.incidents, state.id)
+        if folders and not self.is_running(state.id):
             raise Failed(
-                f"campaign {campaign} may have lost events to damage, so whether it finished is not known.\n"
+                f"campaign {state.id} may have lost events to damage, so whether it finished is not known.\n"
                 "If you have its export, restore it with arbor import. "
                 f"To go on from the events that are left, delete {' and '.join(map(str, folders))}"
             )

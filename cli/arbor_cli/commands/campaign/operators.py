@@ -112,8 +112,8 @@ class LocalOperator(_Operator):
         self, events: list[Event], secret_values: Mapping[str, str], check_environment: bool
     ) -> None:
         """Appends `events`, then runs the services until the campaign ends or is paused."""
-        if self._campaign in self._log.states and not self.state.result:
-            self._broker.home.refuse_if_events_were_lost(self._campaign)
+        if self._campaign in self._log.states:
+            self._broker.home.refuse_if_events_were_lost(self.state)
         self._broker.warn_unless_syncing()
         lock = self._broker.home.try_lock_campaign(self._campaign)
         if not lock:

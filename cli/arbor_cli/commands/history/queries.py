@@ -12,8 +12,7 @@ from arbor_schemas.views import summary
 def status(prefix: str | None, require: list[str] | None, json: bool) -> None:
     required = gating.parse(require)
     snapshot, state = read_campaign(prefix, with_patches=True)
-    if not state.result:
-        Home.locate().refuse_if_events_were_lost(state.id)
+    Home.locate().refuse_if_events_were_lost(state)
     if json:
         text.print_json(snapshot.as_json(state) | gating.as_json(state, required))
     elif state.result:

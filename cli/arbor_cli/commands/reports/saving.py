@@ -39,8 +39,7 @@ def _from_home(prefix: str | None) -> sources.Source:
     async def read() -> sources.Source:
         campaign = await find_campaign(connector, prefix)
         async with connector.log(role=None, campaign=campaign) as log:
-            if not log.states[campaign].result:
-                connector.home.refuse_if_events_were_lost(campaign)
+            connector.home.refuse_if_events_were_lost(log.states[campaign])
             return await sources.from_log(connector, log, campaign)
 
     with Connector.open(existing_home()) as connector:

@@ -39,8 +39,7 @@ async def _append(
     campaign = await _find(connector, word, event)
     async with connector.log("operator", campaign) as log:
         state = log.states[campaign]
-        if not state.result:
-            connector.home.refuse_if_events_were_lost(campaign)
+        connector.home.refuse_if_events_were_lost(state)
         event = going_on(state, event, log.revoked)
         checks.refuse_if_unfit(state, event)
         if reason := await log.append(state.id, event):
