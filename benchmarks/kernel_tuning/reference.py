@@ -1,5 +1,6 @@
-"""vLLM's kernels, called as the tuner calls them, against plain PyTorch. `interpreter.py` runs it in vLLM's Python."""
+"""vLLM's kernels, called as the tuner calls them, against plain PyTorch. `end_to_end.py` runs it in vLLM's Python."""
 
+import json
 import sys
 
 import torch
@@ -8,7 +9,7 @@ sys.path.insert(0, sys.argv[1])
 import engine_kernels
 import measure
 
-LAYER = {"engine": "vllm", "n": 128, "k": 256, "experts": 4, "top_k": 2, "activations": "float16", "per_channel": False}
+LAYER = {"engine": "vllm", "activations": "float16", "per_channel": False, **json.loads(sys.argv[2])}
 TOKENS = 5
 
 
@@ -29,7 +30,7 @@ def moe(kernel):
 
 def gemm(kernel):
     batch = kernel._batch(TOKENS, False).to(torch.float8_e4m3fn).float()
-    scales = (0.5 + torch.rand(TOKENS, 2)).repeat_interleave(128, dim=1)
+    scales = (0.5 + torch.rand(TOKENS, kernel.k // 128, device=batch.device)).repeat_interleave(128, dim=1)
     return batch * scales @ dequantized(kernel.weights, kernel.scales).T
 
 
