@@ -14,7 +14,7 @@ TUNERS = ("arbor", "tpe", "gp", "hand")  # the runs of `hand` are one recipe, so
 REPEATS = (1, 2, 3)
 PARTS = {
     "tuners": [f"{tuner}-{repeat}" for repeat in REPEATS for tuner in TUNERS],  # in turn, so that all meet any drift
-    "stack": ["stack"],
+    "stack": ["stack", "stack-native", "stack-hand"],  # an engineer would rebuild natively, and then apply the recipe
     "transfer": ["arbor-1", "larger", "larger-informed"],
 }
 RUNS = list(dict.fromkeys(run for runs in PARTS.values() for run in runs))
@@ -23,7 +23,7 @@ _STACK_LAUNCHES = 80  # its time runs out first
 
 def setup_of(run, args):
     setup = Setup(args.folder.absolute() / run, args.native.absolute(), args.launches)
-    if run == "stack":
+    if run in PARTS["stack"]:
         return replace(setup, source=args.source.resolve(), launches=_STACK_LAUNCHES, minutes=args.minutes)
     return replace(setup, repository=LARGER) if run.startswith("larger") else setup
 
@@ -31,7 +31,11 @@ def setup_of(run, args):
 def tune(run, setup):
     match run.split("-"):
         case ["hand", _]:
-            return peers.by_hand(setup)
+            return peers.by_hand(setup, peers.RECIPE)
+        case ["stack", "native"]:
+            return peers.by_hand(replace(setup, source=None), {})
+        case ["stack", "hand"]:
+            return peers.by_hand(replace(setup, source=None), peers.RECIPE)
         case ["tpe" | "gp" as peer, repeat]:
             return peers.tune(setup, peer, seed=int(repeat))
         case [_, "informed"]:
@@ -64,7 +68,7 @@ def read_arguments():
     parser.add_argument("--native", type=Path, required=True, help="llama-server, built for this processor")
     parser.add_argument("--source", type=Path, help="for `stack`: the same source, with a build for SSE3 in it")
     parser.add_argument("--launches", type=int, default=24, help="for each run but `stack`")
-    parser.add_argument("--minutes", type=float, default=25, help="for `stack`")
+    parser.add_argument("--minutes", type=float, default=60, help="for `stack`")
     parser.add_argument("--rounds", type=int, default=3, help="under GuideLLM; each launches every answer once")
     parser.add_argument("--folder", type=Path, default=cache.root() / "headline", help="empty it to start again")
     args = parser.parse_args()
@@ -72,7 +76,7 @@ def read_arguments():
     unknown = [run for run in args.runs if run not in RUNS]
     if unknown:
         parser.error(f"there is no part or run called {unknown[0]}")
-    if args.rounds < 2 or ("stack" in args.runs and not args.source):
+    if args.rounds < 2 or (set(PARTS["stack"]) & set(args.runs) and not args.source):
         parser.error("--rounds must be 2 or more, and `stack` needs --source")
     return args
 
@@ -87,6 +91,8 @@ def main():
     figures.print_runs(dict(sorted(answers.items())), pairs, divergences)
     if answers.keys() >= set(PARTS["tuners"]):
         figures.print_tuners({tuner: [pairs[f"{tuner}-{repeat}"] for repeat in REPEATS] for tuner in TUNERS})
+    if answers.keys() >= set(PARTS["stack"]):
+        figures.print_stack(pairs["stack"], {run: pairs[run] for run in PARTS["stack"][1:]})
     if answers.keys() >= set(PARTS["transfer"]):
         figures.print_transfer({run: answers[run] for run in PARTS["transfer"][1:]})
 

@@ -39,6 +39,14 @@ def print_tuners(pairs_by_tuner):
     print(f"The original varies by {noise:.1%} between rounds")
 
 
+def print_stack(pairs, pairs_by_rival):
+    """All are from the same rounds."""
+    ours = [speed for speed, _ in pairs]
+    for rival, their_pairs in pairs_by_rival.items():
+        theirs = [speed for speed, _ in their_pairs]
+        print(f"stack over {rival}: {_interval(paired_ratio(ours, theirs))}")
+
+
 def print_transfer(answers):
     """One screen is too noisy to show when a gain was reached, so this goes by the settings."""
     for run, answer in answers.items():

@@ -20,7 +20,7 @@ from benchmarks.headline.setup import Answer
 from benchmarks.idle import undisturbed
 from benchmarks.search import peers
 
-BY_HAND = {"prepare:quantize": "BF16", "--parallel": "8"}
+RECIPE = {"prepare:quantize": "BF16", "--parallel": "8"}
 _UNKNOWN_DEFAULT = "default"
 _LAUNCH_SECONDS = 600
 
@@ -92,8 +92,8 @@ class Server(Knobs):
         return (divergence or 0) > self._spec.goal.accuracy.max_kl
 
 
-def by_hand(setup):
-    return Answer(settings=BY_HAND, command=Server(setup).launch(BY_HAND).command, launches=0)
+def by_hand(setup, settings):
+    return Answer(settings=settings, command=Server(setup).launch(settings).command, launches=0)
 
 
 def tune(setup, peer, seed):
