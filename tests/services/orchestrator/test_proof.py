@@ -6,12 +6,14 @@ import pytest
 
 from arbor_orchestrator.proof.comparisons import open_comparison
 from arbor_orchestrator.search.surrogate import Surrogate
+from arbor_orchestrator.turn import Turn
 from arbor_schemas import events as e
 from arbor_schemas.analysis import evidence
 from arbor_schemas.spec import Budget, Workload
+from arbor_schemas.state import ROOT
 from tests.support.script import add_node, launch
 from tests.support.sim import Campaign, simulate
-from tests.support.world import World
+from tests.support.world import World, with_fields
 
 
 def one_gain(gain, noise, **fields):
@@ -59,9 +61,7 @@ def test_a_large_gain_is_planned_for_at_its_true_size():
 def stopped_in_a_long_confirmation(gain, seed):
     campaign = Campaign(one_gain(gain, 0.03), 80, seed).run(until=lambda state: len(evidence.calibrations(state)) > 1)
     campaign.run(until=lambda state: not state.pending)
-    node = add_node(campaign, {"--fused": "on"})
-    launch(campaign, node)
-    campaign.must("orchestrator", open_comparison(campaign.state, "confirm", node, 16))
+    begin_confirming(campaign, {"--fused": "on"}, pairs=16)
     campaign.must("operator", e.StopRequested())
     return campaign.run()
 
@@ -103,3 +103,37 @@ def test_a_stop_ends_a_campaign_whose_specialist_is_gone():
     campaign.specialist = lambda: False
     state = campaign.run().state
     assert (len(state.nodes), state.result.stop_reason) == (3, "stopped")
+
+
+def with_a_keep(noise, seed=0):
+    """A large gain has been kept, and a second setting does nothing. Launches take a minute."""
+    world = World({"--fused": ["off", "on"], "--colour": ["red", "blue"]}, noise=noise)
+    world.speed = lambda settings: 3 ** (settings["--fused"] == "on")
+    world.options = {"budget": Budget(time=3600, launches=80)}
+    campaign = Campaign(world, seed=seed).run(until=lambda state: len(evidence.calibrations(state)) > 1)
+    campaign.run(until=lambda state: not state.pending)
+    begin_confirming(campaign, {"--fused": "on"}, pairs=2)
+    return campaign.run(until=lambda state: state.baseline != ROOT)
+
+
+def begin_confirming(campaign, settings, pairs):
+    node = add_node(campaign, settings, parent=campaign.state.baseline)
+    launch(campaign, node)
+    campaign.must("orchestrator", open_comparison(campaign.state, "confirm", node, pairs))
+
+
+@pytest.mark.parametrize("slowdown", [1.5, 2, 2.5, 3])
+def test_a_confirmation_that_overruns_leaves_time_to_prove_what_was_kept(slowdown):
+    campaign = with_a_keep(noise=0.05)
+    begin_confirming(campaign, {"--fused": "on", "--colour": "blue"}, pairs=20)
+    slowly = with_fields(seconds=60 * slowdown)
+    campaign.world.fault = lambda settings, trial: slowly if trial.order.purpose == "confirm" else None
+    assert campaign.run().state.result.gain.low > 2
+
+
+@pytest.mark.parametrize("noise", [0.005, 0.1])
+def test_a_keep_with_no_time_for_its_final_comparison_ends_in_the_original(noise):
+    campaign = with_a_keep(noise)
+    campaign.now += Turn(campaign.state, campaign.now).seconds_left - 30
+    assert campaign.run().handed_back == {}
+    assert "ended before the kept changes could be compared" in campaign.state.result.message

@@ -6,12 +6,14 @@ Each launch of a pair is an arm. One arm runs the candidate, and the other the n
 from collections import Counter
 from typing import Any, Literal
 
+from arbor_orchestrator.proof.planning import Cost
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.analysis import evidence, faults
 from arbor_schemas.events import ComparisonOpened, NodeClosed, StopReason, TrialOrdered
 from arbor_schemas.state import Comparison, State, Trial
 
 _MAX_INVALID_LAUNCHES = 4  # through no fault of the candidate, before a comparison is dropped
+_NOTHING = Cost()
 
 
 def open_comparison(
@@ -27,7 +29,7 @@ def is_current(state: State, comparison: Comparison) -> bool:
     return still_needed and comparison.epoch == state.epoch
 
 
-def next_launch(turn: Turn, comparison: Comparison, reserved_launches: int = 0) -> TrialOrdered | None:
+def next_launch(turn: Turn, comparison: Comparison, reserved: Cost = _NOTHING) -> TrialOrdered | None:
     """The speeds measured so far never bring a keep or a result forward, since optional stopping would bias it."""
     state = turn.state
     if comparison.refused or blamed_trial(state, comparison) or has_too_many_invalid_launches(state, comparison):
@@ -35,13 +37,13 @@ def next_launch(turn: Turn, comparison: Comparison, reserved_launches: int = 0) 
     if _pairs_begun(state, comparison) >= comparison.pairs:
         return None
     if _unpaired_arm(state, comparison):
-        affordable = turn.affords(1 + reserved_launches, 0)
+        affordable = turn.affords(1 + reserved.launches, 0)
     else:
         # Half a pair shows nothing, so both arms must fit, beside the second arms of the pairs under way.
         arms = (state.nodes[comparison.node], state.nodes[comparison.against])
         pair_seconds = sum(turn.arm_seconds(node.settings) for node in arms)
-        launches = 2 + len(pending_arms(state, comparison)) + reserved_launches
-        affordable = turn.affords(launches, pair_seconds)
+        launches = 2 + len(pending_arms(state, comparison)) + reserved.launches
+        affordable = turn.affords(launches, pair_seconds + reserved.seconds)
     return _order_next_arm(turn, comparison) if affordable else None
 
 

@@ -114,10 +114,10 @@ def design_cost(turn: Turn, settings: Settings, design: Design) -> Cost:
 
 
 def final_pairs(turn: Turn, estimate: GainEstimate) -> int:
-    """The search is over by now, so on a noisy host the remaining budget also goes into a narrower interval."""
+    """0 if none is affordable. The search is over, so on a noisy host spare budget goes into a narrower interval."""
     pairs = _final_pairs_for_power(turn, estimate)
     noise = _planning_noise(turn, estimate)
-    if noise <= _HIGH_NOISE:
+    if not pairs or noise <= _HIGH_NOISE:
         return pairs
     target_margin = _TARGET_MARGIN_SHARE * estimate.over_original
     while pairs < _MAX_FINAL_PAIRS and 2 * _standard_error(noise, pairs) > target_margin:
@@ -130,6 +130,15 @@ def final_pairs(turn: Turn, estimate: GainEstimate) -> int:
 def min_proof_cost(turn: Turn, settings: Settings) -> Cost:
     """The cost of the cheapest proof: one pair in each comparison."""
     return _proof_cost(turn, settings, 1, 1)
+
+
+def final_seconds(turn: Turn, candidate: Settings) -> float:
+    """The time that a confirmation must leave for the final comparison. A keep that stands also gets a spare pair."""
+    state = turn.state
+    seconds = _pairs_cost(turn, candidate, {}, 1).seconds
+    if state.baseline == ROOT:
+        return seconds
+    return max(seconds, _pairs_cost(turn, state.nodes[state.baseline].settings, {}, 2).seconds)
 
 
 def _best_design(
