@@ -64,9 +64,12 @@ def compare_with_pytorch(wrapper, layer):
 
 
 async def compare_with_shipped(workbench, brief, lacked, package):
-    """Times the tuned file beside the one that vLLM's authors made for this layer on an H200."""
+    """Times the tuned file beside the one that vLLM's authors made for this layer on an H200, if there is one."""
     problem = problems.problem(lacked, brief)
-    shipped = json.loads((package / str(problem.file).replace("=cpu", "=NVIDIA_H200")).read_text())
+    file = package / str(problem.file).replace("=cpu", "=NVIDIA_H200")
+    if not file.exists():
+        return
+    shipped = json.loads(file.read_text())
     sizes = [size for size in problem.sizes if str(size) in shipped]
     runner = await Runner.install(workbench, brief)
     [timings] = await runner.measure([(problem, [shipped[str(size)] for size in sizes])], seconds=120)
@@ -109,8 +112,7 @@ async def check(args, folder, patches):
     print(*(line for line in patch.decode().splitlines() if line.startswith("+++")), sep="\n")
     assert patch
     print("vLLM logged the sign:", proposal.sign in workbench.last_output, flush=True)
-    if gpus:
-        await compare_with_shipped(workbench, brief, lacked[0], package)
+    await compare_with_shipped(workbench, brief, lacked[0], package)
     if not args.no_gates:
         gated = await gates.Gates(builds, launcher, {}, [patch], proposal.microbench, timing_seconds=0).run(task=0)
         for gate in gated.gates:
