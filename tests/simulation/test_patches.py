@@ -34,6 +34,7 @@ def test_patches_that_win_only_in_their_gates_are_launched_and_not_handed_back()
     launched = {key for trial in campaign.state.trials for key in trial.settings}
     assert {task.key for task in campaign.state.tasks if task.passed} <= launched
     assert campaign.handed_back == {}
+    assert "x in unpaired launches, drift included" in "\n".join(rejected_section(campaign.state))
 
 
 def test_a_conflict_blames_neither_patch_and_the_one_left_out_is_written_again():

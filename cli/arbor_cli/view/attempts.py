@@ -63,7 +63,7 @@ def _unusable_task_lines(state: State) -> Iterator[str]:
             yield f"  task {task.id}: its patch passed its gates, but the campaign ended before it could be launched"
         elif task.passed and task.key not in state.nodes[state.baseline].settings:
             difference = patches.measured_difference(state, task)
-            measured = f": launches measured {math.exp(difference.gain):.2f}x with it" if difference else ""
+            measured = f": {math.exp(difference.gain):.2f}x in unpaired launches, drift included" if difference else ""
             yield f"  task {task.id}: its patch was left out, since no gain was proved{measured}"
 
 
