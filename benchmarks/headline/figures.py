@@ -59,7 +59,7 @@ def _row(run, answer, pairs, divergence):
     speeds = f"{fmean(theirs):.0f} to {fmean(ours):.0f}"
     claimed = f"{answer.claimed:.2f}" if answer.claimed else ""
     noise = f"{answer.noise:.1%}" if answer.noise else ""
-    changes = describe(answer.settings) or "the original"
+    changes = describe(answer.settings) or "no setting"
     judged = _interval(paired_ratio(ours, theirs))
     return [run, answer.launches, claimed, judged, speeds, f"{divergence:.2g}", noise, changes]
 
