@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from arbor_orchestrator.knowledge.recall import recall
+from arbor_orchestrator.search.space import Space
 from arbor_schemas import events as e
 from arbor_schemas.actions import Action
 from arbor_schemas.measurements import Usage
@@ -197,3 +198,16 @@ def test_another_model_or_device_is_trusted_less_and_another_engine_not_at_all(e
     assert similarities == sorted(set(similarities), reverse=True)
     assert (similarities[0], similarities[-1]) == (1, 0)
     assert recall(Campaign(typical_world()).state, [earlier.model_copy(update={"context": here})]).priors == ()
+
+
+@pytest.mark.parametrize(("by_playbook", "seconds"), [(0, 120), (900, 900)])
+def test_a_build_option_costs_a_rebuild_whoever_offers_it(by_playbook, seconds):
+    campaign = Campaign(World({"--a": SWITCH}))
+    actions = (
+        Action(key="build:NATIVE", value="ON", category="instructions", prepare_seconds=by_playbook),
+        Action(key="build:OPENMP", value="OFF", category="threads"),
+        Action(key="--poll", value="0", category="threads"),
+    )
+    campaign.must("specialist", e.ActionsOffered(source="playbook", epoch=0, actions=actions))
+    space = Space(campaign.state)
+    assert [space.prepare_seconds(action.key, action.value) for action in actions] == [seconds, seconds, 0]

@@ -70,7 +70,7 @@ class Acquisition:
         original_seconds = max(turn.screen_seconds({}), 1e-3)
         self._launch_cost = max(turn.screen_seconds(best) / original_seconds, _MIN_COST)
         actions = [surrogate.space.action(*setting) for setting in grid.slots]
-        prepare_seconds = np.array([action.prepare_seconds if action else 0 for action in actions])
+        prepare_seconds = np.array([surrogate.space.prepare_seconds(*setting) for setting in grid.slots])
         prepared = grid.one_hot(grid.encode(surrogate.history.launched)).any(axis=0)
         seconds_per_launch = max(original_seconds, turn.seconds_left / max(1, turn.launches_left))  # spare time is free
         self._prepare_cost_by_slot = prepare_seconds * ~prepared / seconds_per_launch

@@ -53,8 +53,7 @@ def needs_screen(state: State, node: Node) -> bool:
 
 
 def order_screen(turn: Turn, surrogate: Surrogate, node: Node, best: Settings, max_seconds: float) -> TrialOrdered:
-    actions = (surrogate.space.action(*setting) for setting in node.settings.items())
-    prepare_seconds = sum(action.prepare_seconds for action in actions if action)
+    prepare_seconds = sum(surrogate.space.prepare_seconds(*setting) for setting in node.settings.items())
     return turn.order_trial(
         node.id,
         "screen",

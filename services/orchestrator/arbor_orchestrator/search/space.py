@@ -16,8 +16,10 @@ from arbor_orchestrator.search.symptoms import symptoms
 from arbor_schemas.actions import Action
 from arbor_schemas.analysis.restrictions import Restrictions
 from arbor_schemas.analysis.tries import tries
-from arbor_schemas.settings import Region, Settings, Value, as_number
+from arbor_schemas.settings import BUILD, Region, Settings, Value, as_number
 from arbor_schemas.state import State
+
+_MIN_REBUILD_SECONDS = 120
 
 
 class Space:
@@ -42,6 +44,16 @@ class Space:
         """The latest action on offer that sets this value."""
         slot = self.grid.slot_of.get((key, value))
         return self._variants[slot][-1] if slot in self._variants else None
+
+    def prepare_seconds(self, key: str, value: Value) -> float:
+        """Only the playbook says how long a rebuild takes, but anyone's build option needs one."""
+        action = self.action(key, value)
+        if action is None:
+            return 0
+        if action.prepare_seconds or not key.startswith(BUILD):
+            return action.prepare_seconds
+        rebuilds = [other.prepare_seconds for other in self._state.actions if other.key.startswith(BUILD)]
+        return max([_MIN_REBUILD_SECONDS, *rebuilds])
 
     def target_share(self, action: Action) -> float | None:
         """The share of the time that the action's target takes, or the strength of its symptom, if either is known."""
