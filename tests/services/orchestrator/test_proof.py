@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from arbor_orchestrator.proof import planning
 from arbor_orchestrator.proof.comparisons import open_comparison
 from arbor_orchestrator.search.surrogate import Surrogate
 from arbor_orchestrator.turn import Turn
@@ -13,7 +14,7 @@ from arbor_schemas.spec import Budget, Workload
 from arbor_schemas.state import ROOT
 from tests.support.script import add_node, launch
 from tests.support.sim import Campaign, simulate
-from tests.support.world import World, with_fields
+from tests.support.world import World, hang, with_fields
 
 
 def one_gain(gain, noise, **fields):
@@ -131,9 +132,43 @@ def test_a_confirmation_that_overruns_leaves_time_to_prove_what_was_kept(slowdow
     assert campaign.run().state.result.gain.low > 2
 
 
+def leave(campaign, minutes):
+    campaign.now += Turn(campaign.state, campaign.now).seconds_left - 60 * minutes
+
+
+@pytest.mark.parametrize("minutes", [6.1, 7, 9])
+@pytest.mark.parametrize("fault", [hang(), with_fields()], ids=["hangs", "is slow"])
+def test_a_launch_that_takes_all_its_time_leaves_time_to_prove_what_was_kept(minutes, fault):
+    campaign = with_a_keep(noise=0.02)
+    begin_confirming(campaign, {"--fused": "on", "--colour": "blue"}, pairs=1)
+    leave(campaign, minutes)
+
+    def until_timeout(settings, trial):
+        if trial.order.purpose == "confirm" and settings["--colour"] == "blue":
+            return lambda measurement: with_fields(seconds=trial.order.seconds)(fault(measurement))
+        return None
+
+    campaign.world.fault = until_timeout
+    assert campaign.run().state.result.gain.low > 2
+
+
+@pytest.mark.parametrize("minutes", [6.1, 8.1, 8.5, 12.5, 20.1])
+def test_a_confirmation_that_is_on_time_gets_all_the_pairs_that_were_planned(minutes):
+    campaign = with_a_keep(noise=0.05)
+    settings = {"--fused": "on", "--colour": "blue"}
+    leave(campaign, minutes + 1)  # its screen takes one
+    node = add_node(campaign, settings)
+    launch(campaign, node)
+    estimate = planning.GainEstimate(settings, over_baseline=0.1, over_original=1.2, deviation=0.02, noise=0.05)
+    pairs = planning.patch_design(Turn(campaign.state, campaign.now), estimate).confirmation_pairs
+    campaign.must("orchestrator", open_comparison(campaign.state, "confirm", node, pairs))
+    state = campaign.run().state
+    assert len(evidence.pairs(state, state.comparisons[1])) == pairs
+
+
 @pytest.mark.parametrize("noise", [0.005, 0.1])
 def test_a_keep_with_no_time_for_its_final_comparison_ends_in_the_original(noise):
     campaign = with_a_keep(noise)
-    campaign.now += Turn(campaign.state, campaign.now).seconds_left - 30
+    leave(campaign, minutes=0.5)
     assert campaign.run().handed_back == {}
     assert "ended before the kept changes could be compared" in campaign.state.result.message

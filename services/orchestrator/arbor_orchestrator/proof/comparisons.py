@@ -10,6 +10,7 @@ from arbor_orchestrator.proof.planning import Cost
 from arbor_orchestrator.turn import Turn
 from arbor_schemas.analysis import evidence, faults
 from arbor_schemas.events import ComparisonOpened, NodeClosed, StopReason, TrialOrdered
+from arbor_schemas.settings import Settings
 from arbor_schemas.state import Comparison, State, Trial
 
 _MAX_INVALID_LAUNCHES = 4  # through no fault of the candidate, before a comparison is dropped
@@ -44,7 +45,7 @@ def next_launch(turn: Turn, comparison: Comparison, reserved: Cost = _NOTHING) -
         pair_seconds = sum(turn.arm_seconds(node.settings) for node in arms)
         launches = 2 + len(pending_arms(state, comparison)) + reserved.launches
         affordable = turn.affords(launches, pair_seconds + reserved.seconds)
-    return _order_next_arm(turn, comparison) if affordable else None
+    return _order_next_arm(turn, comparison, reserved.seconds) if affordable else None
 
 
 def pending_arms(state: State, comparison: Comparison) -> list[Trial]:
@@ -66,7 +67,7 @@ def close_failed_node(trial: Trial) -> NodeClosed:
     return NodeClosed(node=trial.order.node, outcome="reverted", reason=trial.problem_text)
 
 
-def _order_next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
+def _order_next_arm(turn: Turn, comparison: Comparison, reserved_seconds: float) -> TrialOrdered:
     state = turn.state
     if first_arm := _unpaired_arm(state, comparison):
         node = comparison.against if first_arm.order.node == comparison.node else comparison.node
@@ -79,7 +80,7 @@ def _order_next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
     is_unchecked = node == comparison.node and (comparison.purpose == "confirm" or has_rival)
     check_accuracy = is_unchecked and not _has_accuracy_check(state, comparison)
     # A rival is any command, so the original's launches say nothing of how long it may take.
-    timeout = None if has_rival else turn.launch_timeout(turn.launch_seconds(state.nodes[node].settings))
+    timeout = None if has_rival else _arm_timeout(turn, state.nodes[node].settings, reserved_seconds)
     skips_soak = has_rival and not state.spec.workload.soak
     no_soak: dict[str, Any] = {"soak_seconds": None, "max_soak_seconds": None} if skips_soak else {}
     return turn.order_trial(
@@ -93,6 +94,12 @@ def _order_next_arm(turn: Turn, comparison: Comparison) -> TrialOrdered:
         **same_prompts,
         **no_soak,
     )
+
+
+def _arm_timeout(turn: Turn, settings: Settings, reserved_seconds: float) -> float:
+    """A launch that hangs must not use up the reserve. A pair's second arm still gets the time that it needs."""
+    available = max(turn.seconds_left - reserved_seconds, turn.arm_seconds(settings))
+    return min(turn.launch_timeout(turn.launch_seconds(settings)), available)
 
 
 def _pairs_begun(state: State, comparison: Comparison) -> int:

@@ -4,7 +4,6 @@ import math
 from statistics import fmean
 
 from arbor_orchestrator.proof import comparisons, planning
-from arbor_orchestrator.proof.planning import Cost
 from arbor_orchestrator.turn import WAIT, Decision, Turn
 from arbor_schemas.analysis import evidence
 from arbor_schemas.analysis.limits import lacks_capacity
@@ -13,7 +12,6 @@ from arbor_schemas.events import Event, KeepProposed, NodeClosed
 from arbor_schemas.protocol.rules.steering import BANNED
 from arbor_schemas.state import Comparison, State
 
-_MIN_FINAL_LAUNCHES = 2  # a keep is worthless without the final comparison after it
 _MIN_PAIRS_FOR_FUTILITY = 3
 _ONE_STANDARD_ERROR = 0.16  # as a tail
 
@@ -29,7 +27,8 @@ def advance(turn: Turn) -> Decision | None:
         return [closed]
     if state.stop and _is_futile(state, comparison):
         return [_revert(comparison, "not confirmed: the campaign was stopped, and the pairs so far promised no gain")]
-    if arm := comparisons.next_launch(turn, comparison, _reserved_for_final(turn, comparison)):
+    reserved = planning.reserved_for_final(turn, state.nodes[comparison.node].settings)
+    if arm := comparisons.next_launch(turn, comparison, reserved):
         return [arm]
     if comparisons.pending_arms(state, comparison):
         return WAIT
@@ -50,13 +49,6 @@ def close_if_failed(state: State, comparison: Comparison) -> NodeClosed | None:
     if comparison.method == 1:
         return _revert(comparison, "an earlier release began this confirmation, so it starts again")
     return None
-
-
-def _reserved_for_final(turn: Turn, comparison: Comparison) -> Cost:
-    """The plan has just found room for the first pair. Later ones may follow launches that were slow or repeated."""
-    if not comparison.trials:
-        return Cost(_MIN_FINAL_LAUNCHES)
-    return Cost(_MIN_FINAL_LAUNCHES, planning.final_seconds(turn, turn.state.nodes[comparison.node].settings))
 
 
 def _is_futile(state: State, comparison: Comparison) -> bool:

@@ -132,13 +132,10 @@ def min_proof_cost(turn: Turn, settings: Settings) -> Cost:
     return _proof_cost(turn, settings, 1, 1)
 
 
-def final_seconds(turn: Turn, candidate: Settings) -> float:
-    """The time that a confirmation must leave for the final comparison. A keep that stands also gets a spare pair."""
-    state = turn.state
-    seconds = _pairs_cost(turn, candidate, {}, 1).seconds
-    if state.baseline == ROOT:
-        return seconds
-    return max(seconds, _pairs_cost(turn, state.nodes[state.baseline].settings, {}, 2).seconds)
+def reserved_for_final(turn: Turn, candidate: Settings) -> Cost:
+    """What a confirmation must leave, however late it runs. No design that it may begin with leaves less."""
+    cost = _min_final_cost(turn, candidate)
+    return Cost(cost.launches, cost.seconds / _TIME_SAFETY_FACTOR)
 
 
 def _best_design(
@@ -232,8 +229,17 @@ def _proof_cost(turn: Turn, settings: Settings, confirm_pairs: int, final_pairs:
     confirmation = _pairs_cost(turn, settings, baseline, confirm_pairs)
     # The confirmation's first launch also checks accuracy, and is soaked.
     accuracy_check = Cost(0, _TIME_SAFETY_FACTOR * (turn.probe_seconds(settings) + turn.thorough_seconds(settings)))
-    final = _pairs_cost(turn, settings, {}, final_pairs)
+    final = _pairs_cost(turn, settings, {}, final_pairs).at_least(_min_final_cost(turn, settings))
     return confirmation.plus(accuracy_check).plus(final)
+
+
+def _min_final_cost(turn: Turn, candidate: Settings) -> Cost:
+    """One pair. A keep is worthless without it, so a keep that stands also gets the time of a spare pair."""
+    cost = _pairs_cost(turn, candidate, {}, 1)
+    if turn.state.baseline == ROOT:
+        return cost
+    with_spare = _pairs_cost(turn, turn.state.nodes[turn.state.baseline].settings, {}, 2)
+    return cost.at_least(Cost(0, with_spare.seconds))
 
 
 def _pairs_cost(turn: Turn, settings: Settings, against: Settings, pairs: int) -> Cost:
