@@ -1,7 +1,7 @@
 """The kernel tuner on vLLM's own kernels: a workspace, the search, the patch, and the gates.
 
 With a GPU it tunes the layers of Qwen3-30B-A3B. Without one it runs tiny layers in Triton's interpreter, whose timings
-say nothing of a GPU's, so `wins` may go either way. It holds the devices' locks.
+say nothing of a GPU's, so `wins` may go either way. Run it with nothing else on the device.
 """
 
 import argparse
@@ -74,9 +74,9 @@ async def compare_with_shipped(workbench, brief, lacked, package):
     runner = await Runner.install(workbench, brief)
     [timings] = await runner.measure([(problem, [shipped[str(size)] for size in sizes])], seconds=120)
     for size in sizes:
-        theirs = next(report for report in timings.configs if report.config == shipped[str(size)])
-        microseconds = [1e6 * report.seconds[size] for report in (timings.engine, theirs)]
-        print(size, "tokens: {:.0f} us as tuned, and {:.0f} with vLLM's file".format(*microseconds), flush=True)
+        reports = (report for report in timings.configs if report.config == shipped[str(size)])
+        theirs = next((f"{1e6 * report.seconds[size]:.0f} us" for report in reports if size in report.seconds), "fails")
+        print(f"{size} tokens: after tuning {1e6 * timings.engine.seconds[size]:.0f} us; vLLM's file {theirs}")
 
 
 async def check(args, folder, patches):
