@@ -10,7 +10,7 @@ import json
 import os
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -79,7 +79,7 @@ async def compare_with_shipped(workbench, brief, lacked, package):
         print(f"{size} tokens: after tuning {1e6 * timings.engine.seconds[size]:.0f} us; vLLM's file {theirs}")
 
 
-async def check(args, folder, patches):
+async def check(args, folder, gpus):
     origin, *prefixes = subprocess.check_output([args.python, "-c", LOCATE], text=True).splitlines()
     package = Path(origin).parent
     wrapper = folder / "python"
@@ -87,9 +87,6 @@ async def check(args, folder, patches):
     wrapper.chmod(0o755)
     command = (str(wrapper), "-m", "vllm.entrypoints.openai.api_server")
     serve = Serve(command=command, source=str(package), readable=(*prefixes, str(HERE)))
-    gpus = [gpu.uuid for gpu in hardware.campaign_gpus(serve)]
-    if not gpus:
-        shorten_for_interpreter(patches)
     layer = QWEN if gpus else TINY
     lacked = compare_with_pytorch(wrapper, layer)
     if args.no_fp8_moe:
@@ -119,11 +116,15 @@ async def check(args, folder, patches):
             print(gate.name, "passed" if gate.passed else "failed", gate.detail)
 
 
-def shorten_for_interpreter(patches):
-    patches.enter_context(mock.patch.object(problems, "_COVERING_SIZES", (1,)))
-    patches.enter_context(mock.patch.object(rounds, "_CONFIGS_PER_ROUND", 4))
-    patches.enter_context(mock.patch.multiple(tune, _MAX_ROUNDS=1, _MICROBENCH_SECONDS=1))
-    patches.enter_context(mock.patch.object(gates, "_MIN_PAIRS", 2))
+@contextmanager
+def shortened_for_interpreter():
+    with (
+        mock.patch.object(problems, "_COVERING_SIZES", (1,)),
+        mock.patch.object(rounds, "_CONFIGS_PER_ROUND", 4),
+        mock.patch.multiple(tune, _MAX_ROUNDS=1, _MICROBENCH_SECONDS=1),
+        mock.patch.object(gates, "_MIN_PAIRS", 2),
+    ):
+        yield
 
 
 def main():
@@ -133,8 +134,9 @@ def main():
     parser.add_argument("--no-fp8-moe", action="store_true", help="tune only the other two kernels")
     parser.add_argument("--no-gates", action="store_true")
     os.environ.setdefault("ARBOR_BWRAP", str(programs.find("bwrap")))
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
-        asyncio.run(check(parser.parse_args(), Path(folder), patches))
+    gpus = [gpu.uuid for gpu in hardware.visible_gpus(hardware.installed_gpus(), os.environ)]
+    with tempfile.TemporaryDirectory() as folder, nullcontext() if gpus else shortened_for_interpreter():
+        asyncio.run(check(parser.parse_args(), Path(folder), gpus))
 
 
 if __name__ == "__main__":
