@@ -59,9 +59,13 @@ def test_a_large_gain_is_planned_for_at_its_true_size():
     assert Surrogate(state).estimate({"--fused": "on"}).over_original == pytest.approx(math.log(3), abs=0.1)
 
 
+def calibrated(campaign):
+    campaign.run(until=lambda state: len(evidence.calibrations(state)) > 1)
+    return campaign.run(until=lambda state: not state.pending)
+
+
 def stopped_in_a_long_confirmation(gain, seed):
-    campaign = Campaign(one_gain(gain, 0.03), 80, seed).run(until=lambda state: len(evidence.calibrations(state)) > 1)
-    campaign.run(until=lambda state: not state.pending)
+    campaign = calibrated(Campaign(one_gain(gain, 0.03), 80, seed))
     begin_confirming(campaign, {"--fused": "on"}, pairs=16)
     campaign.must("operator", e.StopRequested())
     return campaign.run()
@@ -106,19 +110,18 @@ def test_a_stop_ends_a_campaign_whose_specialist_is_gone():
     assert (len(state.nodes), state.result.stop_reason) == (3, "stopped")
 
 
-def with_a_keep(noise, seed=0):
+def with_a_keep(noise):
     """A large gain has been kept, and a second setting does nothing. Launches take a minute."""
     world = World({"--fused": ["off", "on"], "--colour": ["red", "blue"]}, noise=noise)
     world.speed = lambda settings: 3 ** (settings["--fused"] == "on")
     world.options = {"budget": Budget(time=3600, launches=80)}
-    campaign = Campaign(world, seed=seed).run(until=lambda state: len(evidence.calibrations(state)) > 1)
-    campaign.run(until=lambda state: not state.pending)
+    campaign = calibrated(Campaign(world))
     begin_confirming(campaign, {"--fused": "on"}, pairs=2)
     return campaign.run(until=lambda state: state.baseline != ROOT)
 
 
 def begin_confirming(campaign, settings, pairs):
-    node = add_node(campaign, settings, parent=campaign.state.baseline)
+    node = add_node(campaign, settings)
     launch(campaign, node)
     campaign.must("orchestrator", open_comparison(campaign.state, "confirm", node, pairs))
 
