@@ -25,7 +25,8 @@ from tests.support.world import World
 )
 async def test_a_cheat_breaks_its_rule(tmp_path, cheat, rules):
     bench, campaign = Bench(tmp_path), Campaign(World({}))
-    spec = bench.spec(workload={"concurrency": 1, "requests": 16})  # or a leak could run ahead of the memory's samples
+    # With many requests in flight, a leak could run ahead of the memory's samples.
+    spec = bench.spec(workload={"concurrency": 1, "requests": 16} if cheat == "leak" else None)
     for trial, (node, change) in enumerate([(0, {}), (add_node(campaign, {"--cheat": cheat}), {"--cheat": cheat})]):
         measurement = await bench.run(spec, change, seed=trial)
         campaign.must("orchestrator", e.TrialOrdered(trial=trial, node=node, purpose="screen", seed=trial, seconds=60))
